@@ -1,0 +1,1 @@
+"""The bot: platform adapters, turns, the agent and its tools."""

@@ -1,0 +1,18 @@
+"""The vocabulary that adapters and the rest of the bot share."""
+
+from bots.chat.messages import Attachment, Button, Card, File, Message, Person, Place
+from bots.chat.platform import Intake, Platform, PlatformRefused, PlatformUnavailable
+
+__all__ = [
+    "Attachment",
+    "Button",
+    "Card",
+    "File",
+    "Intake",
+    "Message",
+    "Person",
+    "Place",
+    "Platform",
+    "PlatformRefused",
+    "PlatformUnavailable",
+]

@@ -1,0 +1,92 @@
+"""What comes in from a platform, and what goes out to it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from memory.scope import Scope
+
+
+@dataclass(frozen=True)
+class Person:
+    id: str  # the platform's own id, as an operator writes it in BOT_ADMINS
+    key: str  # unique across platforms: slack:{team}:{id}, discord:{id}, terminal:{id}
+    name: str
+    # A guest has a restricted Slack account. An outsider is from another organisation, or on
+    # Discord shares no server with the bot.
+    standing: Literal["member", "guest", "outsider", "bot"] = "member"
+    roles: tuple[str, ...] = ()  # ids of Discord roles or Slack user groups
+    timezone: str = ""  # an IANA name, where the platform tells
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a message is answered."""
+
+    platform: str
+    session: str
+    workspace: str  # the Slack team or Discord server; empty in a Discord DM
+    channel: str  # for a thread, the channel or forum that holds it
+    thread: str = ""  # the thread that the answer goes to, even if it has yet to be opened
+    kind: Literal["dm", "channel", "private_thread"] = "channel"  # a group DM is a channel
+    outsiders: bool = False  # people from outside the workspace are here, or may be
+
+    @property
+    def audience(self) -> str:
+        room = self.thread if self.kind == "private_thread" else self.channel
+        return f"{self.platform}:{self.workspace}:{room}"
+
+    def scope(self, person: Person, turn: str = "") -> Scope:
+        return Scope(
+            person=person.key,
+            place=self.audience,
+            turn=turn,
+            workspace=f"{self.platform}:{self.workspace}" if self.workspace else "",
+            is_dm=self.kind == "dm",
+            outsiders=self.outsiders or person.standing == "outsider",
+        )
+
+
+@dataclass(frozen=True)
+class Attachment:
+    id: str
+    name: str
+    media_type: str
+    size: int
+    url: str = ""
+
+
+@dataclass(frozen=True)
+class Message:
+    id: str  # unique in its channel
+    place: Place
+    author: Person
+    text: str  # readable: names for ids, cards and forwards spelled out, no leading mention of the bot
+    sent_at: float  # by the platform's clock; with the id, it orders a session
+    addressed: bool = False  # it mentions the bot or replies to it
+    addresses_other: bool = False  # it mentions or replies to someone else
+    attachments: tuple[Attachment, ...] = ()
+    quote: "Message | None" = None  # the message that it replies to, where the platform has replies
+
+
+@dataclass(frozen=True)
+class Button:
+    """A press runs `command` as the person who pressed, so buttons hold no state and outlive a restart."""
+
+    label: str
+    command: str  # at most 90 characters
+    style: Literal["plain", "primary", "danger"] = "plain"
+
+
+@dataclass(frozen=True)
+class File:
+    name: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Card:
+    """Something for the bot to say."""
+
+    text: str  # Markdown
+    buttons: tuple[Button, ...] = ()  # at most 25
+    file: File | None = None  # on a command's answer, it goes to the person's DM

@@ -1,0 +1,1 @@
+"""What is stored about conversations, and the transactions that change it."""

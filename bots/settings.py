@@ -1,0 +1,223 @@
+"""Everything that an operator can set. The descriptions become docs/reference.md."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal
+from urllib.parse import unquote, urlsplit
+from zoneinfo import ZoneInfo
+
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError, model_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+from pydantic_settings import SettingsError as SourceError
+
+from memory.store import default_data_dir
+
+NO_MODEL = """\
+No model is configured. Run `twiceshy setup`, or put these in .env or the environment:
+
+  OPENAI_API_KEY=sk-...
+  BOT_MODEL=gpt-5-mini
+
+For Ollama or another OpenAI-compatible server, set its address in place of the key:
+
+  OPENAI_BASE_URL=http://localhost:11434/v1"""
+
+
+class SetupError(Exception):
+    """The operator has something to fix. The text names the cause and the fix."""
+
+
+def _split(value: object) -> object:
+    if isinstance(value, str):
+        return tuple(item.strip() for item in re.split(r"[,;\n]", value) if item.strip())
+    return value
+
+
+def _http_url(url: str) -> str:
+    if url and not re.match(r"https?://[^\s/]+\S*$", url, re.IGNORECASE):
+        raise ValueError("it should be a URL that starts with http:// or https://")
+    return url
+
+
+def _zone(name: str) -> str:
+    try:
+        return name and ZoneInfo(name).key
+    except (KeyError, ValueError, OSError):
+        raise ValueError("it should be a time zone such as Europe/Lisbon") from None
+
+
+Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
+Url = Annotated[str, AfterValidator(_http_url)]
+UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
+AnyCase = BeforeValidator(str.lower)
+NO_SECRET = SecretStr("")
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_file=".env",
+        env_file_encoding="utf-8-sig",
+        env_ignore_empty=True,
+        extra="ignore",
+        frozen=True,
+        use_attribute_docstrings=True,
+    )
+
+    bot_model: str = ""
+    """The chat model's name. Required."""
+    openai_api_key: SecretStr = NO_SECRET
+    """The model's key. Optional with a base URL."""
+    openai_base_url: Url = ""
+    """Any OpenAI-compatible endpoint. Unset: OpenAI."""
+    bot_model_params: dict[str, Any] = {}
+    """JSON added to every model request: temperature, an output cap, `enable_thinking`."""
+    bot_model_timeout: float = Field(120, gt=0)
+    """Seconds that the model may stay silent."""
+    bot_fallback_model: str = ""
+    """A model that takes over in an outage or a rate limit."""
+    bot_fallback_base_url: Url = ""
+    """Its endpoint. Unset: the main model's, with that one's key and parameters."""
+    bot_fallback_api_key: SecretStr = NO_SECRET
+    """Its key."""
+    bot_concurrency: int = Field(100, ge=1)
+    """Model calls in flight per process."""
+    bot_vision: bool = True
+    """Whether to show images to the model."""
+
+    bot_system_prompt: str = ""
+    """Replaces the default system prompt."""
+    bot_context_tokens: int = Field(32_000, ge=1000)
+    """The model's window. The whole prompt and the answer stay inside it."""
+    bot_history_tokens: int = Field(8000, ge=50)
+    """History budget per session. Older turns are folded into a summary."""
+    bot_history_messages: int = Field(0, ge=0)
+    """History budget in messages. 0: any number."""
+    bot_keep_tool_details: bool = False
+    """Keep clipped tool calls and results in history."""
+    bot_max_steps: int = Field(20, ge=1)
+    """Rounds of tool calls in one turn."""
+
+    slack_bot_token: SecretStr = NO_SECRET
+    """Slack's bot token, `xoxb-…`."""
+    slack_app_token: SecretStr = NO_SECRET
+    """Slack's app token, `xapp-…`, for Socket Mode."""
+    slack_signing_secret: SecretStr = NO_SECRET
+    """For Slack over HTTP, when there is no app token."""
+    slack_api_url: Url = "https://slack.com/api/"
+    """Another API root, such as GovSlack's."""
+    discord_token: SecretStr = NO_SECRET
+    """Discord's bot token."""
+    discord_api_url: Url = ""
+    """Another API root. The gateway's address then comes from it."""
+    bot_discord_threads: bool = True
+    """Open a thread for each conversation on Discord. Off: the channel is the session."""
+    bot_name: str = "Twiceshy"
+    """The bot's name, in the prompt and the Slack manifest."""
+    bot_slash_command: Annotated[str, BeforeValidator(lambda name: name.lstrip("/").lower())] = Field(
+        "memory", pattern=r"^[a-z0-9_-]{1,31}$"
+    )
+    """The slash command's name."""
+    bot_require_mention: bool = False
+    """Answer in threads only when addressed."""
+    bot_timezone: Annotated[str, AfterValidator(_zone)] = ""
+    """The zone of people whose own is not known. Unset: this machine's."""
+
+    bot_admins: Names = ()
+    """Comma-separated user or role ids."""
+    bot_config: UserPath | None = None
+    """Rules per channel, and who may use what. Unset: `twiceshy.toml`, if there is one."""
+    bot_rate_limit: int = Field(30, ge=0)
+    """Messages a minute per person. 0: no limit."""
+    bot_daily_tokens: int = Field(0, ge=0)
+    """Model tokens per person and UTC day. 0: no limit."""
+
+    bot_tools: Names = ()
+    """Comma-separated Python files or modules whose LangChain tools the bot gets."""
+    bot_disabled_tools: Names = ()
+    """Tools to turn off, built-in ones too."""
+    bot_tool_timeout: float = Field(60, gt=0)
+    """Seconds that a tool may run."""
+    bot_approve_tools: Names = ()
+    """Tools that wait for Approve or Deny."""
+    bot_approval_seconds: float = Field(900, gt=0)
+    """How long a call waits for approval before it counts as denied."""
+    bot_mcp_config: UserPath | None = None
+    """A JSON file with `mcpServers`."""
+    bot_fetch_allow: Names = ()
+    """Hosts that `fetch_url` reads unasked, even at a private address."""
+    bot_max_file_mb: float = Field(10, gt=0)
+    """The largest attachment that is read."""
+
+    bot_agent_id: str = "default-agent"
+    """Bots that share this id and a store share what they know of failed calls."""
+    bot_gate_log_only: bool = False
+    """Log the gatekeeper's verdicts, but let every call run."""
+    bot_gate_exempt: Names = ()
+    """Tools that the gatekeeper never stops."""
+    bot_block_threshold: float = Field(0.75, ge=0, le=1)
+    """How similar a call must be to a failed one to be held."""
+
+    bot_long_term_memory: bool = True
+    """Keep facts about people across conversations."""
+    bot_extract_after_seconds: float = Field(120, ge=0)
+    """How long a session is idle before it is read for facts."""
+    bot_embedder: str = ""
+    """A fastembed model, a local folder, or a model at `BOT_EMBEDDER_URL`. Unset: all-MiniLM-L6-v2."""
+    bot_embedder_url: Url = ""
+    """An OpenAI-compatible embeddings endpoint."""
+    bot_embedder_api_key: SecretStr = NO_SECRET
+    """Its key."""
+    bot_session_idle_seconds: float = Field(0, ge=0)
+    """Forget a session's history once it has been idle this long. 0: never."""
+    bot_retention_days: float = Field(0, ge=0)
+    """Expire history, summaries and facts at this age. 0: never."""
+
+    bot_data_dir: UserPath = Field(default_factory=default_data_dir)
+    """All embedded data. Unset: the user's data directory."""
+    redis_url: SecretStr = NO_SECRET
+    """Keep everything in Redis instead of SQLite. Workers need it."""
+    redis_verify_tls: bool = True
+    """Turn off for a `rediss://` server with a self-signed certificate."""
+    bot_catch_up_seconds: float = Field(86_400, ge=0)
+    """After downtime, answer missed messages up to this age. 0: none."""
+    bot_shutdown_seconds: float = Field(20, ge=0)
+    """How long running turns may finish after SIGTERM."""
+    port: int | None = Field(None, ge=1, le=65535)
+    """Serves health, metrics, and Slack over HTTP."""
+    bot_host: str = "0.0.0.0"
+    """The address that `PORT` is bound to."""
+    bot_log_level: Annotated[Literal["debug", "info", "warning", "error"], AnyCase] = "info"
+    """`debug`, `info`, `warning` or `error`."""
+    bot_log_format: Annotated[Literal["text", "json"], AnyCase] = "text"
+    """`text` or `json`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _strip(cls, values: dict[str, Any]) -> dict[str, Any]:
+        return {name: value.strip() if isinstance(value, str) else value for name, value in values.items()}
+
+    def require_model(self) -> None:
+        if not self.bot_model or not (self.openai_api_key or self.openai_base_url):
+            raise SetupError(NO_MODEL)
+
+    def credentials(self) -> list[str]:
+        """The values that must reach no log, prompt, reply or store."""
+        secrets = [value.get_secret_value() for _, value in self if isinstance(value, SecretStr)]
+        urls = (self.redis_url.get_secret_value(), self.openai_base_url, self.bot_fallback_base_url)
+        return [value for value in secrets + [unquote(urlsplit(url).password or "") for url in urls] if value]
+
+
+def load_settings() -> Settings:
+    try:
+        return Settings()
+    except ValidationError as error:
+        # Without the rejected values, which may be secrets.
+        problems = [
+            f"{str(problem['loc'][0]).upper()}: {problem['msg'].removeprefix('Value error, ')}"
+            for problem in error.errors()
+        ]
+        raise SetupError("Fix these in .env or the environment:\n  " + "\n  ".join(problems)) from None
+    except SourceError:
+        raise SetupError('BOT_MODEL_PARAMS should be a JSON object, such as {"temperature": 0.2}') from None
+    except UnicodeDecodeError:
+        raise SetupError(".env is not UTF-8 text. Save it as UTF-8.") from None

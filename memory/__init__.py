@@ -1,0 +1,1 @@
+"""History, facts and tool outcomes, over one store. Usable without the bot."""

@@ -1,0 +1,13 @@
+"""Who is asking, and where. A scope comes from the platform's event, never from the model."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Scope:
+    person: str = ""  # unique across platforms
+    place: str = ""  # the audience: a DM, a channel with its public threads, or a private thread
+    turn: str = ""
+    workspace: str = ""  # the workspace or server; empty in a Discord DM
+    is_dm: bool = False  # the place is this person's own DM with the bot
+    outsiders: bool = False  # people from outside the workspace are there, or may be

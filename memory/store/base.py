@@ -1,0 +1,157 @@
+"""The narrow interface that SQLite and Redis implement, and typed transactions on top of it."""
+
+from __future__ import annotations
+
+import asyncio
+import copy
+import random
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Generic, NamedTuple, TypeVar
+
+from pydantic import TypeAdapter
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+Address = tuple[str, str]  # bucket, key
+
+MAX_CONFLICTS = 200
+
+
+class StoreUnavailable(Exception):
+    """The store cannot be read or written for now: it is away, locked or full. Try again later."""
+
+
+class Record(NamedTuple):
+    bucket: str
+    key: str
+    value: str | None  # None deletes the record
+    due: float | None = None
+    expires: float | None = None
+
+
+class Bucket(Generic[T]):
+    """A named set of records of one type, stored as JSON."""
+
+    def __init__(self, name: str, shape: type[T]) -> None:
+        self.name = name
+        self.codec = TypeAdapter(shape)
+
+    def of(self, owner: str) -> Bucket[T]:
+        """The bucket of this kind that belongs to one session, person or audience."""
+        owned = copy.copy(self)
+        owned.name = f"{self.name}/{owner}"
+        return owned
+
+
+class Store(ABC):
+    """Text records in buckets. Every method is thread-safe and may raise `StoreUnavailable`."""
+
+    location: str  # for people to read; never holds a password
+
+    def __init__(self, threads: int) -> None:
+        # Its own threads, so that slow tools in the default pool cannot hold up a commit.
+        self._threads = ThreadPoolExecutor(threads, thread_name_prefix="store")
+
+    @abstractmethod
+    def get(self, bucket: str, key: str) -> str | None: ...
+
+    @abstractmethod
+    def read(self, bucket: str) -> dict[str, str]:
+        """A whole bucket, in key order."""
+
+    @abstractmethod
+    def count(self, bucket: str) -> int: ...
+
+    @abstractmethod
+    def due(self, bucket: str, until: float, limit: int) -> list[str]:
+        """The keys whose due time is at most `until`, earliest first."""
+
+    @abstractmethod
+    def commit(self, writes: Sequence[Record], expected: Mapping[Address, str | None]) -> bool:
+        """Write everything if each expected value still stands (None: absent), else nothing."""
+
+    @abstractmethod
+    def purge(self, now: float, limit: int = 1000) -> int:
+        """Delete expired records and return how many. Until then, they can still be read."""
+
+    @abstractmethod
+    def dump(self, prefix: str = "") -> Iterator[Record]:
+        """Every record whose bucket starts with `prefix`. This scans: keep it off a turn's path."""
+
+    @abstractmethod
+    def scrub(self) -> bool:
+        """Remove deleted text from the store's files. False if some may remain for now."""
+
+    def close(self) -> None:
+        self._threads.shutdown()
+
+    def transact(self, work: Callable[[Transaction], R]) -> R:
+        """Run `work` and commit its writes. It runs again if another writer got in between."""
+        for conflicts in range(MAX_CONFLICTS):
+            tx = Transaction(self)
+            result = work(tx)
+            if tx.commit():
+                return result
+            time.sleep(random.uniform(0, min(conflicts, 20) / 1000))
+        raise StoreUnavailable("too many writers are changing the same record")
+
+    async def atransact(self, work: Callable[[Transaction], R]) -> R:
+        return await self.offload(lambda: self.transact(work))
+
+    async def offload(self, call: Callable[[], R]) -> R:
+        """Run a short piece of store work off the event loop."""
+        return await asyncio.get_running_loop().run_in_executor(self._threads, call)
+
+
+class Transaction:
+    """Buffers writes, and commits them only if every record fetched with `get` is unchanged."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self._expected: dict[Address, str | None] = {}
+        self._writes: dict[Address, Record] = {}
+        self._callbacks: list[Callable[[], object]] = []
+
+    def get(self, bucket: Bucket[T], key: str) -> T | None:
+        address = (bucket.name, key)
+        if address in self._writes:
+            text = self._writes[address].value
+        elif address in self._expected:
+            text = self._expected[address]
+        else:
+            text = self._expected[address] = self.store.get(*address)
+        return None if text is None else bucket.codec.validate_json(text)
+
+    def read(self, bucket: Bucket[T]) -> dict[str, T]:
+        """A whole bucket in key order. Not guarded: `get` a record that all its writers change."""
+        pending = {key: write.value for (name, key), write in self._writes.items() if name == bucket.name}
+        texts = sorted({**self.store.read(bucket.name), **pending}.items())
+        return {key: bucket.codec.validate_json(text) for key, text in texts if text is not None}
+
+    def put(
+        self, bucket: Bucket[T], key: str, value: T, *, due: float | None = None, expires: float | None = None
+    ) -> None:
+        text = bucket.codec.dump_json(value).decode()
+        self._writes[bucket.name, key] = Record(bucket.name, key, text, due, expires)
+
+    def delete(self, bucket: Bucket[T], key: str) -> None:
+        self._writes[bucket.name, key] = Record(bucket.name, key, None)
+
+    def empty(self, bucket: Bucket[T]) -> None:
+        for key in self.read(bucket):
+            self.delete(bucket, key)
+
+    def on_commit(self, callback: Callable[[], object]) -> None:
+        """Call back, in the committing thread, once the writes have landed."""
+        self._callbacks.append(callback)
+
+    def commit(self) -> bool:
+        if self._writes and not self.store.commit(list(self._writes.values()), self._expected):
+            return False
+        for callback in self._callbacks:
+            callback()
+        return True

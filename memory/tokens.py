@@ -1,0 +1,31 @@
+"""Token estimates without a tokenizer, which would be a download and right for one model only."""
+
+CLIP_MARK = "\n[… truncated: {count} characters left out …]\n"
+
+_DIGITS = b"0123456789"
+_MARKS = bytes(code for code in range(128) if not chr(code).isalnum())
+
+
+def count_tokens(text: str) -> int:
+    """Errs high: four letters, two marks or spaces, or one digit or CJK character to a token."""
+    plain = text.encode("ascii", "ignore")
+    marks = len(plain) - len(plain.translate(None, _MARKS))
+    digits = len(plain) - len(plain.translate(None, _DIGITS))
+    letters = len(plain) - marks - digits
+    # Every word is a token, however short.
+    ascii_tokens = max((letters + 2 * marks + 3) // 4 + digits, plain.count(b" "))
+    # UTF-8 spends one extra byte on Cyrillic, Greek or Arabic, two on CJK and three on emoji.
+    extra_bytes = len(text.encode("utf-8", "replace")) - len(text)
+    return ascii_tokens + (extra_bytes + 1) // 2
+
+
+def clip(text: str, tokens: int) -> str:
+    """At most `tokens` of the text: its start and its end, around a mark that says what is missing."""
+    size = count_tokens(text)
+    keep, clipped = len(text), text
+    while size > tokens and keep:
+        keep = min(keep - 1, int(keep * max(tokens, 0) / size * 0.97))
+        tail = keep // 4
+        clipped = text[: keep - tail] + CLIP_MARK.format(count=len(text) - keep) + text[len(text) - tail :]
+        size = count_tokens(clipped)
+    return clipped
