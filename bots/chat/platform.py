@@ -88,7 +88,7 @@ class Platform(Protocol):
     async def download(self, message: Message, attachment: Attachment, max_bytes: int) -> bytes: ...
 
     async def read_session(self, place: Place, since: float, limit: int) -> list[Message]:
-        """Others' messages in a thread or DM after `since`, oldest first: past `limit`, the first and newest."""
+        """Others' messages in a session after `since`, oldest first. Past `limit`: first and newest."""
 
     def read_missed(self, since: float, joined: Sequence[Place]) -> AsyncIterator[Message]:
         """Others' messages after `since` in the bot's channels, DMs and threads, each session's in order.

@@ -83,9 +83,9 @@ class SqliteStore(Store):
                     self._db.execute("DELETE FROM records WHERE bucket = ? AND key = ?", write[:2])
                 else:
                     self._db.execute(
-                        "INSERT INTO records (bucket, key, value, due, expires) VALUES (?, ?, ?, ?, ?) ON CONFLICT"
-                        " (bucket, key) DO UPDATE SET value = excluded.value, due = excluded.due,"
-                        " expires = excluded.expires",
+                        "INSERT INTO records (bucket, key, value, due, expires) VALUES (?, ?, ?, ?, ?)"
+                        " ON CONFLICT (bucket, key) DO UPDATE"
+                        " SET value = excluded.value, due = excluded.due, expires = excluded.expires",
                         write,
                     )
             return True
