@@ -1,0 +1,80 @@
+"""Finds credentials in text. Every pattern starts at a boundary or a fixed word, so the cost is linear."""
+
+import re
+from collections.abc import Iterable
+from urllib.parse import quote
+
+MARK = "[redacted]"
+SHORTEST_KNOWN = 6  # a placeholder key such as "x" or "none" would otherwise be cut out of ordinary words
+
+# How the name of a field that holds a secret ends.
+_NAME = (
+    r"(?:pass(?:word|wd|phrase)|[_-]pass|pwd|secret|token|credentials?|authorization|cookie"
+    r"|(?:api|access|account|app|auth|license|private|secret|signing|subscription)[ _-]?key)"
+)
+_SECRET_NAME = re.compile(rf"(?:{_NAME}|^auth|^pass)$", re.IGNORECASE)
+
+_TOKEN = re.compile(
+    r"""(?<![A-Za-z0-9_-])(?:
+        x(?:ox[a-z]|app)[-.][\w.-]{10,}                             # Slack
+      | sk-[\w-]{16,} | [sr]k_(?:live|test)_\w{10,} | whsec_\w{16,} # model providers, Stripe
+      | gh[pousr]_\w{20,} | github_pat_\w{20,} | glpat-[\w-]{16,}
+      | (?:AKIA|ASIA)[A-Z0-9]{16} | AIza[\w-]{30,} | ya29\.[\w.-]{20,}
+      | (?:hf|npm|gsk)_[A-Za-z0-9]{30,} | (?:pypi|xai|tvly)-[\w-]{30,} | SG\.[\w-]{16,}+\.[\w-]{16,}
+      | eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*                           # JSON web token
+      | [MNO][\w-]{22,27}\.[\w-]{6}\.[\w-]{27,}                     # Discord
+    )""",
+    re.VERBOSE | re.ASCII,
+)
+_PRIVATE_KEY = re.compile(
+    r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,10}-----.*?(?:-----END [A-Z ]{1,40}-----|\Z)", re.DOTALL
+)
+# In each of these, the first group stays and the rest of the match goes.
+_LABELLED = [
+    re.compile(pattern, re.IGNORECASE)
+    for pattern in (
+        r"(://[^\s/:@]*+:)[^\s/]+(?=@)",
+        r"(hooks\.slack\.com/\w{1,20}/|discord(?:app)?\.com/api/webhooks/)[\w/-]{16,}",
+        r"([?&](?:key|sig|appid|auth|(?:x-amz-|x-goog-)?signature)=)[^\s&#\"'<>]{8,}",
+        r"(\bbearer[ \t]{1,8})(?=[a-z]{0,19}[\d_.~+/-][\w~+/-]|[a-z]{20})[\w.~+/=-]{8,}",
+        r"(cookie:[ \t]{0,8})[\w.-]{1,80}=[^\r\n\"']+",
+        rf"({_NAME}\\?[\"']?[ \t]{{0,8}}[:=][ \t]{{0,8}}\\?\")[^\"\r\n]+",
+        rf"({_NAME}\\?[\"']?[ \t]{{0,8}}[:=][ \t]{{0,8}}\\?')[^'\r\n]+",
+        r"(authorization[ \t]{0,8}[:=][ \t]{0,8}(?:basic|bearer|bot|token)[ \t]{1,8})[^\s\"']+",
+        rf"({_NAME}=|--(?:password|token|api-key)[ \t])(?![=\\])[^\s&\"']+",
+        # After a colon, a word of letters alone is more often prose: "invalid token: expired".
+        rf"({_NAME}(?:[\"']?:|[ \t]=)[ \t]{{0,8}})(?=[^\s\"']{{0,40}}[\d_@#$%!]|[a-z]{{16}})[^\s\"',]{{4,}}",
+        r"((?:passw(?:or)?d|passphrase)(?::|[ \t]=)[ \t]{0,8})[^\s\"',]+",
+    )
+]
+_TOLD = re.compile(
+    r"(?:\b(?:pass(?:word|wd|code|phrase|wort)|pwd|pin(?: code| number)?|cvv|contraseña|senha|mot de passe|пароль"
+    r"|(?:api|access|secret|private|license|auth|bot)[ _-]?(?:key|token)|client secret|(?:seed|recovery) phrase"
+    r"|(?:2fa|otp|recovery|backup|security) codes?|(?:my|our) token)"
+    r"(?: (?:for|to|of|on|at)(?: [^\s]{1,40}){1,4}?)?(?:\s{1,8}(?:is|was|are|ist|est|es|é|to)\s|\s{0,8}[:=—])"
+    r"|(?:密码|密碼|口令|密钥|パスワード|비밀번호)\s{0,8}[是为為は는:：=])"
+    # Where a secret is kept, or what state it is in, gives nothing away.
+    r"\s*+(?!(?:in|on|at|stored|kept|saved|managed|rotated|changed|expired|required|not|too|due)\s)\S",
+    re.IGNORECASE,
+)
+
+
+def redact(text: str, known: Iterable[str] = ()) -> str:
+    """The text without the `known` values, and without whatever has the shape or the label of a secret."""
+    for value in sorted(known, key=len, reverse=True):
+        if len(value) >= SHORTEST_KNOWN:
+            text = text.replace(value, MARK).replace(quote(value, safe="", errors="replace"), MARK)
+    text = _TOKEN.sub(MARK, _PRIVATE_KEY.sub(MARK, text))
+    for pattern in _LABELLED:
+        text = pattern.sub(rf"\1{MARK}", text)
+    return text
+
+
+def holds_secret(text: str) -> bool:
+    """Stricter than `redact`: it also finds a secret that is told in a sentence."""
+    return MARK in redact(text) or _TOLD.search(text) is not None
+
+
+def names_secret(field: str) -> bool:
+    """Whether a field of this name holds a secret, whatever its value looks like."""
+    return _SECRET_NAME.search(field) is not None
