@@ -1,0 +1,239 @@
+"""Search by meaning. Mem0 gets only ids and vectors, in memory, so it holds nothing to erase or to lock."""
+
+import base64
+import json
+import logging
+import os
+import struct
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent import futures
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from platformdirs import user_cache_path
+
+log = logging.getLogger(__name__)
+
+DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
+MAX_CACHED_AUDIENCES = 128
+MAX_CACHED_VECTORS = 20_000
+RETRY_SECONDS = 60
+ENDPOINT_TIMEOUT_SECONDS = 60
+ENDPOINT_BATCH = 64
+
+Vector = str  # half-precision floats in base64
+Encoder = Callable[[Sequence[str], float | None], Iterable[Iterable[float]]]  # texts, seconds allowed
+
+_registry_lock = threading.Lock()  # fastembed's list of models is global, and refuses a name twice
+
+
+class IndexUnavailable(Exception):
+    """The embedder is still loading, or it or Mem0 has failed. Carry on without it."""
+
+
+@dataclass(frozen=True)
+class Embedder:
+    model: str = ""  # a fastembed model or a local folder; with `url`, a model of that endpoint
+    url: str = ""
+    api_key: str = field(default="", repr=False)
+
+
+class Index:
+    """Thread-safe. `embed` and `search` block; `wait` bounds their wait for the model, in seconds."""
+
+    def __init__(self, embedder: Embedder = Embedder()) -> None:  # noqa: B008 (it is frozen)
+        self._embedder = embedder
+        host = urlsplit(embedder.url).hostname
+        self.name = f"{embedder.model}@{host}" if host else embedder.model or DEFAULT_MODEL
+        self._lock = threading.Lock()
+        self._loading: futures.Future[Encoder] | None = None
+        self._failure, self._retry_at = "", 0.0
+        self._search_lock = threading.Lock()  # embedded Qdrant is not thread-safe
+        self._cache: OrderedDict[str, _Collection] = OrderedDict()
+
+    def embed(self, texts: Sequence[str], wait: float | None = None) -> list[Vector]:
+        if not texts:
+            return []
+        encode = self._ready(wait)
+        # The tokenizer refuses a lone surrogate, and endpoints an empty text.
+        texts = [text.encode(errors="replace").decode() or " " for text in texts]
+        try:
+            return [_pack(list(numbers)) for _, numbers in zip(texts, encode(texts, wait), strict=True)]
+        except Exception as error:
+            # Without its wording: an endpoint may quote the text or the key.
+            status = getattr(error, "status_code", "")
+            raise self._failed(f"{type(error).__name__} {status}".strip()) from None
+
+    def search(
+        self,
+        audience: str,
+        vectors: Mapping[str, Vector],
+        query: Vector,
+        limit: int,
+        wait: float | None = None,
+    ) -> list[tuple[str, float]]:
+        """The ids in `vectors` that are nearest to the query, each with its cosine, nearest first."""
+        vectors = {key: vector for key, vector in vectors.items() if len(vector) == len(query)}
+        if not vectors or limit < 1:
+            return []
+        self._ready(wait)
+        if not self._search_lock.acquire(timeout=-1 if wait is None else max(wait, 0)):
+            raise IndexUnavailable("The index is busy.")
+        try:
+            numbers = _unpack(query)
+            collection = self._cache.pop(audience, None)
+            # Qdrant keeps a deleted point in RAM, so a removal starts afresh.
+            if collection is None or not collection.vectors.items() <= vectors.items():
+                collection = _Collection(len(numbers))
+            collection.fill(vectors)
+            self._keep(audience, collection)
+            return collection.nearest(numbers, limit)
+        except Exception as error:
+            raise self._failed(f"Mem0 raised {type(error).__name__}") from error
+        finally:
+            self._search_lock.release()
+
+    def forget(self) -> None:
+        """Drop the cached indexes. The next search fills its own again."""
+        with self._search_lock:
+            self._cache.clear()
+
+    def _keep(self, audience: str, collection: "_Collection") -> None:
+        self._cache[audience] = collection
+        size = sum(len(cached.vectors) for cached in self._cache.values())
+        while len(self._cache) > MAX_CACHED_AUDIENCES or size > MAX_CACHED_VECTORS:
+            size -= len(self._cache.popitem(last=False)[1].vectors)
+
+    def _ready(self, wait: float | None) -> Encoder:
+        with self._lock:
+            if time.monotonic() < self._retry_at:
+                raise IndexUnavailable(self._failure)
+            if self._loading is None or (self._loading.done() and self._loading.exception()):
+                self._loading = futures.Future()
+                threading.Thread(
+                    target=self._load, args=[self._loading], name="embedder", daemon=True
+                ).start()
+            loading = self._loading
+        try:
+            return loading.result(wait)
+        except TimeoutError:
+            raise IndexUnavailable(f"The embedder {self.name} is still loading.") from None
+
+    def _load(self, loading: futures.Future[Encoder]) -> None:
+        try:
+            _import_mem0()
+            loading.set_result((_endpoint if self._embedder.url else _local_model)(self._embedder))
+        except Exception as error:
+            loading.set_exception(self._failed(str(error).rstrip(".")))
+
+    def _failed(self, cause: str) -> IndexUnavailable:
+        with self._lock:
+            self._failure = (
+                f"The embedder {self.name} is unavailable: {cause}. Check BOT_EMBEDDER and the network."
+            )
+            self._retry_at = time.monotonic() + RETRY_SECONDS
+        log.warning("%s It is tried again in %d s.", self._failure, RETRY_SECONDS)
+        return IndexUnavailable(self._failure)
+
+
+class _Collection:
+    """One audience's vectors, in Mem0's Qdrant store."""
+
+    def __init__(self, dimensions: int) -> None:
+        from mem0.vector_stores.qdrant import Qdrant
+        from qdrant_client import QdrantClient, models
+
+        class DenseOnly(Qdrant):  # type: ignore[misc]
+            # Mem0's own collection has a keyword slot, for which it would download a second model.
+            def create_col(self, *_: object) -> None:
+                shape = models.VectorParams(size=dimensions, distance=models.Distance.COSINE)
+                self.client.create_collection(self.collection_name, shape)
+
+        self._store: Any = DenseOnly("vectors", dimensions, QdrantClient(":memory:"))
+        self.vectors: dict[str, Vector] = {}  # a point's id is its position here
+
+    def fill(self, vectors: Mapping[str, Vector]) -> None:
+        if new := {key: vector for key, vector in vectors.items() if key not in self.vectors}:
+            positions = list(range(len(self.vectors), len(vectors)))
+            self._store.insert([_unpack(vector) for vector in new.values()], ids=positions)
+            self.vectors.update(new)
+
+    def nearest(self, query: list[float], limit: int) -> list[tuple[str, float]]:
+        keys = list(self.vectors)
+        return [(keys[hit.id], hit.score) for hit in self._store.search("", query, top_k=limit)]
+
+
+def _cache_dir() -> Path:
+    return user_cache_path("twiceshy", appauthor=False)
+
+
+def _import_mem0() -> None:
+    # All of these are read on import, when Mem0 also makes its folder.
+    os.environ.update(MEM0_TELEMETRY="False", ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1")
+    os.environ.setdefault("MEM0_DIR", str(_cache_dir() / "mem0"))
+    logging.getLogger("mem0.vector_stores.qdrant").setLevel(logging.WARNING)
+    import mem0.vector_stores.qdrant  # noqa: F401
+
+
+def _endpoint(embedder: Embedder) -> Encoder:
+    from openai import OpenAI
+
+    if not embedder.model:
+        raise ValueError("an embeddings endpoint needs a model's name")
+    # Given no key, the client would send the chat model's to this endpoint.
+    client = OpenAI(base_url=embedder.url, api_key=embedder.api_key or "unused", max_retries=0)
+
+    def encode(texts: Sequence[str], wait: float | None) -> Iterable[list[float]]:
+        for start in range(0, len(texts), ENDPOINT_BATCH):
+            answer = client.embeddings.create(
+                model=embedder.model,
+                input=list(texts[start : start + ENDPOINT_BATCH]),
+                encoding_format="float",
+                timeout=wait or ENDPOINT_TIMEOUT_SECONDS,
+            )
+            yield from (item.embedding for item in sorted(answer.data, key=lambda item: item.index))
+
+    return encode
+
+
+def _local_model(embedder: Embedder) -> Encoder:
+    from fastembed import TextEmbedding
+    from fastembed.common.model_description import ModelSource, PoolingType
+
+    name = embedder.model or DEFAULT_MODEL
+    folder = Path(name).expanduser()
+    is_folder = bool(embedder.model) and folder.is_dir()
+    model_file, pooling = "onnx/model.onnx", PoolingType.MEAN
+    if is_folder:
+        files = sorted([*folder.glob("*.onnx"), *folder.glob("onnx/*.onnx")], key=lambda file: len(file.name))
+        if not files:
+            raise ValueError("the folder holds no .onnx file")
+        model_file = files[0].relative_to(folder).as_posix()
+        config = folder / "1_Pooling" / "config.json"
+        if config.exists() and json.loads(config.read_bytes()).get("pooling_mode_cls_token"):
+            pooling = PoolingType.CLS
+    with _registry_lock:
+        known = {model["model"] for model in TextEmbedding.list_supported_models()}
+        if (is_folder or name == DEFAULT_MODEL) and name not in known:
+            TextEmbedding.add_custom_model(name, pooling, True, ModelSource(hf=name), 0, model_file)
+    model = TextEmbedding(
+        name,
+        cache_dir=str(_cache_dir() / "models"),
+        threads=1,  # ONNX's own pool spins, and takes the cores from the turns
+        specific_model_path=str(folder) if is_folder else None,
+    )
+    return lambda texts, _: model.embed(texts, batch_size=16)
+
+
+def _pack(numbers: list[float]) -> Vector:
+    return base64.b64encode(struct.pack(f"<{len(numbers)}e", *numbers)).decode()
+
+
+def _unpack(vector: Vector) -> list[float]:
+    data = base64.b64decode(vector)
+    return list(struct.unpack(f"<{len(data) // 2}e", data))
