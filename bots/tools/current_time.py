@@ -1,0 +1,38 @@
+"""The time, where the speaker is or in a named zone."""
+
+import asyncio
+from datetime import datetime
+from functools import cache
+from zoneinfo import ZoneInfo, available_timezones
+
+from langchain.tools import ToolRuntime
+from langchain_core.tools import ToolException, tool
+from pydantic import BaseModel
+
+from bots.tools.context import ToolContext
+
+
+class Arguments(BaseModel):
+    timezone: str = ""
+
+
+@tool(args_schema=Arguments)
+async def current_time(runtime: ToolRuntime[ToolContext], timezone: str = "") -> str:
+    """The date and time for the speaker, or in an IANA timezone."""
+    name = runtime.context.timezone or "UTC"
+    if asked := timezone.strip().replace(" ", "_").lower():
+        name = (await asyncio.to_thread(_zones)).get(asked, "")
+        if not name:
+            raise ToolException(f"Invalid timezone {timezone!r}. Give an IANA name, such as Asia/Tokyo.")
+    now = datetime.now(ZoneInfo(name))
+    return f"{now:%A} {now.isoformat(' ', 'seconds')} ({name})"
+
+
+current_time.metadata = {"safe_to_repeat": True, "failure_class": "invalid_arguments"}
+
+
+@cache
+def _zones() -> dict[str, str]:
+    """Zones by their name in lower case, and by their city alone."""
+    names = sorted(available_timezones())
+    return {name.rpartition("/")[2].lower(): name for name in names} | {name.lower(): name for name in names}
