@@ -1,0 +1,131 @@
+"""Changes to Markdown that both platforms need."""
+
+import re
+from collections.abc import Callable, Iterator
+from itertools import accumulate
+
+from markdown_it import MarkdownIt
+from markdown_it.utils import EnvType
+from wcwidth import ljust, rjust, width
+
+BLOCKS = MarkdownIt("commonmark", {"html": False}).enable("table").disable("inline")
+INLINE = MarkdownIt("commonmark", {"html": False}).enable("strikethrough")
+
+LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n|\Z)")  # as the parser counts them, unlike str.splitlines
+URL = r"https?://[\w./:%?=&#+~@-]*[\w/=]"
+ACTIVE = re.compile(
+    rf"(?P<url>{URL})"
+    r"|[\\`~\[]|(?<! )\*|\*(?! )|(?<![^\W_])_|_(?![^\W_])|\|(?=\|)|(?<=\|)\||&(?=#?\w{1,32};)|^[#>+-]"
+)
+WIDEST_COLUMN = 60  # a longer cell sticks out, so that it does not pad every other row
+
+
+def as_code(text: str, language: str = "") -> str:
+    """A code block that the text cannot break out of."""
+    # A longer fence would do for Markdown, but Discord ends a block at any three backticks.
+    text = re.sub(r"``(?=`)", "``\u200b", text).removesuffix("\n")
+    language = re.sub(r"[^\w+#.-]", "", language)
+    return f"```{language}\n{text}\n```"
+
+
+def as_text(text: str) -> str:
+    """Someone's words on one line, shown as they were typed."""
+    line = ACTIVE.sub(lambda found: found["url"] or f"\\{found[0]}", " ".join(text.split()))
+    line = re.sub(r"^(\d+)([.)])(?= |$)", r"\1\\\2", line)
+    # Mentions and Slack's links are not Markdown, so a backslash would not stop them.
+    return re.sub(r"<(?=\S)", "<\u200b", line)
+
+
+def outside_code(text: str, change: Callable[[str], str]) -> str:
+    """Apply `change` to each stretch of text between fenced and inline code."""
+    if "`" not in text and "~~~" not in text:
+        return change(text)
+    pieces, done = [], 0
+    for start, end in _code_spans(text):
+        pieces += [change(text[done:start]), text[start:end]]
+        done = end
+    return "".join(pieces) + change(text[done:])
+
+
+def _code_spans(text: str) -> Iterator[tuple[int, int]]:
+    offsets = [0, *accumulate(map(len, LINE.findall(text)))]
+    # The cells of a table row share one line.
+    blocks = {(token.type, token.map[0], token.map[1]): None for token in BLOCKS.parse(text) if token.map}
+    for kind, first, last in blocks:
+        if kind == "fence":
+            yield offsets[first], offsets[last]
+        elif kind == "inline":
+            yield from _inline_code_spans(text, offsets[first], offsets[last])
+
+
+def _inline_code_spans(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
+    """The parser keeps no positions inside a paragraph, so backticks are paired here."""
+    runs = list(re.compile(r"(?<!\\)(\\*+)(`+)").finditer(text, start, end))
+    last_of_length = {len(run[2]): run for run in runs}
+    remaining = iter(runs)
+    for run in remaining:
+        opening = run.start(2) + len(run[1]) % 2  # a backslash escapes the first backtick
+        length = run.end() - opening
+        if last_of_length.get(length, run).end() > run.end():
+            yield opening, next(later.end() for later in remaining if len(later[2]) == length)
+
+
+def tables_to_code(text: str) -> str:
+    """Turn tables into aligned code blocks. Their links follow them, since code cannot be clicked."""
+    if "|" not in text or not re.search(r"-[ \t:]*\||\|[ \t:]*-", text):
+        return text
+    lines = LINE.findall(text)
+    references: EnvType = {}
+    for token in BLOCKS.parse(text, references):
+        if token.type == "table_open" and token.map:
+            first, last = token.map
+            ending = "\n" if lines[last - 1].endswith(("\r", "\n")) else ""
+            lines[first:last] = [_table(lines[first:last], references) + ending] + [""] * (last - first - 1)
+    return "".join(lines)
+
+
+def _table(lines: list[str], references: EnvType) -> str:
+    indent = lines[1].removesuffix(lines[1].lstrip(" \t>"))  # in a list or a quote
+    # Split here, because the parser drops the cells of a row that is longer than the header.
+    header, rules, *body = (
+        re.split(r"(?<!\\)\|", re.sub(r"^\||(?<!\\)\|$", "", line.removeprefix(indent).strip()))
+        for line in lines
+    )
+    links: dict[str, None] = {}
+    rows = [[_cell(source, references, links) for source in row] for row in (header, *body)]
+    widths: dict[int, int] = {}
+    for row in rows:
+        for column, cell in enumerate(row):
+            widths[column] = max(widths.get(column, 1), min(width(cell), WIDEST_COLUMN))
+    pads = {column: rjust for column, rule in enumerate(rules) if re.fullmatch(r"-+:", rule.strip())}
+    rows.insert(1, ["-" * size for size in widths.values()])
+    table = "\n".join(
+        "  ".join(pads.get(column, ljust)(cell, widths[column]) for column, cell in enumerate(row)).rstrip()
+        for row in rows
+    )
+    return "\n".join(indent + line for line in [*as_code(table).split("\n"), *links])
+
+
+def _cell(source: str, references: EnvType, links: dict[str, None]) -> str:
+    """A cell's plain text. Its links are added to `links`."""
+    source = re.sub(r"(?i)<br ?/?>", " ", source.replace("\\|", "|")).strip()
+    words: list[str] = []
+    label_start, target = 0, None
+    for token in INLINE.parseInline(source, references)[0].children or ():
+        words.append(token.content)
+        if token.type == "link_open":
+            label_start, target = len(words), token.attrs["href"]
+        elif token.type == "link_close":
+            links[_link("".join(words[label_start:]), str(target))] = target = None
+        elif token.type == "image":
+            links[_link(token.content, str(token.attrs["src"]))] = None
+        elif token.type == "text" and target is None:
+            links.update((_link("", url), None) for url in re.findall(URL, token.content))
+    return " ".join("".join(words).split())
+
+
+def _link(label: str, url: str) -> str:
+    if label in ("", url):
+        return f"- {url}"
+    label = as_text(label).replace("]", "\\]")
+    return f"- [{label}]({url.replace('(', '%28').replace(')', '%29')})"
