@@ -1,0 +1,64 @@
+"""The Slack app's manifest. `slack-manifest.json` is its default form."""
+
+import json
+from typing import Any
+from urllib.parse import quote
+
+_CONVERSATIONS = ("channels", "groups", "im", "mpim")
+
+SCOPES = (
+    "app_mentions:read",  # the mention that invites the bot comes as no `message` event
+    "chat:write",
+    "commands",
+    "files:read",
+    "files:write",
+    "im:write",  # a file can only be sent to a DM that has been opened
+    "usergroups:read",
+    "users:read",
+    *(f"{kind}:{right}" for kind in _CONVERSATIONS for right in ("history", "read")),
+)
+
+# Slack runs no slash command in a thread. Each shortcut's id is the command that it runs there.
+_SHORTCUTS = (
+    ("show", "Show memory", "See what the bot remembers of this conversation"),
+    ("clear", "Clear memory", "Make the bot forget this conversation"),
+)
+
+
+def manifest(name: str = "Twiceshy", command: str = "memory", request_url: str = "") -> dict[str, Any]:
+    """For Socket Mode, or for HTTP when given the public address of `/slack/events`."""
+    target = {"request_url": request_url} if request_url else {}
+    slash_command = {
+        "command": f"/{command}",
+        "description": "See, clear or erase what the bot remembers",
+        "usage_hint": "show | clear | forget | export | erase | help",
+        "should_escape": True,
+    }
+    return {
+        "display_information": {"name": name, "description": "An AI teammate that remembers"},
+        "features": {
+            "app_home": {"messages_tab_enabled": True, "messages_tab_read_only_enabled": False},
+            "bot_user": {"display_name": name, "always_online": True},
+            "shortcuts": [
+                {"type": "message", "callback_id": words, "name": label, "description": description}
+                for words, label, description in _SHORTCUTS
+            ],
+            "slash_commands": [slash_command | ({"url": request_url} if request_url else {})],
+        },
+        "oauth_config": {"scopes": {"bot": sorted(SCOPES)}},
+        "settings": {
+            "event_subscriptions": {
+                "bot_events": ["app_mention", *(f"message.{kind}" for kind in _CONVERSATIONS)],
+                **target,
+            },
+            "interactivity": {"is_enabled": True, **target},
+            "socket_mode_enabled": not request_url,
+            "org_deploy_enabled": False,
+            "token_rotation_enabled": False,
+        },
+    }
+
+
+def create_app_link(manifest: dict[str, Any]) -> str:
+    compact = json.dumps(manifest, separators=(",", ":"))
+    return f"https://api.slack.com/apps?new_app=1&manifest_json={quote(compact, safe='')}"

@@ -1,0 +1,67 @@
+"""What Slack accepts as a message's content."""
+
+import json
+import re
+
+from tests.doubles.slack.workspace import SlackError
+
+
+def checked(args, text_limit=40_000):
+    content = {name: args[name] for name in ("text", "blocks", "metadata") if name in args}
+    for name in ("blocks", "metadata"):
+        if isinstance(content.get(name), str):
+            content[name] = json.loads(content[name])
+    if "markdown_text" in args:
+        if "text" in content or "blocks" in content:
+            raise SlackError("markdown_text_conflict")
+        content["text"], text_limit = args["markdown_text"], 12_000
+    if not content.get("text", "").strip() and not content.get("blocks"):
+        raise SlackError("no_text")
+    if len(content.get("text", "")) > text_limit:
+        raise SlackError("msg_too_long")
+    if not _are_valid(content.get("blocks", [])):
+        raise SlackError("invalid_blocks")
+    if "metadata" in content and set(content["metadata"]) != {"event_type", "event_payload"}:
+        raise SlackError("invalid_metadata_format")
+    return content
+
+
+def pings(content):
+    """The mentions in it that would notify someone."""
+    found = re.findall(r"<[!@][^<>]*>", content.get("text", ""))
+    for block in content.get("blocks", ()):
+        text = block.get("text", {})
+        found += re.findall(r"<[!@][^<>]*>", text.get("text", ""))
+        if not text.get("verbatim"):
+            found += re.findall(r"@(?:here|channel|everyone)\b", text.get("text", ""))
+    return found
+
+
+def _are_valid(blocks):
+    ids = [block["block_id"] for block in blocks if "block_id" in block]
+    unique = len(set(ids)) == len(ids) and all(0 < len(each) <= 255 for each in ids)
+    return unique and len(blocks) <= 50 and all(map(_is_block, blocks))
+
+
+def _is_block(block):
+    if block.get("type") == "section":
+        return _is_text(block.get("text", {}), ("mrkdwn", "plain_text"), 3000)
+    buttons = block.get("elements", [])
+    unique = len({button.get("action_id") for button in buttons}) == len(buttons)
+    return (
+        block.get("type") == "actions" and 0 < len(buttons) <= 25 and unique and all(map(_is_button, buttons))
+    )
+
+
+def _is_button(button):
+    return (
+        button.get("type") == "button"
+        and _is_text(button.get("text", {}), ("plain_text",), 75)
+        and 0 < len(button.get("action_id", "")) <= 255
+        and 0 < len(button.get("value", "-")) <= 2000
+        and button.get("style", "primary") in ("primary", "danger")
+    )
+
+
+def _is_text(text, types, limit):
+    return text.get("type") in types and 0 < len(text.get("text", "")) <= limit
