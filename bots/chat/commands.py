@@ -1,0 +1,61 @@
+"""The commands that people can run, and how they are recognised in a typed message."""
+
+import re
+from typing import NamedTuple
+
+
+class Command(NamedTuple):
+    name: str
+    argument: str  # what may follow it
+    description: str
+
+
+COMMANDS = (
+    Command("show", "", "What I remember here: summary, recent turns and facts"),
+    Command("clear", "conversation", "Forget this conversation for good"),
+    Command("reset", "conversation", "Another word for clear"),
+    Command("facts", "page", "List the facts usable here, and your own"),
+    Command("forget", "fact", "Remove a fact, by its id or by words in it"),
+    Command("share", "fact", "Let me use one of your facts wherever you speak"),
+    Command("pin", "text", "Admins: teach the whole workspace or server a fact"),
+    Command("off", "", "Stop keeping facts about you"),
+    Command("on", "", "Keep facts about you again"),
+    Command("export", "", "Get everything that I hold about you, as a file"),
+    Command("erase", "confirm", "Remove everything that I hold about you"),
+    Command("blocks", "action", "Blocked tool calls; admins can add: lift ID"),
+    Command("reminders", "action", "Your reminders and recurring tasks; you can add: cancel ID"),
+    Command("usage", "", "Model tokens used today"),
+    Command("stop", "", "Stop the answer that I am working on"),
+    Command("help", "", "List these commands"),
+)
+_BY_NAME = {command.name: command for command in COMMANDS}
+
+
+def typed_command(text: str, name: str, *, to_bot: bool) -> str | None:
+    """The words after `!memory` or `/memory`, or after a bare `memory` that is said to the bot."""
+    typed = re.fullmatch(rf"([!/]?)(?:memory|{name})(?:\s+(.*))?", text.strip(), re.IGNORECASE | re.DOTALL)
+    if not typed:
+        return None
+    words = typed[2] or ""
+    return words if typed[1] or (to_bot and _is_command(words)) else None
+
+
+def _is_command(words: str) -> bool:
+    """Tells "memory usage" from "memory usage is high on db1"."""
+    first, *rest = words.lower().split() or [""]
+    command = _BY_NAME.get(first.rstrip(".!"))
+    if command is None or not rest:
+        return command is not None
+    match command.argument:
+        case "fact" | "text":
+            return True
+        case "action":
+            return rest[0] in ("lift", "cancel")
+        case "page":
+            return rest[0].isdigit()
+        case _:
+            return rest == [command.argument]
+
+
+def is_stop(text: str) -> bool:
+    return text.strip().lower().strip("!./ ") == "stop"
