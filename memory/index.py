@@ -46,7 +46,7 @@ class Embedder:
 class Index:
     """Thread-safe. `embed` and `search` block; `wait` bounds their wait for the model, in seconds."""
 
-    def __init__(self, embedder: Embedder = Embedder()) -> None:  # noqa: B008 (it is frozen)
+    def __init__(self, embedder: Embedder = Embedder()) -> None:
         self._embedder = embedder
         host = urlsplit(embedder.url).hostname
         self.name = f"{embedder.model}@{host}" if host else embedder.model or DEFAULT_MODEL

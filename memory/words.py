@@ -1,0 +1,56 @@
+"""Finding facts by their words. It needs no embedder, and unlike meaning it is sure enough to delete by."""
+
+import math
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+
+from memory.audience import Fact
+
+_UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, Japanese, Chinese: a character is a word
+_WORD = re.compile(rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+[+#]*")
+_UNSEEN = re.compile(
+    r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufeff\U000e0000-\U000e007f]"
+)
+
+
+def one_line(text: str) -> str:
+    """Without line breaks, or characters that would hide text from a person who reads it."""
+    return " ".join(_UNSEEN.sub(" ", text).split())
+
+
+def plain(text: str) -> str:
+    """What a text has in common with its repeats."""
+    return unicodedata.normalize("NFKC", one_line(text)).casefold().rstrip(".!。 ")
+
+
+def matching(facts: Sequence[Fact], text: str) -> list[Fact]:
+    """The facts that say just this; failing that, those that have all its words."""
+    wanted = set(_words(text))
+    exact = [fact for fact in facts if plain(fact.text) == plain(text)]
+    return exact or [fact for fact in facts if wanted and wanted <= set(_words(fact.text))]
+
+
+def overlap(facts: Sequence[Fact], text: str) -> dict[str, float]:
+    """By id, from 0 to 1: how much of the text's wording a fact has. Rare words count for more."""
+    wanted = _stems(text)
+    shared = {fact.id: wanted & _stems(f"{fact.name} {fact.text}") for fact in facts}
+    counts = Counter(stem for stems in shared.values() for stem in stems)
+    weights = {stem: math.log((len(facts) + 1) / count) for stem, count in counts.items()}
+    total = sum(weights.values()) or 1
+    return {key: sum(weights[stem] for stem in stems) / total for key, stems in shared.items()}
+
+
+def closest(facts: Sequence[Fact], text: str, limit: int) -> list[Fact]:
+    """The facts that share the most words with the text, then the newest."""
+    scores = overlap(facts, text)
+    return sorted(facts, key=lambda fact: (scores[fact.id], fact.at), reverse=True)[:limit]
+
+
+def _words(text: str) -> list[str]:
+    return _WORD.findall(plain(text))
+
+
+def _stems(text: str) -> set[str]:
+    return {word.removesuffix("s")[:6] for word in _words(text)}
