@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from langchain_core.tools import StructuredTool, ToolException
 
 if TYPE_CHECKING:
-    from pydantic_monty import AsyncMonty
+    from pydantic_monty import AsyncMonty, AsyncMontySession
 
 MAX_OUTPUT_CHARS = 20_000
 MAX_WORKERS = 4
@@ -59,17 +59,23 @@ class Sandbox:
         try:
             async with pool.checkout(limits=limits) as session:
                 value = await session.feed_run(code, print_callback=collect)
-                if value is not None:
-                    # Under the sandbox's limits: a small value can have an enormous text.
-                    value = await session.feed_run(
-                        f"f'{{value}}'[:{MAX_OUTPUT_CHARS + 1}]", inputs={"value": value}
-                    )
+                shown = "" if value is None else await _show(session, value)
         except MontyError as error:
             problem = (
                 error.display() if isinstance(error, MontyRuntimeError | MontySyntaxError) else str(error)
             )
             raise ToolException(_join(printed, problem)) from None
-        return _join(printed, value or "") or "No output. Print the result, or end with an expression."
+        return _join(printed, shown) or "No output. Print the result, or end with an expression."
+
+
+async def _show(session: "AsyncMontySession", value: object) -> str:
+    """Made under the sandbox's limits, since a small value can have an enormous text."""
+    from pydantic_monty import MontyError
+
+    try:
+        return str(await session.feed_run(f"str(value)[:{MAX_OUTPUT_CHARS + 1}]", inputs={"value": value}))
+    except MontyError:
+        return "The last value is too large or too unusual to show. Print the part that you need."
 
 
 def _join(*parts: str) -> str:
