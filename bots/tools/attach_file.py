@@ -1,0 +1,30 @@
+"""A text file for the reply. It travels as the tool's artifact, and is uploaded with the answer."""
+
+import re
+from pathlib import PureWindowsPath
+
+from langchain_core.tools import ToolException, tool
+
+MAX_BYTES = 2**20
+MAX_NAME_CHARS = 80
+
+
+def safe_name(name: str) -> str:
+    """Without folders, control characters or markup. A long name keeps its end, for the extension."""
+    base = PureWindowsPath(name).name  # which takes both kinds of slash
+    visible = "".join(char if char.isprintable() else " " for char in base)
+    return re.sub(r'[<>:"|?*`\[\]]', "_", visible)[-MAX_NAME_CHARS:].strip(". ") or "file"
+
+
+@tool(response_format="content_and_artifact")
+async def attach_file(name: str, content: str) -> tuple[str, dict[str, dict[str, str]]]:
+    """Attach a text file to your answer."""
+    data = content.encode(errors="replace")
+    if not content.strip() or len(data) > MAX_BYTES:
+        raise ToolException("Invalid content: a file must hold some text, and at most 1 MB.")
+    name = safe_name(name)
+    name = name if "." in name else f"{name}.txt"
+    return f"{name} will be attached to your answer.", {"file": {"name": name, "text": data.decode()}}
+
+
+attach_file.metadata = {"safe_to_repeat": True, "failure_class": "invalid_arguments"}
