@@ -108,7 +108,12 @@ class SqliteStore(Store):
             # Rebalancing leaves stale copies of live rows inside pages, where secure_delete does not reach.
             self._db.execute("VACUUM")
             # With a reader open, the checkpoint does not raise: it only reports "busy".
-            [(busy, _, _)] = self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+            # It waits only briefly for that reader, because every turn waits with it.
+            self._db.execute("PRAGMA busy_timeout = 250")
+            try:
+                [(busy, _, _)] = self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+            finally:
+                self._db.execute(f"PRAGMA busy_timeout = {LOCK_WAIT_SECONDS * 1000}")
         return not busy
 
     def close(self) -> None:

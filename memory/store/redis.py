@@ -1,0 +1,167 @@
+"""The shared store: a hash per bucket, a sorted set of due times beside it, and one set of expiry times."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from redis import BlockingConnectionPool, Redis, RedisError, ResponseError
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from memory.store.base import Address, Record, Store, StoreUnavailable
+
+CONNECTIONS = 4  # hosts allow about 20, for several processes and their queues
+TIMEOUT_SECONDS = 10
+RECORDS, DUE, EXPIRES = "twiceshy:records:", "twiceshy:due:", "twiceshy:expires"
+BAD_URL = (
+    "the Redis URL should look like redis://:password@host:6379/0 (rediss:// for TLS), "
+    "with any / ? # or @ in the password percent-encoded"
+)
+
+SHARED = f"""
+local RECORDS, DUE, EXPIRES = '{RECORDS}', '{DUE}', '{EXPIRES}'
+local function address(bucket, key) return #bucket .. ':' .. bucket .. key end
+local function score(set, member, time)
+    if time then redis.call('ZADD', set, time, member) else redis.call('ZREM', set, member) end
+end
+local function write(bucket, key, value, due, expires)
+    if value then redis.call('HSET', RECORDS .. bucket, key, value)
+    else redis.call('HDEL', RECORDS .. bucket, key) end
+    score(DUE .. bucket, key, due)
+    score(EXPIRES, address(bucket, key), expires)
+end
+"""
+COMMIT = """
+for _, record in ipairs(cjson.decode(ARGV[1])) do
+    if redis.call('HGET', RECORDS .. record[1], record[2]) ~= record[3] then return 0 end
+end
+for _, record in ipairs(cjson.decode(ARGV[2])) do write(unpack(record)) end
+return 1
+"""
+PURGE = """
+local expired = redis.call('ZRANGEBYSCORE', EXPIRES, '-inf', ARGV[1], 'LIMIT', 0, ARGV[2])
+for _, member in ipairs(expired) do
+    local length, names = string.match(member, '^(%d+):(.*)')
+    write(string.sub(names, 1, length), string.sub(names, length + 1))
+end
+return #expired
+"""
+DUMP = """
+local bucket, records = ARGV[1], {}
+for n, key in ipairs(redis.call('HKEYS', RECORDS .. bucket)) do
+    records[n] = {
+        key, redis.call('HGET', RECORDS .. bucket, key),
+        redis.call('ZSCORE', DUE .. bucket, key), redis.call('ZSCORE', EXPIRES, address(bucket, key))
+    }
+end
+return records
+"""
+
+
+class RedisStore(Store):
+    def __init__(self, url: str, *, verify_tls: bool = True) -> None:
+        super().__init__(threads=CONNECTIONS)
+        pool = _pool(url.strip(), verify_tls)
+        options = pool.connection_kwargs
+        server = options.get("path") or f"{options['host']}:{options.get('port', 6379)}"
+        self.location = f"Redis at {server}/{options.get('db', 0)}"
+        self._password = options.get("password")
+        self._redis: Any = Redis.from_pool(pool)  # its types do not tell sync answers from async ones
+        self._commit, self._purge, self._dump = (
+            self._redis.register_script(SHARED + script) for script in (COMMIT, PURGE, DUMP)
+        )
+
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        try:
+            yield
+        except (RedisError, OSError) as error:
+            cause = str(error).replace(self._password, "…") if self._password else error
+            raise StoreUnavailable(f"cannot use {self.location}: {cause}") from None
+
+    def get(self, bucket: str, key: str) -> str | None:
+        with self._guarded():
+            value: str | None = self._redis.hget(RECORDS + bucket, key)
+        return value
+
+    def read(self, bucket: str) -> dict[str, str]:
+        with self._guarded():
+            return dict(sorted(self._redis.hgetall(RECORDS + bucket).items()))
+
+    def count(self, bucket: str) -> int:
+        with self._guarded():
+            return int(self._redis.hlen(RECORDS + bucket))
+
+    def due(self, bucket: str, until: float, limit: int) -> list[str]:
+        with self._guarded():
+            return list(self._redis.zrangebyscore(DUE + bucket, "-inf", until, start=0, num=limit))
+
+    def commit(self, writes: Sequence[Record], expected: Mapping[Address, str | None]) -> bool:
+        latest = {write[:2]: write for write in writes}.values()
+        # A full Redis checks only a script's first write, and always allows a deletion. With deletions
+        # last, it refuses the whole of a commit that adds something, and takes one that only frees memory.
+        puts = [write for write in latest if write.value is not None]
+        deletions = [write[:2] for write in latest if write.value is None]
+        conditions = [(*address, value) for address, value in expected.items()]
+        with self._guarded():
+            return bool(self._commit(args=[_for_lua(conditions), _for_lua([*puts, *deletions])]))
+
+    def purge(self, now: float, limit: int = 1000) -> int:
+        with self._guarded():
+            return int(self._purge(args=[now, limit]))
+
+    def dump(self, prefix: str = "") -> Iterator[Record]:
+        pattern = RECORDS + re.sub(r"[\\*?\[\]]", r"\\\g<0>", prefix) + "*"
+        with self._guarded():
+            for name in sorted(set(self._redis.scan_iter(pattern, count=1000))):
+                bucket = name.removeprefix(RECORDS)
+                for key, value, *times in self._dump(args=[bucket]):
+                    yield Record(bucket, key, value, *(time and float(time) for time in times))
+
+    def scrub(self) -> bool:
+        """Always False: Redis rewrites its files in the background, if the host lets us ask at all."""
+        with self._guarded():
+            with suppress(ResponseError):
+                if self._redis.info("persistence").get("aof_enabled"):
+                    self._redis.bgrewriteaof()
+            with suppress(ResponseError):
+                # Where snapshots are off, one would put everything on disk and bring it back at a restart.
+                if self._redis.config_get("save").get("save"):
+                    self._redis.bgsave(schedule=True)
+        return False
+
+    def close(self) -> None:
+        super().close()
+        self._redis.close()
+
+
+def _pool(url: str, verify_tls: bool) -> BlockingConnectionPool:
+    unverified = not verify_tls and url.lower().startswith("rediss:")
+    try:
+        pool = BlockingConnectionPool.from_url(
+            url,
+            max_connections=CONNECTIONS,
+            timeout=TIMEOUT_SECONDS,
+            socket_timeout=TIMEOUT_SECONDS,
+            socket_connect_timeout=TIMEOUT_SECONDS,
+            socket_keepalive=True,
+            # Sent again, a commit whose answer was lost would pass for a conflict, and its work would be
+            # done twice. The pool still replaces a connection that the server has closed.
+            retry=Retry(NoBackoff(), 0),
+            decode_responses=True,
+            protocol=2,
+            **({"ssl_cert_reqs": "none"} if unverified else {}),
+        )
+        pool.connection_class(**pool.connection_kwargs)  # refuses an unknown option, without connecting
+    except (TypeError, ValueError, RedisError):
+        raise StoreUnavailable(BAD_URL) from None  # the parser's words may quote the password
+    if not pool.connection_kwargs.keys() & {"host", "path"}:
+        raise StoreUnavailable(BAD_URL)
+    return pool
+
+
+def _for_lua(rows: Sequence[Sequence[str | float | None]]) -> str:
+    """Redis's Lua has false for what is absent, and would round a number that did not come as text."""
+    return json.dumps([[cell is not None and str(cell) for cell in row] for row in rows], ensure_ascii=False)

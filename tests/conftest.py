@@ -1,0 +1,73 @@
+import os
+import re
+
+import pytest
+
+from memory.store import open_store
+from tests.doubles.redis_server import RedisServer
+
+OWN_SETTINGS = re.compile(
+    r"(BOT|OPENAI|SLACK|DISCORD|REDIS|DOCKET|LANGCHAIN|LANGSMITH)_.*|.*_PROXY|PORT|DYNO", re.IGNORECASE
+)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _away_from_the_developers_settings(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("session")
+    with pytest.MonkeyPatch.context() as patch:
+        for name in filter(OWN_SETTINGS.fullmatch, list(os.environ)):
+            patch.delenv(name)
+        patch.setenv("XDG_DATA_HOME", str(directory))
+        patch.chdir(directory)  # .env is read from the current directory
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _own_directories(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "user-data"))
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def redis_server(tmp_path_factory):
+    """Shared: a test that stops it starts it again. For other settings, make your own RedisServer."""
+    with RedisServer(tmp_path_factory.mktemp("redis")) as server:
+        yield server
+
+
+@pytest.fixture
+def redis_url(redis_server):
+    redis_server.client.flushall()
+    return redis_server.url
+
+
+@pytest.fixture(params=["sqlite", "redis"])
+def store_options(request, tmp_path):
+    """What `open_store` needs to open the `store` fixture's data again."""
+    if request.param == "redis":
+        return {"redis_url": request.getfixturevalue("redis_url")}
+    return {"data_dir": str(tmp_path / "data")}
+
+
+@pytest.fixture
+def store(store_options):
+    opened = open_store(**store_options)
+    yield opened
+    opened.close()
+
+
+def fail_skips_in_ci(report):
+    if report.skipped and not hasattr(report, "wasxfail") and os.environ.get("CI", "").lower() == "true":
+        report.outcome = "failed"
+        report.longrepr = f"Nothing may be skipped in CI. {report.longrepr[-1]}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport():
+    return fail_skips_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_make_collect_report():
+    return fail_skips_in_ci((yield))

@@ -1,0 +1,135 @@
+import signal
+import traceback
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+
+from memory.store import Record, StoreUnavailable, open_store
+from memory.store.redis import CONNECTIONS, RedisStore
+from tests.doubles.redis_server import RedisServer, free_port
+from tests.doubles.server import eventually
+
+PASSWORD = "open-sesame"
+NOTE = Record("b", "note", "quince", 1, 2)
+
+
+@pytest.fixture
+def server(tmp_path):
+    with RedisServer(tmp_path, "--rdbcompression", "no", password=PASSWORD) as server:
+        yield server
+
+
+@pytest.fixture
+def store(server):
+    with closing(RedisStore(server.url)) as store:
+        store.commit([NOTE], {})
+        yield store
+
+
+def refusal(action, match):
+    with pytest.raises(StoreUnavailable, match=match) as raised:
+        action()
+    assert PASSWORD not in "".join(traceback.format_exception(raised.value))
+
+
+def test_survives_a_restart(server, store):
+    server.restart(kill=True)
+    assert store.commit([Record("b", "next", "v")], {("b", "note"): "quince"})
+    server.stop()
+    refusal(lambda: store.get("b", "note"), f"Redis at 127.0.0.1:{server.port}/0")
+    server.start()
+    assert store.count("b") == 2
+
+
+def test_a_frozen_server_times_out_though_the_commit_may_land(server):
+    with closing(RedisStore(f"{server.url}?socket_timeout=0.5")) as store:
+        store.commit([NOTE], {})
+        server.process.send_signal(signal.SIGSTOP)
+        try:
+            refusal(lambda: store.commit([Record("b", "next", "v")], {}), "Timeout")
+        finally:
+            server.process.send_signal(signal.SIGCONT)
+        assert store.count("b") == 2
+
+
+def test_a_full_server_takes_none_of_a_commit_but_still_deletes(server, store):
+    server.client.config_set("maxmemory", 1)
+    deletion = Record("b", "note", None)
+    refusal(lambda: store.commit([deletion, Record("b", "next", "v")], {}), "maxmemory")
+    assert list(store.dump()) == [NOTE]
+    assert store.commit([deletion], {})
+    assert server.client.keys() == []
+
+
+def test_a_replica_is_unavailable_for_writes(server, store, redis_server):
+    server.client.config_set("masterauth", "never-accepted")
+    server.client.replicaof("127.0.0.1", redis_server.port)
+    refusal(lambda: store.commit([NOTE], {}), "read only")
+
+
+def test_a_server_that_is_loading_is_unavailable(tmp_path):
+    with RedisServer(tmp_path, "--key-load-delay", "200") as server, closing(RedisStore(server.url)) as store:
+        store.commit([Record("b", str(n), "v") for n in range(2500)], {})
+        server.stop()
+        errors = set()
+        with ThreadPoolExecutor(1) as thread:
+            starting = thread.submit(server.start)
+            while not starting.done():
+                try:
+                    assert store.count("b") == 2500
+                except StoreUnavailable as error:
+                    errors.add(str(error))
+        assert any("loading" in error for error in errors)
+
+
+def test_keeps_to_its_prefix_and_its_connections_and_never_scans(server, store):
+    with ThreadPoolExecutor(20) as threads:
+        assert all(threads.map(lambda _: store.commit([NOTE], {}) and store.read("b"), range(200)))
+    assert store.due("b", 1, 1) == ["note"]
+    assert store.purge(0) == 0
+    assert not {"cmdstat_scan", "cmdstat_keys"} & server.client.info("commandstats").keys()
+    assert len(server.client.client_list()) <= CONNECTIONS + 1
+    assert {key.split(":")[0] for key in server.client.keys()} == {"twiceshy"}  # noqa: SIM118
+
+
+async def test_scrubbing_has_the_files_rewritten(server, store):
+    def on_disk():
+        files = [*server.directory.glob("*.rdb"), *server.directory.rglob("appendonly.aof*")]
+        try:
+            return b"quince" in b"".join(file.read_bytes() for file in files)
+        except FileNotFoundError:
+            return True
+
+    server.client.config_set("save", "3600 1")
+    server.client.save()
+    store.commit([Record("b", "note", None)], {})
+    assert on_disk()
+    assert store.scrub() is False
+    await eventually(lambda: not on_disk(), "Redis to rewrite its files")
+
+
+def test_scrubbing_copes_with_a_host_that_forbids_it(server, store):
+    server.client.execute_command("ACL", "SETUSER", "default", "-@admin")
+    assert store.scrub() is False
+
+
+def test_a_self_signed_certificate_needs_the_setting(tmp_path):
+    with RedisServer(tmp_path, password=PASSWORD, tls=True) as server:
+        refusal(lambda: open_store(redis_url=server.url), "certificate")
+        with closing(open_store(redis_url=server.url, verify_tls=False)) as store:
+            assert store.commit([NOTE], {})
+
+
+def test_the_setting_does_no_harm_without_tls(redis_url):
+    with closing(open_store(redis_url=redis_url, verify_tls=False)) as store:
+        assert store.commit([NOTE], {})
+
+
+def test_a_wrong_password_is_named_but_not_shown(server):
+    refusal(lambda: open_store(redis_url=server.url.replace(PASSWORD, PASSWORD * 2)), "password")
+
+
+@pytest.mark.parametrize("url", ["{0}@{1}", "redis://:{0}/x@{1}", "redis://:{0}@", "redis://:{0}@{1}?tls=1"])
+def test_a_malformed_url_is_explained(url):
+    refusal(lambda: RedisStore(url.format(PASSWORD, f"127.0.0.1:{free_port()}")), "should look like")
