@@ -20,7 +20,7 @@ TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")  # what OpenAI accepts
 
 def load_tools(names: Iterable[str]) -> list[BaseTool]:
     found: dict[str, tuple[BaseTool, str]] = {}
-    for source in dict.fromkeys(names):
+    for source in dict.fromkeys(name.removeprefix("./") for name in names):
         for tool in _tools_in(_load(source), source):
             _check(tool, source)
             first, first_source = found.setdefault(tool.name, (tool, source))
