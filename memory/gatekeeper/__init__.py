@@ -1,0 +1,7 @@
+"""Remembers which tool calls failed, and stops them from being made again in vain."""
+
+from memory.gatekeeper.gate import MemoryGatekeeper
+from memory.gatekeeper.reports import Blocks, Decisions
+from memory.gatekeeper.verdicts import Grant
+
+__all__ = ["Blocks", "Decisions", "Grant", "MemoryGatekeeper"]

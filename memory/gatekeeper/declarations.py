@@ -1,0 +1,59 @@
+"""What a tool says about itself."""
+
+import logging
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import Any
+
+from memory.gatekeeper.kinds import Kind
+from memory.gatekeeper.urls import host_in
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Declaration:
+    failure_class: str | None = None
+    service: str | Callable[[Any], str | None] | None = None
+    cosmetic_args: Collection[str] = ()
+    is_failure: Callable[[Any], object] | None = None
+    depends_on: Collection[str] = ()
+    runs_user_code: bool = False
+    mcp_server: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.failure_class is not None:
+            self.failure_class = Kind.named(self.failure_class)
+        self.cosmetic_args = _names(self.cosmetic_args)
+        self.depends_on = _names(("place", "person") if self.depends_on == "both" else self.depends_on)
+        if not self.depends_on <= {"place", "person"}:
+            raise ValueError(f'depends_on has {set(self.depends_on)}; it takes "place", "person" or "both"')
+
+    def service_of(self, tool: str, args: object) -> str:
+        service = self.service
+        if callable(service):
+            try:
+                service = service(args)
+            except Exception as error:  # the arguments are the model's, and nothing has validated them yet
+                log.warning("The service function of %s raised %s", tool, type(error).__name__)
+                service = None
+        return str(service or host_in(args, self.cosmetic_args) or self.mcp_server or tool)
+
+    def calls_failure(self, *forms: object) -> bool:
+        """Whether a returned value is a failure, going by the first of its forms that can be judged."""
+        if self.is_failure is None:
+            return False
+        for form in forms:
+            try:
+                return bool(self.is_failure(form))
+            except Exception as error:
+                raised = type(error).__name__
+        log.warning("An is_failure function raised %s, so the call counts as a success", raised)
+        return False
+
+
+def _names(names: Collection[str] | None) -> frozenset[str]:
+    return frozenset([names] if isinstance(names, str) else names or ())
+
+
+UNDECLARED = Declaration()

@@ -1,0 +1,131 @@
+"""Turns an exception or an error text into a class of failure. It imports none of the libraries it knows."""
+
+from dataclasses import dataclass
+
+from memory.gatekeeper.calls import READ_LENGTH, Call, text_of
+from memory.gatekeeper.kinds import DAY, Kind
+from memory.gatekeeper.retry_time import wait_in_headers, wait_in_words
+from memory.gatekeeper.wording import kind_in, own_words, says_retry, status_in
+
+_BY_STATUS = {
+    429: Kind.RATE_LIMIT,
+    408: Kind.OUTAGE,
+    **dict.fromkeys(range(500, 600), Kind.OUTAGE),
+    **dict.fromkeys((401, 402, 407), Kind.CREDENTIALS),
+    **dict.fromkeys((403, 451), Kind.FORBIDDEN),
+    **dict.fromkeys((404, 410), Kind.NOT_FOUND),
+    **dict.fromkeys((400, 405, 406, 411, 413, 414, 415, 416, 422, 431), Kind.INVALID),
+}
+# These can mean something else: GitHub's rate limit is a 403, and OpenAI's spent quota a 429.
+_AMBIGUOUS = (400, 403, 429)
+_BY_TYPE = {
+    name: kind
+    for kind, names in {
+        Kind.RATE_LIMIT: "RateLimitError RateLimited",
+        Kind.OUTAGE: "TimeoutError Timeout TimeoutException ConnectionError NetworkError RemoteProtocolError"
+        " ProxyError ClientConnectionError APIConnectionError gaierror SSLError SMTPServerDisconnected",
+        Kind.CREDENTIALS: "AuthenticationError SMTPAuthenticationError NoCredentialsError",
+        Kind.NOT_FOUND: "FileNotFoundError NotADirectoryError",
+        Kind.FORBIDDEN: "PermissionError",
+        Kind.INVALID: "InvalidArguments ValidationError InvalidURL UnsupportedProtocol MissingSchema"
+        " InvalidSchema NonHttpUrlClientError IsADirectoryError UnicodeError SyntaxError",
+    }.items()
+    for name in names.split()
+}
+
+
+class InvalidArguments(Exception):
+    """The arguments were refused before the tool ran."""
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    kind: Kind
+    wait: float | None = None  # the stated retry time
+    passing: bool = False  # the error says that the same call may work later
+
+    @property
+    def lasting(self) -> bool:
+        """Whether the call is still suspect after its window."""
+        return not (self.kind.is_of_service or self.passing or self.wait is not None)
+
+
+def describe(detail: object) -> str:
+    text = "" if detail is None else text_of(detail)
+    if isinstance(detail, BaseException) and not isinstance(detail, InvalidArguments):
+        return f"{type(detail).__name__}: {text}".removesuffix(": ")
+    return text
+
+
+def diagnose(detail: object, call: Call, now: float) -> Diagnosis:
+    if call.declared.runs_user_code or isinstance(detail, InvalidArguments):
+        return Diagnosis(Kind.INVALID)  # whoever wrote the code also chose what its error says
+    chain = _causes(detail)
+    texts = [describe(detail), *map(describe, chain[1:]), *map(_body, chain)]
+    words = own_words("\n".join(text[:READ_LENGTH] for text in texts), call.values)
+    declared = call.declared.failure_class
+    kind = Kind(declared) if declared else _kind(chain, words, call)
+    waits = [*(_stated_wait(error, now) for error in chain), wait_in_words(words, now)]
+    wait = next((min(max(0, wait), DAY) for wait in waits if wait is not None), None)
+    return Diagnosis(kind, wait, passing=kind is Kind.UNKNOWN and says_retry(words))
+
+
+def _kind(chain: list[BaseException], words: str, call: Call) -> Kind:
+    worded = kind_in(words)
+    for error in chain:
+        if status := _status(error):
+            return _kind_of_status(status, worded)
+        for base in type(error).__mro__:
+            if base.__name__ in _BY_TYPE:
+                return _BY_TYPE[base.__name__]
+    if status := status_in(words, call.values):
+        return _kind_of_status(status, worded)
+    return worded
+
+
+def _kind_of_status(status: int, worded: Kind) -> Kind:
+    if status in _AMBIGUOUS and worded in (Kind.RATE_LIMIT, Kind.CREDENTIALS):
+        return worded
+    return _BY_STATUS.get(status, Kind.UNKNOWN)
+
+
+def _causes(detail: object) -> list[BaseException]:
+    chain: list[BaseException] = []
+    while isinstance(detail, BaseException) and len(chain) < 4:
+        chain.append(detail)
+        detail = detail.exceptions[0] if isinstance(detail, BaseExceptionGroup) else detail.__cause__
+    return chain
+
+
+def _attribute(owner: object, *path: str) -> object:
+    try:
+        for name in path:
+            owner = getattr(owner, name)
+    except Exception:  # properties raise too: httpx's do, on a response that was never read
+        return None
+    return owner
+
+
+def _status(error: BaseException) -> int | None:
+    for path in (["status_code"], ["status"], ["response", "status_code"], ["response", "status"]):
+        status = _attribute(error, *path)
+        if isinstance(status, int) and 400 <= status < 600:
+            return status
+    return None
+
+
+def _body(error: BaseException) -> str:
+    """The answer's body where it has been read already, and where it can change what the status means."""
+    body = _attribute(error, "response", "_content") if _status(error) in _AMBIGUOUS else None
+    if isinstance(body, bytes) and body.startswith(b"{"):  # a web page's words prove nothing
+        return body[:READ_LENGTH].decode(errors="replace")
+    return ""
+
+
+def _stated_wait(error: BaseException, now: float) -> float | None:
+    if isinstance(wait := _attribute(error, "retry_after"), int | float):
+        return wait
+    items = _attribute(error, "response", "headers", "items") or _attribute(error, "headers", "items")
+    if not callable(items):
+        return None
+    return wait_in_headers({str(name).lower(): str(value) for name, value in items()}, now)

@@ -1,0 +1,34 @@
+"""The fast path: one read of the store shows that nothing is known against a call."""
+
+from functools import lru_cache
+
+from memory.gatekeeper.calls import Call
+from memory.gatekeeper.declarations import Declaration
+from memory.gatekeeper.ledger import ANYTHING, FLAGS, SOMETHING_MISSING, service_flag
+
+_service_flag = lru_cache(maxsize=256)(service_flag)
+
+
+class Flags:
+    """An agent's flags as they were last read. They are parsed again only when their text changes."""
+
+    def __init__(self, text: str | None) -> None:
+        self.text = text
+        self._until = {name: flag.until for name, flag in FLAGS.codec.validate_json(text or "{}").items()}
+        self._anything = self._until.get(ANYTHING, 0)
+        self._services = max((until for name, until in self._until.items() if name[:1] == "@"), default=0)
+
+    def concern(self, tool: str, args: object, declared: Declaration, now: float) -> bool:
+        if now < self._until.get(tool, 0) or now < self._anything:
+            return True
+        if now >= self._services:
+            return False
+        return now < self._until.get(_service_flag(declared.service_of(tool, args)), 0)
+
+    def concern_call(self, call: Call, now: float) -> bool:
+        return any(
+            now < self._until.get(name, 0) for name in (call.tool, ANYTHING, _service_flag(call.service))
+        )
+
+    def of_missing(self, now: float) -> bool:
+        return now < self._until.get(SOMETHING_MISSING, 0)

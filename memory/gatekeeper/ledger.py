@@ -1,0 +1,216 @@
+"""What the gate stores. People's text lives only in a `Note` or in `Kin.words`, where an erase finds it."""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, TypeVar
+
+from memory.gatekeeper.calls import Call, audience, digest
+from memory.gatekeeper.kinds import DAY, WEEK, Kind
+from memory.scope import Scope
+from memory.store import Bucket, Transaction
+
+T = TypeVar("T")
+
+Ruling = Literal["allow", "hold", "block"]
+
+ID_LENGTH = 8
+MAX_KIN = 100
+MAX_FLAGS = 64
+MAX_DECISIONS = 10_000
+ANYTHING, SOMETHING_MISSING = "*", "?"  # flags, beside those of tools and services
+
+
+@dataclass
+class Note:
+    person: str
+    audience: str
+    call: str
+    error: str = ""
+
+    @classmethod
+    def of(cls, call: Call, error: str = "") -> "Note":
+        return cls(call.scope.person, audience(call.scope), call.shown, call.clean(error))
+
+    def is_for(self, scope: Scope | None) -> bool:
+        """None is the operator."""
+        return scope is None or self.audience == audience(scope)
+
+
+@dataclass
+class Failure:
+    """Of one call, or of a service."""
+
+    key: str
+    service_key: str
+    tool: str
+    kind: Kind
+    at: float
+    until: float  # the window's end
+    expires: float
+    workspace: str
+    note: Note | None
+    streak: int = 1
+    stated_until: float = 0
+    lasting: bool = False  # the same call is held until the record expires
+    probe_until: float = 0
+    grants: dict[str, float] = field(default_factory=dict)  # who may try anyway, until when
+    worked: Note | None = None
+    first_call: str = ""  # set on a service's failure only
+    whole_service: bool = False
+    flags: list[str] = field(default_factory=list)
+
+    @property
+    def id(self) -> str:
+        return self.key[:ID_LENGTH]
+
+    def blocks(self, now: float) -> bool:
+        return now < max(self.until, self.probe_until) and (self.whole_service or not self.first_call)
+
+
+@dataclass
+class Kin:
+    """A failed call, filed where calls that resemble it will look."""
+
+    until: float
+    turn: str = ""
+    person: str = ""
+    words: dict[int, str] = field(default_factory=dict)
+
+
+@dataclass
+class Turn:
+    expires: float
+    succeeded_at: float | None = None
+    failed_since: list[str] = field(default_factory=list)
+    unfixed: dict[str, str] = field(default_factory=dict)  # failed calls, and their tools
+
+
+@dataclass
+class Decision:
+    at: float
+    tool: str
+    ruling: Ruling  # "allow" only for a call that was compared by meaning
+    rule: str
+    kind: Kind
+    note: Note | None
+    similarity: float | None = None
+    ran: bool = False
+    succeeded: bool | None = None
+
+    @property
+    def expires(self) -> float:
+        return self.at + 2 * WEEK
+
+
+@dataclass
+class Pending:
+    """A logged decision that waits for its caller to repeat the call, or for the call's outcome."""
+
+    expires: float
+    decision: str
+    held: bool
+    step: str
+
+
+class Flag(NamedTuple):
+    until: float
+    failures: int
+
+
+FLAGS = Bucket("gate/flags", dict[str, Flag])  # by agent: all that a healthy call has to read
+COUNTS = Bucket("gate/counts", int)  # of decisions, by agent
+# One of each for each agent.
+FAILURES = Bucket("gate/failures", Failure)
+KIN = Bucket("gate/kin", dict[str, Kin])
+SUCCESSES = Bucket("gate/successes", float)
+TURNS = Bucket("gate/turns", Turn)
+PENDING = Bucket("gate/pending", Pending)
+DECISIONS = Bucket("gate/decisions", Decision)
+
+Expiring = TypeVar("Expiring", Failure, Turn, Pending, Decision)
+
+
+def service_flag(service: str) -> str:
+    return "@" + digest(service)[:ID_LENGTH]  # a host is part of what someone said
+
+
+class Ledger:
+    """One agent's records at one moment, inside a transaction."""
+
+    def __init__(self, tx: Transaction, agent: str, now: float) -> None:
+        self.tx, self.agent, self.now = tx, agent, now
+
+    def get(self, bucket: Bucket[Expiring], key: str) -> Expiring | None:
+        record = self.tx.get(bucket.of(self.agent), key) if key else None
+        return record if record and self.now < record.expires else None
+
+    def put(self, bucket: Bucket[Expiring], key: str, record: Expiring) -> None:
+        self.tx.put(bucket.of(self.agent), key, record, expires=record.expires)
+
+    def delete(self, bucket: Bucket[T], key: str) -> None:
+        self.tx.delete(bucket.of(self.agent), key)
+
+    def all(self, bucket: Bucket[Expiring]) -> list[Expiring]:
+        return [each for each in self.tx.read(bucket.of(self.agent)).values() if self.now < each.expires]
+
+    def find(self, id: str) -> Failure | None:
+        id = id.strip().lower()
+        keys = self.tx.store.read(FAILURES.of(self.agent).name)
+        return self.get(FAILURES, next((key for key in keys if key[:ID_LENGTH] == id), ""))
+
+    def add_failure(self, failure: Failure, names: list[str]) -> None:
+        """Store it, and raise the flags that send calls of these names down the slow path."""
+        self.clear_failure(failure.key)
+        flags = self._flags()
+        for name in names:
+            name = name if name in flags or len(flags) < MAX_FLAGS else ANYTHING
+            until, failures = flags.get(name, (0, 0))
+            flags[name] = Flag(max(until, failure.expires), failures + 1)
+            failure.flags.append(name)
+        self._put_flags(flags)
+        self.put(FAILURES, failure.key, failure)
+
+    def clear_failure(self, key: str) -> None:
+        if failure := self.get(FAILURES, key):
+            flags = self._flags()
+            for name in failure.flags:
+                until, failures = flags.pop(name, (0, 0))
+                if failures > 1:
+                    flags[name] = Flag(until, failures - 1)
+            self._put_flags(flags)
+            self.delete(FAILURES, key)
+
+    def _flags(self) -> dict[str, Flag]:
+        flags = self.tx.get(FLAGS, self.agent) or {}
+        return {name: flag for name, flag in flags.items() if self.now < flag.until}
+
+    def _put_flags(self, flags: dict[str, Flag]) -> None:
+        if flags:
+            self.tx.put(FLAGS, self.agent, flags, expires=max(flag.until for flag in flags.values()))
+        else:
+            self.tx.delete(FLAGS, self.agent)
+
+    def kin(self, group: str) -> dict[str, Kin]:
+        members = self.tx.get(KIN.of(self.agent), group) or {}
+        return {key: kin for key, kin in members.items() if self.now < kin.until}
+
+    def add_kin(self, group: str, key: str, kin: Kin) -> None:
+        others = [member for member in self.kin(group).items() if member[0] != key]
+        members = dict([*others, (key, kin)][-MAX_KIN:])
+        self.tx.put(KIN.of(self.agent), group, members, expires=max(each.until for each in members.values()))
+
+    def succeeded_at(self, key: str) -> float | None:
+        return self.tx.get(SUCCESSES.of(self.agent), key)
+
+    def add_success(self, key: str) -> None:
+        self.tx.put(SUCCESSES.of(self.agent), key, self.now, expires=self.now + WEEK)
+
+    def turn(self, key: str) -> Turn:
+        return self.get(TURNS, key) or Turn(expires=self.now + DAY)
+
+    def log(self, decision: Decision) -> str:
+        number = (self.tx.get(COUNTS, self.agent) or 0) + 1
+        self.tx.put(COUNTS, self.agent, number, expires=decision.expires)
+        self.put(DECISIONS, f"{number:012}", decision)
+        if number > MAX_DECISIONS:
+            self.delete(DECISIONS, f"{number - MAX_DECISIONS:012}")
+        return f"{number:012}"

@@ -1,0 +1,150 @@
+"""The gate around every tool call of a LangChain agent."""
+
+import asyncio
+import json
+import logging
+import threading
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import fields, replace
+from typing import Any
+from weakref import WeakValueDictionary
+
+from langchain.agents.middleware import AgentMiddleware, ToolCallRequest
+from langchain_core.messages import HumanMessage, ToolMessage
+from langgraph.errors import GraphBubbleUp, is_invalid_resume
+from langgraph.types import Command
+
+from memory.gatekeeper.calls import READ_LENGTH, Call, digest
+from memory.gatekeeper.declarations import UNDECLARED, Declaration
+from memory.gatekeeper.diagnosis import InvalidArguments, describe
+from memory.gatekeeper.keeper import Keeper
+from memory.gatekeeper.verdicts import Verdict
+from memory.scope import Scope
+
+log = logging.getLogger(__name__)
+
+Result = ToolMessage | Command[Any]
+
+
+class GatekeeperMiddleware(AgentMiddleware[Any, Any]):
+    def __init__(
+        self,
+        keeper: Keeper,
+        declared: Mapping[str, Declaration],
+        secrets: Sequence[str],
+        scope: Scope | Callable[[ToolCallRequest], Scope | None] | None,
+    ) -> None:
+        self._keeper, self._declared, self._secrets, self._scope = keeper, declared, secrets, scope
+        # Identical calls of one step take turns, so that only the first of them can fail.
+        self._locks: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
+        self._async_locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._locks_guard = threading.Lock()
+
+    def wrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Result]
+    ) -> Result:
+        if request.tool is None:  # a name that the model made up; LangGraph answers with the real ones
+            return handler(request)
+        call, step = self._read(request)
+        with self._locks_guard:
+            lock = self._locks.setdefault(step + call.key, threading.Lock())
+        with lock:
+            verdict = self._keeper.decide(call, step)
+            if verdict.reason:
+                return _refusal(request, verdict)
+            try:
+                result, failure = _read_result(call, handler(request))
+            except BaseException as error:
+                if not _is_failure(error):
+                    self._keeper.release(verdict)
+                    raise
+                result, failure = _error_message(request, call, error), error
+            self._keeper.record(call, failure is None, failure)
+            return result
+
+    async def awrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Result]]
+    ) -> Result:
+        if request.tool is None:
+            return await handler(request)
+        call, step = self._read(request)
+        async with self._async_locks.setdefault(step + call.key, asyncio.Lock()):
+            verdict = await self._keeper.adecide(call, step)
+            if verdict.reason:
+                return _refusal(request, verdict)
+            try:
+                result, failure = _read_result(call, await handler(request))
+            except BaseException as error:
+                if not _is_failure(error):
+                    await self._keeper.arelease(verdict)
+                    raise
+                result, failure = _error_message(request, call, error), error
+            await self._keeper.arecord(call, failure is None, failure)
+            return result
+
+    def _read(self, request: ToolCallRequest) -> tuple[Call, str]:
+        """The call, and a name for the model's step that made it."""
+        state, name = request.state, request.tool_call["name"]
+        messages = state.get("messages", []) if isinstance(state, Mapping) else getattr(state, "messages", [])
+        scope = (self._scope(request) if callable(self._scope) else self._scope) or Scope()
+        asked = next((each.id or "" for each in reversed(messages) if isinstance(each, HumanMessage)), "")
+        scope = replace(scope, turn=scope.turn or asked)
+        step = digest(scope.turn, scope.place, str(len(messages)), messages[-1].id or "" if messages else "")
+        return Call(name, request.tool_call["args"], scope, self._declaration(request), self._secrets), step
+
+    def _declaration(self, request: ToolCallRequest) -> Declaration:
+        name, metadata = request.tool_call["name"], getattr(request.tool, "metadata", None) or {}
+        declared = self._declared.get(name, UNDECLARED)
+        own = {each.name: metadata[each.name] for each in fields(Declaration) if each.name in metadata}
+        try:
+            return replace(declared, **own) if own else declared
+        except (TypeError, ValueError) as error:
+            log.error("The gatekeeper ignores the metadata of %s: %s", name, error)
+            return declared
+
+
+def _is_failure(error: BaseException) -> bool:
+    """As opposed to a cancellation, or LangGraph's way of pausing and redirecting a run."""
+    return (
+        isinstance(error, Exception) and not isinstance(error, GraphBubbleUp) and not is_invalid_resume(error)
+    )
+
+
+def _read_result(call: Call, result: Result) -> tuple[Result, object]:
+    """The result to pass on, and what went wrong, if anything did."""
+    if not isinstance(result, ToolMessage):
+        return result, None
+    text = str(result.text)
+    if result.status == "error":
+        shown = call.redact(text)
+        result = result if shown == text else result.model_copy(update={"content": shown})
+        # LangGraph has already turned its validation error into this message.
+        is_invalid = text.startswith(f"Error invoking tool '{call.tool}' with kwargs")
+        return result, InvalidArguments(text.partition(" with error:\n")[2]) if is_invalid else text
+    forms: list[object] = [text]
+    if call.declared.is_failure:
+        with suppress(ValueError, RecursionError):  # LangChain has turned a returned dict or list into JSON
+            forms.insert(0, json.loads(text))
+    return result, text if call.declared.calls_failure(*forms) else None
+
+
+def _error_message(request: ToolCallRequest, call: Call, error: BaseException) -> ToolMessage:
+    text = call.redact(describe(error)[: 2 * READ_LENGTH])[:READ_LENGTH]
+    return ToolMessage(text, name=call.tool, tool_call_id=request.tool_call["id"], status="error")
+
+
+def _refusal(request: ToolCallRequest, verdict: Verdict) -> ToolMessage:
+    about = {
+        "verdict": verdict.ruling,
+        "id": verdict.id,
+        "reason": verdict.reason,
+        "can_try": verdict.can_try,
+    }
+    return ToolMessage(
+        f"This call was not made. {verdict.reason}",
+        name=request.tool_call["name"],
+        tool_call_id=request.tool_call["id"],
+        status="error",
+        artifact={"gatekeeper": about},
+    )

@@ -1,0 +1,63 @@
+"""One person's text in the gate's records, under every agent id."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from memory.gatekeeper.ledger import DECISIONS, FAILURES, KIN, Decision, Failure, Kin, Note
+from memory.gatekeeper.verdicts import moment
+from memory.store import Bucket, Store, Transaction
+
+
+def export(store: Store, person: str) -> list[dict[str, Any]]:
+    entries = []
+    for bucket, _, record in _records(store, person):
+        agent = bucket.name.split("/", 2)[2]
+        entries += [{"agent_id": agent, **entry} for entry in _entries(record, person)]
+    return entries
+
+
+def erase(store: Store, person: str) -> None:
+    for bucket, key, _ in _records(store, person):
+        store.transact(partial(_erase_from, bucket=bucket, key=key, person=person))
+
+
+def _records(store: Store, person: str) -> Iterator[tuple[Bucket[Any], str, object]]:
+    kinds: list[Bucket[Any]] = [FAILURES, DECISIONS, KIN]
+    for kind in kinds:
+        for stored in store.dump(f"{kind.name}/"):
+            record = kind.codec.validate_json(stored.value or "")
+            if any(_entries(record, person)):
+                yield kind.of(stored.bucket.removeprefix(f"{kind.name}/")), stored.key, record
+
+
+def _entries(record: object, person: str) -> Iterator[dict[str, Any]]:
+    if isinstance(record, Failure):
+        if (note := _theirs(record.note, person)) is not None:
+            what = "service failed" if record.first_call else "failed"
+            yield {"what": what, "at": moment(record.at), "call": note.call, "error": note.error}
+        if (note := _theirs(record.worked, person)) is not None:
+            yield {"what": "worked", "call": note.call}
+    elif isinstance(record, Decision) and (note := _theirs(record.note, person)) is not None:
+        yield {"what": record.ruling, "at": moment(record.at), "call": note.call}
+    elif isinstance(record, dict):
+        for kin in record.values():
+            if kin.words and kin.person == person:
+                yield {"what": "compared by meaning", "words": list(kin.words.values())}
+
+
+def _theirs(note: Note | None, person: str) -> Note | None:
+    return note if note and note.person == person else None
+
+
+def _erase_from(tx: Transaction, bucket: Bucket[Any], key: str, person: str) -> None:
+    record = tx.get(bucket, key)
+    if isinstance(record, dict):
+        others: dict[str, Kin] = {each: kin for each, kin in record.items() if kin.person != person}
+        tx.put(bucket, key, others, expires=max(kin.until for kin in record.values()) if record else 0)
+    elif record is not None:
+        if _theirs(record.note, person):
+            record.note = None
+        if isinstance(record, Failure) and _theirs(record.worked, person):
+            record.worked = None
+        tx.put(bucket, key, record, expires=record.expires)

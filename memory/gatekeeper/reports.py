@@ -1,0 +1,133 @@
+"""What is blocked, and what the gate has decided, for people to read."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from memory.gatekeeper.ledger import DECISIONS, FAILURES, Decision, Failure, Ledger
+from memory.gatekeeper.verdicts import moment
+from memory.scope import Scope
+
+MAX_LINES = 50
+RECENT_DECISIONS = 10
+THRESHOLDS = (0.5, 0.6, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95)
+
+
+@dataclass(frozen=True)
+class Block:
+    id: str
+    tool: str
+    failure_class: str
+    failed_at: float
+    until: float
+    whole_service: bool
+    call: str | None  # this and the error are None outside the audience, and after an erase
+    error: str | None
+
+    def __str__(self) -> str:
+        what = (
+            f"the service behind {self.call or self.tool}" if self.whole_service else self.call or self.tool
+        )
+        line = f"{self.id}  {what}: {self.failure_class}, until {moment(self.until)}"
+        return f"{line}\n    {self.error}" if self.error else line
+
+
+class Blocks(list[Block]):
+    """Newest first."""
+
+    def __str__(self) -> str:
+        more = [f"… and {len(self) - MAX_LINES} more."] if len(self) > MAX_LINES else []
+        return "\n".join([*map(str, self[:MAX_LINES]), *more]) or "Nothing is blocked."
+
+
+def is_listed(failure: Failure, scope: Scope | None) -> bool:
+    if scope is None or (scope.workspace and scope.workspace == failure.workspace):
+        return True
+    return failure.note is not None and failure.note.is_for(scope)
+
+
+def list_blocks(ledger: Ledger, scope: Scope | None) -> Blocks:
+    blocks = Blocks()
+    for each in sorted(ledger.all(FAILURES), key=lambda failure: -failure.at):
+        if each.blocks(ledger.now) and is_listed(each, scope):
+            text = (
+                (each.note.call, each.note.error) if each.note and each.note.is_for(scope) else (None, None)
+            )
+            until = max(each.until, each.probe_until)
+            blocks.append(Block(each.id, each.tool, each.kind, each.at, until, each.whole_service, *text))
+    return blocks
+
+
+def lift_block(ledger: Ledger, id: str, scope: Scope | None) -> bool:
+    failure = ledger.find(id)
+    if failure is None or not is_listed(failure, scope):
+        return False
+    ledger.clear_failure(failure.key)
+    # Lifted for a service means for its calls too, and a lifted call must not be held for its own failure.
+    for other in ledger.all(FAILURES):
+        is_related = other.service_key == failure.service_key and other.kind is failure.kind
+        if is_related and (failure.first_call or (other.first_call and not other.whole_service)):
+            ledger.clear_failure(other.key)
+    return True
+
+
+class WhatIf(NamedTuple):
+    """The calls that one threshold would have held for their meaning, and how those that ran ended."""
+
+    threshold: float
+    held: int
+    succeeded: int
+    failed: int
+
+
+@dataclass(frozen=True)
+class Decisions:
+    log: list[Decision]  # oldest first
+    block_threshold: float
+
+    def _count(self, ruling: str, **having: bool) -> int:
+        of_ruling = (each for each in self.log if each.ruling == ruling)
+        return sum(all(getattr(each, name) is value for name, value in having.items()) for each in of_ruling)
+
+    @property
+    def calls_saved(self) -> int:
+        return self._count("block", ran=False) + self._count("hold", ran=False)
+
+    @property
+    def needless_holds(self) -> int:
+        """Held, repeated, and then successful."""
+        return self._count("hold", succeeded=True)
+
+    def what_if(self, threshold: float) -> WhatIf:
+        ends = [each.succeeded for each in self.log if each.similarity and each.similarity >= threshold]
+        return WhatIf(threshold, len(ends), ends.count(True), ends.count(False))
+
+    def __str__(self) -> str:
+        if not self.log:
+            return "No call has been blocked or held."
+        lines = [
+            f"Since {moment(self.log[0].at)}",
+            f"Calls saved: {self.calls_saved}",
+            f"Blocked: {self._count('block')}",
+            f"Held: {self._count('hold')}, of which {self._count('hold', ran=True)} were repeated:"
+            f" {self.needless_holds} succeeded, {self._count('hold', succeeded=False)} failed",
+        ]
+        if ran := self._count("block", ran=True):
+            lines.append(
+                f"Blocked in the log only: {ran}, of which {self._count('block', succeeded=True)} succeeded"
+            )
+        lines += ["", "Holds by meaning at each block_threshold:", "threshold  held  succeeded  failed"]
+        for row in map(self.what_if, sorted({*THRESHOLDS, self.block_threshold})):
+            mark = "  (current)" if row.threshold == self.block_threshold else ""
+            lines.append(f"{row.threshold:9.2f}  {row.held:4}  {row.succeeded:9}  {row.failed:6}{mark}")
+        stops = [each for each in self.log if each.ruling != "allow"]
+        return "\n".join([*lines, "", "Latest:", *map(_line, stops[-RECENT_DECISIONS:])])
+
+
+def _line(decision: Decision) -> str:
+    call = decision.note.call if decision.note else decision.tool
+    end = {True: "; then succeeded", False: "; then failed", None: ""}[decision.succeeded]
+    return f"{moment(decision.at)}  {decision.ruling}  {call}: {decision.rule} failed ({decision.kind}){end}"
+
+
+def list_decisions(ledger: Ledger, threshold: float) -> Decisions:
+    return Decisions(ledger.all(DECISIONS), threshold)

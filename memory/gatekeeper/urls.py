@@ -1,0 +1,39 @@
+"""Which parts of a URL can change what a server answers."""
+
+import re
+from collections.abc import Collection
+
+_ORIGIN = r"(?i:(https?|wss?))://([^\s/?#@]*+@)?([^\s/?#]++)"
+_START = re.compile(rf"\s*+{_ORIGIN}")
+_WHOLE = re.compile(rf"{_ORIGIN}([^?#\n]*+)(?:\?([^#\n]*+))?(?:#\S*+)?")
+_TRACKING = re.compile(
+    r"(?:utm_\w+|(?:g|d|fb|ms|y|tw|tt)clk?id|[gw]braid|gad_source|mc_[ce]id|igshid|srsltid|mkt_tok"
+    r"|_g[al]|_hs(?:enc|mi))(?:=|$)",
+    re.IGNORECASE,
+)
+
+
+def host_in(args: object, ignored: Collection[str]) -> str | None:
+    """The host of the argument that is a URL; of several, the first by name."""
+    found: tuple[str, re.Match[str]] | None = None
+    for name, value in args.items() if isinstance(args, dict) else [("", args)]:
+        match = isinstance(value, str) and "://" in value and name not in ignored and _START.match(value)
+        if match and (found is None or str(name) < str(found[0])):
+            found = name, match
+    return None if found is None else _host(found[1][1], found[1][3])
+
+
+def normal_url(text: str, *, keep_slash: bool = True) -> str:
+    """One spelling for all URLs that make the same request. Other text comes back as it is."""
+    match = _WHOLE.fullmatch(text)
+    if not match or match[4][:1].isspace():
+        return text
+    scheme, login, host, path, query = match.groups("")
+    pairs = [pair for pair in query.split("&") if pair and not _TRACKING.match(pair)]
+    pairs.sort(key=lambda pair: pair.partition("=")[0])  # stable: a repeated name's order can matter
+    path = path if keep_slash else path.rstrip("/")
+    return f"{scheme.lower()}://{login}{_host(scheme, host)}{path}" + (f"?{'&'.join(pairs)}" if pairs else "")
+
+
+def _host(scheme: str, host: str) -> str:
+    return host.lower().removesuffix(":443" if scheme.lower() in ("https", "wss") else ":80")
