@@ -210,8 +210,13 @@ class Rest:
     @route("GET", "/oauth2/applications/@me")
     def application(self, _):
         return {
-            **{"id": self.world.bot, "name": "Twiceshy", "description": "", "icon": None, "verify_key": "00"},
-            **{"bot_public": False, "bot_require_code_grant": False},
+            "id": self.world.bot,
+            "name": "Twiceshy",
+            "description": "",
+            "icon": None,
+            "verify_key": "00",
+            "bot_public": False,
+            "bot_require_code_grant": False,
             "owner": self.world.users[self.world.owner],
             "flags": MESSAGE_CONTENT_FLAG * self.double.content_intent,
         }

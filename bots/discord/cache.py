@@ -1,0 +1,46 @@
+"""A bounded cache whose entries expire."""
+
+import asyncio
+import time
+from collections import OrderedDict
+from collections.abc import Awaitable, Callable
+from typing import Generic, TypeVar
+
+V = TypeVar("V")
+
+
+class Cache(Generic[V]):
+    def __init__(self, seconds: float, size: int = 10_000) -> None:
+        self._seconds, self._size = seconds, size
+        self._entries: OrderedDict[str, tuple[float, V]] = OrderedDict()
+        self._loading: dict[str, asyncio.Future[V]] = {}
+
+    def peek(self, key: str) -> V | None:
+        expires, value = self._entries.get(key, (0.0, None))
+        return value if expires > time.monotonic() else None
+
+    def put(self, key: str, value: V) -> None:
+        self.drop(key)
+        self._entries[key] = (time.monotonic() + self._seconds, value)
+        if len(self._entries) > self._size:
+            self._entries.popitem(last=False)
+
+    def drop(self, key: str) -> None:
+        self._entries.pop(key, None)
+        self._loading.pop(key, None)  # what a load under way brings is already out of date
+
+    async def get(self, key: str, load: Callable[[], Awaitable[V]], fresh: bool = False) -> V:
+        """Callers who miss at the same time share one load."""
+        if not fresh and (value := self.peek(key)) is not None:
+            return value
+        if key not in self._loading:
+            self._loading[key] = asyncio.ensure_future(load())
+            self._loading[key].add_done_callback(lambda loaded: self._keep(key, loaded))
+        return await asyncio.shield(self._loading[key])
+
+    def _keep(self, key: str, loaded: asyncio.Future[V]) -> None:
+        failed = loaded.cancelled() or loaded.exception()
+        if self._loading.get(key) is loaded:
+            self.drop(key)
+            if not failed:
+                self.put(key, loaded.result())

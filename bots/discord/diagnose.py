@@ -1,0 +1,34 @@
+"""A live check of the Discord settings, for `twiceshy doctor` and `twiceshy setup`."""
+
+from discord import Permissions
+
+from bots.chat import PlatformRefused
+from bots.discord.directory import CONVERSE_IN_THREADS, Directory
+from bots.discord.rest import NO_INTENT, Rest
+from bots.settings import Settings
+
+PERMISSIONS = CONVERSE_IN_THREADS | Permissions(send_messages=True, attach_files=True)
+HAS_ENDPOINT = (
+    "Discord sends this application's commands and buttons to its Interactions Endpoint URL, and not to the "
+    "bot. At https://discord.com/developers/applications, clear that URL on the General Information page."
+)
+
+
+async def diagnose(settings: Settings) -> str:
+    """Say who the bot is and how to invite it, or raise PlatformRefused with the fix."""
+    rest = Rest(settings)
+    try:
+        await rest.open()
+        flags = rest.application.flags
+        if not (flags.gateway_message_content or flags.gateway_message_content_limited):
+            raise PlatformRefused(NO_INTENT)
+        if rest.application.interactions_endpoint_url:
+            raise PlatformRefused(HAS_ENDPOINT)
+        servers = len(await Directory(rest, settings.bot_discord_threads).guilds())
+        return (
+            f"{rest.user}, in {servers} server{'s' * (servers != 1)}. Invite it with "
+            f"https://discord.com/oauth2/authorize?client_id={rest.application.id}"
+            f"&scope=bot+applications.commands&permissions={PERMISSIONS.value}"
+        )
+    finally:
+        await rest.close()

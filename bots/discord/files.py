@@ -1,0 +1,48 @@
+"""Downloading attachments. Their URLs are signed, so the bot's token stays out of it."""
+
+import aiohttp
+
+from bots.chat import Attachment, Message, PlatformRefused, PlatformUnavailable
+from bots.chat.proxy import proxy_for
+from bots.discord.incoming import attachments_of
+from bots.discord.reading import Reader
+from bots.discord.rest import translated
+
+TIMEOUT = aiohttp.ClientTimeout(total=120)
+
+
+async def download(reader: Reader, message: Message, attachment: Attachment, max_bytes: int) -> bytes:
+    if attachment.size > max_bytes:
+        raise _too_large(max_bytes)
+    if (content := await _fetch(attachment.url, max_bytes)) is not None:
+        return content
+    # The URL has expired. Reading the message again gives a fresh one.
+    place = message.place
+    is_starter = message.id == place.thread and await reader.starts_in_channel(place)
+    data = await reader.message(place.channel if is_starter else place.thread or place.channel, message.id)
+    for each in attachments_of(data) + attachments_of(data.get("referenced_message") or {}):
+        if each["id"] == attachment.id and (content := await _fetch(each["url"], max_bytes)) is not None:
+            return content
+    raise PlatformRefused("The file is no longer on Discord. Attach it again.")
+
+
+async def _fetch(url: str, max_bytes: int) -> bytes | None:
+    with translated():
+        async with (
+            aiohttp.ClientSession(timeout=TIMEOUT) as session,
+            session.get(url, proxy=proxy_for(url)) as response,
+        ):
+            if response.status >= 500 or response.status == 429:
+                raise PlatformUnavailable(f"Discord's file host answered HTTP {response.status}.")
+            if not response.ok:
+                return None
+            content = bytearray()
+            async for chunk in response.content.iter_any():
+                content += chunk
+                if len(content) > max_bytes:
+                    raise _too_large(max_bytes)
+            return bytes(content)
+
+
+def _too_large(max_bytes: int) -> PlatformRefused:
+    return PlatformRefused(f"The file is larger than {max_bytes:,} bytes, the most that I read.")

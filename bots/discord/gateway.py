@@ -1,0 +1,103 @@
+"""Staying connected to Discord's gateway. discord.py does heartbeats and RESUME; each IDENTIFY is ours."""
+
+import asyncio
+import json
+import logging
+import time
+from collections.abc import Callable
+from typing import Any
+
+import discord
+import yarl
+from discord.gateway import DiscordWebSocket
+
+from bots.chat import PlatformRefused
+from bots.chat.proxy import proxy_for
+from bots.discord.rest import BAD_TOKEN, NO_INTENT, Json, Refused, Rest, translated
+
+log = logging.getLogger(__name__)
+
+INTENTS = discord.Intents(guilds=True, guild_messages=True, dm_messages=True, message_content=True)
+FATAL_CLOSE_CODES = {
+    4004: BAD_TOKEN,
+    4011: "The bot is in too many servers for one connection, and Twiceshy does not shard.",
+    4014: NO_INTENT,
+}
+IDENTIFY_SECONDS = 5.0  # Discord takes one IDENTIFY in this time
+MAX_PAUSE_SECONDS = 120.0
+SCARCE_IDENTIFIES = 200  # of 1,000 a day; Discord resets the token of a bot that runs out
+
+
+class _SessionLost(Exception):
+    pass
+
+
+class _Client(discord.Client):
+    """Hands over each event as it is read, since the SDK's own handlers can overtake each other."""
+
+    def __init__(self, handle: Callable[[str, Json], None], proxy: str | None) -> None:
+        super().__init__(
+            intents=INTENTS, proxy=proxy, enable_debug_events=True, max_messages=None, guild_ready_timeout=0.1
+        )
+        self._handle = handle
+
+    def dispatch(self, event: str, /, *args: Any, **kwargs: Any) -> None:
+        if event == "socket_raw_receive" and (frame := json.loads(args[0])).get("t"):
+            self._handle(frame["t"], frame["d"])
+        elif event == "disconnect":
+            self._handle("DISCONNECTED", {})
+            if self.ws and self.ws.session_id is None:
+                raise _SessionLost  # or the SDK would IDENTIFY again, however few are left
+
+
+def pause_for(limit: Json) -> float:
+    """Spread the day's last IDENTIFYs over what is left of it. Discord's count covers restarts too."""
+    if limit["remaining"] >= SCARCE_IDENTIFIES:
+        return 0
+    return float(limit["reset_after"] / 1000 / max(limit["remaining"], 1))
+
+
+async def stay_connected(rest: Rest, handle: Callable[[str, Json], None]) -> None:
+    """Call `handle` with each event's name and data, and with DISCONNECTED. Only a refusal ends it."""
+    failures, ready_at = 0, 0.0
+
+    def observe(event: str, data: Json) -> None:
+        nonlocal failures, ready_at
+        if event == "READY":
+            failures, ready_at = 0, time.monotonic()
+        handle(event, data)
+
+    while True:
+        try:
+            await _connect(rest, observe)
+        except discord.ConnectionClosed as closed:
+            if closed.code in FATAL_CLOSE_CODES:
+                raise PlatformRefused(FATAL_CLOSE_CODES[closed.code]) from None
+            log.warning("Discord closed the connection with code %s; reconnecting", closed.code)
+        except Exception as error:
+            if isinstance(error, Refused) and error.status == 401:
+                raise
+            log.warning("The connection to Discord was lost (%s); reconnecting", type(error).__name__)
+        finally:
+            handle("DISCONNECTED", {})
+        if failures:
+            await asyncio.sleep(min(IDENTIFY_SECONDS * 2 ** min(failures - 1, 10), MAX_PAUSE_SECONDS))
+        else:
+            await asyncio.sleep(
+                ready_at + IDENTIFY_SECONDS - time.monotonic() if ready_at else IDENTIFY_SECONDS
+            )
+        failures += 1
+
+
+async def _connect(rest: Rest, handle: Callable[[str, Json], None]) -> None:
+    gateway = await rest.call("GET /gateway/bot")
+    if pause := pause_for(gateway["session_start_limit"]):
+        log.warning("Few of today's Discord connections are left; waiting %.0f s", pause)
+        await asyncio.sleep(pause)
+    # A client of its own, since the SDK closes a client's REST session when its connection fails.
+    async with _Client(handle, proxy_for(rest.root)) as client:
+        with translated():
+            await client.login(rest.token)
+        client.http.proxy = proxy_for(gateway["url"])
+        DiscordWebSocket.DEFAULT_GATEWAY = yarl.URL(gateway["url"])  # a plain Client never asks for it
+        await client.connect(reconnect=False)

@@ -1,0 +1,108 @@
+"""The slash command and buttons. Their answers are ephemeral: only the person who asked sees them."""
+
+import logging
+import re
+from dataclasses import replace
+
+from bots.chat import Card, Intake, Place, PlatformRefused, PlatformUnavailable
+from bots.chat.commands import COMMANDS
+from bots.discord.directory import Directory, name_of, person_of, place_of
+from bots.discord.outgoing import EPHEMERAL, card_bodies, command_of
+from bots.discord.rest import Json, Rest
+from bots.discord.sending import Sender
+
+log = logging.getLogger(__name__)
+
+SLASH_COMMAND, BUTTON = 2, 3
+DEFERRED = 5
+FAILED = Card("That did not work. Please try again; if it keeps failing, the bot's log has the cause.")
+
+
+def definition(name: str) -> Json:
+    subcommands = []
+    for command in COMMANDS:
+        subcommand: Json = {"type": 1, "name": command.name, "description": command.description[:100]}
+        if command.argument:
+            option = "-".join(re.findall(r"[a-z0-9_]+", command.argument.lower()))[:32]
+            subcommand["options"] = [{"type": 3, "name": option, "description": command.argument[:100]}]
+        subcommands.append(subcommand)
+    return {"type": 1, "name": name, "description": "See and manage what I remember", "options": subcommands}
+
+
+def _shape(command: Json) -> object:
+    """A command without the fields that Discord adds to it."""
+    options = [_shape(option) for option in command.get("options", ())]
+    return command["type"], command["name"], command["description"], bool(command.get("required")), options
+
+
+class Interactions:
+    def __init__(self, rest: Rest, directory: Directory, sender: Sender, name: str) -> None:
+        self._rest, self._directory, self._sender, self._name = rest, directory, sender, name
+
+    async def register(self) -> None:
+        """Only on change, since Discord limits how many commands are created a day."""
+        path, application = "/applications/{application}/commands", self._rest.application.id
+        wanted = definition(self._name)
+        if list(map(_shape, await self._rest.call(f"GET {path}", application=application))) != [
+            _shape(wanted)
+        ]:
+            await self._rest.call(f"PUT {path}", [wanted], application=application)
+
+    async def answer(self, intake: Intake, event: Json) -> None:
+        if event["type"] not in (SLASH_COMMAND, BUTTON):
+            return
+        # Discord takes one response only, so of two processes that got this event, just one goes on.
+        await self._rest.call(
+            "POST /interactions/{webhook_id}/{webhook_token}/callback",
+            {"type": DEFERRED, "data": {"flags": EPHEMERAL}},
+            webhook_id=event["id"],
+            webhook_token=event["token"],
+        )
+        try:
+            card = await self._run(intake, event)
+        except Exception as error:
+            log.error("A Discord command failed: %s", type(error).__name__)
+            card = FAILED
+        bodies = card_bodies(card)
+        webhook = {"webhook_id": event["application_id"], "webhook_token": event["token"]}
+        for body in bodies:
+            file = card.file if body is bodies[-1] else None
+            request = "PATCH /webhooks/{webhook_id}/{webhook_token}/messages/@original"
+            if body is not bodies[0]:
+                request = "POST /webhooks/{webhook_id}/{webhook_token}"
+                body["flags"] |= EPHEMERAL
+            await self._rest.call(request, body, None, file, **webhook)
+
+    async def _run(self, intake: Intake, event: Json) -> Card:
+        if member := event.get("member"):
+            person = person_of(member["user"], [member], name_of(member["user"], member))
+        else:
+            person = await self._directory.person(event["user"], "")
+        if event["type"] == BUTTON:
+            text = command_of(event["data"]["custom_id"])
+        else:
+            (chosen,) = event["data"]["options"]
+            text = " ".join([chosen["name"], *(option["value"] for option in chosen.get("options", ()))])
+        card = await intake.command(await self._place(event), person, text)
+        if not card.file:
+            return card
+        try:
+            await self._sender.send_dm(
+                person.id, Card("Here is the file that you asked for.", file=card.file)
+            )
+        except (PlatformRefused, PlatformUnavailable):
+            return replace(
+                card, text=f"{card.text}\n\nI could not send you a DM, so the file is attached here."
+            )
+        return replace(card, file=None)
+
+    async def _place(self, event: Json) -> Place:
+        place = place_of(event["channel"] | {"guild_id": event.get("guild_id", "")})
+        pressed = event.get("message", {})
+        question = pressed.get("message_reference", {}).get("message_id")
+        if question and place.workspace and not place.thread and not pressed["flags"] & EPHEMERAL:
+            # An answer whose thread was refused stands in the channel, but belongs to its question's session.
+            return await self._directory.place_of_message(
+                await self._directory.channel(place.channel), question
+            )
+        return place

@@ -1,0 +1,157 @@
+"""Discord's REST API through discord.py, which waits out rate limits.
+
+The adapter works on plain payloads. The SDK's models lean on the gateway's cache, and workers have none.
+"""
+
+import io
+import json
+import logging
+import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import aiohttp
+import discord
+from discord.http import Route
+
+from bots.chat import File, PlatformRefused, PlatformUnavailable
+from bots.chat.proxy import proxy_for
+from bots.settings import Settings
+
+Json = dict[str, Any]
+
+DISCORD_API = Route.BASE
+EPOCH_MS = 1_420_070_400_000
+TIMEOUT = aiohttp.ClientTimeout(total=30)
+
+UNKNOWN_MESSAGE, THREAD_ARCHIVED, CANNOT_REPLY = 10008, 50083, 160002
+
+BAD_TOKEN = (
+    "Discord refused DISCORD_TOKEN. At https://discord.com/developers/applications, open your application, "
+    "press Reset Token on its Bot page, and set DISCORD_TOKEN to the new token."
+)
+NO_INTENT = (
+    "The Message Content intent is off. At https://discord.com/developers/applications, open your "
+    "application, turn on Message Content Intent on its Bot page, and save."
+)
+CAUSES = {
+    10003: "That Discord channel or thread no longer exists.",
+    UNKNOWN_MESSAGE: "That Discord message no longer exists.",
+    40005: "The file is larger than Discord allows here.",
+    50001: "I cannot see that channel. A server admin can give me View Channel there.",
+    50007: "I cannot send you a DM. Allow direct messages in this server's Privacy Settings.",
+    50013: "I lack a permission there. A server admin can give me Send Messages, Send Messages in Threads, "
+    "Create Public Threads, Read Message History and Attach Files.",
+    160005: "That thread is locked. A moderator can unlock it.",
+}
+
+
+class Refused(PlatformRefused):
+    def __init__(self, status: int, code: int) -> None:
+        unknown = f"Discord refused the request (HTTP {status}, error code {code})."
+        super().__init__(BAD_TOKEN if status == 401 else CAUSES.get(code, unknown))
+        self.status, self.code = status, code
+
+
+@contextmanager
+def translated() -> Iterator[None]:
+    """Raise only the two errors of the Platform protocol, without the URL, which can hold a token."""
+    try:
+        yield
+    except discord.LoginFailure:
+        raise Refused(401, 0) from None
+    except discord.HTTPException as error:
+        if error.status >= 500 or error.status in (408, 429):
+            raise PlatformUnavailable(f"Discord answered HTTP {error.status}.") from None
+        raise Refused(error.status, error.code) from None
+    except (aiohttp.ClientError, OSError) as error:
+        raise PlatformUnavailable(f"Discord could not be reached ({type(error).__name__}).") from None
+
+
+def time_of(snowflake: str) -> float:
+    return ((int(snowflake) >> 22) + EPOCH_MS) / 1000
+
+
+def last_id_at(moment: float) -> int:
+    """The highest id that something made by this time can have."""
+    return max(((int(round(moment * 1000, 2)) - EPOCH_MS + 1) << 22) - 1, 0)
+
+
+class Rest:
+    def __init__(self, settings: Settings) -> None:
+        self.token = settings.discord_token.get_secret_value().removeprefix("Bot ").strip()
+        self.root = settings.discord_api_url.rstrip("/") or DISCORD_API
+        self.recent: deque[float] = deque(maxlen=50)  # when the latest requests began
+        # Below this level the SDK logs whole payloads, with people's words in them.
+        logging.getLogger("discord").setLevel(logging.WARNING)
+        discord.VoiceClient.warn_nacl = discord.VoiceClient.warn_dave = False
+        self._client = discord.Client(intents=discord.Intents.none(), proxy=proxy_for(self.root))
+
+    async def open(self) -> None:
+        if not (self.token.isascii() and self.token.isprintable()):
+            raise Refused(401, 0)
+        Route.BASE = self.root  # process-wide, and the SDK's only way to another API root
+        try:
+            with translated():
+                await self._client.login(self.token)
+        except BaseException:
+            await self._client.http.close()
+            self._client.http.connector = (
+                discord.utils.MISSING
+            )  # closed with the session; a retry needs a new one
+            raise
+
+    async def close(self) -> None:
+        await self._client.close()
+
+    @property
+    def user(self) -> discord.ClientUser:
+        assert self._client.user, "open() comes first"
+        return self._client.user
+
+    @property
+    def application(self) -> discord.AppInfo:
+        assert self._client.application, "open() comes first"
+        return self._client.application
+
+    @property
+    def me(self) -> str:
+        return str(self.user.id)
+
+    async def call(
+        self,
+        request: str,
+        body: Json | list[Json] | None = None,
+        query: Json | None = None,
+        file: File | None = None,
+        **ids: Any,
+    ) -> Any:
+        """Make a request such as "GET /channels/{channel_id}".
+
+        The SDK keeps a rate limit per `channel_id`, `guild_id`, `webhook_id` and `webhook_token`.
+        """
+        method, path = request.split()
+        options: Json = {"timeout": TIMEOUT, "params": query}
+        if file and isinstance(body, dict):
+            upload = discord.File(io.BytesIO(file.text.encode(errors="replace")), file.name)
+            payload = json.dumps(body | {"attachments": [upload.to_dict(0)]})
+            options["files"] = [upload]
+            options["form"] = [
+                {"name": "payload_json", "value": payload},
+                {
+                    "name": "files[0]",
+                    "value": upload.fp,
+                    "filename": "".join(filter(_fits_header, file.name)),
+                },
+            ]
+        elif body is not None:
+            options["json"] = body
+        self.recent.append(time.monotonic())
+        with translated():
+            return await self._client.http.request(Route(method, path, **ids), **options)
+
+
+def _fits_header(character: str) -> bool:
+    return character.isprintable() and character not in '"\\'

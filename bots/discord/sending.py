@@ -1,0 +1,168 @@
+"""Posting, editing and uploading, in threads that are opened on first need."""
+
+import hashlib
+import secrets
+import time
+from collections import deque
+from collections.abc import Sequence
+from contextlib import aclosing
+
+from bots.chat import Button, Card, File, Message, Place
+from bots.discord.cache import Cache
+from bots.discord.directory import THREADED, Directory
+from bots.discord.outgoing import button_ids, card_bodies, message_body, thread_name
+from bots.discord.reading import history
+from bots.discord.rest import CANNOT_REPLY, THREAD_ARCHIVED, UNKNOWN_MESSAGE, Json, Refused, Rest, last_id_at
+
+# Discord allows about 5 writes in 5 s per channel, and 50 requests a second. The rest is for final writes.
+STREAMED_PER_CHANNEL, CHANNEL_SECONDS, STREAMED_PER_SECOND = 3, 5, 25
+NONCE_SECONDS = 60  # Discord promises "a few minutes"
+CLOCK_SLACK_SECONDS = 60
+MAX_REPOSTS = 5
+MESSAGE = "/channels/{channel_id}/messages/{message}"
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:25]
+
+
+class Sender:
+    def __init__(self, rest: Rest, directory: Directory) -> None:
+        self._rest, self._directory = rest, directory
+        self._rooms: Cache[str] = Cache(900)  # by thread: itself, or the channel if it was refused
+        self._writes: Cache[deque[float]] = Cache(CHANNEL_SECONDS)
+
+    def may_stream(self, place: Place) -> bool:
+        now = time.monotonic()
+        writes = self._writes.peek(self._rooms.peek(place.thread) or place.thread or place.channel) or ()
+        return (
+            sum(now - moment < CHANNEL_SECONDS for moment in writes) < STREAMED_PER_CHANNEL
+            and sum(now - moment < 1 for moment in self._rest.recent) < STREAMED_PER_SECOND
+        )
+
+    async def show_typing(self, to: Message) -> None:
+        await self._rest.call("POST /channels/{channel_id}/typing", channel_id=await self._room(to))
+
+    async def post(
+        self, to: Message, part: str, buttons: Sequence[Button], key: str, tried_since: float | None
+    ) -> str:
+        room, tag = await self._room(to), _digest(key)[:8]
+        body = message_body(part, buttons, tag)
+        sent = None
+        if tried_since is not None and time.time() - tried_since > NONCE_SECONDS:
+            sent = await self._find_earlier(room, part, tag, tried_since)
+        sent = sent or await self._send(room, body | _reply(to, room), key)
+        if tried_since is not None and (sent["content"], button_ids(sent)) != (
+            part.strip(),
+            button_ids(body),
+        ):
+            await self._edit(sent["channel_id"], sent["id"], body)
+        return f"{sent['channel_id']}/{sent['id']}"
+
+    async def edit(self, handle: str, part: str, buttons: Sequence[Button]) -> None:
+        room, message = handle.split("/")
+        await self._edit(room, message, message_body(part, buttons))
+
+    async def delete(self, handle: str) -> None:
+        room, message = handle.split("/")
+        try:
+            await self._rest.call(f"DELETE {MESSAGE}", channel_id=room, message=message)
+        except Refused as refusal:
+            if refusal.status != 404:
+                raise
+
+    async def upload(self, to: Message, file: File) -> None:
+        room = await self._room(to)
+        await self._send(
+            room, message_body("") | _reply(to, room), _digest(to.id, file.name, file.text), file
+        )
+
+    async def send_dm(self, user: str, card: Card) -> None:
+        room = (await self._rest.call("POST /users/@me/channels", {"recipient_id": user}))["id"]
+        *earlier, last = card_bodies(card)
+        for body in earlier:
+            await self._send(room, body, secrets.token_hex(12))
+        await self._send(room, last, secrets.token_hex(12), card.file)
+
+    async def _room(self, to: Message) -> str:
+        """The thread or channel to write in."""
+        place = to.place
+        if place.thread != to.id:
+            return self._rooms.peek(place.thread) or place.thread or place.channel
+        return await self._rooms.get(place.thread, lambda: self._open_thread(to))
+
+    async def _open_thread(self, to: Message) -> str:
+        place, directory = to.place, self._directory
+        if directory.channels.peek(to.id) or (await directory.channel(place.channel))["type"] not in THREADED:
+            return to.id
+        body = {"name": thread_name(to.text), "auto_archive_duration": 1440}
+        try:
+            thread = await self._rest.call(
+                f"POST {MESSAGE}/threads", body, channel_id=place.channel, message=to.id
+            )
+            directory.channels.put(to.id, thread)
+        except Refused:
+            # Whatever the refusal says, the thread may be there: a person or another worker opened it.
+            try:
+                await directory.channel(to.id)
+            except Refused:
+                return place.channel
+        return to.id
+
+    async def _find_earlier(self, room: str, part: str, tag: str, since: float) -> Json | None:
+        """History keeps no nonces, so know a post by the tag in its buttons, or else by its text.
+
+        Parts can read the same, so text counts only on the bot's latest message.
+        """
+        latest = True
+        async with aclosing(history(self._rest, room, since - CLOCK_SLACK_SECONDS)) as messages:
+            async for message in messages:
+                if message["author"]["id"] != self._rest.me:
+                    continue
+                same_text = message["content"] == part.strip() and int(message["id"]) >= last_id_at(since)
+                if (latest and same_text) or any(each.startswith(tag) for each in button_ids(message)):
+                    return message
+                latest = False
+        return None
+
+    async def _send(self, room: str, body: Json, nonce: str, file: File | None = None) -> Json:
+        reposts = 0
+        while True:
+            self._count_write(room)
+            try:
+                once = body | {"nonce": nonce, "enforce_nonce": True}
+                return dict(
+                    await self._rest.call(
+                        "POST /channels/{channel_id}/messages", once, None, file, channel_id=room
+                    )
+                )
+            except Refused as refusal:
+                if refusal.code == UNKNOWN_MESSAGE and reposts < MAX_REPOSTS:
+                    nonce, reposts = _digest(nonce), reposts + 1  # the nonce's message has been deleted
+                elif refusal.code == CANNOT_REPLY and "message_reference" in body:
+                    body = {key: value for key, value in body.items() if key != "message_reference"}
+                else:
+                    raise
+
+    async def _edit(self, room: str, message: str, body: Json) -> None:
+        self._count_write(room)
+        try:
+            await self._rest.call(f"PATCH {MESSAGE}", body, channel_id=room, message=message)
+        except Refused as refusal:
+            if refusal.code != THREAD_ARCHIVED:
+                raise
+            # A post reopens an archived thread, but an edit does not.
+            await self._rest.call("PATCH /channels/{channel_id}", {"archived": False}, channel_id=room)
+            await self._rest.call(f"PATCH {MESSAGE}", body, channel_id=room, message=message)
+
+    def _count_write(self, room: str) -> None:
+        writes = self._writes.peek(room) or deque(maxlen=STREAMED_PER_CHANNEL)
+        writes.append(time.monotonic())
+        self._writes.put(room, writes)
+
+
+def _reply(to: Message, room: str) -> Json:
+    """In a server's channel, among other talk, an answer points at its question."""
+    if to.place.kind == "dm" or room != to.place.channel or not to.id.isdigit():
+        return {}
+    return {"message_reference": {"message_id": to.id, "fail_if_not_exists": False}}
