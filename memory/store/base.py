@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import copy
+import json
 import random
 import time
 from abc import ABC, abstractmethod
@@ -135,8 +136,12 @@ class Transaction:
     def put(
         self, bucket: Bucket[T], key: str, value: T, *, due: float | None = None, expires: float | None = None
     ) -> None:
-        text = bucket.codec.dump_json(value).decode()
-        self._writes[bucket.name, key] = Record(bucket.name, key, text, due, expires)
+        try:
+            data = bucket.codec.dump_json(value)
+        except ValueError:  # half an emoji, which JSON from a platform or a model can hold but UTF-8 cannot
+            plain = bucket.codec.dump_python(value, mode="json")
+            data = json.dumps(plain, ensure_ascii=False).encode(errors="replace")
+        self._writes[bucket.name, key] = Record(bucket.name, key, data.decode(), due, expires)
 
     def delete(self, bucket: Bucket[T], key: str) -> None:
         self._writes[bucket.name, key] = Record(bucket.name, key, None)

@@ -107,6 +107,12 @@ def test_a_transaction_runs_again_after_a_conflict_and_calls_back_once(store):
     assert (store.get("numbers", "n"), committed) == ("2", [1])
 
 
+def test_text_with_half_an_emoji_is_kept(store):
+    notes = Bucket("notes", dict[str, list[object]])
+    store.transact(lambda tx: tx.put(notes, "k", {"said": ["tea \ud83d 😀"]}))
+    assert store.transact(lambda tx: tx.get(notes, "k")) == {"said": ["tea ? 😀"]}
+
+
 async def test_threads_lose_no_update(store):
     with ThreadPoolExecutor(8) as threads:
         counting = [asyncio.wrap_future(threads.submit(store.transact, increment)) for _ in range(100)]
