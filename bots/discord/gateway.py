@@ -3,13 +3,14 @@
 import asyncio
 import json
 import logging
+import sys
 import time
 from collections.abc import Callable
 from typing import Any
 
 import discord
 import yarl
-from discord.gateway import DiscordWebSocket
+from discord.gateway import DiscordWebSocket, ReconnectWebSocket
 
 from bots.chat import PlatformRefused
 from bots.chat.proxy import proxy_for
@@ -46,7 +47,8 @@ class _Client(discord.Client):
             self._handle(frame["t"], frame["d"])
         elif event == "disconnect":
             self._handle("DISCONNECTED", {})
-            if self.ws and self.ws.session_id is None:
+            retrying = isinstance(sys.exception(), ReconnectWebSocket)
+            if retrying and not (self.ws and self.ws.session_id):
                 raise _SessionLost  # or the SDK would IDENTIFY again, however few are left
 
 
@@ -74,6 +76,8 @@ async def stay_connected(rest: Rest, handle: Callable[[str, Json], None]) -> Non
             if closed.code in FATAL_CLOSE_CODES:
                 raise PlatformRefused(FATAL_CLOSE_CODES[closed.code]) from None
             log.warning("Discord closed the connection with code %s; reconnecting", closed.code)
+        except _SessionLost:
+            log.warning("Discord ended the session; starting a new one")
         except Exception as error:
             if isinstance(error, Refused) and error.status == 401:
                 raise

@@ -84,10 +84,11 @@ class Rest:
         self.token = settings.discord_token.get_secret_value().removeprefix("Bot ").strip()
         self.root = settings.discord_api_url.rstrip("/") or DISCORD_API
         self.recent: deque[float] = deque(maxlen=50)  # when the latest requests began
-        # Below this level the SDK logs whole payloads, with people's words in them.
+        # Below these levels the SDK logs people's words, and URLs that hold an interaction's token.
         logging.getLogger("discord").setLevel(logging.WARNING)
+        logging.getLogger("discord.http").setLevel(logging.ERROR)
         discord.VoiceClient.warn_nacl = discord.VoiceClient.warn_dave = False
-        self._client = discord.Client(intents=discord.Intents.none(), proxy=proxy_for(self.root))
+        self._client = discord.Client(intents=discord.Intents(guilds=True), proxy=proxy_for(self.root))
 
     async def open(self) -> None:
         if not (self.token.isascii() and self.token.isprintable()):

@@ -1,0 +1,109 @@
+import asyncio
+from contextlib import AsyncExitStack
+
+import pytest
+
+from bots.chat import Card
+from bots.discord import gateway
+from bots.discord.platform import DiscordPlatform
+from bots.settings import Settings
+from tests.doubles.discord import DiscordDouble
+from tests.doubles.server import eventually
+
+
+class RecordingIntake:
+    def __init__(self):
+        self.order, self.messages, self.edits, self.deletions, self.commands = [], [], [], [], []
+        self.card = Card("Done.")
+
+    async def connected(self, platform):
+        self.order.append(f"connected to {platform}")
+
+    async def receive(self, message):
+        self.order.append(message.text)
+        self.messages.append(message)
+
+    async def edited(self, message):
+        self.edits.append(message)
+
+    async def deleted(self, sessions, message_id, sent_at):
+        self.deletions.append((list(sessions), message_id, sent_at))
+
+    async def command(self, place, person, text):
+        self.commands.append((place, person, text))
+        return self.card
+
+    async def got(self, sent):
+        return await eventually(lambda: next((m for m in self.messages if m.id == sent.id), None), timeout=10)
+
+
+@pytest.fixture
+async def discord(monkeypatch):
+    monkeypatch.setattr(gateway, "IDENTIFY_SECONDS", 0.02)
+    async with DiscordDouble() as double:
+        yield double
+    assert double.refusals == double.pings == double.unfurls == []
+
+
+@pytest.fixture
+def settings(discord):
+    return lambda **changes: Settings(
+        **{name.lower(): value for name, value in discord.env.items()} | changes
+    )
+
+
+@pytest.fixture
+def intake():
+    return RecordingIntake()
+
+
+@pytest.fixture
+async def start(settings):
+    """Open a platform, which listens if it is given an intake."""
+
+    async def stop(task):
+        task.cancel()
+        await asyncio.gather(task, return_exceptions=True)
+
+    async def start(intake=None, **changes):
+        platform = DiscordPlatform(settings(**changes))
+        stack.push_async_callback(platform.close)
+        await platform.open()
+        if intake:
+            stack.push_async_callback(stop, asyncio.create_task(platform.listen(intake)))
+            await eventually(lambda: platform.is_connected, timeout=10)
+        return platform
+
+    async with AsyncExitStack() as stack:
+        yield start
+
+
+@pytest.fixture
+async def bot(start, intake):
+    return await start(intake)
+
+
+@pytest.fixture
+async def worker(start):
+    """No gateway, and nothing cached."""
+    return await start()
+
+
+@pytest.fixture
+async def ann(discord):
+    return await discord.add_user("Ann")
+
+
+@pytest.fixture
+async def general(discord):
+    return await discord.add_channel("general")
+
+
+@pytest.fixture
+def hear(discord, bot, intake, ann):
+    """Say something as Ann, and return the Message that it becomes."""
+
+    async def hear(room, text, user=ann, **options):
+        return await intake.got(await discord.say(user, room, text, **options))
+
+    return hear

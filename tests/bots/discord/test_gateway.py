@@ -1,0 +1,158 @@
+import asyncio
+import logging
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+import pytest
+
+from bots.chat import PlatformRefused, PlatformUnavailable
+from bots.discord.diagnose import diagnose
+from bots.discord.gateway import pause_for
+from bots.discord.platform import DiscordPlatform
+from tests.doubles.server import eventually
+
+CONNECTED = "connected to discord"
+
+
+async def test_a_slow_message_holds_up_only_what_follows_it(discord, bot, intake, ann, general):
+    release, receive = asyncio.Event(), intake.receive
+
+    async def slow(message):
+        if message.text == "starter":
+            await release.wait()
+        await receive(message)
+
+    intake.receive = slow
+    starter = await discord.say(ann, general, "starter")
+    later = [await discord.say(ann, starter.room, "follow-up"), await discord.say(ann, general, "next")]
+    await intake.got(await discord.say(ann, await discord.add_channel("other"), "elsewhere"))
+    release.set()
+    for sent in later:
+        await intake.got(sent)
+    assert intake.order[:3] == [CONNECTED, "elsewhere", "starter"]
+
+
+async def test_a_resume_replays_and_a_fresh_session_reports_a_gap(discord, bot, intake, ann, general):
+    await discord.drop_sockets(resumable=True)
+    await intake.got(await discord.say(ann, general, "replayed"))
+    await discord.drop_sockets()
+    await discord.say(ann, general, "missed")
+    await eventually(lambda: discord.connections and bot.is_connected)
+    await intake.got(await discord.say(ann, general, "live"))
+    assert intake.order == [CONNECTED, "replayed", CONNECTED, "live"]
+    assert (discord.gateway.resumes, len(discord.gateway.identifies)) == (1, 2)
+
+
+async def test_events_wait_until_the_gap_has_been_recorded(discord, bot, intake, ann, general):
+    connected, faults = intake.connected, [OSError("store away")]
+
+    async def flaky(platform):
+        if faults:
+            raise faults.pop()
+        await connected(platform)
+
+    intake.connected = flaky
+    await discord.drop_sockets()
+    await eventually(lambda: not faults)
+    await intake.got(await discord.say(ann, general, "early"))
+    assert intake.order == [CONNECTED, CONNECTED, "early"]
+
+
+async def test_it_outlasts_an_outage_of_the_api(discord, bot):
+    discord.fail("", 503, times=3)
+    await discord.drop_sockets()
+    await eventually(lambda: len(discord.gateway.identifies) == 2 and bot.is_connected, timeout=10)
+
+
+async def test_a_failing_intake_is_logged_without_text(discord, bot, intake, ann, general, caplog):
+    caplog.set_level(logging.DEBUG)
+    receive = intake.receive
+
+    async def failing(message):
+        if "quince" in message.text:
+            raise ValueError(message.text)
+        await receive(message)
+
+    intake.receive = failing
+    await discord.say(ann, general, "quince")
+    await intake.got(await discord.say(ann, general, "next"))
+    assert "ValueError" in caplog.text
+    assert "quince" not in caplog.text and discord.token not in caplog.text
+
+
+def test_scarce_identifies_are_spread_over_the_day():
+    pauses = [pause_for({"remaining": left, "reset_after": 3_600_000}) for left in (900, 100, 0)]
+    assert pauses == [0, 36, 3600]
+
+
+@pytest.mark.parametrize("token", ["wrong", "two\nlines", "“quoted”"])
+async def test_a_bad_token_names_the_fix(settings, token):
+    with pytest.raises(PlatformRefused, match="Reset Token"):
+        await diagnose(settings(discord_token=token))
+
+
+async def test_a_token_that_is_reset_ends_listening(discord, worker, intake):
+    listening = asyncio.create_task(worker.listen(intake))
+    await eventually(lambda: worker.is_connected)
+    discord.token = "new"
+    await discord.drop_sockets()
+    with pytest.raises(PlatformRefused, match="Reset Token"):
+        await listening
+    assert not worker.is_connected
+
+
+async def test_a_missing_intent_names_the_fix(discord, settings, worker, intake):
+    discord.content_intent = False
+    for attempt in worker.listen(intake), diagnose(settings()):
+        with pytest.raises(PlatformRefused, match="turn on Message Content Intent"):
+            await attempt
+
+
+async def test_diagnose_gives_the_invite_link(discord, settings):
+    assert await diagnose(settings(discord_token=f"Bot {discord.token}")) == (
+        f"Twiceshy, in 1 server. Invite it with https://discord.com/oauth2/authorize?client_id={discord.bot}"
+        "&scope=bot+applications.commands&permissions=309237746688"
+    )
+
+
+async def test_opening_can_be_tried_again(discord, settings):
+    platform = DiscordPlatform(settings())
+    discord.fail("", 503)
+    with pytest.raises(PlatformUnavailable):
+        await platform.open()
+    assert await platform.open() == "Twiceshy"
+    await platform.close()
+
+
+@pytest.fixture
+async def proxy(discord, monkeypatch):
+    """A proxy that leads only to the double. Gives all the bytes that clients sent through it."""
+    seen = bytearray()
+
+    async def pipe(reader, writer, log):
+        with suppress(ConnectionError):
+            while chunk := await reader.read(65536):
+                log += chunk
+                writer.write(chunk)
+        writer.close()
+
+    async def serve(reader, writer):
+        from_double, to_double = await asyncio.open_connection("127.0.0.1", urlsplit(discord.url).port)
+        await asyncio.gather(pipe(reader, to_double, seen), pipe(from_double, writer, bytearray()))
+
+    async with await asyncio.start_server(serve, "127.0.0.1", 0) as server:
+        monkeypatch.setenv("HTTP_PROXY", f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}")
+        yield seen
+
+
+@pytest.mark.parametrize("bypassed", [False, True])
+async def test_the_proxy_settings_hold(discord, proxy, start, intake, ann, general, monkeypatch, bypassed):
+    if bypassed:
+        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    platform = await start(intake)
+    message = await intake.got(await discord.say(ann, general, "hi", files={"a.txt": b"a"}))
+    await platform.download(message, message.attachments[0], 10)
+    await platform.post(message, "Hello.", [], "k", None)
+    await discord.command(ann, general, "help")
+    paths = [b"/users/@me", b"/gateway?v=", b"/attachments/", b"/threads", b"/callback", b"/webhooks/"]
+    assert [path for path in paths if path in proxy] == ([] if bypassed else paths)

@@ -1,0 +1,131 @@
+import time
+
+import pytest
+
+from bots.chat import Person, Place
+from tests.doubles.chat import Room
+from tests.doubles.server import eventually
+
+
+async def test_a_mention_and_its_follow_up_share_a_session(discord, general, hear):
+    kim = await discord.add_user("Kim", roles=["88"], nick="Kimmy")
+    first = await hear(general, "our build is Heron", kim, mention=True)
+    second = await hear(Room(general.channel, first.id), "its name?", kim)
+    session = f"discord:{discord.guild}:{first.id}"
+    assert first.place == second.place == Place("discord", session, discord.guild, general.channel, first.id)
+    assert first.author == Person(kim, f"discord:{kim}", "Kimmy", roles=("88",))
+    assert (first.text, first.addressed, second.addressed) == ("our build is Heron", True, False)
+    assert first.sent_at == pytest.approx(time.time(), abs=60)
+
+
+async def test_the_managed_role_is_a_mention_and_everyone_is_not(discord, general, hear):
+    texts = [f"<@&{discord.bot_role}> hi", f"<@&{discord.role('ops')}> hi", "@everyone standup"]
+    heard = [await hear(general, text) for text in texts]
+    assert [(m.text, m.addressed, m.addresses_other) for m in heard] == [
+        ("hi", True, False),
+        ("@ops hi", False, True),
+        ("@everyone standup", False, False),
+    ]
+
+
+async def test_the_channel_is_the_session_where_no_thread_can_be_opened(discord, general, hear):
+    discord.deny(general, "create_public_threads")
+    for room in general, await discord.add_channel("lounge", kind="voice"):
+        place = (await hear(room, "hi")).place
+        assert (place.session, place.thread) == (f"discord:{discord.guild}:{room.channel}", "")
+
+
+async def test_threads_can_be_turned_off(discord, start, intake, ann, general):
+    platform = await start(intake, bot_discord_threads=False)
+    message = await intake.got(await discord.say(ann, general, "hi"))
+    await platform.post(message, "Hello.", [], "k", None)
+    assert message.place.session == f"discord:{discord.guild}:{general.channel}"
+    assert discord.raw(discord.shown(general)[0])["message_reference"]["message_id"] == message.id
+
+
+async def test_a_private_thread_is_its_own_audience(discord, ann, general, hear):
+    room = await discord.add_private_thread(ann, general)
+    place = (await hear(room, "psst")).place
+    assert (place.kind, place.audience) == ("private_thread", f"discord:{discord.guild}:{room.thread}")
+
+
+async def test_standing_in_a_dm_comes_from_shared_servers(discord, hear):
+    kim, eve = await discord.add_user("Kim", roles=["88"]), await discord.add_user("Eve", outsider=True)
+    for _ in range(3):
+        member, stranger = [await hear(await discord.dm(user), "hi", user) for user in (kim, eve)]
+    assert (member.author.standing, member.author.roles) == ("member", ("88",))
+    assert stranger.author.standing == "outsider"
+    channel = (await discord.dm(kim)).channel
+    assert member.place == Place("discord", f"discord:dm:{channel}", "", channel, kind="dm")
+    assert discord.calls.count("member") == 2
+
+
+async def test_replies(discord, bot, ann, hear):
+    room, kim = await discord.dm(ann), await discord.add_user("Kim")
+    question = await hear(room, "2+2?")
+    await bot.post(question, "4", [], "k", None)
+    to_bot = await hear(room, "sure?", reply_to=discord.shown(room)[0])
+    to_kim = await hear(room, "yes", reply_to=await discord.say(kim, room, "lunch?"))
+    to_self = await hear(room, "I meant 3+3", reply_to=question)
+    assert [(m.addressed, m.addresses_other, m.quote.text) for m in (to_bot, to_kim, to_self)] == [
+        (True, False, "4"),
+        (False, True, "lunch?"),
+        (False, False, "2+2?"),
+    ]
+
+
+async def test_markup_becomes_words_except_in_code(discord, ann, general, hear):
+    secret = await discord.add_private_thread(ann, general)
+    text = f"ask <@!{ann}> in <#{general.channel}> <#{secret.thread}> <#1> <a:tada:5> <t:86400:R> `<@{ann}>`"
+    expected = f"ask @Ann in #general #{secret.thread} #1 :tada: 1970-01-02 00:00 UTC `<@{ann}>`"
+    assert (await hear(general, text)).text == expected
+
+
+async def test_cards_and_forwards_are_spelled_out_but_link_previews_are_not(discord, intake, general, hear):
+    alert = await intake.got(await discord.alert(general, "Disk full", "db1 at 99%"))
+    assert (alert.text, alert.author.standing) == ("Disk full\ndb1 at 99%", "bot")
+    embed = {"title": "Deploy", "fields": [{"name": "state", "value": "failed"}]}
+    layout = [{"type": 17, "components": [{"type": 10, "content": "step 3"}]}]
+    snapshot = {"type": 0, "content": "look", "embeds": [embed], "components": layout, "attachments": []}
+    snapshot["timestamp"] = "2026-01-01T00:00:00+00:00"
+    snapshot["edited_timestamp"] = None
+    forward = await hear(general, "", message_snapshots=[{"message": snapshot}])
+    assert forward.text == "Forwarded:\n> look\n> Deploy\n> state: failed\n> step 3"
+    assert (await hear(general, "https://example.com", embeds=[embed])).text == "https://example.com"
+
+
+async def test_notices_and_the_bots_own_messages_are_not_passed_on(discord, bot, intake, ann, general, hear):
+    await discord.say(ann, general, "renamed", type=4)
+    question = await hear(general, "one")
+    await bot.post(question, "answer", [], "k", None)
+    await hear(Room(general.channel, question.id), "two")
+    assert [message.text for message in intake.messages] == ["one", "two"]
+
+
+async def test_only_a_change_of_text_is_an_edit(discord, intake, ann, general, hear):
+    sent = await discord.say(ann, general, "lunch ideas?")
+    await discord.edit(sent, "lunch ideas?")
+    await discord.edit(sent, "lunch ideas?", mention=True)
+    await hear(sent.room, "opening a thread updates its starter")
+    assert [(m.id, m.text, m.addressed) for m in intake.edits] == [(sent.id, "lunch ideas?", True)]
+
+
+async def test_pinning_a_message_edited_long_ago_is_no_edit(discord, start, intake, ann, general):
+    old = await discord.say(ann, general, "hi", mention=True, edited_timestamp="2020-01-01T00:00:00+00:00")
+    await start(intake)
+    discord.world.announce("MESSAGE_UPDATE", discord.raw(old) | {"pinned": True})
+    await intake.got(await discord.say(ann, general, "next"))
+    assert intake.edits == []
+
+
+async def test_deletions_name_the_sessions_that_may_hold_the_message(discord, bot, intake, ann, general):
+    top = await discord.say(ann, general, "one")
+    inner = [await discord.say(ann, top.room, text) for text in ("two", "three")]
+    message = await intake.got(top)
+    await bot.post(message, "own", [], "k", None)
+    await discord.delete(*discord.shown(top.room), *inner)
+    await discord.delete(top)
+    await eventually(lambda: len(intake.deletions) >= 3)
+    assert [deleted for _, deleted, _ in intake.deletions] == [inner[0].id, inner[1].id, top.id]
+    assert all(message.place.session in sessions for sessions, _, _ in intake.deletions)
+    assert intake.deletions[-1][2] == message.sent_at

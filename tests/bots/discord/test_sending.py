@@ -1,0 +1,196 @@
+import asyncio
+import time
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+
+from bots.chat import Button, Card, File, PlatformRefused, PlatformUnavailable
+from bots.discord import sending
+from bots.discord.outgoing import render, thread_name
+from tests.doubles.chat import Room
+
+STOP = [Button("Stop", "stop", "danger")]
+
+
+@pytest.fixture
+async def question(hear, general):
+    return await hear(general, "How do I install it?", mention=True)
+
+
+@pytest.fixture
+def thread(general, question):
+    return Room(general.channel, question.id)
+
+
+@pytest.fixture
+def texts(discord, thread):
+    return lambda room=thread: [shown.text for shown in discord.shown(room)]
+
+
+async def test_a_worker_answers_over_rest_alone(discord, worker, question, thread):
+    assert await worker.show_typing(question)
+    handle = await worker.post(question, "@everyone <@&88> https://example.com", STOP, "k", None)
+    await worker.edit(question.place, handle, "@here https://example.org", [])
+    await worker.upload(question, File('résumé "1".md', "# 履歴"))
+    answer, upload = discord.shown(thread)
+    assert (answer.text, answer.buttons, len(answer.versions)) == ("@here https://example.org", {}, 2)
+    assert upload.files == {"résumé 1.md": "# 履歴".encode()}
+    assert discord.typing == [thread]
+    assert discord.world.channels[thread.thread]["name"] == "How do I install it?"
+    for _ in range(2):
+        await worker.delete(question.place, handle)
+    assert discord.shown(thread) == [upload]
+
+
+async def test_racing_workers_share_one_thread(discord, bot, worker, question, texts):
+    posts = [each.post(question, key, [], key, None) for each, key in ((bot, "a"), (worker, "b"))]
+    await asyncio.gather(worker.show_typing(question), *posts)
+    assert sorted(texts()) == ["a", "b"]
+    assert discord.calls.count("open_thread") <= 2
+
+
+async def test_a_forum_post_is_answered_in_itself(discord, worker, hear, texts):
+    forum = await discord.add_channel("help", kind="forum")
+    post = await hear(forum, "how do I install?", mention=True)
+    await worker.post(post, "With pip.", [], "k", None)
+    assert texts(Room(forum.channel, post.id)) == ["With pip."]
+    assert "open_thread" not in discord.calls
+
+
+async def test_a_refused_thread_means_a_reply_in_the_channel(discord, worker, intake, ann, general, question):
+    discord.deny(general, "create_public_threads", "read_message_history")
+    await worker.post(question, "no history", [], "j", None)
+    discord.deny(general)
+    await worker.post(question, "one", STOP, "k", None)
+    plain, reply = discord.shown(general)
+    assert "message_reference" not in discord.raw(plain)
+    assert discord.raw(reply)["message_reference"]["message_id"] == question.id
+    await discord.press(ann, reply, "Stop")
+    assert intake.commands[0][0] == question.place
+
+
+async def test_a_post_whose_response_was_lost_is_updated(discord, start, worker, question, texts):
+    began = time.time()
+    discord.fail("post", 503, after_effect=True)
+    with pytest.raises(PlatformUnavailable):
+        await worker.post(question, "With", STOP, "k", None)
+    await (await start()).post(question, "With pip.", [], "k", began)
+    assert texts() == ["With pip."]
+
+
+@pytest.mark.parametrize(("first", "buttons"), [("With", STOP), ("With pip.", [])])
+async def test_a_post_is_found_after_its_nonce_has_lapsed(discord, worker, question, texts, first, buttons):
+    handle = await worker.post(question, first, buttons, "k", None)
+    discord.rest.nonces.clear()
+    assert await worker.post(question, "With pip.", [], "k", time.time() - 600) == handle
+    assert texts() == ["With pip."]
+
+
+async def test_another_post_is_not_mistaken_for_it(worker, question, texts, monkeypatch):
+    monkeypatch.setattr(sending, "NONCE_SECONDS", -1)
+    await worker.post(question, "ok", STOP, "earlier", None)
+    await worker.post(question, "ok", [], "k", time.time() + 0.01)
+    assert texts() == ["ok", "ok"]
+
+
+async def test_a_deleted_part_can_be_posted_again(worker, question, texts):
+    await worker.delete(question.place, await worker.post(question, "old", [], "k", None))
+    for _ in range(2):
+        await worker.post(question, "new", [], "k", time.time())
+    assert texts() == ["new"]
+
+
+async def test_an_edit_reopens_an_archived_thread_but_not_a_locked_one(
+    discord, worker, question, thread, texts
+):
+    handle = await worker.post(question, "a", [], "k", None)
+    discord.archive(thread)
+    await worker.edit(question.place, handle, "b", [])
+    discord.archive(thread, locked=True)
+    with pytest.raises(PlatformRefused, match="locked"):
+        await worker.edit(question.place, handle, "c", [])
+    assert texts() == ["b"]
+
+
+async def test_rate_limits_are_waited_out(discord, worker, question, texts):
+    await worker.post(question, "1", [], "1", None)
+    discord.fail("post", 429)
+    discord.fail("edit", 429)
+    began = time.monotonic()
+    await worker.post(question, "2", [], "2", None)
+    await worker.edit(question.place, await worker.post(question, "…", STOP, "3", None), "3", [])
+    assert texts() == ["1", "2", "3"]
+    assert time.monotonic() - began >= 0.4
+
+
+@pytest.mark.parametrize(("status", "cause"), [(403, "Send Messages"), (404, "no longer exists")])
+async def test_a_refusal_names_its_cause(discord, worker, question, status, cause):
+    discord.fail("post", status)
+    with pytest.raises(PlatformRefused, match=cause):
+        await worker.post(question, "a", [], "k", None)
+
+
+async def test_streaming_leaves_room_for_final_writes(discord, worker, question):
+    discord.rate_limits = True
+    handle, streamed = await worker.post(question, "0", STOP, "k", None), 0
+    while worker.may_stream(question.place) and streamed < 20:
+        streamed += 1
+        await worker.edit(question.place, handle, str(streamed), STOP)
+    await worker.edit(question.place, handle, "done", [])
+    assert 0 < streamed < 5 and discord.rate_limited == 0
+    assert worker.may_stream(replace(question.place, thread="1"))
+
+
+async def test_streaming_yields_when_the_whole_bot_is_busy(start, question, monkeypatch):
+    worker, now = await start(), time.monotonic()
+    monkeypatch.setattr(sending, "time", SimpleNamespace(monotonic=lambda: now))
+    assert worker.may_stream(question.place)
+    for _ in range(30):
+        await worker.show_typing(question)
+    assert not worker.may_stream(question.place)
+
+
+async def test_a_whisper_is_a_dm_whose_buttons_belong_there(discord, worker, intake, ann, question):
+    buttons = tuple(Button(f"Forget {n}", "f" * 90) for n in range(25))
+    await worker.whisper(question.place, question.author, Card("word " * 500, buttons))
+    first, last = discord.whispered(ann)
+    assert (len(first.buttons), len(last.buttons)) == (0, 25)
+    await discord.press(ann, last, "Forget 24")
+    assert [(place.kind, text) for place, _, text in intake.commands] == [("dm", "f" * 90)]
+    discord.closed_dms.add(ann)
+    with pytest.raises(PlatformRefused, match="Allow direct messages"):
+        await worker.whisper(question.place, question.author, Card("hi"))
+
+
+@pytest.mark.parametrize("language", ["python", "x" * 1900])
+def test_long_code_splits_with_balanced_fences(language):
+    parts = render(f"```{language}\n" + "total += 1\n" * 400 + "```")
+    assert all(1 <= len(part) <= 2000 and part.count("```") % 2 == 0 for part in parts)
+    assert "".join(parts).count("total += 1") == 400
+
+
+def test_a_table_becomes_code():
+    (part,) = render("| Item | Qty |\n|---|---|\n| Pen | 2 |")
+    assert part.startswith("```") and all(cell in part for cell in ("Item", "Qty", "Pen", "2"))
+
+
+@pytest.mark.parametrize(
+    ("markdown", "native"),
+    [
+        ("#### Deep", "### Deep"),
+        ("a\n\n---\n\nb", "a\n\n────────────\n\nb"),
+        ("- [ ] do\n- [x] done", "- ☐ do\n- ☑ done"),
+        ("![chart](https://a.example/c.png)", "[chart](https://a.example/c.png)"),
+        ("[https://a.example](https://a.example)", "https://a.example"),
+        ("```\n#### kept\n---\n```", "```\n#### kept\n---\n```"),
+        ("`a`#### kept", "`a`#### kept"),
+    ],
+)
+def test_markdown_that_discord_lacks_is_rewritten(markdown, native):
+    assert render(markdown) == [native]
+
+
+@pytest.mark.parametrize("text", ["", " \n", "```", "x" * 500, "word " * 100, "😀" * 200])
+def test_every_text_gives_a_valid_thread_name(text):
+    assert 1 <= len(thread_name(text).strip()) <= 100
