@@ -32,7 +32,8 @@ async def read_attachments(
             if _is_image(attachment):
                 image = await asyncio.to_thread(_scaled_image, data)
             else:
-                text, cut_short = await read_text_apart(name, attachment.media_type, data)
+                # A charset that a platform adds is only its guess.
+                text, cut_short = await read_text_apart(name, attachment.media_type.split(";")[0], data)
                 if cut_short:
                     notes.append(f"`{name}` was cut short: I read only {len(text):,} characters of it.")
                     text += CUT_MARK

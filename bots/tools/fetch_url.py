@@ -3,7 +3,8 @@
 import asyncio
 import socket
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from langchain.tools import ToolRuntime
 from langchain_core.tools import BaseTool, ToolException, tool
@@ -16,21 +17,28 @@ from bots.tools.context import ToolContext
 from bots.tools.readers import Unreadable, read_text_apart
 from bots.tools.vouching import is_vouched
 
+if TYPE_CHECKING:
+    from aiohttp import ClientResponse, ClientSession
+
 MAX_BYTES = 10 * 2**20  # once decompressed
 MAX_CHARS = 30_000
 MAX_REDIRECTS = 5
 MAX_SECONDS = 20
 MAX_URL_CHARS = 4000
 REDIRECTS = (301, 302, 303, 307, 308)
+HOST_TROUBLE = (429, 502, 503, 504)
 HEADERS = {"User-Agent": "Twiceshy", "Accept": "text/html, text/*;q=0.9, */*;q=0.8"}
 
 
 class FetchFailed(ToolException):
-    """`about_host` is False where the failure says nothing of other URLs on the host that was asked for."""
+    """The gatekeeper classes a failure by its `status`, and some classes stop calls to the whole host.
 
-    def __init__(self, message: str, *, about_host: bool = False) -> None:
+    The default, "invalid arguments", stops only this URL: nobody can get a host blocked by a refusal.
+    """
+
+    def __init__(self, message: str, status: int | None = 422) -> None:
         super().__init__(message)
-        self.about_host = about_host
+        self.status = status
 
 
 class Page(NamedTuple):
@@ -69,8 +77,21 @@ def fetch_url_tool(allowed_hosts: Iterable[str]) -> BaseTool:
             "\n[… the page was cut short]" if cut_short or len(text) > MAX_CHARS else ""
         )
 
-    fetch_url.metadata = {"needs_approval": needs_approval, "safe_to_repeat": True, "vouches_urls": True}
+    fetch_url.metadata = {
+        "needs_approval": needs_approval,
+        "safe_to_repeat": True,
+        "vouches_urls": True,
+        "service": _origin,
+    }
     return fetch_url
+
+
+def _origin(arguments: Mapping[str, object]) -> str | None:
+    """With the port, so that a closed one does not count against the host."""
+    try:
+        return str(_parse(str(arguments.get("url", "")).strip()).origin())
+    except FetchFailed:
+        return None
 
 
 def _parse(text: str, base: URL | None = None) -> URL:
@@ -86,6 +107,7 @@ def _parse(text: str, base: URL | None = None) -> URL:
 
 
 async def _follow(start: URL, allowed: AllowList, confined: bool) -> Page:
+    await asyncio.to_thread(import_module, "aiohttp")
     url = start
     deadline = asyncio.get_running_loop().time() + MAX_SECONDS
     for _ in range(MAX_REDIRECTS + 1):
@@ -94,8 +116,9 @@ async def _follow(start: URL, allowed: AllowList, confined: bool) -> Page:
         try:
             answer = await _get(url, url in allowed, deadline)
         except FetchFailed as error:
-            # Else a redirect to a dead server, or a closed port, would get a healthy host blocked.
-            error.about_host &= url.origin() == start.origin() and url.is_default_port()
+            if error.status in HOST_TROUBLE and url.origin() != start.origin():
+                # Or a redirect to a dead server would get a healthy one blocked.
+                raise FetchFailed("It redirects to another host, which gave no page.", None) from None
             raise
         if isinstance(answer, Page):
             return answer
@@ -114,11 +137,7 @@ async def _get(url: URL, listed: bool, deadline: float) -> Page | URL:
                 if response.status in REDIRECTS and "Location" in response.headers:
                     return _parse(response.headers["Location"], url)
                 if response.status >= 300:
-                    wait = response.headers.get("Retry-After", "")
-                    advice = f", retry after {wait}s" if wait.isdecimal() else ""
-                    raise FetchFailed(
-                        f"HTTP {response.status}{advice}", about_host=response.status in (429, 503)
-                    )
+                    raise _http_failure(response.status, response.headers.get("Retry-After", ""))
                 body = bytearray()
                 async for chunk in response.content.iter_chunked(2**16):
                     body += chunk
@@ -126,17 +145,22 @@ async def _get(url: URL, listed: bool, deadline: float) -> Page | URL:
                         raise FetchFailed(f"The page is larger than {MAX_BYTES // 2**20} MB.")
                 return Page(url, response.headers.get("Content-Type", ""), bytes(body))
     except TimeoutError:
-        raise FetchFailed("The page timed out.") from None
+        raise FetchFailed("The page timed out.", 504) from None
     except (aiohttp.ClientError, OSError, UnicodeError) as error:
         # Only its kind: its text can hold the proxy's password.
-        is_down = isinstance(error, socket.gaierror | aiohttp.ClientConnectorError)
-        raise FetchFailed(f"The connection failed ({type(error).__name__}).", about_host=is_down) from None
+        raise FetchFailed(f"The connection failed ({type(error).__name__}).", 502) from None
 
 
-async def _request(session: Any, url: URL, listed: bool) -> Any:
+def _http_failure(status: int, retry_after: str) -> FetchFailed:
+    message = f"HTTP {status}" + (f", retry after {retry_after}s" if retry_after.isdecimal() else "")
+    # The tool has no credentials that could be wrong: a 401 is about this page alone.
+    return FetchFailed(message, status if status in HOST_TROUBLE or status in (404, 410) else 422)
+
+
+async def _request(session: "ClientSession", url: URL, listed: bool) -> "ClientResponse":
     import aiohttp
 
-    options = {"allow_redirects": False, "proxy": proxy_for(str(url))}
+    options: dict[str, Any] = {"allow_redirects": False, "proxy": proxy_for(str(url))}
     if listed:
         return await session.get(url, **options)
     # The request goes to the address that was checked, so that no second look-up, ours or a proxy's,

@@ -134,7 +134,7 @@ class Connection:
             return streamable_http_client(entry.url, http_client=await stack.enter_async_context(http))
         # The SDK adds only PATH, HOME and the like. What a server logs may hold people's text.
         child = StdioServerParameters(command=entry.command, args=entry.args, env=entry.env, cwd=entry.cwd)
-        return stdio_client(child, errlog=stack.enter_context(open(os.devnull, "w")))  # noqa: ASYNC230, PTH123, SIM115
+        return stdio_client(child, errlog=stack.enter_context(open(os.devnull, "w")))  # noqa: ASYNC230, PTH123
 
     async def _note_status(self, response: httpx2.Response) -> None:
         if response.request.method == "POST":

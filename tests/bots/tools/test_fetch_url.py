@@ -7,6 +7,7 @@ from aiohttp import web
 from bots.tools import fetch_url
 from bots.tools.context import ToolOutput
 from bots.tools.fetch_url import FetchFailed, fetch_url_tool
+from memory import MemoryGatekeeper
 from tests.doubles.files import pdf
 from tests.doubles.server import Server
 
@@ -125,3 +126,27 @@ def test_which_urls_wait_for_approval(context):
         assert not needs_approval({"url": url}, context)
     for url in ("https://b.example/in?data=4417", "https://a.example/post#4417", "https://a.example/"):
         assert needs_approval({"url": url}, context)
+
+
+@pytest.mark.parametrize(
+    ("bad", "blocks_host"),
+    [
+        ("{site}/status?is=401", False),
+        ("{site}/status?is=500", False),
+        ("{site}/go?to={other}/status?is=429", False),
+        ("{site}/go?to={unlisted}/429-rate-limit-exceeded", False),
+        ("{site}/status?is=429", True),
+    ],
+)
+async def test_only_a_hosts_own_trouble_blocks_it(call, site, other, tmp_path, bad, blocks_host):
+    tool = fetch_url_tool([site.url, other.url])
+    gate = MemoryGatekeeper(data_dir=tmp_path)
+    gate.declare("fetch_url", service=tool.metadata["service"])
+    url = bad.format(site=site.url, other=other.url, unlisted=other.url.replace("127.0.0.1", "localhost"))
+    for attempt in (f"{url}&n=1", f"{url}&n=2"):
+        with pytest.raises(FetchFailed) as failure:
+            await call(tool, url=attempt)
+        gate.record("fetch_url", {"url": attempt}, False, failure.value)
+        assert not gate.check("fetch_url", {"url": attempt})[0]
+    assert gate.check("fetch_url", {"url": f"{site.url}/docs/page"})[0] != blocks_host
+    gate.close()

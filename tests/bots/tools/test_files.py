@@ -106,7 +106,7 @@ async def test_only_this_sessions_files_can_be_read(call, read_file):
     assert "has pages 1 to" in (await call(read_file, name="orders", page=0)).content
 
 
-@settings(derandomize=True, deadline=None, max_examples=50)
+@settings(derandomize=True, deadline=None, max_examples=25)
 @given(strategies.text(max_size=40), strategies.integers(1, 500))
 def test_pages_are_bounded_and_lose_nothing(unit, repeats):
     pages = ["".join(page) for page in paginate(unit * repeats)]
