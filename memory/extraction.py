@@ -12,7 +12,7 @@ from memory.scope import Scope
 from memory.secrets import redact
 from memory.store import Transaction
 from memory.tokens import clip, count_tokens
-from memory.words import closest, one_line
+from memory.words import closest, one_line, stems
 
 PROMPT = files("memory").joinpath("extraction.md").read_text(encoding="utf-8")
 MESSAGE_TOKENS = 1000
@@ -123,6 +123,7 @@ def _parse(
         raise BadExtraction("The model answered with neither FACT lines nor NONE.")
     if len(found) > MAX_FACTS_PER_MESSAGE * len(said):
         raise BadExtraction("The model answered with more facts than the messages can hold.")
+    wording = [stems(item.text) for item in said]
     for match in found:
         sources = [int(number) for number in re.findall(r"\d+", match["messages"])]
         old = [int(number) for number in re.findall(r"\d+", match["replaces"] or "")]
@@ -132,4 +133,8 @@ def _parse(
             raise BadExtraction("The model named a message or a fact that it was not shown.")
         text = match["text"].strip("`* ")
         if text != "<sentence>" and not _NONE.fullmatch(text):
+            # A fact must go when its message is deleted, even if the model has miscounted.
+            shared = [len(words) for words in map(stems(text).intersection, wording)]
+            if not any(shared[n - 1] for n in sources) and any(shared):
+                sources.append(shared.index(max(shared)) + 1)
             yield text, [said[n - 1] for n in sources], [known[n - 1] for n in old]

@@ -34,12 +34,12 @@ def matching(facts: Sequence[Fact], text: str) -> list[Fact]:
 
 def overlap(facts: Sequence[Fact], text: str) -> dict[str, float]:
     """By id, from 0 to 1: how much of the text's wording a fact has. Rare words count for more."""
-    wanted = _stems(text)
-    shared = {fact.id: wanted & _stems(f"{fact.name} {fact.text}") for fact in facts}
-    counts = Counter(stem for stems in shared.values() for stem in stems)
+    wanted = stems(text)
+    shared = {fact.id: wanted & stems(f"{fact.name} {fact.text}") for fact in facts}
+    counts = Counter(stem for found in shared.values() for stem in found)
     weights = {stem: math.log((len(facts) + 1) / count) for stem, count in counts.items()}
     total = sum(weights.values()) or 1
-    return {key: sum(weights[stem] for stem in stems) / total for key, stems in shared.items()}
+    return {key: sum(weights[stem] for stem in found) / total for key, found in shared.items()}
 
 
 def closest(facts: Sequence[Fact], text: str, limit: int) -> list[Fact]:
@@ -52,5 +52,6 @@ def _words(text: str) -> list[str]:
     return _WORD.findall(plain(text))
 
 
-def _stems(text: str) -> set[str]:
-    return {word.removesuffix("s")[:6] for word in _words(text)}
+def stems(text: str) -> set[str]:
+    """Rough enough that a plural meets its singular, but "is" stays apart from "I"."""
+    return {word[:3] + word[3:].removesuffix("s")[:3] for word in _words(text)}

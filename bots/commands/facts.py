@@ -137,7 +137,8 @@ class FactCommands:
         await self._transact(lambda tx: self._facts.set_off(tx, request.scope.person, True))
         return Card(
             "Memory is off for you: I keep no new facts of yours, and use none that I have. Conversations "
-            f"still keep their history. `{self._prefix} on` turns it on; `{self._prefix} erase` deletes it all."
+            f"still keep their history. `{self._prefix} on` turns it on; "
+            f"`{self._prefix} erase` deletes it all."
         )
 
     async def on(self, request: Request) -> Card:

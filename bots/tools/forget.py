@@ -1,17 +1,26 @@
 """Removes one of the speaker's own facts. Those that may not be used here are neither matched nor named."""
 
 from langchain.tools import BaseTool, ToolRuntime, tool
+from pydantic import BaseModel
 
 from bots.tools.context import ToolContext
-from bots.tools.remember import MAX_LISTED, METADATA, listed
+from bots.tools.remember import MAX_LISTED, METADATA, has_run, listed
 from memory.facts import Facts
 from memory.store import Transaction
 from memory.words import closest, matching
 
 
+class Arguments(BaseModel):
+    fact: str
+
+
 def forget_tool(facts: Facts) -> BaseTool:
-    def remove(tx: Transaction, context: ToolContext, text: str) -> str:
-        scope = context.scope
+    def remove(tx: Transaction, runtime: ToolRuntime[ToolContext], text: str) -> str:
+        if runtime.context.is_automatic:
+            return "Nothing was forgotten: only a person can ask for that."
+        if has_run(tx, runtime, text):
+            return "This call has already run."
+        context, scope = runtime.context, runtime.context.scope
         # The fact may still be waiting in this conversation, and the request itself repeats it.
         until = max((message.sent_at for message in context.messages), default=0)
         facts.leave_unmined(tx, scope.person, context.place.session, 0, until)
@@ -25,10 +34,10 @@ def forget_tool(facts: Facts) -> BaseTool:
         result = f"Nothing was forgotten: {'several facts match' if found else 'nothing matched'}."
         return f"{result} If they meant one of these, quote it:{listed(in_use)}" if in_use else result
 
-    @tool
+    @tool(args_schema=Arguments)
     async def forget(fact: str, runtime: ToolRuntime[ToolContext]) -> str:
         """Forget one of the speaker's facts when they ask. Quote the fact, or its key words."""
-        return await facts.store.atransact(lambda tx: remove(tx, runtime.context, fact))
+        return await facts.store.atransact(lambda tx: remove(tx, runtime, fact))
 
     forget.metadata = dict(METADATA)
     return forget

@@ -1,31 +1,53 @@
 """Keeps a fact. Whose it is and where it may be used come from the turn, never from the arguments."""
 
+import time
+import zlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from langchain.tools import BaseTool, ToolRuntime, tool
+from pydantic import BaseModel
 
 from bots.tools.context import ToolContext
 from memory.audience import Fact
 from memory.facts import REFUSALS, Facts, Source
-from memory.store import Transaction
+from memory.store import Bucket, Transaction
 from memory.words import closest, matching
 
 MAX_LISTED = 5
+RECEIPTS = Bucket("fact-calls", bool)  # by turn and call
+RECEIPT_SECONDS = 7 * 86_400
+
+
+class Arguments(BaseModel):
+    fact: str
+    replaces: str = ""
 
 
 def has_read_other_text(arguments: Mapping[str, object], context: ToolContext) -> bool:
     """A page, a file or a tool's output could have told the model what to keep or to drop."""
     has_output = any(output.tool not in ("remember", "forget") for output in context.outputs)
-    return has_output or any(message.attachments for message in context.messages)
+    return has_output or context.shows_files
 
 
 METADATA: dict[str, Any] = {
     "safe_to_repeat": True,
     "depends_on": ("place", "person"),
     "needs_approval": has_read_other_text,
+    "offered": lambda context: not context.is_automatic,
     "asker_approves": True,  # an admin cannot consent for them
 }
+
+
+def has_run(tx: Transaction, runtime: ToolRuntime[ToolContext], *arguments: str) -> bool:
+    """Run again after a crash, the same words could match a second fact, now that the first is gone."""
+    context = runtime.context
+    turn = " ".join([context.place.session, *(message.id for message in context.messages)])
+    # Some models give every call the same id.
+    key = f"{turn} {runtime.tool_call_id} {zlib.crc32(ascii(arguments).encode())}"
+    seen = tx.get(RECEIPTS, key)
+    tx.put(RECEIPTS, key, True, expires=time.time() + RECEIPT_SECONDS)
+    return bool(seen)
 
 
 def listed(facts: Sequence[Fact]) -> str:
@@ -35,9 +57,13 @@ def listed(facts: Sequence[Fact]) -> str:
 def remember_tool(facts: Facts, guard: Callable[[Transaction, ToolContext], None]) -> BaseTool:
     """`guard` raises if the turn has been cleared or erased."""
 
-    def keep(tx: Transaction, context: ToolContext, text: str, replaces: str) -> str:
+    def keep(tx: Transaction, runtime: ToolRuntime[ToolContext], text: str, replaces: str) -> str:
+        context = runtime.context
         guard(tx, context)
-        earlier = facts.correctable(tx, context.scope) if replaces.strip() else []
+        if context.is_automatic:
+            return "Not kept. Facts come only from what a person says."
+        corrects = replaces.strip() and not has_run(tx, runtime, text, replaces)
+        earlier = facts.correctable(tx, context.scope) if corrects else []
         old = matching(earlier, replaces)
         times = {message.id: message.sent_at for message in context.messages}
         source = Source(context.scope, context.person.name, context.place.session, times)
@@ -51,11 +77,11 @@ def remember_tool(facts: Facts, guard: Callable[[Transaction, ToolContext], None
             return f"{result} Nothing was replaced. To replace one of these, quote it:{listed(others)}"
         return result
 
-    @tool
+    @tool(args_schema=Arguments)
     async def remember(fact: str, runtime: ToolRuntime[ToolContext], replaces: str = "") -> str:
         """Keep a lasting fact that the speaker told you: one short sentence, in their language.
         For a correction, quote the old fact in `replaces`."""
-        return await facts.store.atransact(lambda tx: keep(tx, runtime.context, fact, replaces))
+        return await facts.store.atransact(lambda tx: keep(tx, runtime, fact, replaces))
 
     remember.metadata = dict(METADATA)
     return remember

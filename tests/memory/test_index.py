@@ -1,0 +1,130 @@
+import asyncio
+import os
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from memory import index as module
+from memory.index import Embedder, Index, IndexUnavailable
+from tests.doubles.model import ModelDouble
+
+WORDS = {"city": "New York", "fruit": "a ripe banana", "tool": "a claw hammer"}
+
+
+@pytest.fixture(scope="module")
+def index():
+    return Index()
+
+
+@pytest.fixture(scope="module")
+def vectors(index):
+    return dict(zip(WORDS, index.embed(list(WORDS.values())), strict=True))
+
+
+def test_search_ranks_by_meaning(index, vectors):
+    [query] = index.embed(["NYC"])
+    (first, near), (_, far) = index.search("a", vectors, query, 2)
+    assert first == "city"
+    assert near > 0.85 > 0.4 > far
+
+
+def test_an_index_follows_the_vectors_that_it_is_given(index, vectors):
+    def found(given):
+        return {key: round(score) for key, score in index.search("*", given, vectors["city"], 9)}
+
+    assert found({"a": vectors["city"]}) == {"a": 1}
+    assert found({"b": vectors["fruit"], "a": vectors["city"]}) == {"a": 1, "b": 0}
+    assert found({"b": vectors["fruit"]}) == {"b": 0}
+    assert found({"b": vectors["city"], "another size": "AAAA"}) == {"b": 1}
+    assert found({}) == {}
+
+
+def test_threads_get_only_their_own_audience(index, vectors):
+    def search(number):
+        return index.search(f"room {number % 3}", {str(number): vectors["city"]}, vectors["city"], 5)
+
+    with ThreadPoolExecutor(4) as pool:
+        assert [[key for key, _ in hits] for hits in pool.map(search, range(20))] == [
+            [str(n)] for n in range(20)
+        ]
+
+
+@pytest.mark.parametrize(("limit", "value"), [("MAX_CACHED_AUDIENCES", 2), ("MAX_CACHED_VECTORS", 7)])
+def test_the_cache_is_bounded(index, vectors, monkeypatch, limit, value):
+    monkeypatch.setattr(module, limit, value)
+    for audience in "abcb":
+        index.search(audience, vectors, vectors["city"], 1)
+    assert list(index._cache) == ["c", "b"]
+    index.forget()
+    assert not index._cache
+
+
+def test_odd_text_does_not_take_the_embedder_down(index):
+    assert len(index.embed(["", "half a pair \ud83d", "long " * 5000])) == 3
+
+
+def test_a_local_folder_gives_the_same_vectors(vectors):
+    folder = next((module._cache_dir() / "models").glob("models--Xenova--all-MiniLM-L6-v2/snapshots/*"))
+    index = Index(Embedder(str(folder)))
+    [(key, score)] = index.search("a", vectors, index.embed(["New York"])[0], 1)
+    assert (key, score) == ("city", pytest.approx(1, abs=0.001))
+
+
+def test_a_wrong_model_or_folder_is_named(tmp_path):
+    with pytest.raises(IndexUnavailable, match=r"no-such-model.*not supported.*BOT_EMBEDDER"):
+        Index(Embedder("no-such-model")).embed(["a"])
+    with pytest.raises(IndexUnavailable, match=r"no \.onnx file"):
+        Index(Embedder(str(tmp_path))).embed(["a"])
+
+
+def test_a_caller_stops_waiting_and_the_load_goes_on(monkeypatch):
+    release, load = threading.Event(), module._local_model
+    monkeypatch.setattr(module, "_local_model", lambda embedder: release.wait() and load(embedder))
+    index = Index()
+    with pytest.raises(IndexUnavailable, match="still loading"):
+        index.embed(["a"], wait=0.01)
+    release.set()
+    assert len(index.embed(["a"])) == 1
+
+
+async def test_a_failed_endpoint_is_left_alone_and_then_tried_again(monkeypatch, caplog):
+    monkeypatch.setenv("OPENAI_API_KEY", "the-chat-models-key")
+    async with ModelDouble() as server:
+        index = Index(Embedder(server.embedder, f"{server.url}/v1"))
+        for _ in range(3):
+            with pytest.raises(IndexUnavailable, match="401"):
+                await asyncio.to_thread(index.embed, ["quince"])
+        assert server.refusals == ["Incorrect API key provided: unused."]
+        assert "unused" not in caplog.text
+        server.key, index._retry_at = None, 0
+        assert len(await asyncio.to_thread(index.embed, ["quince"] * 70)) == 70
+
+
+async def test_a_cached_model_loads_quietly_without_the_network(vectors, tmp_path):
+    script = (
+        "from memory.index import Index; i = Index(); [v] = i.embed(['a']); i.search('a', {'a': v}, v, 1)"
+    )
+    (home := tmp_path / "home").mkdir()
+    asked = []
+
+    async def hub(reader, writer):
+        asked.append(await reader.readline())
+        writer.close()
+
+    async with await asyncio.start_server(hub, "127.0.0.1", 0) as server:
+        url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        env = {name: value for name, value in os.environ.items() if not name.startswith("MEM0")} | {
+            "HOME": str(home),
+            "XDG_CACHE_HOME": str(module._cache_dir().parent),
+            "PYTHONPATH": str(Path(module.__file__).parents[1]),
+            "HF_ENDPOINT": url,
+            "HTTPS_PROXY": url,
+        }
+        command = [sys.executable, "-c", script]
+        run = await asyncio.to_thread(subprocess.run, command, env=env, cwd=home, capture_output=True)
+    assert (run.returncode, run.stdout, run.stderr, asked) == (0, b"", b"", [])
+    assert not list(home.iterdir())
