@@ -188,7 +188,7 @@ async def test_no_prompt_or_answer_breaks_the_audience_rule(facts, seed):
             fact = oracle.facts[target]
             is_theirs = fact["owner"] == person and target in could_list
             if not fact["session"] and fact["owner"] == person:
-                continue  # an admin's own pins are covered above
+                continue  # the oracle does not model an admin's own pins
             assert told((await run(facts, f"{action} {fact['id']}", person, place)).text) <= could_list
             if is_theirs and action == "forget":
                 del oracle.facts[target]
