@@ -68,6 +68,7 @@ class WebApi:
         self.rate_limited = Counter()
         self.faults = defaultdict(deque)
         self.response_urls = {}  # id: [room, user, uses left]
+        self.moved_files = {}  # id: the address that its download is redirected to
         self._recent = defaultdict(deque)
         self._uploads = {}
 
@@ -291,6 +292,8 @@ class WebApi:
     async def serve_file(self, request):
         if request.headers.get("Authorization") != f"Bearer {BOT_TOKEN}" or "files:read" not in self.scopes:
             return web.Response(text="<html>Sign in to Acme</html>", content_type="text/html")
+        if location := self.moved_files.get(request.match_info["id"]):
+            raise web.HTTPFound(location)
         if request.match_info["id"] not in self.workspace.files:
             raise web.HTTPNotFound
         file, content = self.workspace.files[request.match_info["id"]]

@@ -1,0 +1,67 @@
+"""How much of Slack's rate limits this process can spare for streaming."""
+
+import time
+from collections import deque
+
+GRANT_SECONDS = 5  # how long room is kept for a write that was allowed
+FORGET_SECONDS = 300  # an unfinished message that is silent for longer may never be finished
+
+
+class Allowance:
+    """A token bucket that can be overdrawn, since the writes that an answer needs never wait for it."""
+
+    def __init__(self, burst: int, per_minute: int) -> None:
+        self._burst, self._interval = burst, 60 / per_minute
+        self._full_at = 0.0
+
+    @property
+    def left(self) -> float:
+        return self._burst - max(0, self._full_at - time.monotonic()) / self._interval
+
+    @property
+    def is_full(self) -> bool:
+        return self.left == self._burst
+
+    def spend(self) -> None:
+        now = time.monotonic()
+        # Slack's own count looks back one minute, so no debt is older than that.
+        self._full_at = min(max(self._full_at, now) + self._interval, now + 60 + self._burst * self._interval)
+
+
+class Limits:
+    def __init__(self) -> None:
+        # A burst and a minute's refill add up to Slack's limit: 50 edits a workspace, 60 posts a channel.
+        self._edits = Allowance(burst=15, per_minute=35)
+        self._posts: dict[str, Allowance] = {}
+        self._granted: deque[float] = deque()
+        self._unfinished: dict[str, float] = {}  # messages that are owed an edit: when last written
+
+    def may_stream(self, channel: str) -> bool:
+        """A yes keeps room for that write, since many replies may ask before the first of them writes."""
+        now = time.monotonic()
+        self._unfinished = {name: at for name, at in self._unfinished.items() if at > now - FORGET_SECONDS}
+        self._granted = deque(at for at in self._granted if at > now - GRANT_SECONDS)
+        posts = self._posts.get(channel)
+        if self._edits.left < len(self._unfinished) + len(self._granted) + 1 or (posts and posts.left < 3):
+            return False
+        self._granted.append(now)
+        return True
+
+    def posting(self, channel: str, is_draft: bool) -> None:
+        self._take_grant(is_draft)
+        self._posts = {id: posts for id, posts in self._posts.items() if not posts.is_full}
+        self._posts.setdefault(channel, Allowance(burst=10, per_minute=50)).spend()
+
+    def editing(self, is_draft: bool) -> None:
+        self._take_grant(is_draft)
+        self._edits.spend()
+
+    def _take_grant(self, is_draft: bool) -> None:
+        if is_draft and self._granted:
+            self._granted.popleft()
+
+    def owe_edit(self, message: str, is_owed: bool) -> None:
+        if is_owed:
+            self._unfinished[message] = time.monotonic()
+        else:
+            self._unfinished.pop(message, None)

@@ -1,0 +1,116 @@
+"""Markdown in Slack's own dialect. Every `<` is escaped but a web link's, so that nothing can ping."""
+
+import html
+import re
+
+from markdown_it import MarkdownIt
+
+from bots.chat.markdown import BLOCKS, LINE, as_code, outside_code, tables_to_code
+from bots.chat.splitting import split_markdown
+
+PART_LIMIT = 3000  # a section block's
+GAP = "\u200b"
+EDGE = "\0"  # marks where a style begins or ends; the parser lets none through from the text
+
+INLINE = MarkdownIt("commonmark", {"html": False}).enable("strikethrough").disable("text_join")
+MARKS = {"strong": "*", "em": "_", "s": "~"}
+LINE_START = re.compile(r"((?:[ \t]*>)*)([ \t]*)(?:(#{1,6}) +|([-*+]) +)?")
+CJK_PUNCTUATION = "\u3001-\u303f\uff01-\uff65“”"
+LOOSE_ENDS = re.compile(
+    r"<(?P<target>https?://[^\s<>|]++)\|(?P<label>[^<>\n]*+)>"
+    r"|\[[^\[\]\n]*+\]\(<?[^\s<]|<https?://"  # links that are Markdown already
+    rf"|(?P<url>https?://(?:[^\s<>()\[\]*\"{CJK_PUNCTUATION}]|\([^\s<>()]*+\))++)"
+    r"|<[@!](?P<mention>[\w^]++)(?:\|[^<>\n]*+)?>"
+)
+BOLD = re.compile(r"\*\*([^*\n]++)\*\*")
+PUNCTUATED_EDGE = re.compile(f"^(?=[{CJK_PUNCTUATION}])|(?<=[{CJK_PUNCTUATION}])$")
+
+
+def render(markdown: str) -> list[str]:
+    markdown = markdown.encode(errors="replace").decode()  # half an emoji cannot be sent
+    return _fit(tables_to_code(markdown), PART_LIMIT - 100)
+
+
+def _fit(markdown: str, limit: int) -> list[str]:
+    """Split before converting, so that no cut falls inside an escape. A part that grew is split again."""
+    parts = []
+    for piece in split_markdown(markdown, limit):
+        part = _convert(piece)
+        if len(part.encode("utf-16-le")) // 2 > PART_LIMIT:
+            parts += _fit(piece, limit * 2 // 3)
+        elif part.strip():
+            parts.append(part)
+    return parts
+
+
+def _convert(markdown: str) -> str:
+    lines = LINE.findall(outside_code(markdown, _prepare))
+    converted, done = [], 0
+    for token in BLOCKS.parse(markdown) if "```" in markdown or "~~~" in markdown else ():
+        if token.type == "fence" and token.map:
+            # Without its language, which Slack would show as a line of the code.
+            converted += [*map(_line, lines[done : token.map[0]]), as_code(_escape(token.content))]
+            done = token.map[1]
+    return "\n".join([*converted, *map(_line, lines[done:])]).rstrip()
+
+
+def _prepare(prose: str) -> str:
+    # CommonMark sees no bold where its marks stand between punctuation and a letter, as they do in CJK.
+    prose = BOLD.sub(lambda bold: f"**{PUNCTUATED_EDGE.sub(GAP, bold[1])}**", prose)
+    return LOOSE_ENDS.sub(_tidy, prose)
+
+
+def _tidy(found: re.Match[str]) -> str:
+    if found["target"]:
+        return f"[{found['label']}](<{found['target']}>)"
+    if found["url"]:
+        url = found["url"].rstrip(".,;:!?'_~")
+        return f"<{url}>{found['url'][len(url) :]}"
+    if found["mention"]:
+        return f"@{GAP}{found['mention'].rpartition('^')[2]}"
+    return found[0]
+
+
+def _line(line: str) -> str:
+    start = LINE_START.match(line)
+    assert start  # every part of the pattern is optional
+    quote, indent, heading, bullet = start.groups()
+    text = _inline(line[start.end() :].rstrip(), is_bold=bool(heading))
+    return (">" if quote else "") + indent + (f"*{text}*" if heading else f"• {text}" if bullet else text)
+
+
+def _inline(markdown: str, is_bold: bool) -> str:
+    pieces: list[str] = []
+    link_start = None
+    for token in INLINE.parseInline(markdown)[0].children or ():
+        if token.type == "link_open":
+            link_start, target = len(pieces), str(token.attrs["href"])
+        elif token.type == "link_close":
+            pieces[link_start:] = [_link(target, "".join(pieces[link_start:]))]
+            link_start = None
+        elif link_start is not None:  # a label can have no styles
+            pieces.append(_escape(token.content))
+        elif token.type == "image":
+            pieces.append(_link(str(token.attrs["src"]), _escape(token.content)))
+        elif token.type == "code_inline":
+            pieces.append(f"{EDGE}`{_escape(token.content)}`{EDGE}")
+        elif token.tag in MARKS and not (is_bold and token.tag == "strong"):
+            pieces.append(EDGE + MARKS[token.tag] if token.nesting > 0 else MARKS[token.tag] + EDGE)
+        elif token.type == "text_special" and token.content in "*_~`":
+            pieces.append(f"\xad{token.content}")  # mrkdwn has no backslash; a soft hyphen disarms a mark
+        else:
+            pieces.append(_escape(token.content))
+    # Slack styles only whole words, and CJK has no spaces between them.
+    letter = r"[^\s\x00-/:-@\[-`{-~]"
+    return re.sub(f"(?<={letter}){EDGE}|{EDGE}(?={letter})", GAP, "".join(pieces)).replace(EDGE, "")
+
+
+def _link(target: str, label: str) -> str:
+    target = _escape(target)
+    if not re.match(r"(?i)https?://|mailto:", target):  # `[x](!channel)` would be a ping
+        return f"{label} ({target})"
+    return f"<{target}>" if label in ("", target) else f"<{target}|{label}>"
+
+
+def _escape(text: str) -> str:
+    return html.escape(text, quote=False)

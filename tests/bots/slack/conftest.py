@@ -1,0 +1,105 @@
+import asyncio
+import contextlib
+from types import SimpleNamespace
+
+import pytest
+
+from bots.chat import Card
+from bots.settings import Settings
+from bots.slack.platform import SlackPlatform
+from tests.doubles.server import Server, eventually
+from tests.doubles.slack import SIGNING_SECRET, SlackDouble
+
+
+class RecordingIntake:
+    def __init__(self):
+        self.order, self.received, self.edits, self.deletions, self.commands = [], [], [], [], []
+        self.card = Card("Done.")
+        self.failures = 0
+        self.gate = asyncio.Event()
+        self.gate.set()
+
+    async def _store(self, log, entry, kind):
+        await self.gate.wait()
+        if self.failures:
+            self.failures -= 1
+            raise OSError("the store is away")
+        log.append(entry)
+        self.order.append(kind)
+
+    async def connected(self, platform):
+        await self._store([], platform, "connected")
+
+    async def receive(self, message):
+        await self._store(self.received, message, "receive")
+
+    async def edited(self, message):
+        await self._store(self.edits, message, "edited")
+
+    async def deleted(self, sessions, message_id, sent_at):
+        await self._store(self.deletions, (list(sessions), message_id), "deleted")
+
+    async def command(self, place, person, text):
+        await self._store(self.commands, (place, person, text), "command")
+        return self.card
+
+
+@pytest.fixture
+async def slack():
+    async with SlackDouble() as double:
+        yield double
+
+
+@pytest.fixture
+def settings(slack):
+    def make(**changes):
+        return Settings(
+            _env_file=None, **{name.lower(): value for name, value in slack.env.items()} | changes
+        )
+
+    return make
+
+
+@pytest.fixture
+async def start(slack, settings):
+    """Start a listening adapter, with Ada and a channel to try it in."""
+    async with contextlib.AsyncExitStack() as stack:
+
+        async def start(mode="socket"):
+            server, intake = Server(), RecordingIntake()
+            http = {"slack_app_token": "", "slack_signing_secret": SIGNING_SECRET, "port": 3000}
+            platform = SlackPlatform(settings(**(http if mode == "http" else {})), server.app)
+            stack.push_async_callback(platform.close)
+            if mode == "http":
+                await stack.enter_async_context(server)
+                slack.events.url = f"{server.url}/slack/events"
+            await platform.open()
+            listening = asyncio.create_task(platform.listen(intake))
+            stack.push_async_callback(asyncio.wait, [listening])
+            stack.callback(listening.cancel)
+            await eventually(lambda: listening.result() if listening.done() else platform.is_connected)
+
+            async def hear(user, room, text="hello", **options):
+                sent = await slack.say(user, room, text, **options)
+                await slack.settled()
+                return sent, {message.id: message for message in intake.received}[sent.id]
+
+            ada = await slack.add_user("Ada", timezone="Europe/Lisbon", roles=["S1"])
+            room = await slack.add_channel("general")
+            return SimpleNamespace(
+                platform=platform, intake=intake, listening=listening, ada=ada, room=room, hear=hear
+            )
+
+        yield start
+
+
+@pytest.fixture
+async def bot(slack, start):
+    yield await start()
+    assert (slack.refusals, slack.pings, slack.unfurlable) == ([], [], [])
+
+
+@pytest.fixture(params=["socket", "http"])
+async def either(request, slack, start):
+    yield await start(request.param)
+    assert (slack.refusals, slack.pings, slack.unfurlable) == ([], [], [])

@@ -1,0 +1,171 @@
+import time
+from dataclasses import replace
+
+import pytest
+from aiohttp import web
+from yarl import URL
+
+from bots.chat import PlatformRefused, PlatformUnavailable
+from bots.slack.download import is_slacks
+from tests.doubles.chat import Room
+from tests.doubles.server import Server
+
+
+def texts(messages):
+    return [message.text for message in messages]
+
+
+async def test_a_session_has_its_first_and_newest_messages_without_the_bots(slack, bot):
+    slack.api.page_size = 2
+    alert = await slack.alert(bot.room, "Disk full", "db-1")
+    said = [(await bot.hear(bot.ada, alert.room, str(number)))[1] for number in range(5)]
+    await bot.platform.post(said[0], "mine", (), "k", None)
+    place = said[0].place
+    assert texts(await bot.platform.read_session(place, 0, 3)) == ["Disk full\ndb-1", "3", "4"]
+    assert texts(await bot.platform.read_session(place, 0, 1)) == ["Disk full\ndb-1"]
+    assert await bot.platform.read_session(place, said[2].sent_at, 50) == said[3:]
+
+
+async def test_a_dms_session_leaves_out_its_threads(slack, bot):
+    dm = await slack.dm(bot.ada)
+    top, message = await bot.hear(bot.ada, dm, "maple")
+    await slack.say(bot.ada, Room(dm.channel, top.id), "cedar", subtype="thread_broadcast")
+    assert await bot.platform.read_session(message.place, 0, 50) == [message]
+
+
+async def test_catching_up_opens_only_threads_with_news(slack, bot):
+    threads = [await bot.hear(bot.ada, bot.room, "old") for _ in range(6)]
+    for sent, _ in threads:
+        await bot.hear(bot.ada, sent.room, "old reply")
+    since, before = time.time(), len(bot.intake.received)
+    new = await slack.say(bot.ada, bot.room, "new")
+    await slack.say(bot.ada, new.room, "under new")
+    await slack.say(bot.ada, threads[0][0].room, "one")
+    await slack.say(bot.ada, threads[0][0].room, "two", subtype="thread_broadcast")
+    await bot.hear(bot.ada, await slack.dm(bot.ada), "private")
+    missed = [each async for each in bot.platform.read_missed(since, [each.place for _, each in threads])]
+    assert texts(missed) == ["new", "private", "one", "two", "under new"]
+    assert set(missed) == set(bot.intake.received[before:])
+    assert (slack.api.calls["conversations.history"], slack.api.calls["conversations.replies"]) == (2, 2)
+
+
+async def test_catching_up_reaches_a_joined_thread_far_back(slack, bot):
+    old, message = await bot.hear(bot.ada, bot.room)
+    for _ in range(4):
+        await slack.say(bot.ada, bot.room, "chatter")
+    slack.api.page_size, since = 2, time.time()
+    await slack.say(bot.ada, old.room, "still there?")
+    assert texts([each async for each in bot.platform.read_missed(since, [message.place])]) == [
+        "still there?"
+    ]
+
+
+@pytest.mark.parametrize("status", [403, 500])
+async def test_one_unreadable_channel_does_not_stop_the_rest(slack, bot, status):
+    await slack.say(bot.ada, await slack.add_channel("second"), "found")
+    slack.fail("read", status)
+    found, should_retry = [], False
+    try:
+        async for message in bot.platform.read_missed(0, []):
+            found.append(message.text)
+    except PlatformUnavailable:
+        should_retry = True
+    assert (found, should_retry) == (["found"], status == 500)
+
+
+async def test_a_channel_is_read_with_its_threads(slack, bot):
+    first, message = await bot.hear(bot.ada, bot.room, "a")
+    await slack.say(bot.ada, bot.room, "b")
+    await slack.say(bot.ada, first.room, "c", subtype="thread_broadcast")
+    await bot.platform.post(message, "d", (), "k", None)
+    await slack.say(bot.ada, await slack.add_channel("other"), "elsewhere")
+    assert texts(await bot.platform.read_channel(message.place, 0, 50)) == ["a", "b", "c", "d"]
+    assert texts(await bot.platform.read_channel(message.place, message.sent_at, 2)) == ["c", "d"]
+
+
+@pytest.mark.parametrize(
+    ("source", "present", "is_read"),
+    [
+        ("same", "guest", True),
+        ("public", "", True),
+        ("public", "guest", False),
+        ("public", "outsider", False),
+        ("private", "", False),
+        ("group_dm", "", False),
+        ("dm", "", False),
+    ],
+)
+async def test_a_link_is_read_only_if_everyone_present_may(slack, bot, source, present, is_read):
+    _, asked = await bot.hear(bot.ada, bot.room)
+    if present:
+        await slack.say(await slack.add_user("Zed", **{present: True}), bot.room, "hi")
+    other = await slack.add_channel("other", private=source == "private", group_dm=source == "group_dm")
+    room = {"same": bot.room, "dm": await slack.dm(bot.ada)}.get(source, other)
+    parent = await slack.say(bot.ada, room, "parent")
+    url = slack.link(await slack.say(bot.ada, Room(room.channel, parent.id), "reply"))
+    if is_read:
+        assert texts(await bot.platform.read_link(asked.place, asked.author, url)) == ["parent", "reply"]
+    else:
+        with pytest.raises(PlatformRefused, match="not everyone here"):
+            await bot.platform.read_link(asked.place, asked.author, url)
+
+
+async def test_other_addresses_are_not_message_links(bot):
+    _, asked = await bot.hear(bot.ada, bot.room)
+    with pytest.raises(PlatformRefused, match="not a link to a Slack message"):
+        await bot.platform.read_link(
+            asked.place, asked.author, "https://a.test/archives/C1/p1700000000000001"
+        )
+
+
+async def test_downloads(slack, bot):
+    _, message = await bot.hear(bot.ada, bot.room, files={"page.html": b"<p>mine</p>"})
+    [file] = message.attachments
+    assert await bot.platform.download(message, file, 100) == b"<p>mine</p>"
+    for claimed in (file, replace(file, size=1)):
+        with pytest.raises(PlatformRefused, match="larger than"):
+            await bot.platform.download(message, claimed, 5)
+    slack.api.scopes.remove("files:read")
+    with pytest.raises(PlatformRefused, match="login page"):
+        await bot.platform.download(message, file, 100)
+
+
+async def test_a_slack_connect_file_is_looked_up(slack, bot):
+    stub = {"id": slack.api.add_file("a.txt", b"abc")["id"], "file_access": "check_file_info"}
+    slack.inject(bot.room, {"user": bot.ada, "subtype": "file_share", "files": [stub]})
+    await slack.settled()
+    [message] = bot.intake.received
+    assert message.attachments[0].name == "a.txt"
+    assert await bot.platform.download(message, message.attachments[0], 100) == b"abc"
+
+
+async def test_the_token_goes_to_no_other_host(slack, bot):
+    other, tokens = Server(), []
+
+    async def serve(request):
+        tokens.append(request.headers.get("Authorization"))
+        return web.Response(body=b"abc")
+
+    other.app.router.add_get("/file", serve)
+    _, message = await bot.hear(bot.ada, bot.room, files={"a.txt": b"abc"})
+    [file] = message.attachments
+    async with other:
+        with pytest.raises(PlatformRefused, match="outside Slack"):
+            await bot.platform.download(message, replace(file, url=f"{other.url}/file"), 100)
+        slack.api.moved_files[file.id] = f"{other.url}/file"
+        assert await bot.platform.download(message, file, 100) == b"abc"
+    assert tokens == [None]
+
+
+@pytest.mark.parametrize(
+    ("url", "expected"),
+    [
+        ("https://files.slack.com/files-pri/T1-F1/a", True),
+        ("http://files.slack.com/a", False),
+        ("https://files.slack.com.a.test/a", False),
+        ("https://files.slack.com@a.test/a", False),
+        ("", False),
+    ],
+)
+def test_which_addresses_are_slacks(url, expected):
+    assert is_slacks(URL(url), "https://slack.com/api/") == expected
