@@ -91,7 +91,7 @@ class Api:
     async def close(self) -> None:
         await self.session.close()
 
-    async def call(self, method: str, token: str = "", **arguments: Any) -> AsyncSlackResponse:
+    async def call(self, method: str, token: str = "", /, **arguments: Any) -> AsyncSlackResponse:
         """Waits out rate limits. An argument that is None is left out."""
         # Every method takes a form; only some take JSON.
         form = {

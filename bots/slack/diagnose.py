@@ -48,7 +48,7 @@ async def diagnose(settings: Settings) -> str:
         if not settings.slack_app_token:
             require_http_settings(settings)
             return f"{describe(identity)}, over HTTP"
-        await api.call("apps.connections.open", token=settings.slack_app_token.get_secret_value())
+        await api.call("apps.connections.open", settings.slack_app_token.get_secret_value())
         return f"{describe(identity)}, over Socket Mode"
     finally:
         await api.close()

@@ -52,7 +52,7 @@ class SocketMode:
             await asyncio.gather(*self._handlers, return_exceptions=True)
 
     async def _serve(self, app: AsyncApp, on_connect: Callable[[], Awaitable[None]]) -> None:
-        url = (await self._api.call("apps.connections.open", token=self._app_token))["url"]
+        url = (await self._api.call("apps.connections.open", self._app_token))["url"]
         with reaching_slack():
             socket = await self._api.session.ws_connect(
                 url, heartbeat=HEARTBEAT_SECONDS, proxy=proxy_for(url)

@@ -1,6 +1,7 @@
 """Posting, editing and whispering."""
 
 import time
+import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -9,6 +10,9 @@ from bots.slack.api import Api, Json, SlackRefused
 from bots.slack.directory import Directory
 from bots.slack.limits import Limits
 from bots.slack.mrkdwn import render
+
+# Its successor, agents.sessions.setStatus, is only for apps that are declared as agents.
+warnings.filterwarnings("ignore", "assistant.threads.setStatus is deprecated")
 
 CLOCK_SLACK_SECONDS = 60  # how far our clock may be ahead of Slack's
 PARTS_PER_WHISPER = 4  # Slack refuses blocks of much more than 12,000 characters in all
