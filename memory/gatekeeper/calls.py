@@ -183,7 +183,7 @@ def _walk(args: object) -> Iterator[Part]:
 def _loosely(part: Part) -> str:
     if part.secret or part.type == "name":
         return part.text
-    text = normal_url("".join(part.text.split()), keep_slash=False).casefold().rstrip("/")
+    text = "".join(normal_url(part.text.strip(), keep_slash=False).split()).casefold().rstrip("/")
     whole, _, fraction = text.partition(".")
     is_whole_number = whole.lstrip("-").isdigit() and not fraction.strip("0")
     return part.type if part.type in ("{", "}", "[", "]") else f"={whole if is_whole_number else text}"

@@ -57,7 +57,7 @@ class Judge:
             doubt, similarity = self._most_similar(scores)
         if doubt and similarity is not None and similarity < self.threshold:
             self._log("allow", doubt, similarity)
-        elif doubt and not self._is_repeat() and not self._spend_grant([doubt]):
+        elif doubt and not any([self._is_repeat(), self._spend_grant([doubt])]):
             return self._stop("hold", doubt, similarity)
         return self._probe(evidence)
 

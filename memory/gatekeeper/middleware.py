@@ -5,7 +5,7 @@ import json
 import logging
 import threading
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import fields, replace
 from typing import Any
 from weakref import WeakValueDictionary
@@ -49,7 +49,7 @@ class GatekeeperMiddleware(AgentMiddleware[Any, Any]):
         call, step = self._read(request)
         with self._locks_guard:
             lock = self._locks.setdefault(step + call.key, threading.Lock())
-        with lock:
+        with lock if step else nullcontext():
             verdict = self._keeper.decide(call, step)
             if verdict.reason:
                 return _refusal(request, verdict)
@@ -69,7 +69,8 @@ class GatekeeperMiddleware(AgentMiddleware[Any, Any]):
         if request.tool is None:
             return await handler(request)
         call, step = self._read(request)
-        async with self._async_locks.setdefault(step + call.key, asyncio.Lock()):
+        lock = self._async_locks.setdefault(step + call.key, asyncio.Lock())
+        async with lock if step else nullcontext():
             verdict = await self._keeper.adecide(call, step)
             if verdict.reason:
                 return _refusal(request, verdict)
@@ -84,13 +85,14 @@ class GatekeeperMiddleware(AgentMiddleware[Any, Any]):
             return result
 
     def _read(self, request: ToolCallRequest) -> tuple[Call, str]:
-        """The call, and a name for the model's step that made it."""
+        """The call, and a name for the model's step if that made several calls at once."""
         state, name = request.state, request.tool_call["name"]
         messages = state.get("messages", []) if isinstance(state, Mapping) else getattr(state, "messages", [])
         scope = (self._scope(request) if callable(self._scope) else self._scope) or Scope()
         asked = next((each.id or "" for each in reversed(messages) if isinstance(each, HumanMessage)), "")
         scope = replace(scope, turn=scope.turn or asked)
-        step = digest(scope.turn, scope.place, str(len(messages)), messages[-1].id or "" if messages else "")
+        is_parallel = messages and len(getattr(messages[-1], "tool_calls", ())) > 1
+        step = digest(scope.turn, scope.place, str(len(messages))) if is_parallel else ""
         return Call(name, request.tool_call["args"], scope, self._declaration(request), self._secrets), step
 
     def _declaration(self, request: ToolCallRequest) -> Declaration:

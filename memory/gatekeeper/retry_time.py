@@ -17,7 +17,7 @@ _AMOUNT = rf"({_NUMBER}|\b(?:an?|one)(?= ))\s?({'|'.join(_UNITS)})(?![a-z])"
 _SPAN = rf"(?P<span>(?:{_AMOUNT}(?:,? (?:and )?)?){{1,4}})"
 _CUE = (
     r"\b(?:retry(?:[ -]?(?:after|delay))?|try(?: your request| it)? (?:again|later)|wait|resets?|back ?off"
-    r"|come back|available(?: again)?|réessaye[rz]|de nuevo|novamente|повторите(?: попытку)?)"
+    r"|cool ?down|come back|available(?: again)?|réessaye[rz]|de nuevo|novamente|повторите(?: попытку)?)"
 )
 _SPANS = [
     re.compile(pattern, re.IGNORECASE)
@@ -27,7 +27,8 @@ _SPANS = [
     )
 ]
 _BARE = re.compile(
-    rf"retry[ -]?after[ -]?(ms|seconds)?\W{{1,4}}({_NUMBER})(?![\d:-]| (?:attempts|tries))", re.IGNORECASE
+    rf"(?:retry|reset)[ -]?after[ -]?(ms|seconds)?\W{{1,4}}({_NUMBER})(?![\d:-]| (?:attempts|tries))",
+    re.IGNORECASE,
 )
 _MOMENT = re.compile(
     rf"{_CUE}\W{{1,4}}(?:(?:at|after|on) )?"

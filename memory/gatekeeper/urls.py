@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 _ORIGIN = r"(?i:(https?|wss?))://([^\s/?#@]*+@)?([^\s/?#]++)"
 _START = re.compile(rf"\s*+{_ORIGIN}")
-_WHOLE = re.compile(rf"{_ORIGIN}([^?#\n]*+)(?:\?([^#\n]*+))?(?:#\S*+)?")
+_WHOLE = re.compile(rf"{_ORIGIN}([^?#\s]*+)(?:\?([^#\s]*+))?(?:#\S*+)?")
 _TRACKING = re.compile(
     r"(?:utm_\w+|(?:g|d|fb|ms|y|tw|tt)clk?id|[gw]braid|gad_source|mc_[ce]id|igshid|srsltid|mkt_tok"
     r"|_g[al]|_hs(?:enc|mi))(?:=|$)",
@@ -26,7 +26,7 @@ def host_in(args: object, ignored: Collection[str]) -> str | None:
 def normal_url(text: str, *, keep_slash: bool = True) -> str:
     """One spelling for all URLs that make the same request. Other text comes back as it is."""
     match = _WHOLE.fullmatch(text)
-    if not match or match[4][:1].isspace():
+    if not match:
         return text
     scheme, login, host, path, query = match.groups("")
     pairs = [pair for pair in query.split("&") if pair and not _TRACKING.match(pair)]
