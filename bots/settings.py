@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from urllib.parse import unquote, urlsplit
 from zoneinfo import ZoneInfo
 
+from dotenv import load_dotenv
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from pydantic_settings import SettingsError as SourceError
@@ -200,15 +201,29 @@ class Settings(BaseSettings):
         if not self.bot_model or not (self.openai_api_key or self.openai_base_url):
             raise SetupError(NO_MODEL)
 
+    def require_platform(self) -> None:
+        if (self.slack_app_token or self.slack_signing_secret) and not self.slack_bot_token:
+            raise SetupError(
+                "Slack also needs SLACK_BOT_TOKEN (xoxb-…). Set it, or remove the other SLACK_ settings."
+            )
+        if not (self.slack_bot_token or self.discord_token):
+            raise SetupError(
+                "No platform is configured. Set SLACK_BOT_TOKEN or DISCORD_TOKEN, or run `twiceshy setup`."
+            )
+
     def credentials(self) -> list[str]:
         """The values that must reach no log, prompt, reply or store."""
         secrets = [value.get_secret_value() for _, value in self if isinstance(value, SecretStr)]
         urls = (self.redis_url.get_secret_value(), self.openai_base_url, self.bot_fallback_base_url)
-        return [value for value in secrets + [unquote(urlsplit(url).password or "") for url in urls] if value]
+        secrets += [unquote(urlsplit(url).password or "") for url in urls]
+        # A shorter value is a placeholder, such as "ollama", that would be cut out of ordinary talk.
+        return [value for value in secrets if len(value) >= 8]
 
 
 def load_settings() -> Settings:
+    """Also puts .env into the environment, for proxies, MCP servers and the operator's tools."""
     try:
+        load_dotenv(".env", encoding="utf-8-sig")
         return Settings()
     except ValidationError as error:
         # Without the rejected values, which may be secrets.

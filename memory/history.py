@@ -1,8 +1,10 @@
 """A session's history: whole turns, and a running summary of those that no longer fit."""
 
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from memory.store import Bucket
+from memory.store import Bucket, Transaction
+from memory.tokens import clip, count_tokens
 
 
 @dataclass
@@ -16,7 +18,7 @@ class Said:
     by_bot: bool = False  # another bot's post, or a task that came due
 
     def __str__(self) -> str:
-        # Indented, a message's later lines cannot pass for another speaker's.
+        # Indented, an overheard message's later lines cannot pass for the asker's.
         return (
             f"{self.name}: {self.text}" if self.to_bot else f"{self.name}: " + self.text.replace("\n", "\n  ")
         )
@@ -44,3 +46,40 @@ class Summary:
 
 TURNS = Bucket("history", Turn)  # of a session, by number
 SUMMARIES = Bucket("summaries", Summary)  # by session
+
+Summarise = Callable[[str, Sequence[str]], Awaitable[str]]  # the summary so far, and the lines to add
+
+
+def read_turns(tx: Transaction, session: str) -> dict[int, Turn]:
+    return {int(number): turn for number, turn in tx.read(TURNS.of(session)).items()}
+
+
+def save_turn(tx: Transaction, session: str, number: int, turn: Turn | None) -> None:
+    """A turn is deleted when it has been both summarised and mined, and not before."""
+    key = f"{number:010}"
+    if turn is None or (turn.summarised and turn.mined):
+        tx.delete(TURNS.of(session), key)
+    else:
+        tx.put(TURNS.of(session), key, turn)
+
+
+async def fold(
+    summary: Summary, turns: Mapping[int, Turn], summarise: Summarise, tokens: int
+) -> tuple[Summary, list[int]]:
+    """Fold the oldest dropped turns, as many as fit in `tokens`, and say which those were."""
+    folded: list[int] = []
+    lines: list[str] = []
+    room = tokens
+    for number, turn in turns.items():
+        if turn.dropped and not turn.summarised:
+            lines.append(clip("\n".join([*map(str, turn.said), f"Assistant: {turn.answer}"]), tokens))
+            room -= count_tokens(lines[-1]) + 1
+            if room < 0 and folded:
+                break
+            folded.append(number)
+    if not folded:
+        return summary, []
+    said = [each for number in folded for each in turns[number].said]
+    times = [each.at for each in said] + ([summary.since, summary.until] if summary.text else [])
+    text = await summarise(summary.text, lines[: len(folded)])
+    return Summary(text, summary.people | {each.person for each in said}, min(times), max(times)), folded

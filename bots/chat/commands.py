@@ -9,11 +9,15 @@ class Command(NamedTuple):
     argument: str  # what may follow it
     description: str
 
+    @property
+    def hint(self) -> str:
+        return {"page": "[PAGE]", "fact": "ID", "text": "TEXT"}.get(self.argument, "")
+
 
 COMMANDS = (
     Command("show", "", "What I remember here: summary, recent turns and facts"),
-    Command("clear", "conversation", "Forget this conversation for good"),
-    Command("reset", "conversation", "Another word for clear"),
+    Command("clear", "", "Forget this conversation for good"),
+    Command("reset", "", "Another word for clear"),
     Command("facts", "page", "List the facts usable here, and your own"),
     Command("forget", "fact", "Remove a fact, by its id or by words in it"),
     Command("share", "fact", "Let me use one of your facts wherever you speak"),

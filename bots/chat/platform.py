@@ -1,7 +1,7 @@
 """The two sides of an adapter: what it offers the bot, and whom it hands events to."""
 
 from collections.abc import AsyncIterator, Sequence
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from bots.chat.messages import Attachment, Button, Card, File, Message, Person, Place
 
@@ -32,6 +32,7 @@ class Intake(Protocol):
         """Run the words after `/memory`, or a button's command. Show the answer to that person only."""
 
 
+@runtime_checkable  # pydantic meets it in the signature of any tool that takes the turn's context
 class Platform(Protocol):
     """Only `listen` needs a live connection; workers use the rest over REST.
 
@@ -39,6 +40,7 @@ class Platform(Protocol):
     """
 
     name: str
+    edit_interval: float  # seconds between two updates of a streaming reply
 
     @property
     def is_connected(self) -> bool:

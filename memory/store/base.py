@@ -52,6 +52,7 @@ class Store(ABC):
     """Text records in buckets. Every method is thread-safe and may raise `StoreUnavailable`."""
 
     location: str  # for people to read; never holds a password
+    is_embedded = False  # in files of this machine, not on a server
 
     def __init__(self, threads: int) -> None:
         # Its own threads, so that slow tools in the default pool cannot hold up a commit.

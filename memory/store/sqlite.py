@@ -27,6 +27,8 @@ LOCK_WAIT_SECONDS = 5
 
 
 class SqliteStore(Store):
+    is_embedded = True
+
     def __init__(self, path: Path) -> None:
         super().__init__(threads=1)
         self.location = str(path)

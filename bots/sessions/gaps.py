@@ -1,0 +1,82 @@
+"""When the bot was not listening to a platform, and may have missed messages."""
+
+import time
+from dataclasses import dataclass
+
+from bots.sessions.due import Due, Job
+from memory.store import Bucket, Store, Transaction
+
+MARGIN_SECONDS = 300  # a dead socket can look alive for some minutes
+NOTE_SECONDS = 30
+
+
+@dataclass
+class Gap:
+    since: float
+    until: float
+
+
+@dataclass
+class Watch:
+    first_start: float  # nothing older is ever answered
+    heard_until: float
+    gap: Gap | None = None  # open until catch-up has read it all
+
+
+WATCHES = Bucket("watches", Watch)  # by platform
+
+
+def open_gap(tx: Transaction, platform: str) -> Gap | None:
+    watch = tx.get(WATCHES, platform)
+    return watch.gap if watch else None
+
+
+class Gaps:
+    def __init__(self, store: Store, due: Due, max_age: float) -> None:
+        self._store = store
+        self._due = due
+        self._max_age = max_age
+        self._suspected: dict[str, float] = {}
+        self._noted: dict[str, float] = {}
+
+    def suspect(self, platform: str) -> None:
+        """In memory only, since the store may be what failed."""
+        if platform != "terminal":
+            self._suspected[platform] = time.time()
+
+    async def flush(self, platform: str) -> None:
+        if at := self._suspected.get(platform):
+            await self._store.atransact(lambda tx: self._open(tx, platform))
+            if self._suspected.get(platform) == at:
+                del self._suspected[platform]
+
+    async def beat(self, platform: str, is_connected: bool) -> None:
+        """Called often. Now and then it records that the platform is still heard."""
+
+        def note(tx: Transaction) -> None:
+            if watch := tx.get(WATCHES, platform):
+                watch.heard_until = time.time()
+                tx.put(WATCHES, platform, watch)
+
+        await self.flush(platform)
+        if is_connected and time.time() - self._noted.get(platform, 0) > NOTE_SECONDS:
+            await self._store.atransact(note)
+            self._noted[platform] = time.time()
+
+    def close(self, tx: Transaction, platform: str, gap: Gap) -> None:
+        """Unless it has grown since it was read."""
+        if (watch := tx.get(WATCHES, platform)) and watch.gap == gap:
+            watch.gap = None
+            tx.put(WATCHES, platform, watch)
+
+    def _open(self, tx: Transaction, platform: str) -> None:
+        now = time.time()
+        watch = tx.get(WATCHES, platform)
+        if watch is None:
+            watch = Watch(first_start=now, heard_until=now)
+        elif self._max_age:
+            since = min(watch.heard_until - MARGIN_SECONDS, watch.gap.since if watch.gap else now)
+            watch.gap = Gap(max(since, watch.first_start, now - self._max_age), now)
+            self._due.owe(tx, Job(platform, "catch-up", platform))
+        watch.heard_until = now
+        tx.put(WATCHES, platform, watch)

@@ -1,0 +1,105 @@
+"""Messages that are stored but not yet part of a turn, and the ids that have been dealt with."""
+
+import time
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from bots.chat import Message
+from bots.sessions.due import Due
+from bots.sessions.session import ERASED, SESSIONS, SPOKE_IN, Session, turn_job
+from memory.history import Said
+from memory.store import Bucket, Transaction
+from memory.tokens import clip
+
+MAX_OVERHEARD = 50
+MAX_MERGED = 20
+QUOTE_TOKENS = 500
+
+
+@dataclass
+class Entry:
+    message: Message
+    wants_answer: bool
+    task: str = ""  # set when a reminder came due: what is to be done
+    arrived_at: float = field(default_factory=time.time)
+
+    @property
+    def key(self) -> str:
+        return f"{self.message.sent_at:020.6f} {self.message.id}"
+
+    def said(self) -> Said:
+        message, author = self.message, self.message.author
+        text = f"(A reminder or task that I scheduled is due now.) {self.task}" if self.task else message.text
+        files = "".join(f" [attached: {attachment.name}]" for attachment in message.attachments)
+        by_bot = author.standing == "bot" or bool(self.task)
+        return Said(
+            message.id, author.key, author.name, text + files, message.sent_at, self.wants_answer, by_bot
+        )
+
+
+INBOX = Bucket("inbox", Entry)  # of a session, in the order sent
+
+Fate = Literal["handled", "overheard"]
+SEEN: Bucket[Fate] = Bucket("seen", Fate)  # type: ignore[arg-type]
+
+
+def seen_key(message: Message) -> str:
+    return f"{message.place.platform}:{message.place.channel}:{message.id}"
+
+
+def is_erased(tx: Transaction, message: Message) -> bool:
+    return message.sent_at <= (tx.get(ERASED, message.author.key) or -1)
+
+
+def add(tx: Transaction, session: Session, entry: Entry) -> None:
+    """Put an entry in the inbox. The caller saves the session."""
+    message, inbox = entry.message, INBOX.of(session.id)
+    quote = message.quote
+    if quote and quote.sent_at > session.cleared_at and not is_erased(tx, quote):
+        # An entry of its own, under its own author, so that an erase or a deletion finds it.
+        text = "(quoted in the next message) " + clip(quote.text, QUOTE_TOKENS)
+        quoted = replace(quote, text=text, sent_at=message.sent_at - 1e-5, quote=None)
+        tx.put(inbox, Entry(quoted, False).key, Entry(quoted, False))
+        tx.put(SPOKE_IN.of(quote.author.key), session.id, quote.author)
+    tx.put(inbox, entry.key, replace(entry, message=replace(message, quote=None)))
+    tx.put(SPOKE_IN.of(message.author.key), session.id, message.author)
+    session.oldest_at = session.oldest_at or entry.arrived_at
+    if message.author.standing != "bot":
+        session.people.add(message.author.key)
+
+
+def drop_oldest_overheard(tx: Transaction, session: Session) -> None:
+    inbox = INBOX.of(session.id)
+    overheard = [key for key, entry in tx.read(inbox).items() if not entry.wants_answer]
+    # The first stays: it is often what the thread is about.
+    for key in overheard[1:-MAX_OVERHEARD]:
+        tx.delete(inbox, key)
+
+
+def next_turn(inbox: dict[str, Entry]) -> list[str]:
+    """The keys of one person's next messages, with what was overheard before and between them."""
+    keys = list(inbox)
+    asked: list[Entry] = []
+    end = 0
+    for position, entry in enumerate(inbox.values(), start=1):
+        if not entry.wants_answer:
+            continue
+        if asked and (
+            entry.message.author.key != asked[0].message.author.key
+            or entry.task
+            or asked[0].task
+            or len(asked) == MAX_MERGED
+        ):
+            break
+        asked.append(entry)
+        end = position
+    return keys[:end]
+
+
+def ask(tx: Transaction, due: Due, message: Message, task: str = "") -> None:
+    """Start a turn that no new message caused, as an answer to an earlier one."""
+    session = tx.get(SESSIONS, message.place.session)
+    assert session, "a session's record is never deleted"
+    add(tx, session, Entry(replace(message, sent_at=time.time()), wants_answer=True, task=task))
+    session.save(tx)
+    due.owe(tx, turn_job(session.id))

@@ -1,0 +1,182 @@
+"""The turn under way in a session: its steps, its reply, and the fence that keeps it to one runner."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeVar
+
+from bots import logs
+from bots.chat import File, Message
+from bots.sessions.due import Due
+from bots.sessions.session import turn_job
+from memory.store import Bucket, Store, StoreUnavailable, Transaction
+
+R = TypeVar("R")
+
+PATIENCE_SECONDS = 120
+
+Decision = Literal["approved", "denied", "timed out"]
+
+
+@dataclass
+class Result:
+    text: str
+    failed: bool = False
+    artifact: dict[str, Any] = field(default_factory=dict)  # a file to attach, or the gatekeeper's verdict
+
+
+@dataclass
+class Call:
+    id: str
+    tool: str
+    arguments: dict[str, Any]
+    decision: Decision | None = None
+    started: bool = False
+    result: Result | None = None
+
+
+@dataclass
+class Step:
+    text: str
+    calls: list[Call]
+
+    @property
+    def is_finished(self) -> bool:
+        return all(call.result for call in self.calls)
+
+    def call(self, call_id: str | None) -> Call:
+        return next(call for call in self.calls if call.id == call_id)
+
+    def update(self, changed: Call) -> None:
+        self.calls = [changed if call.id == changed.id else call for call in self.calls]
+
+
+@dataclass
+class Approval:
+    id: str
+    call: str
+    approvers: tuple[str, ...]  # empty: the asker and the admins
+    until: float
+    shown: bool = False
+
+
+@dataclass
+class Outcome:
+    """How a turn ends. It is stored before it is shown, so that a retry shows the same."""
+
+    label: Literal["answered", "failed", "stopped", "refused", "set aside"]
+    text: str  # for the reply; empty takes the reply back
+    answer: str = ""  # for the history
+    keep: bool = True  # whether the messages enter the history
+    tool_details: str = ""
+    dropped_through: int = -1  # the last turn that the trim removed
+    files: list[File] = field(default_factory=list)
+    blocks: list[str] = field(default_factory=list)  # those that the asker may try anyway
+
+
+@dataclass
+class Posted:
+    handles: list[str] = field(default_factory=list)
+    posts: int = 0  # numbers each post, so that a repeated one has the same key
+    posting_since: float | None = None  # a post was begun then, and may have gone through
+    uploads: list[int] = field(default_factory=list)
+
+
+@dataclass
+class Attempt:
+    id: str
+    entries: list[str]  # keys in the inbox, fixed at the first try
+    to: Message  # without its text
+    started_at: float
+    fence: int = 0
+    running: bool = False  # still set at the next claim, it means a crash
+    crashes: int = 0
+    steps: list[Step] = field(default_factory=list)
+    approval: Approval | None = None  # what the turn is parked for
+    outcome: Outcome | None = None
+    posted: Posted = field(default_factory=Posted)
+
+    def save(self, tx: Transaction) -> None:
+        tx.put(ATTEMPTS, self.to.place.session, self)
+
+    def restart(self, tx: Transaction, due: Due) -> None:
+        """Void the runner's claim, so that the next one starts from this record."""
+        self.fence += 1
+        self.running = False
+        self.save(tx)
+        due.owe(tx, turn_job(self.to.place.session))
+
+    def end(self, tx: Transaction, due: Due, outcome: Outcome) -> None:
+        self.steps, self.approval, self.outcome = [], None, outcome
+        self.restart(tx, due)
+
+    def decide(self, tx: Transaction, decision: Decision, *, by: str) -> None:
+        assert self.approval
+        call = self.steps[-1].call(self.approval.call)
+        call.decision, self.approval = decision, None
+        tx.on_commit(lambda: logs.audit(by, self.to.place.session, f"approval:{call.tool}", decision))
+
+
+ATTEMPTS = Bucket("attempts", Attempt)  # by session
+
+
+class Superseded(Exception):
+    """The fence has moved: another runner, a stop, a clear or an erase has taken the turn."""
+
+
+class Claim:
+    """One runner's hold on an attempt."""
+
+    def __init__(self, store: Store, attempt: Attempt) -> None:
+        self.store = store
+        self.attempt = attempt  # as last written
+        self.session = attempt.to.place.session
+        self._writing = asyncio.Lock()
+
+    def verify(self, tx: Transaction) -> Attempt:
+        stored = tx.get(ATTEMPTS, self.session)
+        if stored is None or (stored.id, stored.fence) != (self.attempt.id, self.attempt.fence):
+            raise Superseded
+        return stored
+
+    def is_taken(self, tx: Transaction) -> bool:
+        """Not so once the attempt is gone: that is this runner's own commit, or its next write fails."""
+        stored = tx.get(ATTEMPTS, self.session)
+        return stored is not None and (stored.id, stored.fence) != (self.attempt.id, self.attempt.fence)
+
+    async def check(self) -> None:
+        await self.patiently(self.verify)
+
+    async def update(self, change: Callable[[Transaction, Attempt], object]) -> None:
+        def write(tx: Transaction) -> Attempt:
+            attempt = self.verify(tx)
+            change(tx, attempt)
+            attempt.save(tx)
+            return attempt
+
+        # Parallel tool calls write in turn, so that the copy kept here is the latest.
+        async with self._writing:
+            self.attempt = await self.patiently(write)
+
+    async def patiently(self, work: Callable[[Transaction], R]) -> R:
+        """Sits out a short outage of the store: giving up could lose the result of a finished tool."""
+        give_up_at = time.monotonic() + PATIENCE_SECONDS
+        while True:
+            try:
+                return await self.store.atransact(work)
+            except StoreUnavailable:
+                if time.monotonic() > give_up_at:
+                    raise
+                await asyncio.sleep(0.5)
+
+
+@dataclass
+class RetryOffer:
+    """Behind a "Try anyway" button."""
+
+    to: Message
+    blocks: list[str]
+
+
+RETRY_OFFERS = Bucket("retry-offers", RetryOffer)  # by attempt

@@ -1,0 +1,57 @@
+"""A session's own record. It holds no text, and outlives a clear so that the thread is not read again."""
+
+from dataclasses import dataclass, field
+
+from bots.chat import Person, Place
+from bots.sessions.due import UPKEEP, Job, queue_of
+from memory.store import Bucket, Transaction
+
+
+@dataclass
+class Session:
+    place: Place
+    joined_at: float  # the time of the message that brought the bot in
+    active_at: float
+    oldest_at: float | None = None  # nothing held here is older
+    people: set[str] = field(default_factory=set)  # the humans who took part
+    turns: int = 0
+    bot_turns: int = 0  # started by other bots since a person last spoke
+    backfilled: bool = False  # what came before the bot has been read
+    synced_at: float = 0  # no message before this is missing
+    cleared_at: float = 0
+    last_document: int | None = None  # the turn in which a file was last shared
+    edition: int = 0  # rises when words are removed or changed, which voids any upkeep under way
+    revision: int = 0
+
+    @property
+    def id(self) -> str:
+        return self.place.session
+
+    def save(self, tx: Transaction) -> None:
+        """Whoever changes the inbox, the history or the documents saves this too, and so guards them."""
+        self.revision += 1
+        # Negated, the due index lists the most recently active first.
+        tx.put(SESSIONS, self.id, self, due=-self.active_at)
+
+
+SESSIONS = Bucket("sessions", Session)
+SPOKE_IN = Bucket("spoke-in", Person)  # of a person, by session: where to look for their words
+ERASED = Bucket("erased", float)  # by person: when
+
+
+def turn_job(session: str) -> Job:
+    return Job(queue_of(session), "turn", session)
+
+
+def summary_job(session: str) -> Job:
+    return Job(UPKEEP, "summary", session)
+
+
+def extraction_job(session: str) -> Job:
+    return Job(UPKEEP, "extraction", session)
+
+
+def sessions_of(tx: Transaction, person: str) -> list[Session]:
+    """Where the person has spoken, the most recently active first."""
+    found = (tx.get(SESSIONS, session) for session in tx.read(SPOKE_IN.of(person)))
+    return sorted(filter(None, found), key=lambda session: -session.active_at)
