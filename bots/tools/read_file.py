@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from bots.sessions.documents import DOCUMENTS, Document
 from bots.tools.context import ToolContext
 from memory.store import Store
-from memory.tokens import count_tokens
+from memory.tokens import clip, count_tokens
 
 PAGE_TOKENS = 1500
 PASSAGE_TOKENS = 250
@@ -61,6 +61,15 @@ def _answer(documents: Iterable[Document], name: str, search: str, page: int) ->
     if not 1 <= page <= len(pages):
         return f"{document.name} has pages 1 to {len(pages)}."
     return f"{document.name}, page {page} of {len(pages)}:\n{''.join(pages[page - 1])}"
+
+
+def excerpt(document: Document, question: str, tokens: int) -> str:
+    """For the prompt: the whole text if it fits, else its start and the passages that suit the question."""
+    if count_tokens(document.text) <= tokens:
+        return f"The file {document.name}:\n{document.text}"
+    pages = paginate(document.text)
+    parts = clip(f"{pages[0][0]}\n\n{_search(pages, question) or ''.join(pages[0][1:])}", tokens)
+    return f"Parts of the file {document.name}. read_file has all of its {len(pages)} pages.\n{parts}"
 
 
 def paginate(text: str) -> list[list[str]]:

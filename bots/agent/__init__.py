@@ -1,0 +1,1 @@
+"""The LangChain agent: its model, its prompt and its middleware."""

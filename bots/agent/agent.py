@@ -1,0 +1,80 @@
+"""One agent for every platform and session. What differs between turns arrives as the context."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from langchain.agents import create_agent
+from langchain.agents.middleware import AgentMiddleware
+from langchain_core.messages import HumanMessage
+
+from bots.agent import prompts, transcript
+from bots.agent.budget import Budget
+from bots.agent.context import TurnContext
+from bots.agent.middleware.approval import ApprovalMiddleware
+from bots.agent.middleware.base import turn_of
+from bots.agent.middleware.journal import JournalMiddleware
+from bots.agent.middleware.model_call import ModelCallMiddleware
+from bots.agent.middleware.prompt import PromptMiddleware
+from bots.agent.middleware.recovery import RecoveryMiddleware
+from bots.agent.middleware.step_limit import StepLimitMiddleware
+from bots.agent.middleware.tool_run import ToolRunMiddleware
+from bots.agent.middleware.trim import TrimMiddleware
+from bots.agent.model.models import Models
+from bots.rules import Rules
+from bots.settings import Settings
+from bots.tools.toolbox import Toolbox
+from memory import MemoryGatekeeper
+from memory.history import Turn
+
+
+@dataclass
+class Answer:
+    text: str
+    dropped_through: int  # the last turn that the trim removed, or -1
+
+
+class Agent:
+    def __init__(
+        self,
+        settings: Settings,
+        rules: Rules,
+        models: Models,
+        toolbox: Toolbox,
+        gate: MemoryGatekeeper,
+        credentials: list[str],
+    ) -> None:
+        self.budget = Budget(settings)
+        self._toolbox = toolbox
+        system_prompt = settings.bot_system_prompt or prompts.SYSTEM.format(name=settings.bot_name)
+        # The first wraps all the others.
+        middleware: list[AgentMiddleware[Any, Any]] = [
+            ApprovalMiddleware(settings, rules),
+            JournalMiddleware(self.budget.tool_result, credentials),
+            StepLimitMiddleware(settings.bot_max_steps),
+            RecoveryMiddleware(),
+            PromptMiddleware(system_prompt, self.budget),
+            ModelCallMiddleware(models),
+            gate.middleware(scope=lambda request: turn_of(request).scope),
+            ToolRunMiddleware(settings.bot_tool_timeout),
+            TrimMiddleware(self.budget),
+        ]
+        # No tools here: they depend on the person, the channel and which MCP servers are up.
+        self._graph = create_agent(models.main, middleware=middleware, context_schema=TurnContext)
+
+    async def answer(self, turn: TurnContext, history: Mapping[int, Turn], question: str) -> Answer:
+        """Raises `ModelFailure`, `Parked` or `Superseded`."""
+        turn.room = self.budget.prompt
+        turn.tools, turn.schemas = self._toolbox.offer(turn)
+        messages: list[Any] = [
+            *transcript.history_messages(history, self.budget),
+            HumanMessage(question, id=transcript.CURRENT),
+            *transcript.scratchpad_messages(turn.claim.attempt.steps),
+        ]
+        state = await self._graph.ainvoke({"messages": messages}, context=turn)
+
+        last = state["messages"][-1]
+        if last.response_metadata.get("finish_reason") == "length":
+            turn.notes.append("The answer was cut off at the model's output limit.")
+        kept = {message.response_metadata.get("turn") for message in state["messages"]}
+        return Answer(last.text, max(history.keys() - kept, default=-1))

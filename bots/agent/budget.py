@@ -1,0 +1,24 @@
+"""How the model's window is shared out, in tokens."""
+
+from bots.settings import Settings
+
+
+class Budget:
+    def __init__(self, settings: Settings) -> None:
+        params, window = settings.bot_model_params, settings.bot_context_tokens
+        cap = params.get("max_tokens") or params.get("max_completion_tokens")
+        answer = min(cap, window * 3 // 4) if isinstance(cap, int) and cap > 0 else min(4096, window // 4)
+        self.prompt = window - answer
+        # In a small window, old turns must reach the summary before they are crowded out.
+        self.history = min(settings.bot_history_tokens, self.prompt // 3)
+        self.history_messages = settings.bot_history_messages
+        self.summary = min(max(self.history // 2, 100), 1000)
+        self.message = self.prompt // 2
+        self.tool_result = min(self.prompt // 4, 8000)
+        self.documents = min(self.prompt // 4, 4000)
+
+    def holds(self, tokens: int, turns: int, share: float = 1) -> bool:
+        """Whether this much history fits that share of its budget."""
+        return tokens <= self.history * share and (
+            not self.history_messages or 2 * turns <= self.history_messages * share
+        )

@@ -1,0 +1,1 @@
+"""One policy a file. bots/agent/agent.py puts them in order."""

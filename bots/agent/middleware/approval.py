@@ -1,0 +1,65 @@
+"""Parks the turn, before any tool of a step starts, while a call in it waits for a person."""
+
+import secrets
+import time
+from dataclasses import replace
+
+from bots.agent.context import TurnContext
+from bots.agent.middleware.base import CallModel, Middleware, Request, Response, message_of, turn_of
+from bots.rules import Rules
+from bots.sessions.journal import Approval, Call
+from bots.settings import Settings
+
+
+class Parked(Exception):
+    """The turn stops here, and goes on from its journal once the approval is decided."""
+
+
+class ApprovalMiddleware(Middleware):
+    def __init__(self, settings: Settings, rules: Rules) -> None:
+        self._marked = settings.bot_approve_tools
+        self._wait_seconds = settings.bot_approval_seconds
+        self._rules = rules
+
+    async def awrap_model_call(self, request: Request, handler: CallModel) -> Response:
+        response = await handler(request)
+        turn = turn_of(request)
+        if not message_of(response).tool_calls:
+            return response
+        if turn.claim.attempt.approval:
+            raise Parked
+        for call in turn.claim.attempt.steps[-1].calls:
+            if not (call.result or call.decision or call.started) and self._needs_approval(call, turn):
+                await self._ask(call, turn)
+        return response
+
+    def _needs_approval(self, call: Call, turn: TurnContext) -> bool:
+        tool, rules = turn.tools.get(call.tool), self._rules.tool(call.tool)
+        if call.tool in self._marked or rules.needs_approval or rules.approvers:
+            return True
+        declared = (tool and tool.metadata) or {}
+        rule = declared.get("needs_approval", bool(declared.get("approvers")))
+        # The operator can waive a tool's blanket mark, but not a rule that looks at the call.
+        return bool(rule(call.arguments, turn) if callable(rule) else rule and rules.needs_approval is None)
+
+    async def _ask(self, call: Call, turn: TurnContext) -> None:
+        tool = turn.tools.get(call.tool)
+        declared = (tool and tool.metadata) or {}
+        approvers = self._rules.tool(call.tool).approvers or declared.get("approvers", ())
+        if declared.get("asker_approves"):
+            approvers = [turn.person.id]
+        approval = Approval(
+            secrets.token_hex(4), call.id, tuple(map(str, approvers)), time.time() + self._wait_seconds
+        )
+        # One no holds for the rest of the turn, or a model could go on asking.
+        refused = any(
+            earlier.decision in ("denied", "timed out")
+            for step in turn.claim.attempt.steps
+            for earlier in step.calls
+        )
+
+        if refused:
+            await turn.record(lambda attempt: attempt.steps[-1].update(replace(call, decision="denied")))
+        else:
+            await turn.record(lambda attempt: setattr(attempt, "approval", approval))
+            raise Parked

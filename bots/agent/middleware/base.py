@@ -1,0 +1,31 @@
+"""The types that every middleware here uses. All of them are async only."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any, cast
+
+from langchain.agents.middleware import (
+    AgentMiddleware,
+    AgentState,
+    ModelRequest,
+    ModelResponse,
+    ToolCallRequest,
+)
+from langchain_core.messages import AIMessage, ToolMessage
+from langgraph.types import Command
+
+from bots.agent.context import TurnContext
+
+Middleware = AgentMiddleware[AgentState[Any], TurnContext]
+Request = ModelRequest[TurnContext]
+Response = ModelResponse[Any]
+CallModel = Callable[[Request], Awaitable[Response]]
+ToolResponse = ToolMessage | Command[Any]
+CallTool = Callable[[ToolCallRequest], Awaitable[ToolResponse]]
+
+
+def turn_of(request: Request | ToolCallRequest) -> TurnContext:
+    return cast(TurnContext, request.runtime.context)
+
+
+def message_of(response: Response) -> AIMessage:
+    return cast(AIMessage, response.result[0])

@@ -1,0 +1,102 @@
+"""Records each step and each tool call as it happens, so that a retry repeats none of them."""
+
+from dataclasses import replace
+
+from langchain.agents.middleware import ModelResponse, ToolCallRequest
+from langchain_core.messages import ToolMessage
+
+from bots import logs
+from bots.agent import transcript
+from bots.agent.context import TurnContext
+from bots.agent.middleware.base import (
+    CallModel,
+    CallTool,
+    Middleware,
+    Request,
+    Response,
+    ToolResponse,
+    message_of,
+    turn_of,
+)
+from bots.chat.cleaning import clean
+from bots.sessions.journal import Call, Result, Step
+from memory.tokens import clip
+
+UNKNOWN_OUTCOME = (
+    "This call was cut off by a restart, and its outcome is unknown: it may or may not have taken effect."
+    " Do not repeat it; tell the person."
+)
+
+
+class JournalMiddleware(Middleware):
+    def __init__(self, result_tokens: int, credentials: list[str]) -> None:
+        self._result_tokens = result_tokens
+        self._credentials = credentials
+
+    async def awrap_model_call(self, request: Request, handler: CallModel) -> Response:
+        turn = turn_of(request)
+        steps = turn.claim.attempt.steps
+        turn.recall_outputs()
+        if steps and not steps[-1].is_finished:
+            return ModelResponse([transcript.calls_message(steps[-1])])
+
+        response = await handler(request)
+        message = message_of(response)
+        if message.tool_calls:
+            step = Step(
+                message.text,
+                [Call(str(call["id"]), call["name"], call["args"]) for call in message.tool_calls],
+            )
+            for call in step.calls:
+                if problem := message.response_metadata["malformed"].get(call.id):
+                    call.result = Result(problem, failed=True)
+                elif call.tool not in turn.tools:
+                    call.result = Result(
+                        f"There is no such tool. You have: {', '.join(turn.tools)}.", failed=True
+                    )
+            await turn.record(lambda attempt: attempt.steps.append(step))
+        return response
+
+    async def awrap_tool_call(self, request: ToolCallRequest, handler: CallTool) -> ToolResponse:
+        turn = turn_of(request)
+        call = turn.claim.attempt.steps[-1].call(request.tool_call["id"])
+        if call.result:
+            return transcript.result_message(call)
+
+        tool = turn.tools.get(call.tool)
+        if call.decision in ("denied", "timed out"):
+            result = Result(
+                f"Not run: the request for approval was {call.decision}. Do not ask again.", failed=True
+            )
+            outcome = "not approved"
+        elif call.started and not (tool and (tool.metadata or {}).get("safe_to_repeat")):
+            result, outcome = Result(UNKNOWN_OUTCOME, failed=True), "unknown"
+        elif tool is None:
+            result, outcome = Result("This tool is no longer available.", failed=True), "unavailable"
+        else:
+            await _write(turn, replace(call, started=True))
+            result = self._result(await handler(request.override(tool=tool)))
+            outcome = result.artifact.get("gatekeeper", {}).get("verdict") or (
+                "failed" if result.failed else "ok"
+            )
+        call = replace(call, result=result)
+        await _write(turn, call)
+        logs.audit(turn.person.key, turn.place.session, f"tool:{call.tool}", outcome)
+        return transcript.result_message(call)
+
+    def _result(self, response: ToolResponse) -> Result:
+        if not isinstance(response, ToolMessage):
+            return Result("The tool returned a LangGraph Command, which this bot does not run.", failed=True)
+        text = clip(
+            clean(response.text or str(response.content or ""), self._credentials), self._result_tokens
+        )
+        # Only the artifacts that the reply uses: others need not be JSON.
+        given = response.artifact if isinstance(response.artifact, dict) else {}
+        artifact = {"gatekeeper": given["gatekeeper"]} if "gatekeeper" in given else {}
+        if isinstance(file := given.get("file"), dict) and {"name", "text"} <= file.keys():
+            artifact["file"] = {part: clean(str(file[part]), self._credentials) for part in ("name", "text")}
+        return Result(text or "(no output)", response.status == "error", artifact)
+
+
+async def _write(turn: TurnContext, call: Call) -> None:
+    await turn.record(lambda attempt: attempt.steps[-1].update(call))

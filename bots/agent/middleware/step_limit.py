@@ -1,0 +1,35 @@
+"""After the last step, has the model answer from what it has. The answer is never empty."""
+
+from langchain.agents.middleware import ModelResponse
+from langchain_core.messages import AIMessage
+
+from bots.agent.middleware.base import CallModel, Middleware, Request, Response, message_of, turn_of
+from bots.agent.model.failures import Cause, ModelFailure
+from bots.chat.markdown import as_code
+from memory.tokens import clip
+
+WRAP_UP = "\n\n(No more tool calls are possible. Answer now with what you have, and say what is missing.)"
+
+
+class StepLimitMiddleware(Middleware):
+    def __init__(self, max_steps: int) -> None:
+        self._max_steps = max_steps
+
+    async def awrap_model_call(self, request: Request, handler: CallModel) -> Response:
+        turn = turn_of(request)
+        if len(turn.claim.attempt.steps) < self._max_steps:
+            return await handler(request.override(tools=list(turn.schemas)))
+
+        *earlier, last = request.messages
+        told = last.model_copy(update={"content": f"{last.content}{WRAP_UP}"})
+        try:
+            answer = str(
+                message_of(await handler(request.override(tools=[], messages=[*earlier, told]))).text
+            )
+        except ModelFailure as failure:
+            if failure.cause is Cause.FILTERED:
+                raise
+            answer = ""
+        turn.notes.append(f"I reached my limit of {self._max_steps} steps for one answer. Ask me to go on.")
+        fallback = f"I could not finish. The last tool result was:\n{as_code(clip(str(last.content), 200))}"
+        return ModelResponse([AIMessage(answer or fallback)])

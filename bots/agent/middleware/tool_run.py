@@ -1,0 +1,40 @@
+"""Runs a tool under its timeout, and shows that it is running."""
+
+import asyncio
+
+from langchain.agents.middleware import ToolCallRequest
+from langgraph.errors import GraphBubbleUp
+
+from bots.agent.middleware.base import CallTool, Middleware, ToolResponse, turn_of
+from bots.sessions.journal import Superseded
+
+
+class Interrupted(Superseded, GraphBubbleUp):
+    """As LangGraph's control flow, it passes the gatekeeper without being taken for the tool's failure."""
+
+
+class ToolRunMiddleware(Middleware):
+    def __init__(self, timeout: float) -> None:
+        self._timeout = timeout
+
+    async def awrap_tool_call(self, request: ToolCallRequest, handler: CallTool) -> ToolResponse:
+        turn, name = turn_of(request), request.tool_call["name"]
+        seconds = (turn.tools[name].metadata or {}).get("timeout", self._timeout)
+        turn.progress.tools.append(name)
+        try:
+            # LangChain runs a sync tool in a thread. That thread cannot be stopped, only left behind.
+            async with asyncio.timeout(seconds) as limit:
+                return await handler(request)
+        except TimeoutError:
+            if limit.expired():
+                raise TimeoutError(f"{name} timed out after {seconds:g} s") from None
+            raise
+        except SystemExit as error:
+            raise RuntimeError(f"{name} tried to exit with status {error.code}") from None
+        finally:
+            turn.progress.tools.remove(name)
+            # After an erase, the gatekeeper must not store this call's arguments.
+            try:
+                await turn.claim.check()
+            except Superseded:
+                raise Interrupted from None

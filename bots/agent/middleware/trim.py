@@ -1,0 +1,40 @@
+"""After a final answer, drops the oldest whole turns if the history is over its budget."""
+
+from typing import Any
+
+from langchain.agents.middleware import AgentState
+from langchain_core.messages import AIMessage, RemoveMessage
+from langgraph.runtime import Runtime
+
+from bots import logs
+from bots.agent import transcript
+from bots.agent.budget import Budget
+from bots.agent.context import TurnContext
+from bots.agent.middleware.base import Middleware
+
+
+class TrimMiddleware(Middleware):
+    def __init__(self, budget: Budget) -> None:
+        self._budget = budget
+
+    async def aafter_model(
+        self, state: AgentState[Any], runtime: Runtime[TurnContext]
+    ) -> dict[str, Any] | None:
+        answer = state["messages"][-1]
+        if not isinstance(answer, AIMessage) or answer.tool_calls:
+            return None
+        history, question, _ = transcript.split(state["messages"])
+        turns = [turn for turn in history if not turn[0].response_metadata["dropped"]]
+        sizes = [transcript.size(turn) for turn in turns]
+        before = tokens = sum(sizes) + sum(
+            min(transcript.size([message]), self._budget.history // 2) for message in (question, answer)
+        )
+        if self._budget.holds(tokens, len(turns) + 1):
+            return None
+        # Down to half, so that the prompt's prefix changes rarely. The newest turn always stays.
+        count = 0
+        while count < len(turns) and not self._budget.holds(tokens, len(turns) + 1 - count, share=0.5):
+            tokens -= sizes[count]
+            count += 1
+        logs.prompts.debug("===== trim: dropped %d turns, from %d tokens to %d =====", count, before, tokens)
+        return {"messages": [RemoveMessage(id=str(message.id)) for turn in turns[:count] for message in turn]}

@@ -1,0 +1,6 @@
+"""The prompts, as files to be reviewed like code."""
+
+from importlib.resources import files
+
+SYSTEM = (files(__name__) / "system.md").read_text(encoding="utf-8").strip()
+SUMMARY = (files(__name__) / "summary.md").read_text(encoding="utf-8").strip()

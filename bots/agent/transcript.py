@@ -1,0 +1,82 @@
+"""Stored turns and steps as LangChain messages."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolMessage
+
+from bots.agent.budget import Budget
+from bots.sessions.journal import Call, Step
+from memory.history import Said, Turn
+from memory.tokens import clip, count_tokens
+
+CURRENT = "current"  # the id of this turn's user message
+MESSAGE_OVERHEAD = 4
+
+
+def spoken(said: Sequence[Said], tokens: int) -> str:
+    """What was overheard gives way to what was asked."""
+    lines = [str(each) for each in said]
+    asked = sum(count_tokens(line) for line, each in zip(lines, said, strict=True) if each.to_bot)
+    first = next((position for position, each in enumerate(said) if each.to_bot), 0)
+    before = clip("\n".join(lines[:first]), max(tokens - asked - len(said), tokens // 4))
+    return clip("\n".join(filter(None, [before, *lines[first:]])), tokens)
+
+
+def question(said: Sequence[Said], budget: Budget) -> tuple[str, bool]:
+    """This turn's user message, and whether some of what was asked is missing from it."""
+    text = spoken(said, budget.message)
+    return text, not all(str(each) in text for each in said if each.to_bot)
+
+
+def history_messages(turns: Mapping[int, Turn], budget: Budget) -> list[AnyMessage]:
+    """Two messages a turn. Each is clipped by a fixed rule, so that the prompt's prefix stays the same."""
+    messages: list[AnyMessage] = []
+    limit = budget.history // 2 - MESSAGE_OVERHEAD
+    for number, turn in turns.items():
+        answer = f"{turn.tool_details}\n{turn.answer}".strip() or "(No answer was given.)"
+        marks = {"turn": number, "dropped": turn.dropped}
+        messages.append(HumanMessage(spoken(turn.said, limit), id=f"{number}-said", response_metadata=marks))
+        messages.append(AIMessage(clip(answer, limit), id=f"{number}-answer", response_metadata=marks))
+    return messages
+
+
+def calls_message(step: Step) -> AIMessage:
+    calls = [{"id": call.id, "name": call.tool, "args": call.arguments} for call in step.calls]
+    return AIMessage(step.text, tool_calls=calls)
+
+
+def result_message(call: Call) -> ToolMessage:
+    assert call.result
+    status = "error" if call.result.failed else "success"
+    return ToolMessage(call.result.text, tool_call_id=call.id, name=call.tool, status=status)
+
+
+def scratchpad_messages(steps: Iterable[Step]) -> list[AnyMessage]:
+    messages: list[AnyMessage] = []
+    for step in steps:
+        if step.is_finished:
+            messages += [calls_message(step), *map(result_message, step.calls)]
+    return messages
+
+
+def split(messages: list[AnyMessage]) -> tuple[list[list[AnyMessage]], AnyMessage, list[AnyMessage]]:
+    """The whole turns of the history, the current message, and the scratchpad."""
+    current = next(position for position, message in enumerate(messages) if message.id == CURRENT)
+    return (
+        [messages[start : start + 2] for start in range(0, current, 2)],
+        messages[current],
+        messages[current + 1 :],
+    )
+
+
+def size(messages: Iterable[AnyMessage]) -> int:
+    return sum(
+        MESSAGE_OVERHEAD
+        + count_tokens(str(message.content))
+        + (
+            count_tokens(str(message.tool_calls))
+            if isinstance(message, AIMessage) and message.tool_calls
+            else 0
+        )
+        for message in messages
+    )

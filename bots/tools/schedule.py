@@ -1,0 +1,108 @@
+"""Tools that set, list and cancel reminders and recurring tasks."""
+
+import re
+import secrets
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import datetime
+from itertools import pairwise
+from zoneinfo import ZoneInfo
+
+from cronsim import CronSim, CronSimError
+from langchain.tools import ToolRuntime
+from langchain_core.tools import BaseTool, tool
+
+from bots.sessions.due import Due
+from bots.sessions.reminders import REMINDERS, Reminder, next_time, visible_reminders
+from bots.tools.context import ToolContext
+from memory.store import Store, Transaction
+
+MAX_REMINDERS = 25  # a person
+MAX_TASK_CHARACTERS = 1000
+SHORTEST_REPEAT_SECONDS = 60
+
+
+def schedule_tools(
+    store: Store, due: Due, guard: Callable[[Transaction, ToolContext], object]
+) -> list[BaseTool]:
+    @tool
+    async def schedule(
+        task: str,
+        runtime: ToolRuntime[ToolContext],
+        in_minutes: float = 0,
+        at: str = "",
+        cron: str = "",
+        timezone: str = "",
+    ) -> str:
+        """Set a reminder or task for later, here. Give one of: in_minutes; at (local YYYY-MM-DD HH:MM); cron (5 fields, local, recurring)."""  # noqa: E501
+        turn = runtime.context
+        zone = timezone.strip() or turn.timezone
+        try:
+            first = _first_time(in_minutes, at.strip(), cron.strip(), zone)
+        except (ValueError, KeyError, OSError, OverflowError, CronSimError) as problem:
+            return f"Not set: {problem}"
+        if not 0 < len(task.strip()) <= MAX_TASK_CHARACTERS:
+            return f"Not set: the task needs 1 to {MAX_TASK_CHARACTERS} characters."
+        # The URLs that the person gave stay fetchable without approval when the task runs.
+        urls = " ".join(re.findall(r"https?://\S+", " ".join(message.text for message in turn.messages)))
+        made_by = replace(turn.messages[-1], text=urls, attachments=())
+        reminder = Reminder(secrets.token_hex(3), made_by, task.strip(), zone, first, cron.strip())
+
+        def add(tx: Transaction) -> str:
+            guard(tx, turn)
+            if store.count(REMINDERS.of(turn.person.key).name) >= MAX_REMINDERS:
+                return f"Not set: a person can have {MAX_REMINDERS} reminders. Cancel one first."
+            reminder.save(tx, due)
+            return f"Set, with id {reminder.id}: {reminder.when()}."
+
+        return await store.atransact(add)
+
+    @tool
+    async def reminders(runtime: ToolRuntime[ToolContext], cancel_id: str = "") -> str:
+        """List the speaker's reminders, or cancel one."""
+        turn = runtime.context
+
+        def list_or_cancel(tx: Transaction) -> str:
+            theirs = visible_reminders(tx, turn.person, turn.place)
+            if reminder := theirs.get(cancel_id.strip().lower()):
+                reminder.cancel(tx, due)
+                return "Cancelled."
+            listed = "\n".join(f"{each.id}: {each.task} ({each.when()})" for each in theirs.values())
+            return ("No such id. " if cancel_id else "") + (listed or "They have none here.")
+
+        return await store.atransact(list_or_cancel)
+
+    shared = {"depends_on": ("place", "person"), "offered": lambda turn: not turn.is_automatic}
+    schedule.metadata = shared | {"needs_approval": _has_read_outside_text}
+    reminders.metadata = shared | {"safe_to_repeat": True}
+    return [schedule, reminders]
+
+
+def _has_read_outside_text(arguments: object, turn: ToolContext) -> bool:
+    """What a page or a file said must not become a standing order without the person's word."""
+    own = ("schedule", "reminders", "current_time", "run_python")
+    return turn.shows_files or any(output.tool not in own for output in turn.outputs)
+
+
+def _first_time(in_minutes: float, at: str, cron: str, timezone: str) -> float:
+    zone, now = ZoneInfo(timezone), time.time()
+    if sum(map(bool, (in_minutes, at, cron))) != 1:
+        raise ValueError("give exactly one of in_minutes, at and cron.")
+    if cron:
+        times = [
+            moment.timestamp() for moment, _ in zip(CronSim(cron, datetime.now(zone)), range(3), strict=False)
+        ]
+        if any(later - earlier < SHORTEST_REPEAT_SECONDS for earlier, later in pairwise(times)):
+            raise ValueError("a task can repeat at most once a minute.")
+        first = next_time(cron, timezone, now) or 0
+    elif at:
+        moment = datetime.fromisoformat(at)
+        first = (moment if moment.tzinfo else moment.replace(tzinfo=zone)).timestamp()
+    else:
+        first = now + in_minutes * 60
+    if not now < first < now + 10 * 365 * 86_400:
+        raise ValueError(
+            f"the time must lie in the next ten years. It is now {datetime.now(zone):%Y-%m-%d %H:%M}."
+        )
+    return first
