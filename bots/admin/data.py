@@ -1,0 +1,109 @@
+"""`twiceshy memory …`: what is stored, seen and changed from the operator's shell."""
+
+import json
+import sys
+from argparse import Namespace
+from collections import Counter
+from typing import Any
+
+from bots import logs
+from bots.admin.backup import backup, restore
+from bots.commands.personal import PersonalData
+from bots.memories import Memories, open_memories
+from bots.sessions.due import Due
+from bots.sessions.session import SPOKE_IN
+from bots.settings import Settings, SetupError
+from memory import shelves
+from memory.store import Store, StoreUnavailable
+
+
+async def run_memory(settings: Settings, arguments: Namespace) -> int:
+    memories = open_memories(settings, settings.credentials())
+    try:
+        text = await _run(settings, memories, arguments)
+    except StoreUnavailable as error:
+        raise SetupError(f"The store failed: {error}") from None
+    finally:
+        memories.store.close()
+    # People's words must not steer the operator's terminal.
+    print("".join(c if c.isprintable() or c == "\n" else json.dumps(c)[1:-1] for c in text))
+    return 0
+
+
+async def _run(settings: Settings, memories: Memories, arguments: Namespace) -> str:
+    personal = PersonalData(memories, Due())
+    match arguments.action:
+        case "show" if not arguments.person:
+            return _overview(memories.store)
+        case "show":
+            return _describe(await personal.held_about(_person(memories.store, arguments.person)))
+        case "export":
+            held = await personal.held_about(_person(memories.store, arguments.person))
+            return json.dumps(held, ensure_ascii=False, indent=2)
+        case "erase":
+            person = _person(memories.store, arguments.person)
+            if not arguments.yes and not _confirmed(f"Erase all that is held about {person}? [y/N] "):
+                raise SetupError("Nothing was erased. Answer y, or add --yes.")
+            return await personal.erase_person(person, by="operator", where="shell")
+        case "blocks" if arguments.lift:
+            if not arguments.id or not memories.gate.lift(arguments.id.lower()):
+                raise SetupError("Give the id of a block, as `twiceshy memory blocks` lists them.")
+            logs.audit("operator", "shell", f"lift:{arguments.id}", "lifted")
+            return "Lifted."
+        case "blocks":
+            return str(memories.gate.blocks())
+        case "decisions":
+            return str(memories.gate.decisions())
+        case "backup":
+            return backup(memories.store, arguments.file)
+        case _:
+            return restore(settings, memories.store, arguments.file, replace=arguments.replace)
+
+
+def _confirmed(question: str) -> bool:
+    print(question, end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
+def _count(store: Store, prefix: str) -> Counter[str]:
+    return Counter(record.bucket.removeprefix(prefix) for record in store.dump(prefix))
+
+
+def _overview(store: Store) -> str:
+    spoke_in = SPOKE_IN.of("").name
+    names = {
+        record.bucket.removeprefix(spoke_in): SPOKE_IN.codec.validate_json(record.value or "").name
+        for record in store.dump(spoke_in)
+    }
+    sessions, facts = _count(store, spoke_in), _count(store, shelves.own("").name)
+    lines = [
+        f"{person}  {names.get(person, '')}: {sessions[person]} conversations, {facts[person]} facts"
+        for person in sorted(sessions | facts)
+    ]
+    return "\n".join([f"Data: {store.location}", *(lines or ["Nothing is held about anyone."])])
+
+
+def _person(store: Store, given: str) -> str:
+    known = _count(store, SPOKE_IN.of("").name) | _count(store, shelves.own("").name)
+    wanted = given.strip().lower()
+    matches = [key for key in known if wanted in (key.lower(), key.rpartition(":")[2].lower())]
+    if len(matches) == 1:
+        return matches[0]
+    if matches:
+        raise SetupError(f"That id fits several people. Give one of: {', '.join(matches)}")
+    if given.startswith(("slack:", "discord:", "terminal:")):
+        return given  # an erase also keeps their old messages from ever being read
+    raise SetupError(f"Nothing is held about {given}. `twiceshy memory show` lists the people.")
+
+
+def _describe(held: dict[str, Any]) -> str:
+    lines = [held["person"], f"Facts: {len(held['facts'])}"]
+    lines += [f"  {fact['id']}  {fact['text']}  ({fact['place']})" for fact in held["facts"]]
+    lines.append(f"Conversations: {len(held['conversations'])}")
+    lines += [
+        f"  {each['session']}: {len(each['turns'])} turns, {len(each['files'])} files"
+        for each in held["conversations"]
+    ]
+    lines.append(f"Reminders: {len(held['reminders'])}")
+    lines += [f"  {each['id']}  {each['task']}  ({each['when']})" for each in held["reminders"]]
+    return "\n".join([*lines, f"Tool calls in the gatekeeper: {len(held['tool_calls'])}"])

@@ -1,0 +1,143 @@
+"""Everything that is held about one person: exporting it, and erasing it."""
+
+import asyncio
+import json
+import time
+from dataclasses import asdict, dataclass
+from functools import partial
+from typing import Any
+
+from bots import logs
+from bots.chat import Button, Card, File
+from bots.commands.request import Request
+from bots.memories import Memories
+from bots.sessions import forgetting, usage
+from bots.sessions.documents import DOCUMENTS
+from bots.sessions.due import UPKEEP, Due, Job
+from bots.sessions.inbox import INBOX
+from bots.sessions.journal import ATTEMPTS
+from bots.sessions.reminders import REMINDERS
+from bots.sessions.session import ERASED, SESSIONS, SPOKE_IN, Session, sessions_of
+from memory.history import SUMMARIES, read_turns
+from memory.store import StoreUnavailable, Transaction
+
+SCRUB = Job(UPKEEP, "scrub", "all")
+WHAT_STAYS = (
+    "What stays: your messages and my answers in Slack or Discord themselves, the model provider's copy, "
+    "the operator's backups, and Redis's files (if it is used) until it rewrites them."
+)
+
+
+@dataclass
+class PersonalData:
+    memories: Memories
+    due: Due
+    prefix: str = "/memory"
+
+    async def export(self, request: Request) -> Card:
+        text = json.dumps(await self.held_about(request.person.key), ensure_ascii=False, indent=2)
+        return Card(
+            "Here is everything that I hold about you, as a file by DM.",
+            file=File("twiceshy-export.json", text),
+        )
+
+    async def erase(self, request: Request) -> Card:
+        if request.argument.lower() != "confirm":
+            return Card(
+                "This removes your facts, your messages with my answers to them, the summaries built "
+                "on them, your files and your reminders, everywhere. It cannot be undone. "
+                f"Confirm with the button, or with `{self.prefix} erase confirm`.",
+                (Button("Erase everything", "erase confirm", "danger"),),
+            )
+        return Card(
+            await self.erase_person(request.person.key, by=request.person.key, where=request.place.session)
+        )
+
+    async def held_about(self, person: str) -> dict[str, Any]:
+        store, facts = self.memories.store, self.memories.facts
+
+        def read(tx: Transaction) -> dict[str, Any]:
+            return {
+                "format": 1,
+                "person": person,
+                "profile": next((asdict(each) for each in tx.read(SPOKE_IN.of(person)).values()), None),
+                "memory_is_off": facts.choices(tx, person).off_since is not None,
+                "tokens_today": usage.tokens_today(tx, person),
+                "facts": facts.export(tx, person),
+                "reminders": [
+                    {
+                        "id": each.id,
+                        "task": each.task,
+                        "when": each.when(),
+                        "session": each.made_by.place.session,
+                    }
+                    for each in tx.read(REMINDERS.of(person)).values()
+                ],
+            }
+
+        sessions = await store.atransact(lambda tx: sessions_of(tx, person))
+        return await store.atransact(read) | {
+            "conversations": [
+                await store.atransact(partial(_conversation, each, person)) for each in sessions
+            ],
+            "tool_calls": await asyncio.to_thread(self.memories.gate.export, person),
+        }
+
+    async def erase_person(self, person: str, *, by: str, where: str) -> str:
+        """The marker comes first and the sessions next, so that nothing can write the words back."""
+        store = self.memories.store
+        await store.atransact(lambda tx: tx.put(ERASED, person, time.time()))
+        while sessions := await store.atransact(lambda tx: list(tx.read(SPOKE_IN.of(person)))):
+            for session in sessions:
+                await store.atransact(partial(self._erase_in, session, person))
+        await store.atransact(partial(self._erase_the_rest, person))
+        await asyncio.to_thread(self.memories.gate.erase, person)
+        logs.audit(by, where, f"erase:{person}", "done")
+
+        done = "Erased: your facts, messages, files and reminders, and the summaries built on them."
+        if not await store.offload(store.scrub) and store.is_embedded:
+            await store.atransact(lambda tx: self.due.owe(tx, SCRUB))
+            done += (
+                " Another program has my database open, so traces remain in its files until that one lets go."
+            )
+        return f"{done} {WHAT_STAYS}"
+
+    async def scrub(self, lease: object) -> None:
+        if not await self.memories.store.offload(self.memories.store.scrub):
+            raise StoreUnavailable("a reader of the database keeps erased text in its log")
+
+    def _erase_in(self, session_id: str, person: str, tx: Transaction) -> None:
+        if session := tx.get(SESSIONS, session_id):
+            forgetting.erase(tx, self.due, session, person)
+        tx.delete(SPOKE_IN.of(person), session_id)
+
+    def _erase_the_rest(self, person: str, tx: Transaction) -> None:
+        self.memories.facts.erase(tx, person)
+        usage.anonymise(tx, person)
+        for reminder in tx.read(REMINDERS.of(person)).values():
+            reminder.cancel(tx, self.due)
+
+
+def _conversation(session: Session, person: str, tx: Transaction) -> dict[str, Any]:
+    # Where others took part, an answer, a summary or a tool call can hold their words.
+    alone = session.people == {person}
+    turns = [
+        {
+            "messages": [{"text": said.text, "at": said.at} for said in turn.said if said.person == person],
+            **({"answer": turn.answer, "tool_details": turn.tool_details} if alone else {}),
+        }
+        for turn in read_turns(tx, session.id).values()
+    ]
+    summary, attempt = tx.get(SUMMARIES, session.id), tx.get(ATTEMPTS, session.id)
+    waiting = [entry.said() for entry in tx.read(INBOX.of(session.id)).values()]
+    return {
+        "session": session.id,
+        "shared_with_others": not alone,
+        "turns": [turn for turn in turns if turn["messages"]],
+        "summary": summary.text if summary and alone else None,
+        "waiting": [{"text": said.text, "at": said.at} for said in waiting if said.person == person],
+        "scratchpad": [asdict(step) for step in attempt.steps] if attempt and alone else [],
+        "files": [
+            asdict(each) for each in tx.read(DOCUMENTS.of(session.id)).values() if each.person == person
+        ],
+    }
