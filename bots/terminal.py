@@ -36,6 +36,7 @@ PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrou
 class TerminalPlatform:
     name = "terminal"
     is_connected = True
+    edit_interval = 0.08
 
     def __init__(self, session_name: str) -> None:
         self.place = Place("terminal", f"terminal:{session_name}", "local", "chat", kind="dm")

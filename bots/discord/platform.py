@@ -19,6 +19,7 @@ from bots.settings import Settings
 
 class DiscordPlatform:
     name = "discord"
+    edit_interval = 1.5
 
     def __init__(self, settings: Settings) -> None:
         self._rest = rest = Rest(settings)

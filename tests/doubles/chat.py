@@ -61,7 +61,7 @@ class ChatDouble(Server, ABC):
 
     @abstractmethod
     async def say(self, user, room, text, *, mention=False, files=None):
-        """Post as a person, and return a Sent. `files` is {name: bytes}. With no bot connected, only history has it."""
+        """Post as a person, with `files` as {name: bytes}. Without a bot online, only history has it."""
 
     @abstractmethod
     async def alert(self, room, title, detail):
@@ -82,7 +82,7 @@ class ChatDouble(Server, ABC):
 
     @abstractmethod
     async def command(self, user, room, text):
-        """Run `/memory TEXT` as a person there would (typed, in a Slack thread), and return the private Shown."""
+        """Run `/memory TEXT` (typed, in a Slack thread), and return the private Shown."""
 
     @abstractmethod
     async def press(self, user, shown, label):
@@ -102,7 +102,7 @@ class ChatDouble(Server, ABC):
 
     @abstractmethod
     def fail(self, action, status, *, times=1, after_effect=False, retry_after=0.2):
-        """Answer the next "post", "edit" or "read" with 429, a 5xx, 403 (no permission) or 404 (thread gone).
+        """Answer the next "post", "edit" or "read" with 429, a 5xx, 403 (no permission) or 404 (gone).
 
         With `after_effect` the request takes effect first, as when only the response is lost.
         """

@@ -1,0 +1,2 @@
+web: twiceshy
+worker: twiceshy worker

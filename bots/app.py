@@ -1,0 +1,164 @@
+"""Builds the parts. This is the only file that knows them all; bots/process.py runs them."""
+
+import logging
+from typing import cast
+
+from aiohttp import web
+from langchain_core.tools import BaseTool
+
+from bots.agent.agent import Agent
+from bots.agent.budget import Budget
+from bots.agent.context import TurnContext
+from bots.agent.model.models import Models
+from bots.agent.summary import Summariser
+from bots.chat import Message, Platform
+from bots.commands.router import Commands
+from bots.memories import open_memories
+from bots.rules import Rules, nearest
+from bots.sessions.due import UPKEEP, Due
+from bots.sessions.expiry import Expiry
+from bots.sessions.gaps import Gaps
+from bots.sessions.inbox import is_erased
+from bots.settings import Settings, SetupError
+from bots.tools.attach_file import attach_file
+from bots.tools.context import ToolContext
+from bots.tools.current_time import current_time
+from bots.tools.fetch_url import fetch_url_tool
+from bots.tools.forget import forget_tool
+from bots.tools.mcp import McpServers
+from bots.tools.operator import load_tools
+from bots.tools.read_channel import read_channel_tool
+from bots.tools.read_file import read_file_tool
+from bots.tools.remember import remember_tool
+from bots.tools.run_python import Sandbox
+from bots.tools.schedule import schedule_tools
+from bots.tools.toolbox import Toolbox
+from bots.turns.alarms import Alarms
+from bots.turns.briefing import Briefing
+from bots.turns.catch_up import CatchUp
+from bots.turns.first_fact import FirstFactNotice
+from bots.turns.housekeeping import Housekeeping
+from bots.turns.intake import Intake
+from bots.turns.ledger import Ledger
+from bots.turns.reception import Reception
+from bots.turns.runner import Runner
+from bots.turns.scheduler import Handler, Scheduler
+from bots.turns.upkeep import Upkeep
+from memory.extraction import Extractor
+from memory.store import Transaction
+
+log = logging.getLogger(__name__)
+
+
+def chat_platforms(settings: Settings, routes: web.Application | None) -> list[Platform]:
+    """Each SDK is imported only if its token is set."""
+    platforms: list[Platform] = []
+    if settings.slack_bot_token:
+        from bots.slack.platform import SlackPlatform
+
+        platforms.append(SlackPlatform(settings, routes))
+    if settings.discord_token:
+        from bots.discord.platform import DiscordPlatform
+
+        platforms.append(DiscordPlatform(settings))
+    return platforms
+
+
+class App:
+    def __init__(self, settings: Settings, platforms: list[Platform]) -> None:
+        self.settings = settings
+        self.platforms = {platform.name: platform for platform in platforms}
+        self.rules = rules = Rules(settings)
+        credentials = settings.credentials()
+        self.memories = memories = open_memories(settings, credentials)
+        self.store = store = memories.store
+        self.due = due = Due()
+        self.gaps = Gaps(store, due, settings.bot_catch_up_seconds)
+        self.models = Models(settings)
+        self.sandbox = Sandbox()
+
+        own_tools = self._tools()
+        self.mcp = None
+        if settings.bot_mcp_config:
+            self.mcp = McpServers(settings.bot_mcp_config, forbidden=list(credentials), reserved=own_tools)
+            credentials += self.mcp.credentials()
+        self.credentials = credentials
+        self.toolbox = Toolbox(
+            lambda: [*own_tools.values(), *(self.mcp.tools() if self.mcp else ())],
+            settings.bot_disabled_tools,
+            rules,
+        )
+        if not self.mcp:
+            self.check_tool_names()
+
+        commands = Commands(settings, rules, memories, due)
+        reception = Reception(settings, rules, due)
+        self.intake = Intake(
+            store, due, self.gaps, reception, commands, memories.facts, self.platforms, credentials
+        )
+        self.housekeeping = Housekeeping(store, due, Expiry(settings), memories.facts)
+        # A platform's queue is added once its credentials have been accepted.
+        self.scheduler = Scheduler(store, due, [UPKEEP], self._handlers(commands))
+
+    def check_tool_names(self) -> None:
+        """A mistyped name would leave a tool on, or unguarded. Or its MCP server may be down."""
+        settings = self.settings
+        known = {"remember", "forget", *self.toolbox.names()}
+        named = {*settings.bot_disabled_tools, *settings.bot_approve_tools, *settings.bot_gate_exempt}
+        for name in sorted((named | self.rules.named_tools()) - known):
+            problem = (
+                f'The settings or twiceshy.toml name a tool "{name}"; did you mean "{nearest(name, known)}"?'
+            )
+            if not self.mcp:
+                raise SetupError(problem)
+            log.warning(problem)
+
+    def _handlers(self, commands: Commands) -> dict[str, Handler]:
+        settings, store, due, facts = self.settings, self.store, self.due, self.memories.facts
+        budget = Budget(settings)
+        catch_up = CatchUp(store, self.gaps, self.intake, self.platforms)
+        runner = Runner(
+            store,
+            Ledger(settings, due),
+            catch_up,
+            Briefing(settings, self.rules, facts, self.credentials),
+            Agent(settings, self.rules, self.models, self.toolbox, self.memories.gate, self.credentials),
+            self.platforms,
+            settings.bot_keep_tool_details,
+        )
+        extractor = Extractor(facts, self.models.complete) if settings.bot_long_term_memory else None
+        upkeep = Upkeep(store, due, budget, Summariser(self.models, budget), extractor)
+        first_fact = FirstFactNotice(facts, due, self.platforms, commands.prefix)
+        facts.on_first_fact = first_fact.owe
+        return {
+            "turn": runner.take_turn,
+            "catch-up": catch_up.read_gap,
+            "reminder": Alarms(store, due, self.rules, self.platforms).fire,
+            "first-fact": first_fact.send,
+            "summary": upkeep.summarise_dropped,
+            "extraction": upkeep.extract_facts,
+            "housekeeping": self.housekeeping.run,
+            "scrub": commands.personal.scrub,
+        }
+
+    def _tools(self) -> dict[str, BaseTool]:
+        settings, store, facts = self.settings, self.store, self.memories.facts
+
+        def guard(tx: Transaction, turn: ToolContext) -> None:
+            cast(TurnContext, turn).claim.verify(tx)
+
+        async def not_erased(messages: list[Message]) -> list[Message]:
+            return await store.atransact(lambda tx: [each for each in messages if not is_erased(tx, each)])
+
+        built_in = [
+            self.sandbox.tool,
+            current_time,
+            fetch_url_tool(settings.bot_fetch_allow),
+            read_channel_tool(not_erased),
+            read_file_tool(store),
+            attach_file,
+            *schedule_tools(store, self.due, guard),
+            *([remember_tool(facts, guard), forget_tool(facts)] if settings.bot_long_term_memory else []),
+        ]
+        # The operator's tool replaces a built-in one of the same name.
+        return {tool.name: tool for tool in (*built_in, *load_tools(settings.bot_tools))}

@@ -1,0 +1,145 @@
+"""The `twiceshy` command. Each subcommand imports what it needs, so that --help answers at once."""
+
+import argparse
+import os
+import sys
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, NoReturn
+
+
+def _session_name(name: str) -> str:
+    if not 0 < len(name := name.strip()) <= 60 or not name.isprintable():
+        raise argparse.ArgumentTypeError("a session's name has 1 to 60 printable characters")
+    return name
+
+
+def parser() -> argparse.ArgumentParser:
+    debugging = argparse.ArgumentParser(add_help=False)
+    debugging.add_argument(
+        "--debug-prompts",
+        action="store_true",
+        default=argparse.SUPPRESS,
+        help="print exactly what the model receives, and each trim",
+    )
+    top = argparse.ArgumentParser(
+        prog="twiceshy",
+        description="An AI teammate for Slack and Discord. Without a command, it runs every platform that "
+        "has tokens, and chats in the terminal when none has. Settings come from the environment or .env.",
+        parents=[debugging],
+    )
+    top.add_argument("--version", action="version", version=f"twiceshy {version('twiceshy')}")
+    top.add_argument("--no-worker", action="store_true", help="only take events in; workers run the turns")
+    top.set_defaults(session="default")
+    commands = top.add_subparsers(dest="command", metavar="COMMAND")
+
+    chat = commands.add_parser(
+        "chat", help="chat in the terminal; piped input is one turn per line", parents=[debugging]
+    )
+    chat.add_argument(
+        "--session", type=_session_name, default="default", metavar="NAME", help="the conversation to resume"
+    )
+    commands.add_parser("worker", help="run turns for a bot that shares REDIS_URL", parents=[debugging])
+    commands.add_parser("setup", help="ask for the model and the platforms, check them, and write .env")
+    commands.add_parser("doctor", help="check the settings against the live services")
+    manifest = commands.add_parser("manifest", help="print the Slack app manifest")
+    manifest.add_argument(
+        "--http", metavar="URL", default="", help="the bot's public address, in place of Socket Mode"
+    )
+
+    memory = commands.add_parser("memory", help="see and remove stored data; works while the bot runs")
+    actions = memory.add_subparsers(dest="action", metavar="ACTION", required=True)
+    person: dict[str, Any] = {"metavar": "PERSON", "help": "a user id, or a key that `memory show` lists"}
+    actions.add_parser("show", help="list the people, or what is held about one").add_argument(
+        "person", nargs="?", **person
+    )
+    actions.add_parser("export", help="print all that is held about a person, as JSON").add_argument(
+        "person", **person
+    )
+    erase = actions.add_parser("erase", help="remove all that is held about a person")
+    erase.add_argument("person", **person)
+    erase.add_argument("--yes", "-y", action="store_true", help="do not ask first")
+    blocks = actions.add_parser("blocks", help="list the blocked tool calls, or lift one")
+    blocks.add_argument("lift", nargs="?", type=str.lower, choices=["lift"])
+    blocks.add_argument("id", nargs="?", metavar="ID", help="the block to lift")
+    actions.add_parser("decisions", help="what the gatekeeper stopped, and what other thresholds would have")
+    actions.add_parser("backup", help="write everything to a file").add_argument(
+        "file", metavar="FILE", type=Path
+    )
+    restore = actions.add_parser("restore", help="load a backup, into SQLite or Redis")
+    restore.add_argument("file", metavar="FILE", type=Path)
+    restore.add_argument("--replace", action="store_true", help="discard what the store holds now")
+    return top
+
+
+def main() -> NoReturn:
+    arguments = parser().parse_args()
+    from bots.settings import SetupError
+
+    try:
+        status = _run(arguments)
+    except SetupError as error:
+        print(error, file=sys.stderr)
+        status = 1
+    except KeyboardInterrupt:
+        status = 130
+    except BrokenPipeError:
+        os._exit(0)
+    sys.stdout.flush()
+    sys.stderr.flush()
+    # A normal exit would wait for the thread of any sync tool that is still hanging.
+    os._exit(status)
+
+
+def _run(arguments: argparse.Namespace) -> int:
+    import asyncio
+
+    from bots import logs
+    from bots.settings import load_settings
+
+    if arguments.command == "setup":
+        from bots.admin.setup import run_setup
+
+        return run_setup()
+    settings = load_settings()
+    has_platform = bool(settings.slack_bot_token or settings.slack_app_token or settings.discord_token)
+    is_server = arguments.command == "worker" or (
+        not arguments.command and (has_platform or arguments.no_worker)
+    )
+    chatty = is_server or "bot_log_level" in settings.model_fields_set
+    logs.configure(
+        settings.bot_log_level if chatty else "warning",
+        as_json=settings.bot_log_format == "json",
+        secrets=settings.credentials(),
+        audited=chatty or arguments.command == "memory",
+        debug_prompts="debug_prompts" in arguments,
+    )
+    match arguments.command:
+        case "doctor":
+            from bots.admin.doctor import run_doctor
+
+            return run_doctor(settings)
+        case "manifest":
+            from bots.admin.manifest import print_manifest
+
+            return print_manifest(settings, arguments.http)
+        case "memory":
+            from bots.admin.data import run_memory
+
+            return asyncio.run(run_memory(settings, arguments))
+    settings.require_model()
+    if is_server:
+        settings.require_platform()
+
+    import langsmith
+
+    from bots import process
+
+    langsmith.configure(enabled=False)  # LangChain would trace to it if a stray variable said so
+    if is_server:
+        work = process.serve(settings, listens=arguments.command != "worker", works=not arguments.no_worker)
+    else:
+        work = process.chat(settings, arguments.session)
+    # Left open: closing it, too, would wait for hanging threads.
+    asyncio.Runner().run(work)
+    return 0

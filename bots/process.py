@@ -1,0 +1,181 @@
+"""Runs the app, from start-up to a clean end: as the bot, as a worker, or in the terminal."""
+
+import asyncio
+import logging
+import os
+import signal
+import sys
+from collections.abc import AsyncIterator, Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from typing import Any
+
+from aiohttp import web
+
+from bots.app import App, chat_platforms
+from bots.chat import Platform, PlatformRefused, PlatformUnavailable
+from bots.memories import only_bot
+from bots.settings import Settings, SetupError
+from bots.web import add_monitoring, serving
+from memory.store import StoreUnavailable
+
+log = logging.getLogger(__name__)
+
+TOOL_THREADS = 200  # a sync tool holds one, even past its timeout
+EPHEMERAL_DISK = "This dyno's disk, and so all memory, is lost at each restart. Set REDIS_URL to keep it."
+
+
+async def serve(settings: Settings, *, listens: bool, works: bool) -> None:
+    if not (listens and works) and not settings.redis_url:
+        raise SetupError("Workers and --no-worker share their work through Redis. Set REDIS_URL.")
+    stopping = _on_signals(signal.SIGTERM, signal.SIGINT)
+    routes = web.Application()
+    async with AsyncExitStack() as stack:
+        app = App(settings, chat_platforms(settings, routes if listens else None))
+        _say(f"Model: {settings.bot_model} at {app.models.main.root_async_client.base_url.host}")
+        _say(f"Data: {app.store.location}")
+        if app.store.is_embedded:
+            stack.enter_context(only_bot(settings))
+            await app.scheduler.take_over(app.platforms)
+            if "DYNO" in os.environ:
+                log.warning(EPHEMERAL_DISK)
+        if settings.port:
+            add_monitoring(routes, app.store, app.models.slots, lambda: _connected(app, listens))
+            await stack.enter_async_context(serving(routes, settings.bot_host, settings.port))
+        work = await stack.enter_async_context(_working(app, settings.bot_shutdown_seconds, works=works))
+
+        # Left first, so that intake stops before the turns get their grace.
+        platforms = {name: _connect(app, platform, listens) for name, platform in app.platforms.items()}
+        tasks = {name: await stack.enter_async_context(_running(each)) for name, each in platforms.items()}
+        await stack.enter_async_context(_running(_report(app, tasks, listens)))
+        stopped = await stack.enter_async_context(_running(stopping.wait()))
+        all_failed = await stack.enter_async_context(_running(asyncio.wait(tasks.values())))
+        await asyncio.wait([stopped, all_failed, work], return_when=asyncio.FIRST_COMPLETED)
+        if work.done():
+            work.result()
+        if all_failed.done():
+            raise SetupError("No platform is left to talk on. `twiceshy doctor` checks the settings.")
+        _say("Stopping.")
+
+
+async def chat(settings: Settings, session: str) -> None:
+    from bots.terminal import TerminalPlatform
+
+    terminal = TerminalPlatform(session)
+    stopping = _on_signals(signal.SIGTERM)
+    app = App(settings, [terminal])
+    queue = terminal.place.session
+    app.scheduler.queues.append(queue)
+    if sys.stdin.isatty():
+        _say(f"Chatting with {settings.bot_model} in the session {session}. Data: {app.store.location}")
+        _say("/memory help lists the commands. Ctrl-D leaves.")
+    # A script waits for a summary that is under way. A person does not: it is made next time.
+    grace = 0 if sys.stdin.isatty() else settings.bot_shutdown_seconds
+    async with (
+        _working(app, grace, works=True, alone=True) as work,
+        _running(terminal.converse(app.intake, lambda: app.scheduler.settle(queue))) as talk,
+        _running(stopping.wait()) as stopped,
+    ):
+        for task in (await asyncio.wait([work, talk, stopped], return_when=asyncio.FIRST_COMPLETED))[0]:
+            task.result()
+
+
+@asynccontextmanager
+async def _working(
+    app: App, grace: float, *, works: bool, alone: bool = False
+) -> AsyncIterator[asyncio.Task[None]]:
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(TOOL_THREADS))
+
+    async def work() -> None:
+        if app.mcp and works:
+            await app.mcp.started()  # a turn that resumes needs its tools
+            app.check_tool_names()
+        await app.store.atransact(app.housekeeping.owe)
+        if alone or app.store.is_embedded:
+            await app.scheduler.serve()
+        else:
+            from bots.turns.workers import carry
+
+            await carry(app.settings, app.scheduler, app.due, works=works)
+
+    async with AsyncExitStack() as stack:
+        for close in (app.sandbox.close, *(platform.close for platform in app.platforms.values())):
+            stack.push_async_callback(close)
+        if app.mcp and works:
+            await stack.enter_async_context(_running(app.mcp.run()))
+        task = await stack.enter_async_context(_running(work()))
+        stack.push_async_callback(app.intake.finish)
+        stack.push_async_callback(app.scheduler.stop, grace)
+        yield task
+
+
+async def _connect(app: App, platform: Platform, listens: bool) -> None:
+    """Ends only if the platform refuses the bot. The other platform goes on."""
+    pause = 1
+    while True:
+        try:
+            if platform.name not in app.scheduler.queues:
+                _say(f"{platform.name.title()}: {await platform.open()}")
+                app.scheduler.queues.append(platform.name)
+            await (platform.listen(app.intake) if listens else asyncio.Event().wait())
+        except (PlatformRefused, SetupError) as refusal:
+            log.error("cannot use %s: %s", platform.name, refusal)
+            return
+        except Exception as error:
+            known = isinstance(error, PlatformUnavailable)
+            log.error(
+                "%s is away, retrying in %d s: %s",
+                platform.name,
+                pause,
+                error if known else "",
+                exc_info=not known,
+            )
+        await asyncio.sleep(pause)
+        pause = min(2 * pause, 120)
+
+
+def _connected(app: App, listens: bool) -> dict[str, bool]:
+    return {
+        name: each.is_connected if listens else name in app.scheduler.queues
+        for name, each in app.platforms.items()
+    }
+
+
+async def _report(app: App, tasks: dict[str, asyncio.Task[None]], listens: bool) -> None:
+    """Say when all is up, and from then on keep a record of how long each platform was heard."""
+    while not all(up or tasks[name].done() for name, up in _connected(app, listens).items()):  # noqa: ASYNC110
+        await asyncio.sleep(0.02)
+    if names := [name for name, up in _connected(app, listens).items() if up]:
+        _say(f"Ready: {'listening on' if listens else 'working for'} {' and '.join(map(str.title, names))}.")
+    while listens:
+        await asyncio.sleep(1)
+        for name, platform in app.platforms.items():
+            with suppress(StoreUnavailable):
+                await app.gaps.beat(name, platform.is_connected)
+
+
+@asynccontextmanager
+async def _running(work: Coroutine[Any, Any, Any]) -> AsyncIterator[asyncio.Task[Any]]:
+    task = asyncio.create_task(work)
+    try:
+        yield task
+    finally:
+        task.cancel()
+        await asyncio.wait([task], timeout=3)
+
+
+def _on_signals(*signals: signal.Signals) -> asyncio.Event:
+    """The first signal asks for a clean end, and a second one ends the process at once."""
+    stopping, loop = asyncio.Event(), asyncio.get_running_loop()
+
+    def stop(number: int, _: object) -> None:
+        signal.signal(number, signal.SIG_DFL)
+        loop.call_soon_threadsafe(stopping.set)
+
+    for number in signals:
+        signal.signal(number, stop)
+    return stopping
+
+
+def _say(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)

@@ -1,0 +1,1 @@
+"""From an event to a committed turn, and whatever else falls due."""

@@ -1,0 +1,62 @@
+"""Turns a reminder that is due into a turn, with its owner's rights as they stand now."""
+
+import logging
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from bots.chat import Message, Platform, PlatformRefused
+from bots.rules import Rules
+from bots.sessions import inbox
+from bots.sessions.due import Due
+from bots.sessions.reminders import REMINDERS, next_time
+from bots.turns.scheduler import Lease
+from memory.store import Store, Transaction
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Alarms:
+    store: Store
+    due: Due
+    rules: Rules
+    platforms: Mapping[str, Platform]
+
+    async def fire(self, lease: Lease) -> None:
+        owner, reminder_id = lease.job.subject.split(" ")
+        reminder = await self.store.atransact(lambda tx: tx.get(REMINDERS.of(owner), reminder_id))
+        if reminder is None:
+            return
+        message = await self._as_it_stands(reminder.made_by)
+
+        def fire(tx: Transaction) -> None:
+            lease.verify(tx)
+            if tx.get(REMINDERS.of(owner), reminder_id) != reminder:  # cancelled or fired meanwhile
+                return
+            if reminder.next_at > time.time():  # a runner died between firing it and letting go
+                self.due.owe(tx, lease.job, reminder.next_at)
+                return
+            waiting = tx.read(inbox.INBOX.of(reminder.made_by.place.session)).values()
+            if message and not any((e.task, e.message.id) == (reminder.task, message.id) for e in waiting):
+                inbox.ask(tx, self.due, message, reminder.task)
+            # From now, so that the times missed in an outage fire once between them.
+            if reminder.cron and (at := next_time(reminder.cron, reminder.timezone, time.time())):
+                replace(reminder, next_at=at).save(tx, self.due)
+            else:
+                reminder.cancel(tx, self.due)
+
+        await self.store.atransact(fire)
+
+    async def _as_it_stands(self, message: Message) -> Message | None:
+        try:
+            place, person = await self.platforms[message.place.platform].look_up(
+                message.place, message.author
+            )
+        except PlatformRefused as refusal:
+            log.warning("skipped a reminder of %s: %s", message.author.key, refusal)
+            return None
+        if not self.rules.admits(person, place):
+            log.warning("skipped a reminder of %s, who may no longer use the bot there", person.key)
+            return None
+        return replace(message, place=place, author=person)

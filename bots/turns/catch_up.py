@@ -1,0 +1,83 @@
+"""Reads what the bot did not hear: a thread that it is brought into, and what came while it was away."""
+
+import logging
+from collections.abc import Mapping
+
+from bots.chat import Place, Platform, PlatformRefused, PlatformUnavailable
+from bots.chat.commands import typed_command
+from bots.sessions import inbox
+from bots.sessions.gaps import Gap, Gaps, open_gap
+from bots.sessions.inbox import INBOX, MAX_OVERHEARD, Entry
+from bots.sessions.session import SESSIONS, Session
+from bots.turns.intake import Intake
+from bots.turns.scheduler import Lease
+from memory.store import Store, Transaction
+
+log = logging.getLogger(__name__)
+
+MAX_JOINED = 1000  # the most recently active sessions
+MAX_READ = 500
+TRIES = 5  # after these, an answer without the thread is better than none
+
+
+class CatchUp:
+    def __init__(self, store: Store, gaps: Gaps, intake: Intake, platforms: Mapping[str, Platform]) -> None:
+        self._store = store
+        self._gaps = gaps
+        self._intake = intake
+        self._platforms = platforms
+
+    async def read_gap(self, lease: Lease) -> None:
+        name = lease.job.subject
+        gap, joined = await self._store.atransact(lambda tx: (open_gap(tx, name), _joined(tx, name)))
+        if gap:
+            async for message in self._platforms[name].read_missed(gap.since, joined):
+                await self._intake.receive(message, missed=True)
+            await self._store.atransact(lambda tx: self._gaps.close(tx, name, gap))
+            log.info("caught up on %s", name)
+
+    async def read_session(self, session: Session, gap: Gap | None, lease: Lease) -> str:
+        """Before a turn, so that it misses nothing earlier. Returns a note for the reply if that failed."""
+        since = gap.since if gap and session.backfilled else 0
+        messages, note = [], ""
+        try:
+            messages = await self._platforms[session.place.platform].read_session(
+                session.place, since, MAX_READ
+            )
+        except (PlatformRefused, PlatformUnavailable) as error:
+            if isinstance(error, PlatformUnavailable) and lease.failures < TRIES:
+                raise
+            log.warning("could not read the thread: %s", error)
+            note = "" if session.backfilled else "I could not read the earlier messages of this thread."
+        for message in messages:
+            if gap and message.sent_at > gap.since:
+                await self._intake.receive(message, missed=True)
+        earlier = [Entry(self._intake.cleaned(message), wants_answer=False) for message in messages]
+        await self._store.atransact(lambda tx: _note_read(tx, session.id, gap, earlier))
+        return note
+
+
+def _joined(tx: Transaction, platform: str) -> list[Place]:
+    recent = tx.store.due(SESSIONS.name, 0, MAX_JOINED)
+    sessions = (tx.get(SESSIONS, key) for key in recent if key.startswith(f"{platform}:"))
+    return [session.place for session in sessions if session]
+
+
+def _note_read(tx: Transaction, session_id: str, gap: Gap | None, earlier: list[Entry]) -> None:
+    session = tx.get(SESSIONS, session_id)
+    assert session
+    if not session.backfilled:
+        waiting = tx.read(INBOX.of(session.id))
+        earlier = [
+            entry
+            for entry in earlier
+            if entry.message.sent_at < session.joined_at
+            and entry.key not in waiting
+            and typed_command(entry.message.text, "memory", to_bot=entry.message.addressed) is None
+            and not inbox.is_erased(tx, entry.message)
+        ]
+        for entry in earlier[:1] + earlier[1:][-MAX_OVERHEARD:]:
+            inbox.add(tx, session, entry)
+    session.backfilled = True
+    session.synced_at = gap.until if gap else session.synced_at
+    session.save(tx)

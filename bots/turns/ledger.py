@@ -1,0 +1,140 @@
+"""The two commits around a turn: the one that claims its messages, and the one that makes it history."""
+
+import secrets
+import time
+from dataclasses import dataclass, replace
+
+from bots.sessions import usage
+from bots.sessions.documents import DOCUMENTS
+from bots.sessions.due import Due
+from bots.sessions.expiry import Expiry
+from bots.sessions.gaps import Gap, open_gap
+from bots.sessions.inbox import INBOX, Entry, next_turn
+from bots.sessions.journal import ATTEMPTS, Attempt, Claim, Outcome
+from bots.sessions.session import SESSIONS, Session, extraction_job, summary_job, turn_job
+from bots.settings import Settings
+from bots.turns.scheduler import Lease
+from memory.history import SUMMARIES, Turn, read_turns, save_turn
+from memory.store import Transaction
+
+MAX_CRASHES = 4
+SET_ASIDE = (
+    "That message made me crash {count} times, so I have set it aside. An admin can find the cause in my log."
+)
+NO_ALLOWANCE = "You have used your allowance of {tokens:,} model tokens for today. It renews at midnight UTC."
+
+
+@dataclass
+class Unread:
+    """The platform must be read before the turn's messages are fixed."""
+
+    session: Session
+    gap: Gap | None
+
+
+@dataclass
+class Begun:
+    session: Session
+    attempt: Attempt
+    entries: list[Entry]
+    history: dict[int, Turn]  # those that are not in the summary
+    summary: str
+
+    @property
+    def asked(self) -> list[Entry]:
+        return [entry for entry in self.entries if entry.wants_answer]
+
+
+class Ledger:
+    def __init__(self, settings: Settings, due: Due) -> None:
+        self._settings = settings
+        self._due = due
+        self._expiry = Expiry(settings)
+
+    def begin(self, tx: Transaction, lease: Lease) -> Begun | Unread | None:
+        lease.verify(tx)
+        session = tx.get(SESSIONS, lease.job.subject)
+        assert session
+        self._expiry.apply(tx, session)
+        attempt = tx.get(ATTEMPTS, session.id)
+        inbox = tx.read(INBOX.of(session.id))
+        if attempt is None:
+            if not (keys := next_turn(inbox)):
+                return None
+            gap = open_gap(tx, session.place.platform)
+            is_channel = session.place.kind != "dm" and not session.place.thread
+            if not session.backfilled or (gap and session.synced_at < gap.until and not is_channel):
+                return Unread(session, gap)
+            attempt = self._first_attempt(tx, keys, inbox[keys[-1]])
+        elif attempt.approval and attempt.approval.until <= time.time():
+            attempt.decide(tx, "timed out", by="nobody")
+        elif attempt.approval and attempt.approval.shown:
+            self._due.owe(tx, lease.job, attempt.approval.until)
+            return None
+
+        attempt.crashes += attempt.running
+        if attempt.crashes >= MAX_CRASHES:
+            # If even the notice crashes, the turn ends without one.
+            notice = SET_ASIDE.format(count=MAX_CRASHES) if attempt.crashes < 2 * MAX_CRASHES else ""
+            attempt.approval, attempt.outcome = None, Outcome("set aside", notice, keep=False)
+        attempt.running = True
+        attempt.fence += 1
+        attempt.save(tx)
+        history = {number: turn for number, turn in read_turns(tx, session.id).items() if not turn.summarised}
+        summary = tx.get(SUMMARIES, session.id)
+        return Begun(
+            session,
+            attempt,
+            [inbox[key] for key in attempt.entries],
+            history,
+            summary.text if summary else "",
+        )
+
+    def _first_attempt(self, tx: Transaction, keys: list[str], last: Entry) -> Attempt:
+        attempt = Attempt(
+            secrets.token_hex(8), keys, replace(last.message, text="", attachments=()), time.time()
+        )
+        allowance = self._settings.bot_daily_tokens
+        if allowance and usage.tokens_today(tx, last.message.author.key) >= allowance:
+            attempt.outcome = Outcome("refused", NO_ALLOWANCE.format(tokens=allowance), keep=False)
+        return attempt
+
+    def park(self, tx: Transaction, attempt: Attempt) -> None:
+        assert attempt.approval
+        attempt.approval.shown, attempt.running = True, False
+        self._due.owe(tx, turn_job(attempt.to.place.session), attempt.approval.until)
+
+    def commit(self, tx: Transaction, claim: Claim) -> None:
+        attempt, session, now = claim.verify(tx), tx.get(SESSIONS, claim.session), time.time()
+        outcome = attempt.outcome
+        assert session and outcome
+        inbox = tx.read(INBOX.of(session.id))
+        said = [inbox.pop(key).said() for key in attempt.entries]
+        for key in attempt.entries:
+            tx.delete(INBOX.of(session.id), key)
+        tx.delete(ATTEMPTS, session.id)
+
+        if outcome.keep:
+            mines = self._settings.bot_long_term_memory
+            save_turn(
+                tx,
+                session.id,
+                session.turns,
+                Turn(said, outcome.answer, now, outcome.tool_details, mined=not mines),
+            )
+            session.turns += 1
+            if mines:
+                self._due.owe(tx, extraction_job(session.id), now + self._settings.bot_extract_after_seconds)
+        elif session.last_document is not None:
+            for key, document in tx.read(DOCUMENTS.of(session.id)).items():
+                if any(each.id == document.message_id for each in said):
+                    tx.delete(DOCUMENTS.of(session.id), key)
+        if outcome.dropped_through >= 0:
+            for number, turn in read_turns(tx, session.id).items():
+                if number <= outcome.dropped_through and not turn.dropped:
+                    save_turn(tx, session.id, number, replace(turn, dropped=True))
+            self._due.owe(tx, summary_job(session.id))
+        if any(entry.wants_answer for entry in inbox.values()):
+            self._due.owe(tx, turn_job(session.id))
+        session.active_at = now
+        session.save(tx)

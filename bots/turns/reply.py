@@ -1,0 +1,139 @@
+"""One turn's reply, on any platform. Showing the whole text again changes only what differs."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+
+from bots import metrics
+from bots.agent.context import Progress
+from bots.chat import Button, Card, File, Platform, PlatformRefused, PlatformUnavailable
+from bots.sessions.inbox import Entry
+from bots.sessions.journal import Claim, Superseded
+
+log = logging.getLogger(__name__)
+
+FIRST_LOOK_SECONDS = 0.2  # a faster answer is posted once, whole
+TYPING_SECONDS = 8
+MAX_PARTS = 5  # a longer answer arrives as a file
+STOP = (Button("Stop", "stop"),)
+WORKING = "_Working on it…_"
+ATTACHED = "_The whole answer is in the attached file._"
+
+
+class Reply:
+    def __init__(self, platform: Platform, claim: Claim, asked: Sequence[Entry]) -> None:
+        self._platform = platform
+        self._claim = claim
+        self._to = asked[-1].message if asked else claim.attempt.to
+        self._posted = claim.attempt.posted
+        self._arrived_at = asked[0].arrived_at if asked else None
+        self._written: dict[str, tuple[str, Sequence[Button]]] = {}  # by handle
+        self._writing = asyncio.Lock()
+        self._streaming: asyncio.Task[None] | None = None
+
+    def stream(self, progress: Progress) -> None:
+        self._streaming = asyncio.create_task(self._follow(progress))
+
+    async def stop_streaming(self) -> None:
+        """Never in the middle of a write, whose message would be left behind."""
+        if self._streaming:
+            async with self._writing:
+                self._streaming.cancel()
+
+    async def finish(self, card: Card, files: Sequence[File] = ()) -> None:
+        """Raises `PlatformUnavailable`, to be tried again. A refusal ends in a private notice."""
+        try:
+            parts = self._platform.render(card.text) if card.text else []
+            if len(parts) > MAX_PARTS:
+                with suppress(PlatformRefused):  # then all the parts are posted after all
+                    await self._upload([File("answer.md", card.text)], first=0)
+                    parts = [parts[0], ATTACHED]
+            await self._show(parts, card.buttons, final=True)
+            self._count_first_text()
+            await self._upload(files, first=1)
+        except PlatformRefused as refusal:
+            log.warning("could not deliver the reply: %s", refusal)
+            with suppress(PlatformRefused, PlatformUnavailable):
+                notice = Card(f"I could not deliver my answer to you. {refusal}")
+                await self._platform.whisper(self._to.place, self._to.author, notice)
+
+    async def _follow(self, progress: Progress) -> None:
+        shown, typing_until = "", 0.0
+        pause = min(FIRST_LOOK_SECONDS, self._platform.edit_interval)
+        with suppress(PlatformRefused, Superseded):  # the final write meets the same, and deals with it
+            while True:
+                await asyncio.sleep(pause)
+                pause = min(FIRST_LOOK_SECONDS, self._platform.edit_interval)
+                async with self._writing:
+                    with suppress(PlatformUnavailable):
+                        text, status = progress.text(), progress.status()
+                        draft = f"{text}\n\n{status}".strip()
+                        if draft and draft != shown and self._platform.may_stream(self._to.place):
+                            pause = self._platform.edit_interval
+                            await self._show(self._platform.render(draft)[:MAX_PARTS], STOP)
+                            shown = draft
+                            if text:
+                                self._count_first_text()
+                        elif not self._posted.handles and time.monotonic() > typing_until:
+                            typing_until = time.monotonic() + TYPING_SECONDS
+                            if not await self._platform.show_typing(self._to):
+                                await self._show([WORKING], STOP)
+
+    async def _show(self, parts: Sequence[str], buttons: Sequence[Button], *, final: bool = False) -> None:
+        place, handles = self._to.place, self._posted.handles
+        if final and self._posted.posting_since and len(handles) >= len(parts):
+            await self._post(
+                len(handles), WORKING, STOP
+            )  # finds a part whose post was cut off, to remove it below
+        for index, part in enumerate(parts):
+            content = (part, buttons if index == len(parts) - 1 else ())
+            if index == len(handles):
+                await self._post(index, *content)
+            elif self._written.get(handles[index]) != content:
+                await self._claim.check()
+                self._written.pop(handles[index], None)
+                try:
+                    await self._platform.edit(place, handles[index], *content)
+                    self._written[handles[index]] = content
+                except PlatformRefused:
+                    if not final:
+                        raise
+                    await self._post(index, *content)  # someone may have deleted it
+        while len(handles) > len(parts):
+            await self._claim.check()
+            with suppress(PlatformRefused):
+                await self._platform.delete(place, handles[-1])
+            handles.pop()
+            await self._save()
+
+    async def _post(self, index: int, part: str, buttons: Sequence[Button]) -> None:
+        attempt, posted = self._claim.attempt, self._posted
+        tried_since = posted.posting_since
+        posted.posting_since = tried_since or time.time()
+        await self._save()  # which also checks the claim
+        handle = await self._platform.post(
+            self._to, part, buttons, f"{attempt.id}-{posted.posts}", tried_since
+        )
+        posted.handles[index : index + 1] = [handle]
+        posted.posts += 1
+        posted.posting_since = None
+        self._written[handle] = (part, buttons)
+        await self._save()
+
+    async def _upload(self, files: Sequence[File], first: int) -> None:
+        for number, file in enumerate(files, start=first):
+            if number not in self._posted.uploads:
+                await self._claim.check()
+                await self._platform.upload(self._to, file)
+                self._posted.uploads.append(number)
+                await self._save()
+
+    async def _save(self) -> None:
+        await self._claim.update(lambda tx, attempt: setattr(attempt, "posted", self._posted))
+
+    def _count_first_text(self) -> None:
+        if self._arrived_at:
+            metrics.FIRST_TEXT.observe(time.time() - self._arrived_at)
+            self._arrived_at = None

@@ -1,0 +1,27 @@
+"""When the bot speaks."""
+
+from bots.chat import Message
+from bots.rules import ChannelRules, is_among
+from bots.sessions.session import Session
+
+MAX_BOT_TURNS = 3  # in a row in one session, so that two bots cannot keep each other talking
+MAX_BOT_TURNS_A_MINUTE = 10  # for one bot, across sessions
+
+
+def wants_answer(
+    message: Message, session: Session | None, channel: ChannelRules, require_mention: bool
+) -> bool:
+    place = message.place
+    top_level = place.thread in ("", message.id)
+    if message.author.standing == "bot":
+        within_cap = not session or session.bot_turns < MAX_BOT_TURNS
+        return is_among(message.author, channel.bots) and (message.addressed or top_level) and within_cap
+    if message.addressed or place.kind == "dm":
+        return True
+    if message.addresses_other:
+        return False
+    if top_level and channel.answer_without_mention:
+        return True
+    if not session or top_level or (require_mention and not channel.answer_without_mention):
+        return False
+    return session.people <= {message.author.key}

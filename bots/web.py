@@ -1,0 +1,61 @@
+"""What PORT serves: health, readiness and metrics. Slack adds its own route in HTTP mode."""
+
+import time
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager, suppress
+
+from aiohttp import web
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from bots import metrics
+from bots.agent.model.slots import Slots
+from bots.sessions.due import OWED, UPKEEP
+from bots.settings import SetupError
+from memory.store import META, Store, StoreUnavailable
+
+MAX_COUNTED = 100_000
+
+
+def add_monitoring(
+    app: web.Application, store: Store, slots: Slots, connected: Callable[[], Mapping[str, bool]]
+) -> None:
+    async def healthz(_: web.Request) -> web.Response:
+        return web.Response(text="ok\n")
+
+    async def readyz(_: web.Request) -> web.Response:
+        parts = {**connected(), "store": False}
+        with suppress(StoreUnavailable):
+            parts["store"] = bool(await store.atransact(lambda tx: tx.get(META, "format")))
+        return web.json_response(parts, status=200 if all(parts.values()) else 503)
+
+    def count_due() -> None:
+        for queue in (*connected(), UPKEEP):
+            metrics.QUEUE_DEPTH.labels(queue).set(
+                len(store.due(OWED.of(queue).name, time.time(), MAX_COUNTED))
+            )
+
+    async def serve_metrics(_: web.Request) -> web.Response:
+        metrics.QUEUE_DEPTH.labels("model").set(slots.waiting)
+        with suppress(StoreUnavailable):
+            await store.offload(count_due)
+        return web.Response(body=generate_latest(), headers={"Content-Type": CONTENT_TYPE_LATEST})
+
+    app.add_routes(
+        [web.get("/healthz", healthz), web.get("/readyz", readyz), web.get("/metrics", serve_metrics)]
+    )
+
+
+@asynccontextmanager
+async def serving(app: web.Application, host: str, port: int) -> AsyncIterator[None]:
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, host, port).start()
+        except OSError as error:
+            raise SetupError(
+                f"Cannot listen on {host}:{port}: {error.strerror}. Change PORT or BOT_HOST."
+            ) from None
+        yield
+    finally:
+        await runner.cleanup()
