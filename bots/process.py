@@ -94,9 +94,9 @@ async def _working(
         if alone or app.store.is_embedded:
             await app.scheduler.serve()
         else:
-            from bots.turns.workers import carry
+            from bots.turns.workers import Carrier
 
-            await carry(app.settings, app.scheduler, app.due, works=works)
+            await Carrier(app.settings, app.scheduler, app.due).serve(works=works)
 
     async with AsyncExitStack() as stack:
         for close in (app.sandbox.close, *(platform.close for platform in app.platforms.values())):
@@ -104,7 +104,7 @@ async def _working(
         if app.mcp and works:
             await stack.enter_async_context(_running(app.mcp.run()))
         task = await stack.enter_async_context(_running(work()))
-        stack.push_async_callback(app.intake.finish)
+        stack.push_async_callback(lambda: asyncio.wait([asyncio.create_task(app.intake.finish())], timeout=2))
         stack.push_async_callback(app.scheduler.stop, grace)
         yield task
 

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from datetime import datetime
 from functools import partial
 
-from tenacity import AsyncRetrying, retry_if_exception_type, wait_exponential
+from tenacity import AsyncRetrying, retry_if_exception, wait_exponential
 
 from bots.chat import Intake, Message, PlatformRefused, PlatformUnavailable
 from bots.discord.cache import Cache
@@ -22,9 +22,12 @@ FRESH_EDIT_SECONDS = 600
 
 
 def _until_past(fault: type[Exception]) -> AsyncRetrying:
+    """Also sits out an outage of the store: Discord sends nothing twice, and lists no new DM for catch-up."""
     return AsyncRetrying(
-        retry=retry_if_exception_type(fault),
-        wait=wait_exponential(multiplier=0.25, max=30),
+        retry=retry_if_exception(
+            lambda error: isinstance(error, fault) or getattr(error, "is_passing", False)
+        ),
+        wait=wait_exponential(multiplier=0.25, max=10),
         before_sleep=lambda state: log.warning(
             "Discord's events are waiting: %s", state.outcome and type(state.outcome.exception()).__name__
         ),
@@ -101,12 +104,15 @@ class Events:
         return before != after
 
     async def _pass_on(self, take: Callable[[Message], Awaitable[None]], data: Json) -> None:
-        await take(await _until_past(PlatformUnavailable)(self._incoming.from_event, data))
+        await take(await self._incoming.from_event(data))
 
     def _queue(self, channel: str, message: str, work: Callable[[], Awaitable[None]]) -> None:
         """A thread has its starter's id, so queueing there too keeps the starter ahead of its follow-ups."""
         rooms = [channel, message]
-        task = self._start(work, [self._connecting, *map(self._last_in.get, rooms)])
+        task = self._start(
+            partial(_until_past(PlatformUnavailable), work),
+            [self._connecting, *map(self._last_in.get, rooms)],
+        )
         self._last_in |= dict.fromkeys(rooms, task)
 
         def leave(_: object) -> None:

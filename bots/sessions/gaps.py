@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass
 
 from bots.sessions.due import Due, Job
+from bots.sessions.session import Session
 from memory.store import Bucket, Store, Transaction
 
 MARGIN_SECONDS = 300  # a dead socket can look alive for some minutes
@@ -14,13 +15,14 @@ NOTE_SECONDS = 30
 class Gap:
     since: float
     until: float
+    is_read: bool = False
 
 
 @dataclass
 class Watch:
     first_start: float  # nothing older is ever answered
     heard_until: float
-    gap: Gap | None = None  # open until catch-up has read it all
+    gap: Gap | None = None  # the latest
 
 
 WATCHES = Bucket("watches", Watch)  # by platform
@@ -28,7 +30,19 @@ WATCHES = Bucket("watches", Watch)  # by platform
 
 def open_gap(tx: Transaction, platform: str) -> Gap | None:
     watch = tx.get(WATCHES, platform)
-    return watch.gap if watch else None
+    return watch.gap if watch and watch.gap and not watch.gap.is_read else None
+
+
+def gap_in(tx: Transaction, session: Session) -> Gap | None:
+    """The gap that may hide some of the session's messages."""
+    place = session.place
+    watch = tx.get(WATCHES, place.platform)
+    gap = watch.gap if watch else None
+    if not gap or session.synced_at >= gap.until or (place.kind != "dm" and not place.thread):
+        return None
+    # A follow-up is ignored if it comes before catch-up has found the message that began its session.
+    began_in_it = not session.turns and gap.since < session.joined_at < gap.until
+    return gap if began_in_it or not gap.is_read else None
 
 
 class Gaps:
@@ -66,7 +80,7 @@ class Gaps:
     def close(self, tx: Transaction, platform: str, gap: Gap) -> None:
         """Unless it has grown since it was read."""
         if (watch := tx.get(WATCHES, platform)) and watch.gap == gap:
-            watch.gap = None
+            watch.gap = Gap(gap.since, gap.until, is_read=True)
             tx.put(WATCHES, platform, watch)
 
     def _open(self, tx: Transaction, platform: str) -> None:
@@ -75,7 +89,8 @@ class Gaps:
         if watch is None:
             watch = Watch(first_start=now, heard_until=now)
         elif self._max_age:
-            since = min(watch.heard_until - MARGIN_SECONDS, watch.gap.since if watch.gap else now)
+            unread = open_gap(tx, platform)
+            since = min(watch.heard_until - MARGIN_SECONDS, unread.since if unread else now)
             watch.gap = Gap(max(since, watch.first_start, now - self._max_age), now)
             self._due.owe(tx, Job(platform, "catch-up", platform))
         watch.heard_until = now

@@ -1,9 +1,11 @@
 """The turn under way in a session: its steps, its reply, and the fence that keeps it to one runner."""
 
 import asyncio
+import secrets
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Literal, TypeVar
 
 from bots import logs
@@ -80,7 +82,7 @@ class Posted:
     handles: list[str] = field(default_factory=list)
     posts: int = 0  # numbers each post, so that a repeated one has the same key
     posting_since: float | None = None  # a post was begun then, and may have gone through
-    uploads: list[int] = field(default_factory=list)
+    uploads: list[int] = field(default_factory=list)  # the files' checksums
 
 
 @dataclass
@@ -96,6 +98,7 @@ class Attempt:
     approval: Approval | None = None  # what the turn is parked for
     outcome: Outcome | None = None
     posted: Posted = field(default_factory=Posted)
+    last_write: str = ""
 
     def save(self, tx: Transaction) -> None:
         tx.put(ATTEMPTS, self.to.place.session, self)
@@ -108,7 +111,12 @@ class Attempt:
         due.owe(tx, turn_job(self.to.place.session))
 
     def end(self, tx: Transaction, due: Due, outcome: Outcome) -> None:
-        self.steps, self.approval, self.outcome = [], None, outcome
+        if self.approval:
+            self.decide(tx, "denied", by="nobody")
+        audit = partial(logs.audit, self.to.author.key, self.to.place.session)
+        for call in (call for step in self.steps for call in step.calls if call.started and not call.result):
+            tx.on_commit(partial(audit, f"tool:{call.tool}", "stopped"))
+        self.steps, self.outcome = [], outcome
         self.restart(tx, due)
 
     def decide(self, tx: Transaction, decision: Decision, *, by: str) -> None:
@@ -149,10 +157,14 @@ class Claim:
         await self.patiently(self.verify)
 
     async def update(self, change: Callable[[Transaction, Attempt], object]) -> None:
+        name = secrets.token_hex(4)
+
         def write(tx: Transaction) -> Attempt:
             attempt = self.verify(tx)
-            change(tx, attempt)
-            attempt.save(tx)
+            if attempt.last_write != name:  # else it had landed, and only the store's answer was lost
+                attempt.last_write = name
+                change(tx, attempt)
+                attempt.save(tx)
             return attempt
 
         # Parallel tool calls write in turn, so that the copy kept here is the latest.

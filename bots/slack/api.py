@@ -25,7 +25,14 @@ log = logging.getLogger(__name__)
 sdk_log = logging.getLogger("bots.slack.sdk")
 sdk_log.setLevel(logging.ERROR)
 
-PASSING = {"fatal_error", "internal_error", "request_timeout", "service_unavailable", "team_added_to_org"}
+PASSING = {
+    "fatal_error",
+    "internal_error",
+    "ratelimited",
+    "request_timeout",
+    "service_unavailable",
+    "team_added_to_org",
+}
 BAD_TOKEN = {
     "account_inactive",
     "invalid_auth",

@@ -9,7 +9,6 @@ from weakref import WeakValueDictionary
 
 from slack_bolt.async_app import AsyncAck, AsyncApp
 from slack_bolt.authorization import AuthorizeResult
-from slack_bolt.request.async_request import AsyncBoltRequest
 
 from bots.chat import Card, Intake, Place, PlatformRefused, PlatformUnavailable
 from bots.slack.api import Api, Json, sdk_log
@@ -20,7 +19,6 @@ from bots.slack.writing import Writer
 log = logging.getLogger(__name__)
 
 ANY = re.compile("")
-LAST_RETRY = 3
 
 
 async def _authorize(enterprise_id: str | None, team_id: str | None) -> AuthorizeResult:
@@ -60,14 +58,13 @@ class Events:
     async def _on_error(self, error: Exception) -> None:
         log.error("A Slack event was not stored, and is left for Slack to send again", exc_info=error)
 
-    async def _on_event(self, body: Json, event: Json, request: AsyncBoltRequest) -> None:
-        last_chance = int(request.headers.get("x-slack-retry-num", ["0"])[0]) >= LAST_RETRY
+    async def _on_event(self, body: Json, event: Json) -> None:
         if event["type"] in ("message", "app_mention"):
             # Events run side by side. Nothing waits before this, so the lock keeps their order of arrival.
             async with self._channel_locks.setdefault(event["channel"], asyncio.Lock()):
-                await self._pass_on(event, event["channel"], body.get("is_ext_shared_channel"), last_chance)
+                await self._pass_on(event, event["channel"], body.get("is_ext_shared_channel"))
 
-    async def _pass_on(self, event: Json, channel: str, outsiders: bool | None, last_chance: bool) -> None:
+    async def _pass_on(self, event: Json, channel: str, outsiders: bool | None) -> None:
         is_change = event.get("subtype") == "message_changed"
         raw, previous = event["message"] if is_change else event, event.get("previous_message") or {}
         # A deleted message that has replies is changed into a tombstone.
@@ -86,7 +83,12 @@ class Events:
         if outsiders is None:
             outsiders = await or_else(self._directory.has_outsiders(channel), True)
         place = self._directory.place(channel, thread_of(channel, raw), outsiders)
-        message = await self._incoming.message(raw, place, last_chance=last_chance)
+        try:
+            message = await self._incoming.message(raw, place)
+        except PlatformUnavailable:
+            # Slack's retries may run out, or come after later messages. Catch-up reads it in its place.
+            await self._intake.connected("slack")
+            raise
         await (self._intake.edited if is_change or "edited" in raw else self._intake.receive)(message)
 
     async def _on_slash_command(self, ack: AsyncAck, body: Json) -> None:

@@ -34,14 +34,14 @@ class Incoming:
     def is_from_another(self, raw: Json) -> bool:
         return raw.get("subtype") in SPOKEN and not self._directory.is_own(raw)
 
-    async def message(self, raw: Json, place: Place, *, last_chance: bool = False) -> Message:
-        """Raises `PlatformUnavailable` while the author's standing is unknown, unless it is now or never."""
+    async def message(self, raw: Json, place: Place) -> Message:
+        """Raises `PlatformUnavailable` while the author's standing is unknown."""
         bot = self._directory.bot_user
         words = _words(raw)
         mentioned = set(MENTION.findall(words))
         words = re.sub(rf"\A\s*<@{bot}(?:\|[^<>]*)?>[\s,:]*", "", words)
         text = "\n".join(filter(None, [words, *map(_attached, raw.get("attachments", ()))]))
-        author, text = await asyncio.gather(self._author(raw, last_chance), self.readable(text))
+        author, text = await asyncio.gather(self._author(raw), self.readable(text))
         files = [
             file for file in raw.get("files", ()) if file.get("mode") not in ("tombstone", "hidden_by_limit")
         ]
@@ -63,13 +63,11 @@ class Incoming:
         text = TOKEN.sub(lambda token: _spelled(token[1], token[2], names), mrkdwn)
         return re.sub("|".join(ENTITIES), lambda entity: ENTITIES[entity[0]], text)
 
-    async def _author(self, raw: Json, last_chance: bool) -> Person:
+    async def _author(self, raw: Json) -> Person:
         unknown = self._directory.unknown(raw.get("user") or raw.get("bot_id") or "USLACKBOT")
         if raw.get("bot_id") or not raw.get("user"):
             name = raw.get("username") or raw.get("bot_profile", {}).get("name") or "a bot"
             return replace(unknown, name=name, standing="bot")
-        if last_chance:
-            return await or_else(self._directory.person(unknown.id), unknown)
         with suppress(PlatformRefused):
             return await self._directory.person(unknown.id)
         return unknown

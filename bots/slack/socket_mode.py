@@ -73,11 +73,7 @@ class SocketMode:
 
 
 async def _handle(app: AsyncApp, socket: ClientWebSocketResponse, envelope: Json) -> None:
-    retry = str(envelope.get("retry_attempt", 0))
-    request = AsyncBoltRequest(
-        mode="socket_mode", body=envelope["payload"], headers={"x-slack-retry-num": retry}
-    )
-    response = await app.async_dispatch(request)
+    response = await app.async_dispatch(AsyncBoltRequest(mode="socket_mode", body=envelope["payload"]))
     if response.status == 200:
         with suppress(ConnectionError):  # Slack then sends the event again
             await socket.send_json({"envelope_id": envelope["envelope_id"]})

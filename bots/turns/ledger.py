@@ -4,11 +4,12 @@ import secrets
 import time
 from dataclasses import dataclass, replace
 
+from bots.chat.markdown import as_text
 from bots.sessions import usage
 from bots.sessions.documents import DOCUMENTS
 from bots.sessions.due import Due
 from bots.sessions.expiry import Expiry
-from bots.sessions.gaps import Gap, open_gap
+from bots.sessions.gaps import Gap, gap_in
 from bots.sessions.inbox import INBOX, Entry, next_turn
 from bots.sessions.journal import ATTEMPTS, Attempt, Claim, Outcome
 from bots.sessions.session import SESSIONS, Session, extraction_job, summary_job, turn_job
@@ -17,7 +18,7 @@ from bots.turns.scheduler import Lease
 from memory.history import SUMMARIES, Turn, read_turns, save_turn
 from memory.store import Transaction
 
-MAX_CRASHES = 4
+SUSPECT_CRASHES, MAX_CRASHES = 2, 4
 SET_ASIDE = (
     "That message made me crash {count} times, so I have set it aside. An admin can find the cause in my log."
 )
@@ -30,6 +31,10 @@ class Unread:
 
     session: Session
     gap: Gap | None
+
+
+class Suspect(Exception):
+    """The turn has crashed before. Run beside other such turns, it could get them set aside with it."""
 
 
 @dataclass
@@ -45,13 +50,18 @@ class Begun:
         return [entry for entry in self.entries if entry.wants_answer]
 
 
+def heading(entry: Entry) -> str:
+    """A reminder is delivered whatever becomes of its turn."""
+    return entry.task and f"⏰ For {as_text(entry.message.author.name)}: {as_text(entry.task)}\n\n"
+
+
 class Ledger:
     def __init__(self, settings: Settings, due: Due) -> None:
         self._settings = settings
         self._due = due
         self._expiry = Expiry(settings)
 
-    def begin(self, tx: Transaction, lease: Lease) -> Begun | Unread | None:
+    def begin(self, tx: Transaction, lease: Lease, *, alone: bool) -> Begun | Unread | None:
         lease.verify(tx)
         session = tx.get(SESSIONS, lease.job.subject)
         assert session
@@ -61,9 +71,7 @@ class Ledger:
         if attempt is None:
             if not (keys := next_turn(inbox)):
                 return None
-            gap = open_gap(tx, session.place.platform)
-            is_channel = session.place.kind != "dm" and not session.place.thread
-            if not session.backfilled or (gap and session.synced_at < gap.until and not is_channel):
+            if (gap := gap_in(tx, session)) or not session.backfilled:
                 return Unread(session, gap)
             attempt = self._first_attempt(tx, keys, inbox[keys[-1]])
         elif attempt.approval and attempt.approval.until <= time.time():
@@ -73,6 +81,8 @@ class Ledger:
             return None
 
         attempt.crashes += attempt.running
+        if SUSPECT_CRASHES <= attempt.crashes < MAX_CRASHES and not alone:
+            raise Suspect
         if attempt.crashes >= MAX_CRASHES:
             # If even the notice crashes, the turn ends without one.
             notice = SET_ASIDE.format(count=MAX_CRASHES) if attempt.crashes < 2 * MAX_CRASHES else ""
@@ -96,7 +106,9 @@ class Ledger:
         )
         allowance = self._settings.bot_daily_tokens
         if allowance and usage.tokens_today(tx, last.message.author.key) >= allowance:
-            attempt.outcome = Outcome("refused", NO_ALLOWANCE.format(tokens=allowance), keep=False)
+            attempt.outcome = Outcome(
+                "refused", heading(last) + NO_ALLOWANCE.format(tokens=allowance), keep=False
+            )
         return attempt
 
     def park(self, tx: Transaction, attempt: Attempt) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+import zlib
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -19,7 +20,7 @@ TYPING_SECONDS = 8
 MAX_PARTS = 5  # a longer answer arrives as a file
 STOP = (Button("Stop", "stop"),)
 WORKING = "_Working on it…_"
-ATTACHED = "_The whole answer is in the attached file._"
+ATTACHED = "_The whole text is in the attached file._"
 
 
 class Reply:
@@ -48,11 +49,11 @@ class Reply:
             parts = self._platform.render(card.text) if card.text else []
             if len(parts) > MAX_PARTS:
                 with suppress(PlatformRefused):  # then all the parts are posted after all
-                    await self._upload([File("answer.md", card.text)], first=0)
+                    await self._upload([File("answer.md", card.text)])
                     parts = [parts[0], ATTACHED]
             await self._show(parts, card.buttons, final=True)
             self._count_first_text()
-            await self._upload(files, first=1)
+            await self._upload(files)
         except PlatformRefused as refusal:
             log.warning("could not deliver the reply: %s", refusal)
             with suppress(PlatformRefused, PlatformUnavailable):
@@ -84,9 +85,8 @@ class Reply:
     async def _show(self, parts: Sequence[str], buttons: Sequence[Button], *, final: bool = False) -> None:
         place, handles = self._to.place, self._posted.handles
         if final and self._posted.posting_since and len(handles) >= len(parts):
-            await self._post(
-                len(handles), WORKING, STOP
-            )  # finds a part whose post was cut off, to remove it below
+            # Finds a part whose post was cut off, to remove it below.
+            await self._post(len(handles), WORKING, STOP)
         for index, part in enumerate(parts):
             content = (part, buttons if index == len(parts) - 1 else ())
             if index == len(handles):
@@ -122,12 +122,13 @@ class Reply:
         self._written[handle] = (part, buttons)
         await self._save()
 
-    async def _upload(self, files: Sequence[File], first: int) -> None:
-        for number, file in enumerate(files, start=first):
-            if number not in self._posted.uploads:
+    async def _upload(self, files: Sequence[File]) -> None:
+        for file in files:
+            checksum = zlib.crc32(ascii(file).encode())
+            if checksum not in self._posted.uploads:
                 await self._claim.check()
                 await self._platform.upload(self._to, file)
-                self._posted.uploads.append(number)
+                self._posted.uploads.append(checksum)
                 await self._save()
 
     async def _save(self) -> None:

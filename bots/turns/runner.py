@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Coroutine, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from bots import metrics
@@ -15,12 +15,11 @@ from bots.agent.context import Progress
 from bots.agent.middleware.approval import Parked
 from bots.agent.model.failures import ModelFailure
 from bots.chat import Platform, PlatformUnavailable
-from bots.chat.markdown import as_text
 from bots.sessions.journal import RETRY_OFFERS, Claim, RetryOffer, Superseded
 from bots.turns import outcomes
 from bots.turns.briefing import Briefing
 from bots.turns.catch_up import CatchUp
-from bots.turns.ledger import Begun, Ledger, Unread
+from bots.turns.ledger import Begun, Ledger, Suspect, Unread, heading
 from bots.turns.reply import Reply
 from bots.turns.scheduler import Lease
 from memory.store import Store, StoreUnavailable, Transaction
@@ -39,11 +38,19 @@ class Runner:
     agent: Agent
     platforms: Mapping[str, Platform]
     keep_tool_details: bool
+    _one_suspect: asyncio.Lock = field(default_factory=asyncio.Lock, init=False)
 
     async def take_turn(self, lease: Lease) -> None:
+        try:
+            await self._take_turn(lease, alone=False)
+        except Suspect:
+            async with self._one_suspect:
+                await self._take_turn(lease, alone=True)
+
+    async def _take_turn(self, lease: Lease, *, alone: bool) -> None:
         note = ""
         while isinstance(
-            begun := await self.store.atransact(lambda tx: self.ledger.begin(tx, lease)), Unread
+            begun := await self.store.atransact(lambda tx: self.ledger.begin(tx, lease, alone=alone)), Unread
         ):
             note = await self.catch_up.read_session(begun.session, begun.gap, lease)
         if begun is None:
@@ -96,8 +103,7 @@ class Runner:
             outcome = outcomes.answered(turn, answer, keep_tool_details=self.keep_tool_details)
         except ModelFailure as failure:
             outcome = outcomes.failed(turn, failure)
-        if task := begun.asked[-1].task:
-            outcome.text = f"⏰ For {as_text(turn.person.name)}: {as_text(task)}\n\n{outcome.text}"
+        outcome.text = heading(begun.asked[-1]) + outcome.text
         if outcome.blocks:
             offer = RetryOffer(claim.attempt.to, outcome.blocks)
             await claim.update(

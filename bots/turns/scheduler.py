@@ -50,17 +50,32 @@ class Scheduler:
         self._due = due
         self._handlers = handlers
         self._running: dict[asyncio.Task[None], Job] = {}
-        self._stopping = False
+        self.stopping = asyncio.Event()
+
+    @property
+    def load(self) -> int:
+        """The running jobs that someone is waiting for."""
+        return sum(job.queue != UPKEEP for job in self._running.values())
 
     async def serve(self) -> None:
         """Run due work in this process, until cancelled."""
         loop = asyncio.get_running_loop()
         self._due.wake = lambda job: loop.call_soon_threadsafe(self.start, job)
+
+        async def start(job: Job) -> None:
+            self.start(job)
+
+        await self.sweep(start)
+
+    async def sweep(self, hand_on: Callable[[Job], Awaitable[None]]) -> None:
+        """Keep finding what is due: timers, retries, leases that ran out, and wake-ups that were lost."""
         was_away = False
         while True:
             try:
-                for job in set(await self.due_jobs()).difference(self._running.values()):
-                    self.start(job)
+                running = set(self._running.values())
+                for job in await self._due_jobs():
+                    if job not in running:
+                        await hand_on(job)
                 was_away = False
             except StoreUnavailable as error:
                 if not was_away:
@@ -68,29 +83,34 @@ class Scheduler:
                 was_away = True
             await asyncio.sleep(SWEEP_SECONDS)
 
-    async def due_jobs(self) -> list[Job]:
+    @property
+    def _upkeep_room(self) -> int:
+        return MAX_UPKEEP - (len(self._running) - self.load)
+
+    async def _due_jobs(self) -> list[Job]:
+        limits = {queue: self._upkeep_room if queue == UPKEEP else SWEEP_LIMIT for queue in self.queues}
+
         def find() -> list[Job]:
             now = time.time()
             keys = (
                 (queue, key)
-                for queue in self.queues
-                for key in self._store.due(OWED.of(queue).name, now, SWEEP_LIMIT)
+                for queue, limit in limits.items()
+                for key in self._store.due(OWED.of(queue).name, now, limit)
             )
             return [Job(queue, *key.split(" ", 1)) for queue, key in keys]
 
         return await self._store.offload(find)
 
-    def start(self, job: Job) -> asyncio.Task[None] | None:
+    def start(self, job: Job) -> None:
         """Run the job, unless it turns out not to be due or another runner has it."""
-        if self._stopping or job.queue not in self.queues:
-            return None
-        if job.queue == UPKEEP and sum(each.queue == UPKEEP for each in self._running.values()) >= MAX_UPKEEP:
-            return None
+        if self.stopping.is_set() or job.queue not in self.queues:
+            return
+        if job.queue == UPKEEP and not self._upkeep_room:
+            return
         # A fresh context: the caller's may be that of another session's turn.
         task = asyncio.create_task(self._run(job), context=Context())
         self._running[task] = job
         task.add_done_callback(self._running.pop)
-        return task
 
     async def take_over(self, queues: Iterable[str]) -> None:
         """End the leases in these queues, when no other process can be holding them."""
@@ -114,7 +134,7 @@ class Scheduler:
 
     async def stop(self, grace: float) -> None:
         """Start nothing more, let what runs finish for a while, and hand the rest back."""
-        self._stopping = True
+        self.stopping.set()
         if self._running:
             await asyncio.wait(self._running, timeout=grace)
         if self._running:

@@ -25,6 +25,8 @@ MAX_CONFLICTS = 200
 class StoreUnavailable(Exception):
     """The store cannot be read or written for now: it is away, locked or full. Try again later."""
 
+    is_passing = True  # for callers that do not know the store
+
 
 class Record(NamedTuple):
     bucket: str

@@ -12,7 +12,7 @@ from redis.retry import Retry
 
 from memory.store.base import Address, Record, Store, StoreUnavailable
 
-CONNECTIONS = 4  # hosts allow about 20, for several processes and their queues
+CONNECTIONS = 2  # hosts allow about 20, for several processes and their queues
 TIMEOUT_SECONDS = 10
 RECORDS, DUE, EXPIRES = "twiceshy:records:", "twiceshy:due:", "twiceshy:expires"
 BAD_URL = (
@@ -137,22 +137,28 @@ class RedisStore(Store):
         self._redis.close()
 
 
-def _pool(url: str, verify_tls: bool) -> BlockingConnectionPool:
+def connection_options(url: str, verify_tls: bool) -> dict[str, Any]:
     unverified = not verify_tls and url.lower().startswith("rediss:")
+    return {
+        "socket_timeout": TIMEOUT_SECONDS,
+        "socket_connect_timeout": TIMEOUT_SECONDS,
+        "socket_keepalive": True,
+        "protocol": 2,
+        **({"ssl_cert_reqs": "none"} if unverified else {}),
+    }
+
+
+def _pool(url: str, verify_tls: bool) -> BlockingConnectionPool:
     try:
         pool = BlockingConnectionPool.from_url(
             url,
             max_connections=CONNECTIONS,
             timeout=TIMEOUT_SECONDS,
-            socket_timeout=TIMEOUT_SECONDS,
-            socket_connect_timeout=TIMEOUT_SECONDS,
-            socket_keepalive=True,
             # Sent again, a commit whose answer was lost would pass for a conflict, and its work would be
             # done twice. The pool still replaces a connection that the server has closed.
             retry=Retry(NoBackoff(), 0),
             decode_responses=True,
-            protocol=2,
-            **({"ssl_cert_reqs": "none"} if unverified else {}),
+            **connection_options(url, verify_tls),
         )
         pool.connection_class(**pool.connection_kwargs)  # refuses an unknown option, without connecting
     except (TypeError, ValueError, RedisError):

@@ -39,6 +39,10 @@ class Bot:
         """Stdout and stderr so far, over all restarts."""
         return "".join(log.read_text("utf-8", "replace") for log in self._logs)
 
+    @property
+    def is_ready(self):
+        return self.process.poll() is None and b"Ready" in self._logs[-1].read_bytes()
+
     def _spawn(self, args, **streams):
         env = {**os.environ, "PYTHONUNBUFFERED": 1, **self.env}
         env = {name: str(value) for name, value in env.items() if value is not None}
@@ -57,12 +61,11 @@ class Bot:
             dir=self.directory, prefix="bot-", suffix=".log", delete=False
         ) as file:
             self.process = self._spawn(self.args, stdin=subprocess.DEVNULL, stdout=file, stderr=file)
-        log = Path(file.name)
-        self._logs.append(log)
+        self._logs.append(Path(file.name))
 
         def is_ready():
             assert self.process.poll() is None, f"twiceshy exited with {self.process.returncode}"
-            return b"Ready" in log.read_bytes()
+            return self.is_ready
 
         try:
             await eventually(is_ready, "twiceshy to be ready")

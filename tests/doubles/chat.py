@@ -37,6 +37,10 @@ class ChatDouble(Server, ABC):
     refusals: list[str]  # requests that the real service would call malformed; a sound bot causes none
     typing: list[Room]  # where the bot has shown that it is working
 
+    def on_shown(self, shown):
+        """Replace it to act when a post or an edit has taken effect, before the bot hears so."""
+        return
+
     @property
     @abstractmethod
     def env(self):

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import random
+import time
 from collections.abc import Awaitable, Callable
 
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
@@ -10,7 +11,7 @@ from pydantic import SecretStr
 
 from bots import metrics
 from bots.agent.model.failures import Cause, ModelFailure
-from bots.agent.model.slots import Slots
+from bots.agent.model.slots import GaveWay, Slots
 from bots.agent.model.streaming import StreamingChat
 from bots.settings import Settings
 from memory.scope import Scope
@@ -19,6 +20,8 @@ log = logging.getLogger(__name__)
 
 TRIES = 3
 LONGEST_WAIT_SECONDS = 20  # past this, a notice serves the person better
+MAX_GIVING_WAY = 3  # or on a busy model no summary would ever be finished
+REST_SECONDS = 300  # after a timeout the fallback goes first, so that not every call sits one out
 
 
 class Models:
@@ -26,6 +29,7 @@ class Models:
         self.slots = Slots(settings.bot_concurrency)
         self.main = _connect(settings, settings.bot_model, settings.openai_base_url, settings.openai_api_key)
         self._by_name = {"": self.main}
+        self._resting_until: dict[str, float] = {}
         self.fallback: StreamingChat | None = None
         if settings.bot_fallback_model:
             own_server = settings.bot_fallback_base_url
@@ -47,13 +51,17 @@ class Models:
     ) -> AIMessage:
         """Make the request, on behalf of a person or (without a scope) as upkeep."""
         models = list(filter(None, [self.named(name), self.fallback]))
-        tries = 0
+        if time.monotonic() < self._resting_until.get(name, 0):
+            models.reverse()
+        tries = gave_way = 0
         while True:
             model = models[tries % len(models)]
             asked_usage = model.stream_usage
             try:
-                async with self.slots.hold(scope):
+                async with self.slots.hold(scope, gives_way=not scope and gave_way < MAX_GIVING_WAY):
                     return _counted(await request(model))
+            except GaveWay:
+                gave_way += 1
             except ModelFailure as failure:
                 log.warning(
                     "model %s failed: %s %s",
@@ -66,6 +74,10 @@ class Models:
                     continue
                 if not failure.is_passing:
                     raise
+                if failure.cause is Cause.TIMEOUT:
+                    self._resting_until[name] = (
+                        0 if model is self.fallback else time.monotonic() + REST_SECONDS
+                    )
                 tries += 1
                 if tries % len(models):
                     continue

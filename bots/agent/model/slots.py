@@ -10,6 +10,10 @@ from memory.scope import Scope
 Waiters = deque[asyncio.Future[None]]
 
 
+class GaveWay(Exception):
+    """Upkeep was cut short, for a person who needs its slot."""
+
+
 class Slots:
     """Places take turns, and within a place people do. Upkeep runs only when nobody waits."""
 
@@ -18,16 +22,27 @@ class Slots:
         self.waiting = 0
         self._places: dict[str, dict[str, Waiters]] = {}
         self._upkeep: Waiters = deque()
+        self._yielding: list[asyncio.Timeout] = []  # one for each running call that will give way
 
     @asynccontextmanager
-    async def hold(self, scope: Scope | None) -> AsyncIterator[None]:
+    async def hold(self, scope: Scope | None, *, gives_way: bool = False) -> AsyncIterator[None]:
         if self.free:
             self.free -= 1
         else:
             await self._wait(scope)
+        cut = asyncio.timeout(None)
         try:
-            yield
+            async with cut:
+                if gives_way:
+                    self._yielding.append(cut)
+                yield
+        except TimeoutError:
+            if cut.expired():
+                raise GaveWay from None
+            raise
         finally:
+            if cut in self._yielding:
+                self._yielding.remove(cut)
             self._release()
 
     async def _wait(self, scope: Scope | None) -> None:
@@ -38,6 +53,8 @@ class Slots:
             else self._upkeep
         )
         line.append(turn)
+        if scope and self._yielding:
+            self._yielding.pop().reschedule(0)
         self.waiting += 1
         try:
             await turn

@@ -107,13 +107,12 @@ async def test_a_failed_look_up_leaves_the_message_for_slack_to_send_again(slack
     assert (message.author.standing, slack.events.retries) == ("member", 1)
 
 
-async def test_on_the_last_retry_an_unknown_person_is_passed_on_as_a_guest(slack, either):
+async def test_even_on_the_last_retry_an_unknown_person_is_left_to_catch_up(slack, either):
     slack.fail("users.info", 500, times=3)
     event = {"type": "message", "channel": either.room.channel, "user": either.ada, "ts": "1.1", "text": "hi"}
-    assert await slack.events.send("events_api", {"type": "event_callback", "event": event}, attempt=3)
-    [message] = either.intake.received
-    assert message.author.standing == "guest"
-    assert (await either.platform.look_up(message.place, message.author))[1].standing == "member"
+    slack.events.ack_seconds = 1.5
+    assert not await slack.events.send("events_api", {"type": "event_callback", "event": event}, attempt=3)
+    await eventually(lambda: either.intake.order == ["connected", "connected"])
 
 
 async def test_a_workspace_without_user_groups_still_has_members(slack, bot):

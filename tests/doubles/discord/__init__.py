@@ -196,6 +196,7 @@ class DiscordDouble(ChatDouble):
             b["label"]: b["custom_id"] for row in message["components"] for b in row["components"]
         }
         shown.files = {each["filename"]: self.world.files[each["id"]] for each in message["attachments"]}
+        self.on_shown(shown)
 
     def _content(self, text, mention):
         return f"<@{self.bot}> {text}".strip() if mention else text

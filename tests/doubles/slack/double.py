@@ -34,7 +34,7 @@ class SlackDouble(ChatDouble):
         self.unfurlable = []  # posts whose links Slack was free to fetch
         self.slash_command = slash_command
         self.events = Events(events_url)
-        self.workspace = Workspace(self.events.emit)
+        self.workspace = Workspace(self.events.emit, lambda shown: self.on_shown(shown))
         self.api = WebApi(self, self.workspace, self.events, rate_limits)
         self.app.router.add_route("*", "/api/{method}", self.api.serve)
         self.app.router.add_get("/link", self.events.serve_socket)

@@ -47,8 +47,8 @@ class Channel:
 
 
 class Workspace:
-    def __init__(self, emit):
-        self.emit = emit
+    def __init__(self, emit, on_shown):
+        self.emit, self.on_shown = emit, on_shown
         self.users = {BOT: {"id": BOT, "team_id": TEAM, "name": "twiceshy", "is_bot": True, "profile": {}}}
         self.groups = defaultdict(list)
         self.channels = {}
@@ -153,4 +153,5 @@ class Workspace:
         }
         shown.files = {file["name"]: self.files[file["id"]][1] for file in message.get("files", ())}
         self.drawn[shown.id] = (shown, message)
+        self.on_shown(shown)
         return shown
