@@ -46,6 +46,15 @@ class Extractor:
         self._facts = facts
         self._complete = complete
 
+    def checking(self, check: Callable[[], Awaitable[object]]) -> "Extractor":
+        """One that awaits `check` before each request. It can raise, if the words have been removed."""
+
+        async def complete(system: str, user: str) -> str:
+            await check()
+            return await self._complete(system, user)
+
+        return Extractor(self._facts, complete)
+
     async def propose(self, said: Sequence[Said], place: Scope, session: str, tokens: int) -> list[Proposal]:
         """Writes nothing. Each request stays within `tokens`; the person of `place` is ignored."""
         speakers: dict[str, list[Said]] = {}

@@ -226,6 +226,11 @@ class Facts:
     def choices(self, tx: Transaction, person: str) -> Choices:
         return tx.get(CHOICES, person) or Choices()
 
+    def tell_again(self, tx: Transaction, person: str) -> None:
+        """The notice of their first fact did not reach them, so the next fact counts as the first."""
+        if (choices := self.choices(tx, person)).told:
+            tx.put(CHOICES, person, replace(choices, told=False))
+
     def set_off(self, tx: Transaction, person: str, off: bool) -> None:
         """While a person is off, nothing of theirs is kept or recalled. Their pins stay in use."""
         since = self.choices(tx, person).off_since

@@ -23,19 +23,21 @@ class Header(BaseModel):
 
 def backup(store: Store, path: Path) -> str:
     records = list(store.dump())
-    if path.is_dir() or (path.exists() and path.resolve() == Path(store.location).resolve()):
+    header = Header(twiceshy_backup=FORMAT_VERSION, records=len(records))
+    database = {Path(store.location + suffix).resolve() for suffix in ("", "-wal", "-shm")}
+    if path.is_dir() or path.resolve() in database:
         raise SetupError(f"{path} is a folder or the database itself. Give a file's name.")
     try:
         # Readable by its owner only, and never half of a backup in place of a whole one.
-        with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
-            file.write(
-                Header(twiceshy_backup=FORMAT_VERSION, records=len(records)).model_dump_json().encode()
-                + b"\n"
-            )
-            file.writelines(RECORD.dump_json(record) + b"\n" for record in records)
-            file.flush()
-            os.fsync(file.fileno())
-        Path(file.name).replace(path)
+        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+            draft = Path(folder, "backup")
+            draft.touch(mode=0o600)
+            with draft.open("wb") as file:
+                file.write(header.model_dump_json().encode() + b"\n")
+                file.writelines(RECORD.dump_json(record) + b"\n" for record in records)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
     except OSError as error:
         raise SetupError(f"Cannot write {path}: {error.strerror}.") from None
     return f"Wrote {len(records)} records to {path}. It holds people's private messages: keep it safe."
@@ -51,6 +53,7 @@ def restore(settings: Settings, store: Store, path: Path, *, replace: bool) -> s
             )
         writes = {record[:2]: Record(record.bucket, record.key, None) for record in present}
         store.commit(list((writes | {record[:2]: record for record in records}).values()), {})
+        store.scrub()  # what was discarded
     return f"Restored {len(records)} records into {store.location}."
 
 
@@ -63,6 +66,8 @@ def _read(path: Path) -> list[Record]:
         records = [RECORD.validate_json(line) for line in lines]
     except OSError as error:
         raise SetupError(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise SetupError(f"{path} is not UTF-8 text, as a backup is. Nothing was changed.") from None
     except ValueError:
         raise SetupError(
             f"{path} is damaged, or not from `twiceshy memory backup`. Nothing was changed."

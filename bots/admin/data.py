@@ -16,6 +16,8 @@ from bots.settings import Settings, SetupError
 from memory import shelves
 from memory.store import Store, StoreUnavailable
 
+NEVER_READ = "If that key is right, their earlier messages will never be read."
+
 
 async def run_memory(settings: Settings, arguments: Namespace) -> int:
     memories = open_memories(settings, settings.credentials())
@@ -41,10 +43,12 @@ async def _run(settings: Settings, memories: Memories, arguments: Namespace) -> 
             held = await personal.held_about(_person(memories.store, arguments.person))
             return json.dumps(held, ensure_ascii=False, indent=2)
         case "erase":
-            person = _person(memories.store, arguments.person)
+            person = _person(memories.store, arguments.person, or_unknown=True)
+            is_known = person in _known(memories.store)
             if not arguments.yes and not _confirmed(f"Erase all that is held about {person}? [y/N] "):
                 raise SetupError("Nothing was erased. Answer y, or add --yes.")
-            return await personal.erase_person(person, by="operator", where="shell")
+            done = await personal.erase_person(person, by="operator", where="shell")
+            return done if is_known else f"Nothing was held about {person}. {NEVER_READ}"
         case "blocks" if arguments.lift:
             if not arguments.id or not memories.gate.lift(arguments.id.lower()):
                 raise SetupError("Give the id of a block, as `twiceshy memory blocks` lists them.")
@@ -83,16 +87,21 @@ def _overview(store: Store) -> str:
     return "\n".join([f"Data: {store.location}", *(lines or ["Nothing is held about anyone."])])
 
 
-def _person(store: Store, given: str) -> str:
-    known = _count(store, SPOKE_IN.of("").name) | _count(store, shelves.own("").name)
+def _known(store: Store) -> set[str]:
+    return {*_count(store, SPOKE_IN.of("").name), *_count(store, shelves.own("").name)}
+
+
+def _person(store: Store, given: str, *, or_unknown: bool = False) -> str:
     wanted = given.strip().lower()
-    matches = [key for key in known if wanted in (key.lower(), key.rpartition(":")[2].lower())]
+    matches = [
+        key for key in sorted(_known(store)) if wanted in (key.lower(), key.rpartition(":")[2].lower())
+    ]
     if len(matches) == 1:
         return matches[0]
     if matches:
         raise SetupError(f"That id fits several people. Give one of: {', '.join(matches)}")
-    if given.startswith(("slack:", "discord:", "terminal:")):
-        return given  # an erase also keeps their old messages from ever being read
+    if or_unknown and given.strip().startswith(("slack:", "discord:", "terminal:")):
+        return given.strip()
     raise SetupError(f"Nothing is held about {given}. `twiceshy memory show` lists the people.")
 
 

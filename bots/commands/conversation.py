@@ -32,7 +32,8 @@ def conversations_meant(tx: Transaction, request: Request) -> list[Session]:
     here = tx.get(SESSIONS, request.place.session)
     if request.place.thread or (here and _holds_words(tx, here)):
         return [here] if here else []
-    theirs = sessions_of(tx, request.person.key)
+    # Being quoted in a thread is not taking part in it.
+    theirs = [each for each in sessions_of(tx, request.person.key) if request.person.key in each.people]
     return [
         each for each in theirs if each.place.audience == request.place.audience and _holds_words(tx, each)
     ]

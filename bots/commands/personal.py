@@ -15,7 +15,7 @@ from bots.sessions import forgetting, usage
 from bots.sessions.documents import DOCUMENTS
 from bots.sessions.due import UPKEEP, Due, Job
 from bots.sessions.inbox import INBOX
-from bots.sessions.journal import ATTEMPTS
+from bots.sessions.journal import ATTEMPTS, RETRY_OFFERS
 from bots.sessions.reminders import REMINDERS
 from bots.sessions.session import ERASED, SESSIONS, SPOKE_IN, Session, sessions_of
 from memory.history import SUMMARIES, read_turns
@@ -23,8 +23,8 @@ from memory.store import StoreUnavailable, Transaction
 
 SCRUB = Job(UPKEEP, "scrub", "all")
 WHAT_STAYS = (
-    "What stays: your messages and my answers in Slack or Discord themselves, the model provider's copy, "
-    "the operator's backups, and Redis's files (if it is used) until it rewrites them."
+    "What stays: the messages in Slack or Discord themselves, the model provider's copy, backups, Redis's "
+    "files (if it is used) until it rewrites them, and words repeated by other people or in answers to them."
 )
 
 
@@ -94,7 +94,8 @@ class PersonalData:
         await asyncio.to_thread(self.memories.gate.erase, person)
         logs.audit(by, where, f"erase:{person}", "done")
 
-        done = "Erased: your facts, messages, files and reminders, and the summaries built on them."
+        whose = "your" if by == person else f"{person}'s"
+        done = f"Erased: {whose} facts, messages, files and reminders, and the summaries built on them."
         if not await store.offload(store.scrub) and store.is_embedded:
             await store.atransact(lambda tx: self.due.owe(tx, SCRUB))
             done += (
@@ -116,11 +117,14 @@ class PersonalData:
         usage.anonymise(tx, person)
         for reminder in tx.read(REMINDERS.of(person)).values():
             reminder.cancel(tx, self.due)
+        for key, offer in tx.read(RETRY_OFFERS).items():
+            if offer.to.author.key == person:
+                tx.delete(RETRY_OFFERS, key)
 
 
 def _conversation(session: Session, person: str, tx: Transaction) -> dict[str, Any]:
-    # Where others took part, an answer, a summary or a tool call can hold their words.
-    alone = session.people == {person}
+    # Even in a thread of their own, an answer, a summary or a tool call can hold others' words and facts.
+    alone = session.place.kind == "dm" and session.people == {person}
     turns = [
         {
             "messages": [{"text": said.text, "at": said.at} for said in turn.said if said.person == person],
@@ -132,7 +136,7 @@ def _conversation(session: Session, person: str, tx: Transaction) -> dict[str, A
     waiting = [entry.said() for entry in tx.read(INBOX.of(session.id)).values()]
     return {
         "session": session.id,
-        "shared_with_others": not alone,
+        "is_dm": alone,
         "turns": [turn for turn in turns if turn["messages"]],
         "summary": summary.text if summary and alone else None,
         "waiting": [{"text": said.text, "at": said.at} for said in waiting if said.person == person],

@@ -1,20 +1,44 @@
 """Takes words out of a session, so that nothing running or pending brings them back."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from bots.chat import Message
 from bots.sessions.documents import DOCUMENTS
 from bots.sessions.due import Due
-from bots.sessions.inbox import INBOX, Entry
+from bots.sessions.inbox import INBOX, QUOTE_TOKENS, Entry, is_erased
 from bots.sessions.journal import ATTEMPTS, Outcome
-from bots.sessions.session import Session
+from bots.sessions.session import ERASED, SESSIONS, Session
 from memory.history import SUMMARIES, TURNS, Said, read_turns, save_turn
-from memory.store import Transaction
+from memory.store import Bucket, Transaction
+from memory.tokens import clip
 
 CLEARED = "_Stopped, because this conversation was cleared._"
 CHANGED = "_Stopped, because some of this conversation was removed meanwhile. Please ask again._"
+QUOTE_MARK = "(quoted in the next message) "
+QUOTE_LEAD = 1e-4  # a quote is dated just before its reply
+
+# Of a message: the session and time of each reply that quotes it. A reply can open a thread of its own.
+QUOTED_IN = Bucket("quoted-in", tuple[str, float])
+
+
+def note_quote(tx: Transaction, message: Message) -> None:
+    session = message.place.session
+    if message.quote and tx.get(SESSIONS, session):
+        tx.put(_quoted_in(session, message.quote.id), message.id, (session, message.sent_at))
+
+
+def copies(
+    tx: Transaction, sessions: Sequence[str], message_id: str, sent_at: float
+) -> list[tuple[str, float]]:
+    """The sessions that may hold a message or a quote of it, and at what time."""
+    quotes = tx.read(_quoted_in(sessions[0], message_id)).values()
+    return [*((session, sent_at) for session in sessions), *quotes]
+
+
+def _quoted_in(session: str, message_id: str) -> Bucket[tuple[str, float]]:
+    return QUOTED_IN.of(f"{session.partition(':')[0]}:{message_id}")
 
 
 def clear(tx: Transaction, due: Due, session: Session) -> int:
@@ -52,38 +76,69 @@ def erase(tx: Transaction, due: Due, session: Session, person: str) -> None:
     _changed(tx, session)
 
 
+def without_erased(tx: Transaction, messages: list[Message]) -> list[Message]:
+    """What may be read from the platform. A bot's post in a thread may repeat an erased message there."""
+    until: dict[str, float] = {}  # by session: the latest erase of someone who spoke there
+    for message in messages:
+        if is_erased(tx, message):
+            session = message.place.session
+            until[session] = max(until.get(session, 0), tx.get(ERASED, message.author.key) or 0)
+    return [
+        message
+        for message in messages
+        if not is_erased(tx, message)
+        and not (message.author.standing == "bot" and message.sent_at <= until.get(message.place.session, 0))
+    ]
+
+
 def delete_message(tx: Transaction, due: Due, session: Session, message_id: str, sent_at: float) -> None:
-    found = False
+    found = in_summary = False
     for number, turn in read_turns(tx, session.id).items():
         if gone := [said for said in turn.said if said.id == message_id]:
-            found = found or not turn.summarised
+            found = True
             turn.said = [said for said in turn.said if said.id != message_id]
             if any(said.to_bot for said in gone):  # the answer may repeat it
                 turn.answer = turn.tool_details = ""
             save_turn(tx, session.id, number, turn if turn.said else None)
     # A summary cannot be unpicked, so one that may hold the message goes whole.
-    if (summary := tx.get(SUMMARIES, session.id)) and summary.since <= sent_at <= summary.until:
+    if (summary := tx.get(SUMMARIES, session.id)) and summary.since <= sent_at <= summary.until + QUOTE_LEAD:
+        in_summary = True
         tx.delete(SUMMARIES, session.id)
     for key, document in tx.read(DOCUMENTS.of(session.id)).items():
         if document.message_id == message_id:
             tx.delete(DOCUMENTS.of(session.id), key)
-    _remove_pending(tx, due, session, lambda said: said.id == message_id, was_context=found)
-    _changed(tx, session)
+    _remove_pending(tx, due, session, lambda said: said.id == message_id, was_context=found or in_summary)
+    _changed(tx, session, voids_upkeep=found or in_summary)
 
 
-def edit_message(tx: Transaction, session: Session, message: Message) -> None:
-    text = Entry(message, False).said().text
+def edit_message(tx: Transaction, session: Session, message: Message) -> bool:
+    """Update every copy. True if what someone said to the bot has changed, and so must be mined anew."""
+    quote = replace(message, text=QUOTE_MARK + clip(message.text, QUOTE_TOKENS))
+
+    def update(said: Said) -> Message | None:
+        # A reminder or a retry has the id of the message that caused it, but a later time and other words.
+        new = message if said.at == message.sent_at else None if said.to_bot else quote
+        return new if new and said.id == message.id and Entry(new, False).said().text != said.text else None
+
+    in_history, changed = False, []
     for number, turn in read_turns(tx, session.id).items():
-        # A reminder that came due has the id of the message that set it, but not its words.
         for said in turn.said:
-            if said.id == message.id and not (said.to_bot and said.by_bot):
-                said.text, turn.mined = text, False
+            if new := update(said):
+                said.text, in_history = Entry(new, False).said().text, True
+                turn.mined = turn.mined and not said.to_bot
                 save_turn(tx, session.id, number, turn)
+                changed.append(said)
     for key, entry in tx.read(INBOX.of(session.id)).items():
-        if entry.message.id == message.id and not entry.task:
-            entry.message = replace(entry.message, text=message.text)
+        if new := update(entry.said()):
+            entry.message = replace(entry.message, text=new.text, attachments=new.attachments)
             tx.put(INBOX.of(session.id), key, entry)
-    _changed(tx, session)
+            changed.append(entry.said())
+    attached = {f"{message.id}/{attachment.id}" for attachment in message.attachments}
+    for key, document in tx.read(DOCUMENTS.of(session.id)).items():
+        if document.message_id == message.id and key not in attached:
+            tx.delete(DOCUMENTS.of(session.id), key)
+    _changed(tx, session, voids_upkeep=in_history)
+    return any(said.to_bot for said in changed)
 
 
 def _remove_pending(
@@ -108,6 +163,6 @@ def _remove_pending(
         attempt.restart(tx, due)
 
 
-def _changed(tx: Transaction, session: Session) -> None:
-    session.edition += 1
+def _changed(tx: Transaction, session: Session, *, voids_upkeep: bool = True) -> None:
+    session.edition += voids_upkeep
     session.save(tx)

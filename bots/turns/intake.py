@@ -55,7 +55,7 @@ class Intake:
 
     async def receive(self, message: Message, *, missed: bool = False) -> None:
         message = self.cleaned(message)
-        await self._take(message, lambda tx: self._reception.take(tx, message, missed=missed))
+        await self._take(message, lambda tx: self._receive(tx, message, missed=missed))
 
     async def edited(self, message: Message) -> None:
         message = self.cleaned(message)
@@ -63,9 +63,10 @@ class Intake:
 
     async def deleted(self, sessions: Sequence[str], message_id: str, sent_at: float) -> None:
         def delete(tx: Transaction) -> None:
-            for session in filter(None, (tx.get(SESSIONS, each) for each in sessions)):
-                forgetting.delete_message(tx, self._due, session, message_id, sent_at)
-                self._facts.forget_message(tx, session.id, message_id)
+            for session_id, at in forgetting.copies(tx, sessions, message_id, sent_at):
+                if session := tx.get(SESSIONS, session_id):
+                    forgetting.delete_message(tx, self._due, session, message_id, at)
+                    self._facts.forget_message(tx, session.id, message_id)
 
         await self._store.atransact(delete)
 
@@ -108,14 +109,19 @@ class Intake:
         self._whispers.add(task)
         task.add_done_callback(self._whispers.discard)
 
+    def _receive(self, tx: Transaction, message: Message, *, missed: bool = False) -> FollowUp:
+        follow_up = self._reception.take(tx, message, missed=missed)
+        forgetting.note_quote(tx, message)
+        return follow_up
+
     def _edit(self, tx: Transaction, message: Message) -> FollowUp:
-        session, fate = tx.get(SESSIONS, message.place.session), tx.get(SEEN, seen_key(message))
         if is_erased(tx, message):
             return FollowUp()
-        if session:
-            forgetting.edit_message(tx, session, message)
-            self._facts.forget_message(tx, session.id, message.id)
-            self._due.owe(tx, extraction_job(session.id), time.time() + self._reception.extract_after)
+        for session_id in dict(forgetting.copies(tx, [message.place.session], message.id, message.sent_at)):
+            if (session := tx.get(SESSIONS, session_id)) and forgetting.edit_message(tx, session, message):
+                self._facts.forget_message(tx, session.id, message.id)
+                self._due.owe(tx, extraction_job(session.id), time.time() + self._reception.extract_after)
+        session, fate = tx.get(SESSIONS, message.place.session), tx.get(SEEN, seen_key(message))
         # Adding a forgotten mention gets an answer. Past the seen ids' age, it may have had one already.
         forgotten = session and session.turns and message.sent_at < time.time() - self._reception.seen_seconds
         if not message.addressed or fate == "handled" or (forgotten and not fate):
@@ -124,4 +130,4 @@ class Intake:
         if attempt and Entry(message, True).key in attempt.entries:
             return FollowUp()  # the running turn has it
         tx.delete(SEEN, seen_key(message))
-        return self._reception.take(tx, message)
+        return self._receive(tx, message)

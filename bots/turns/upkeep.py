@@ -8,6 +8,7 @@ from bots.agent.budget import Budget
 from bots.agent.model.failures import ModelFailure
 from bots.chat import Person
 from bots.sessions.due import Due
+from bots.sessions.journal import Superseded
 from bots.sessions.session import SESSIONS, Session, extraction_job
 from bots.turns.scheduler import Lease
 from memory.extraction import BadExtraction, Extractor, Proposal
@@ -50,10 +51,16 @@ class Upkeep:
         unread = [number for number, turn in turns.items() if not turn.mined]
         said = [each for number in unread for each in turns[number].said]
         proposals: list[Proposal] = []
+
+        async def still_stands() -> None:
+            if not await self.store.atransact(lambda tx: self._stands(tx, lease, session)):
+                raise Superseded
+
         try:
             if self.extractor:
                 place = session.place.scope(Person("", "", ""))
-                proposals = await self.extractor.propose(said, place, session.id, self.budget.prompt)
+                extractor = self.extractor.checking(still_stands)
+                proposals = await extractor.propose(said, place, session.id, self.budget.prompt)
         except (BadExtraction, ModelFailure) as error:
             if lease.failures < EXTRACTION_TRIES or (isinstance(error, ModelFailure) and error.is_passing):
                 raise
@@ -76,18 +83,24 @@ class Upkeep:
         change: Callable[[Transaction, dict[int, Turn]], None],
     ) -> None:
         def commit(tx: Transaction) -> None:
-            lease.verify(tx)
-            session, turns, _ = _read(tx, read.id)
-            if session.edition != read.edition:
-                # Words were removed while the model read them. Start again from what is left.
-                self.due.owe(tx, lease.job)
+            if not self._stands(tx, lease, read):
                 return
+            session, turns, _ = _read(tx, read.id)
             change(tx, turns)
             for number in numbers:
                 save_turn(tx, session.id, number, turns[number])
             session.save(tx)
 
         await self.store.atransact(commit)
+
+    def _stands(self, tx: Transaction, lease: Lease, read: Session) -> bool:
+        """If words were removed since they were read, the job starts again from what is left."""
+        lease.verify(tx)
+        session = tx.get(SESSIONS, read.id)
+        if session and session.edition == read.edition:
+            return True
+        self.due.owe(tx, lease.job)
+        return False
 
 
 def _read(tx: Transaction, session_id: str) -> tuple[Session, dict[int, Turn], Summary]:
