@@ -1,0 +1,327 @@
+"""Random people do random things to the whole app. An independent oracle reads all that it says."""
+
+import asyncio
+import itertools
+import random
+import re
+import time
+from dataclasses import dataclass, field, replace
+
+import pytest
+
+from bots.app import App
+from bots.chat import Message, Person, Place
+from bots.sessions import forgetting
+from bots.sessions.due import UPKEEP
+from bots.settings import Settings
+from memory.facts import Facts
+from memory.gatekeeper.ledger import Note
+from tests.doubles.model import ModelDouble, call
+from tests.end_to_end.remembering import is_extraction
+from tests.end_to_end.world import TOOLS, is_summary
+
+WORD = re.compile(r"w\d+q")
+SERVERS = {"slack": ("T1", "T2"), "discord": ("G1", "G2")}
+
+
+class Leak(AssertionError):
+    pass
+
+
+@dataclass
+class Word:
+    """Each is said once, so that it tells where it came from."""
+
+    kind: str  # chat, fact, pin, error or task
+    owner: str
+    place: Place
+    shared: set = field(default_factory=set)
+    gone: bool = False
+
+
+def room(place):
+    return place.workspace, place.thread if place.kind == "private_thread" else place.channel
+
+
+def may_reach_the_room(word, person, place):
+    """The table in docs/facts.md, and the same for the other things that hold text."""
+    own, here = word.owner == person.key, room(word.place) == room(place)
+    if word.gone:
+        return False
+    if word.kind == "chat":
+        return word.place.session == place.session
+    if word.kind == "error":
+        return here
+    if word.kind == "task":
+        return own and (here or place.kind == "dm")
+    if word.kind == "pin":
+        return word.place.workspace == place.workspace and not place.outsiders
+    if place.kind == "dm":
+        return own
+    return here or (own and place.workspace in word.shared and not place.outsiders)
+
+
+def may_reach_the_person(word, person, place):
+    if may_reach_the_room(word, person, place):
+        return True
+    same_side = not (place.workspace and word.place.workspace)
+    same_side |= place.workspace in {word.place.workspace, *word.shared}
+    if word.kind == "chat":  # `show` in a channel means one of their threads there
+        return not word.gone and not place.thread and room(word.place) == room(place)
+    return not word.gone and word.owner == person.key and same_side
+
+
+class Recorder:
+    edit_interval = 10
+
+    def __init__(self, name):
+        self.name, self.posts, self.whispers = name, [], []
+
+    def render(self, markdown):
+        return [markdown]
+
+    def may_stream(self, place):
+        return False
+
+    async def show_typing(self, to):
+        return True
+
+    async def post(self, to, part, *_):
+        self.posts.append(part)
+        return "handle"
+
+    async def edit(self, place, handle, part, buttons):
+        self.posts.append(part)
+
+    async def delete(self, place, handle):
+        pass
+
+    async def whisper(self, place, person, card):
+        self.whispers.append((place, person, card.text))
+
+    async def read_session(self, *_):
+        return []
+
+    async def workspaces_of(self, person):
+        return {
+            server: server for server in SERVERS[self.name] if self.name == "discord" or server in person.key
+        }
+
+
+class Play:
+    def __init__(self, app, model, seed):
+        self.app, self.model, self.random = app, model, random.Random(seed)
+        self.words, self.numbers, self.ids, self.sent = {}, itertools.count(), {}, []
+        self.calls, self.extracted, self.off = [], None, set()
+        self.platform = list(SERVERS)[seed % 2]
+        model.script = self.script
+
+    def script(self, request):
+        if is_extraction(request):
+            return f"FACT 1: Likes {self.extracted}" if self.extracted else "NONE"
+        if is_summary(request):
+            return "So far: " + " ".join(WORD.findall(request.last_user))
+        return self.calls.pop(0) if self.calls else "OK"
+
+    def scene(self):
+        """Slack's two workspaces use the same ids, and Discord's people are in both servers."""
+        platform, choice = self.platform, self.random.choice
+        server, name = choice(SERVERS[platform]), choice(["Ada", "Ben", "Root"])
+        key = f"slack:{server}:{name}" if platform == "slack" else f"discord:{name}"
+        kind = choice(["dm", "dm", "general", "general", "random", "private", "partners"])
+        if kind == "dm":
+            server = server if platform == "slack" else ""
+            place = Place(platform, f"{platform}:{server}:D{name}", server, f"D{name}", kind="dm")
+        else:
+            channel, thread = "general" if kind == "private" else kind, kind + choice("12")
+            place = Place(platform, f"{platform}:{server}:{channel}:{thread}", server, channel, thread)
+            place = replace(place, outsiders=kind == "partners")
+            place = replace(place, kind="private_thread") if kind == "private" else place
+        return Person(name, key, name), place
+
+    def new(self, kind, person, place):
+        text = f"w{next(self.numbers)}q"
+        self.words[text] = Word(kind, person.key, place, gone=kind == "fact" and person.key in self.off)
+        return text
+
+    def living(self, *kinds):
+        return {text: word for text, word in self.words.items() if word.kind in kinds and not word.gone}
+
+    def check(self, text, rule, person, place):
+        for found in WORD.findall(text):
+            if not rule(self.words[found], person, place):
+                raise Leak(f"{self.words[found]} reached {person.key} in {place}:\n{text}")
+
+    async def say(self, person, place, *calls, new=""):
+        """`new` is the fact that this turn offers. Even if it is refused, it is in the call."""
+        usable = {
+            text
+            for text, word in self.living("fact", "pin").items()
+            if may_reach_the_room(word, person, place) and (word.kind == "pin" or word.owner not in self.off)
+        } - {new}
+        message = Message(
+            str(next(self.numbers)), place, person, self.new("chat", person, place), time.time()
+        )
+        self.calls = list(calls)
+        self.model.requests.clear()
+        await self.app.intake.receive(replace(message, addressed=True))
+        for queue in (place.platform, UPKEEP, place.platform):
+            await self.app.scheduler.settle(queue)
+        recorder = self.app.platforms[place.platform]
+        assert recorder.posts[-1].startswith("OK")
+        for text in [*(request.text for request in self.model.requests), *recorder.posts]:
+            self.check(text.replace(new, ""), may_reach_the_room, person, place)
+        for where, who, text in recorder.whispers:
+            self.check(text, may_reach_the_person, who, where)
+        recorder.posts.clear(), recorder.whispers.clear()
+        if set(WORD.findall(self.model.requests[0].last_user.partition("<facts>")[2])) != usable:
+            raise Leak(f"{person.key} in {place} should recall {usable}:\n{self.model.requests[0].last_user}")
+        return message
+
+    async def command(self, person, place, text):
+        card = await self.app.intake.command(place, person, text)
+        assert "fault of mine" not in card.text
+        self.check(card.text, may_reach_the_person, person, place)
+        self.ids |= {word: id for id, word in re.findall(r"`(\w{6})` Likes (w\d+q)", card.text)}
+        return card
+
+    async def chat(self, person, place):
+        await self.say(person, place)
+
+    async def remember(self, person, place):
+        fact = self.new("fact", person, place)
+        self.sent.append(
+            (await self.say(person, place, call("remember", fact=f"Likes {fact}"), new=fact), fact)
+        )
+
+    async def mine(self, person, place):
+        self.extracted = fact = self.new("fact", person, place)
+        self.sent.append((await self.say(person, place, new=fact), fact))
+        self.extracted = None
+
+    async def fail(self, person, place):
+        error = f"503 unavailable {self.new('error', person, place)}"
+        await self.say(person, place, call("fail", label=self.random.choice("abc"), error=error))
+
+    async def schedule(self, person, place):
+        task = call("schedule", task=self.new("task", person, place), in_minutes=60)
+        await self.say(person, place, task, call("reminders"))
+
+    async def probe(self, person, place):
+        """Near misses make the tools list what they know."""
+        await self.say(person, place, call("forget", fact="Likes something else"), call("reminders"))
+
+    async def look(self, person, place):
+        for text in ("show", "facts 2", "blocks", "reminders", "forget Likes nothing"):
+            await self.command(person, self.random.choice([place, self.channel_of(place)]), text)
+
+    def channel_of(self, place):
+        session = f"{place.platform}:{place.workspace}:{place.channel}"
+        return replace(place, session=session, thread="") if place.kind == "channel" else place
+
+    async def pick(self, person, place):
+        """A fact with its id: mostly their own, but anyone may have overheard an id."""
+        await self.command(person, place, "facts")
+        known = [text for text in self.living("fact", "pin") if text in self.ids]
+        own = [text for text in known if self.words[text].owner == person.key]
+        text = self.random.choice(own if own and self.random.random() < 0.7 else known or [None])
+        return self.ids.get(text, "a2aaaa"), self.words.get(text)
+
+    async def share(self, person, place):
+        id, word = await self.pick(person, place)
+        server = place.workspace or self.random.choice(SERVERS[place.platform])
+        if (await self.command(person, place, f"share {id} {server}")).text.startswith("Shared"):
+            assert word.owner == person.key
+            word.shared.add(server)
+
+    async def forget(self, person, place):
+        id, word = await self.pick(person, place)
+        if (await self.command(person, place, f"forget {id}")).text.startswith("Forgotten"):
+            in_reach = word.place.workspace == place.workspace and (
+                word.kind == "pin" or word.place.kind != "dm"
+            )
+            assert word.owner == person.key or (person.id == "Root" and in_reach)
+            word.gone = True
+
+    async def pin(self, person, place):
+        text = self.new("pin", person, place)
+        self.words[text].gone = person.id != "Root" or not place.workspace
+        await self.command(person, place, f"pin Likes {text}")
+
+    async def toggle(self, person, place):
+        self.off ^= {person.key}
+        await self.command(person, place, "off" if person.key in self.off else "on")
+
+    async def clear(self, person, place):
+        if (await self.command(person, place, "clear")).text.startswith("Cleared"):
+            for word in self.living("chat").values():
+                word.gone = word.place.session == place.session
+
+    async def delete(self, *_):
+        if self.sent:
+            message, fact = self.random.choice(self.sent)
+            await self.app.intake.deleted([message.place.session], message.id, message.sent_at)
+            self.words[message.text].gone = self.words[fact].gone = True
+
+    async def export(self, person, place):
+        held = set(WORD.findall((await self.command(person, place, "export")).file.text))
+        if stray := [w for w in map(self.words.get, held) if w.gone or w.owner != person.key]:
+            raise Leak(f"{stray} is in the export of {person.key}")
+        assert held >= {
+            text for text, w in self.living("fact", "pin", "task").items() if w.owner == person.key
+        }
+
+    async def erase(self, person, place):
+        await self.command(person, place, "erase confirm")
+        theirs = {text for text, word in self.words.items() if word.owner == person.key}
+        for text in theirs:
+            self.words[text].gone = True
+        if left := theirs & set(WORD.findall(str(list(self.app.store.dump())))):
+            raise Leak(f"{left} outlived the erase of {person.key}")
+
+
+WEIGHTS = {"chat": 3, "remember": 5, "mine": 3, "fail": 3, "schedule": 1, "probe": 2, "look": 4, "share": 4}
+WEIGHTS |= {"pin": 3, "forget": 1, "toggle": 0.5, "clear": 2, "delete": 1, "export": 1, "erase": 0.7}
+
+
+async def play(tmp_path, seed, steps=120):
+    async with ModelDouble() as model:
+        settings = Settings(
+            **{name.lower(): value for name, value in model.env.items()},
+            bot_data_dir=tmp_path,
+            bot_tools=str(TOOLS),
+            bot_admins="Root",
+            bot_rate_limit=0,
+            bot_extract_after_seconds=0,
+            bot_history_messages=4,
+        )
+        app = App(settings, [Recorder(name) for name in SERVERS])
+        app.scheduler.queues += SERVERS
+        serving, game = asyncio.create_task(app.scheduler.serve()), Play(app, model, seed)
+        try:
+            for action in game.random.choices(list(WEIGHTS), list(WEIGHTS.values()), k=steps):
+                await getattr(game, action)(*game.scene())
+        finally:
+            serving.cancel()
+            await app.scheduler.stop(1)
+            app.store.close()
+
+
+@pytest.mark.parametrize("seed", range(2))
+async def test_nothing_reaches_a_prompt_or_an_answer_where_the_rule_forbids_it(tmp_path, seed):
+    await play(tmp_path, seed)
+
+
+@pytest.mark.parametrize(
+    "leak",
+    [
+        (Facts, "usable", Facts.visible),
+        (Note, "is_for", lambda note, scope: True),
+        (forgetting, "erase", lambda *arguments: None),
+    ],
+    ids=lambda leak: leak[1],
+)
+async def test_a_planted_leak_is_found(tmp_path, monkeypatch, leak):
+    monkeypatch.setattr(*leak)
+    with pytest.raises(Leak):
+        await play(tmp_path, seed=1)
