@@ -2,7 +2,10 @@
 
 import json
 import logging
+import os
 import sys
+import sysconfig
+import threading
 import traceback
 from collections.abc import Sequence
 from contextvars import ContextVar
@@ -14,6 +17,18 @@ from memory.secrets import redact
 current_session: ContextVar[str] = ContextVar("session", default="")
 prompts = logging.getLogger("twiceshy.prompts")
 _audit = logging.getLogger("twiceshy.audit")
+_status = logging.getLogger("twiceshy.status")
+
+_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
+_OWN = tuple(f"{Path(__file__).parents[1] / package}{os.sep}" for package in ("bots", "memory"))
+
+
+def say(line: str, level: int = logging.INFO) -> None:
+    """Tell the operator, whatever the log level: as it is, or as an event if the log is JSON."""
+    if _status.level:
+        _status.log(level, line)
+    else:
+        print(line, file=sys.stderr, flush=True)
 
 
 def audit(who: str, where: str, what: str, outcome: str) -> None:
@@ -28,8 +43,14 @@ class OneLine(logging.Formatter):
 
     def format(self, record: logging.LogRecord) -> str:
         time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
-        event = redact(record.getMessage(), self._secrets)
         fields: dict[str, str] = dict(getattr(record, "fields", {}))
+        if _is_from_a_library(record):
+            # What it fills in may be someone's words, so only a template is kept.
+            event = str(record.msg) if record.args else "a library's report"
+            fields = {"logger": record.name, "at": f"{record.filename}:{record.lineno}"}
+        else:
+            event = record.getMessage()
+        event = redact(event, self._secrets)
         if (session := current_session.get()) and session != fields.get("where"):
             fields["session"] = session
         if record.exc_info and record.exc_info[1]:
@@ -43,6 +64,15 @@ class OneLine(logging.Formatter):
         return " ".join(" ".join([time, record.levelname, event, *details]).split())
 
 
+def _is_from_a_library(record: logging.LogRecord) -> bool:
+    installed = record.pathname.startswith(_STANDARD_LIBRARY) or "-packages" in record.pathname
+    return installed and not record.pathname.startswith(_OWN)
+
+
+def _log_crash(crash: threading.ExceptHookArgs) -> None:
+    logging.getLogger(__name__).error("a thread failed", exc_info=crash.exc_value)
+
+
 def configure(
     level: str, *, as_json: bool, secrets: Sequence[str], audited: bool, debug_prompts: bool
 ) -> None:
@@ -51,6 +81,11 @@ def configure(
     # Below WARNING, the SDKs log whole payloads.
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.captureWarnings(True)
+    threading.excepthook = _log_crash
+    os.environ["LOGURU_AUTOINIT"] = "False"  # or fastembed writes a log of its own
+    if as_json:
+        os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
+        _status.setLevel(logging.INFO)
     for name in ("bots", "memory"):
         logging.getLogger(name).setLevel(level.upper())
     _audit.setLevel(logging.INFO if audited else logging.WARNING)

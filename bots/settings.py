@@ -1,16 +1,19 @@
 """Everything that an operator can set. The descriptions become docs/reference.md."""
 
+import json
+import os
 import re
+from collections.abc import Iterator
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import unquote, urlsplit
 from zoneinfo import ZoneInfo
 
-from dotenv import load_dotenv
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
-from pydantic_settings import SettingsError as SourceError
 
+from bots import env_file
 from memory.store import default_data_dir
 
 NO_MODEL = """\
@@ -35,9 +38,25 @@ def _split(value: object) -> object:
 
 
 def _http_url(url: str) -> str:
-    if url and not re.match(r"https?://[^\s/]+\S*$", url, re.IGNORECASE):
-        raise ValueError("it should be a URL that starts with http:// or https://")
-    return url
+    try:
+        if not url or (re.fullmatch(r"(?i)https?://[^\s/]\S*", url) and urlsplit(url).port != 0):
+            return url.removesuffix("/chat/completions")  # as providers' examples give it
+    except ValueError:
+        pass  # its words may quote a password
+    raise ValueError("it should be a URL that starts with http:// or https://")
+
+
+def _json_object(value: object) -> object:
+    try:
+        return {**json.loads(value)} if isinstance(value, str) else value
+    except (TypeError, ValueError, RecursionError):
+        raise ValueError('it should be a JSON object, such as {"temperature": 0.2}') from None
+
+
+def _header_safe(key: SecretStr) -> SecretStr:
+    if not (key.get_secret_value().isascii() and key.get_secret_value().isprintable()):
+        raise ValueError("it has a character that no key has. Copy the key again")
+    return key
 
 
 def _zone(name: str) -> str:
@@ -49,15 +68,15 @@ def _zone(name: str) -> str:
 
 Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
 Url = Annotated[str, AfterValidator(_http_url)]
-UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
+UserPath = Annotated[Path, AfterValidator(lambda path: Path(os.path.expanduser(os.path.expandvars(path))))]  # noqa: PTH111
+Key = Annotated[SecretStr, AfterValidator(_header_safe)]
 AnyCase = BeforeValidator(str.lower)
 NO_SECRET = SecretStr("")
 
 
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(
-        env_file=".env",
-        env_file_encoding="utf-8-sig",
+        allow_inf_nan=False,
         env_ignore_empty=True,
         extra="ignore",
         frozen=True,
@@ -66,11 +85,11 @@ class Settings(BaseSettings):
 
     bot_model: str = ""
     """The chat model's name. Required."""
-    openai_api_key: SecretStr = NO_SECRET
+    openai_api_key: Key = NO_SECRET
     """The model's key. Optional with a base URL."""
     openai_base_url: Url = ""
     """Any OpenAI-compatible endpoint. Unset: OpenAI."""
-    bot_model_params: dict[str, Any] = {}
+    bot_model_params: Annotated[dict[str, Any], NoDecode, BeforeValidator(_json_object)] = {}
     """JSON added to every model request: temperature, an output cap, `enable_thinking`."""
     bot_model_timeout: float = Field(120, gt=0)
     """Seconds that the model may stay silent."""
@@ -78,7 +97,7 @@ class Settings(BaseSettings):
     """A model that takes over in an outage or a rate limit."""
     bot_fallback_base_url: Url = ""
     """Its endpoint. Unset: the main model's, with that one's key and parameters."""
-    bot_fallback_api_key: SecretStr = NO_SECRET
+    bot_fallback_api_key: Key = NO_SECRET
     """Its key."""
     bot_concurrency: int = Field(100, ge=1)
     """Model calls in flight per process."""
@@ -166,7 +185,7 @@ class Settings(BaseSettings):
     """A fastembed model, a local folder, or a model at `BOT_EMBEDDER_URL`. Unset: all-MiniLM-L6-v2."""
     bot_embedder_url: Url = ""
     """An OpenAI-compatible embeddings endpoint."""
-    bot_embedder_api_key: SecretStr = NO_SECRET
+    bot_embedder_api_key: Key = NO_SECRET
     """Its key."""
     bot_session_idle_seconds: float = Field(0, ge=0)
     """Forget a session's history once it has been idle this long. 0: never."""
@@ -214,25 +233,59 @@ class Settings(BaseSettings):
     def credentials(self) -> list[str]:
         """The values that must reach no log, prompt, reply or store."""
         secrets = [value.get_secret_value() for _, value in self if isinstance(value, SecretStr)]
-        urls = (self.redis_url.get_secret_value(), self.openai_base_url, self.bot_fallback_base_url)
-        secrets += [unquote(urlsplit(url).password or "") for url in urls]
+        urls = [value for name, value in self if name.endswith("_url") and isinstance(value, str)]
+        urls += [
+            self.redis_url.get_secret_value(),
+            *(os.environ[name] for name in os.environ if name.upper().endswith("_PROXY")),
+        ]
+        logins = [url.partition("://")[2].rpartition("@")[0] for url in urls]
+        secrets += [unquote(login.partition(":")[2]) for login in logins]
         # A shorter value is a placeholder, such as "ollama", that would be cut out of ordinary talk.
         return [value for value in secrets if len(value) >= 8]
 
 
+NAMES = tuple(name.upper() for name in Settings.model_fields)
+
+
 def load_settings() -> Settings:
     """Also puts .env into the environment, for proxies, MCP servers and the operator's tools."""
+    values, problems = read_env_file()
+    os.environ.update({name: value for name, value in values.items() if not os.environ.get(name)})
     try:
-        load_dotenv(".env", encoding="utf-8-sig")
-        return Settings()
+        settings = Settings()
     except ValidationError as error:
-        # Without the rejected values, which may be secrets.
-        problems = [
-            f"{str(problem['loc'][0]).upper()}: {problem['msg'].removeprefix('Value error, ')}"
-            for problem in error.errors()
-        ]
-        raise SetupError("Fix these in .env or the environment:\n  " + "\n  ".join(problems)) from None
-    except SourceError:
-        raise SetupError('BOT_MODEL_PARAMS should be a JSON object, such as {"temperature": 0.2}') from None
+        problems += [f"{name}: {problem}" for name, problem in problems_in(error).items()]
+    if problems:
+        raise SetupError("Fix these in .env or the environment:\n  " + "\n  ".join(problems))
+    return settings
+
+
+def read_env_file() -> tuple[dict[str, str], list[str]]:
+    """Its values, and what is wrong with its other lines."""
+    try:
+        values, unreadable = env_file.read(NAMES)
     except UnicodeDecodeError:
         raise SetupError(".env is not UTF-8 text. Save it as UTF-8.") from None
+    except OSError as error:
+        raise SetupError(f"Cannot read .env: {error.strerror}. Check its owner and mode.") from None
+    form = "it should be NAME=value, with any quotes straight and closed, or start with #"
+    return values, [f"line {number} of .env: {form}" for number in unreadable]
+
+
+def problems_in(error: ValidationError) -> dict[str, str]:
+    """By setting. Without the rejected values, which may be secrets."""
+    return {str(each["loc"][0]).upper(): each["msg"].removeprefix("Value error, ") for each in error.errors()}
+
+
+def mistyped_names() -> Iterator[str]:
+    """A warning for each variable that looks meant as a setting, and is none."""
+    given = {name.upper() for name, value in os.environ.items() if value}
+    for name in sorted(given.difference(NAMES)):
+        if name.startswith("BOT_"):
+            meant = get_close_matches(name, NAMES, 1, 0)
+        elif name.startswith(("OPENAI_", "SLACK_", "DISCORD_")):  # other programs use these, too
+            meant = get_close_matches(name, set(NAMES) - given, 1, 0.7)
+        else:
+            continue
+        if meant:
+            yield f"{name} is not a setting, and is ignored. Did you mean {meant[0]}?"

@@ -1,5 +1,6 @@
 """What PORT serves: health, readiness and metrics. Slack adds its own route in HTTP mode."""
 
+import asyncio
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
@@ -14,6 +15,7 @@ from bots.settings import SetupError
 from memory.store import META, Store, StoreUnavailable
 
 MAX_COUNTED = 100_000
+STORE_SECONDS = 2  # a probe gives up long before a silent store does
 
 
 def add_monitoring(
@@ -24,8 +26,9 @@ def add_monitoring(
 
     async def readyz(_: web.Request) -> web.Response:
         parts = {**connected(), "store": False}
-        with suppress(StoreUnavailable):
-            parts["store"] = bool(await store.atransact(lambda tx: tx.get(META, "format")))
+        with suppress(StoreUnavailable, TimeoutError):
+            await asyncio.wait_for(store.atransact(lambda tx: tx.get(META, "format")), STORE_SECONDS)
+            parts["store"] = True
         return web.json_response(parts, status=200 if all(parts.values()) else 503)
 
     def count_due() -> None:
@@ -36,8 +39,8 @@ def add_monitoring(
 
     async def serve_metrics(_: web.Request) -> web.Response:
         metrics.QUEUE_DEPTH.labels("model").set(slots.waiting)
-        with suppress(StoreUnavailable):
-            await store.offload(count_due)
+        with suppress(StoreUnavailable, TimeoutError):
+            await asyncio.wait_for(store.offload(count_due), STORE_SECONDS)
         return web.Response(body=generate_latest(), headers={"Content-Type": CONTENT_TYPE_LATEST})
 
     app.add_routes(
