@@ -1,9 +1,12 @@
 """The `twiceshy` command. Each subcommand imports what it needs, so that --help answers at once."""
 
 import argparse
+import logging
 import os
+import signal
 import sys
-from importlib.metadata import version
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -15,6 +18,8 @@ def _session_name(name: str) -> str:
 
 
 def parser() -> argparse.ArgumentParser:
+    from importlib.metadata import version
+
     debugging = argparse.ArgumentParser(add_help=False)
     debugging.add_argument(
         "--debug-prompts",
@@ -28,7 +33,9 @@ def parser() -> argparse.ArgumentParser:
         "has tokens, and chats in the terminal when none has. Settings come from the environment or .env.",
         parents=[debugging],
     )
-    top.add_argument("--version", action="version", version=f"twiceshy {version('twiceshy')}")
+    top.add_argument(
+        "--version", action="version", version=f"twiceshy {version('twiceshy')}", help="print the version"
+    )
     top.add_argument("--no-worker", action="store_true", help="only take events in; workers run the turns")
     top.set_defaults(session="default")
     commands = top.add_subparsers(dest="command", metavar="COMMAND")
@@ -73,34 +80,47 @@ def parser() -> argparse.ArgumentParser:
 
 
 def main() -> NoReturn:
+    # Raised inside an import, KeyboardInterrupt can turn into any other error, or be swallowed.
+    on_interrupt = signal.signal(signal.SIGINT, lambda *_: os._exit(130))
     arguments = parser().parse_args()
+    from bots import logs
     from bots.settings import SetupError
 
     try:
-        status = _run(arguments)
+        run = _prepare(arguments)
+        signal.signal(signal.SIGINT, on_interrupt)
+        status = run()
     except SetupError as error:
-        print(error, file=sys.stderr)
+        logs.say(str(error), logging.ERROR)
         status = 1
     except KeyboardInterrupt:
         status = 130
     except BrokenPipeError:
-        os._exit(0)
-    sys.stdout.flush()
-    sys.stderr.flush()
+        status = 0
+    except Exception:
+        # Not a traceback, whose last line may quote a message or a key.
+        logging.getLogger(__name__).critical("stopped by a bug", exc_info=True)
+        status = 1
+    with suppress(BrokenPipeError):
+        sys.stdout.flush()
     # A normal exit would wait for the thread of any sync tool that is still hanging.
     os._exit(status)
 
 
-def _run(arguments: argparse.Namespace) -> int:
+def _prepare(arguments: argparse.Namespace) -> Callable[[], int]:
+    """Read the settings and import the command, which is returned ready to run."""
     import asyncio
 
     from bots import logs
-    from bots.settings import load_settings
+    from bots.settings import load_settings, mistyped_names
 
+    if arguments.command in ("setup", "doctor"):
+        logging.disable(logging.ERROR)  # their findings say the same, with the fix
     if arguments.command == "setup":
         from bots.admin.setup import run_setup
 
-        return run_setup()
+        _forbid_tracing()
+        return run_setup
     settings = load_settings()
     has_platform = bool(settings.slack_bot_token or settings.slack_app_token or settings.discord_token)
     is_server = arguments.command == "worker" or (
@@ -114,32 +134,46 @@ def _run(arguments: argparse.Namespace) -> int:
         audited=chatty or arguments.command == "memory",
         debug_prompts="debug_prompts" in arguments,
     )
-    match arguments.command:
-        case "doctor":
-            from bots.admin.doctor import run_doctor
+    if arguments.command == "doctor":
+        from bots.admin.doctor import run_doctor
 
-            return run_doctor(settings)
-        case "manifest":
-            from bots.admin.manifest import print_manifest
+        _forbid_tracing()
+        return lambda: run_doctor(settings)
+    for warning in mistyped_names():
+        logs.say(warning, logging.WARNING)
+    if arguments.command == "manifest":
+        from bots.admin.manifest import print_manifest
 
-            return print_manifest(settings, arguments.http)
-        case "memory":
-            from bots.admin.data import run_memory
+        return lambda: print_manifest(settings, arguments.http)
+    if arguments.command == "memory":
+        from bots.admin.data import run_memory
 
-            return asyncio.run(run_memory(settings, arguments))
+        return lambda: asyncio.run(run_memory(settings, arguments))
     settings.require_model()
     if is_server:
         settings.require_platform()
 
-    import langsmith
-
     from bots import process
 
-    langsmith.configure(enabled=False)  # LangChain would trace to it if a stray variable said so
-    if is_server:
-        work = process.serve(settings, listens=arguments.command != "worker", works=not arguments.no_worker)
-    else:
-        work = process.chat(settings, arguments.session)
-    # Left open: closing it, too, would wait for hanging threads.
-    asyncio.Runner().run(work)
-    return 0
+    _forbid_tracing()
+
+    def run() -> int:
+        if is_server:
+            work = process.serve(
+                settings, listens=arguments.command != "worker", works=not arguments.no_worker
+            )
+        else:
+            work = process.chat(settings, arguments.session)
+        asyncio.Runner().run(work)  # left open: closing it, too, would wait for hanging threads
+        return 0
+
+    return run
+
+
+def _forbid_tracing() -> None:
+    """Stray variables would have LangChain send every prompt to LangSmith, or fail every call."""
+    import langsmith
+
+    langsmith.configure(enabled=False)
+    for name in ("LANGCHAIN_TRACING", "LANGCHAIN_HANDLER"):
+        os.environ.pop(name, None)

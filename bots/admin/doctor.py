@@ -1,0 +1,181 @@
+"""`twiceshy doctor`: checks every configured part, so that one failure hides no other."""
+
+import asyncio
+import os
+import tempfile
+from collections.abc import AsyncIterator, Awaitable
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+
+from bots import env_file
+from bots.admin.checks import Doubt, Finding, check_discord, check_fallback, check_model, check_slack, examine
+from bots.app import App
+from bots.memories import configured_index, configured_store
+from bots.rules import Rules, nearest
+from bots.settings import NO_SECRET, Settings, SetupError, mistyped_names
+from bots.tools.operator import load_tools
+from memory.index import IndexUnavailable
+from memory.store import Bucket, StoreUnavailable
+
+MCP_SECONDS = 60  # npx and uvx may have to download the server first
+TRIAL = Bucket("doctor", bool)
+TOOL_LISTS = ("bot_disabled_tools", "bot_approve_tools", "bot_gate_exempt")
+
+
+def run_doctor(settings: Settings) -> int:
+    return asyncio.Runner().run(_report(settings))  # left open: closing it would wait for a download
+
+
+async def _report(settings: Settings) -> int:
+    failures = 0
+    async for finding in _findings(settings):
+        print(finding, flush=True)
+        failures += finding.level == "FAIL"
+    print(f"\n{failures} to fix." if failures else "\nNothing to fix.")
+    return int(failures > 0)
+
+
+async def _findings(settings: Settings) -> AsyncIterator[Finding]:
+    for warning in mistyped_names():
+        yield Finding("warn", "Settings", warning)
+    if os.name == "posix" and env_file.PATH.is_file() and env_file.PATH.stat().st_mode & 0o004:
+        yield Finding("warn", "Settings", "Every user of this machine can read .env. Run `chmod 600 .env`.")
+
+    checks: dict[str, Awaitable[str]] = {"Model": check_model(settings)}
+    if settings.bot_fallback_model:
+        checks["Fallback"] = check_fallback(settings)
+    if settings.slack_bot_token or settings.slack_app_token or settings.slack_signing_secret:
+        checks["Slack"] = check_slack(settings)
+    if settings.discord_token:
+        checks["Discord"] = check_discord(settings)
+    if not checks.keys() & {"Slack", "Discord"}:
+        yield Finding(
+            "warn", "Platforms", "None, so it chats only in the terminal. `twiceshy setup` adds one."
+        )
+    checks["Store"] = asyncio.to_thread(_check_store, settings)
+    for task in [asyncio.create_task(examine(subject, check)) for subject, check in checks.items()]:
+        yield (finding := await task)
+    if settings.redis_url and finding.level == "ok":  # the store's
+        yield await examine("Redis persistence", asyncio.to_thread(_check_persistence, settings))
+        yield await examine("Redis eviction", asyncio.to_thread(_check_eviction, settings))
+    async for finding in _tool_findings(settings):
+        yield finding
+    # Last and alone, since its download draws a progress bar.
+    yield await examine("Embedder", asyncio.to_thread(_check_embedder, settings))
+
+
+def _check_store(settings: Settings) -> str:
+    with closing(configured_store(settings)) as store:
+        try:
+            store.transact(lambda tx: tx.put(TRIAL, "write", True))
+            store.transact(lambda tx: tx.delete(TRIAL, "write"))
+        except StoreUnavailable as error:
+            raise SetupError(f"It takes no writes: {error}. Check its free space and permissions.") from None
+    if store.is_embedded and "DYNO" in os.environ:
+        raise SetupError("This dyno's disk is lost at each restart. Set REDIS_URL.")
+    return store.location
+
+
+def _ask_redis(settings: Settings, *command: str) -> dict[str, Any]:
+    """Nothing, where the host forbids the command."""
+    from redis import Redis, ResponseError
+
+    url = settings.redis_url.get_secret_value()
+    unverified = not settings.redis_verify_tls and url.lower().startswith("rediss:")
+    options: dict[str, Any] = {"ssl_cert_reqs": "none"} if unverified else {}
+    client: Any = Redis.from_url(url, socket_timeout=10, decode_responses=True, protocol=2, **options)
+    with client, suppress(ResponseError):
+        return dict(client.execute_command(*command))
+    return {}
+
+
+def _check_persistence(settings: Settings) -> str:
+    fix = "Set `appendonly yes` in redis.conf, or choose a plan with persistence."
+    appends = _ask_redis(settings, "INFO", "persistence").get("aof_enabled")
+    if appends:
+        return "the append-only file is on"
+    snapshots = _ask_redis(settings, "CONFIG GET", "save").get("save")
+    if appends is None or snapshots is None:
+        raise Doubt("The server does not tell whether it keeps data on disk. Ask its host.")
+    if snapshots:
+        raise Doubt(f"It only takes snapshots, so a crash loses the latest messages. {fix}")
+    raise SetupError(f"It keeps nothing on disk, so a restart loses all memory. {fix}")
+
+
+def _check_eviction(settings: Settings) -> str:
+    fix = "Set `maxmemory-policy noeviction`."
+    policy = _ask_redis(settings, "INFO", "memory").get("maxmemory_policy", "not told")
+    if policy.startswith("allkeys"):
+        raise SetupError(f"With {policy}, a full Redis silently drops conversations. {fix}")
+    if policy != "noeviction":
+        raise Doubt(f"The policy is {policy}, so a full Redis may drop queued work. {fix}")
+    return "noeviction"
+
+
+def _check_embedder(settings: Settings) -> str:
+    index = configured_index(settings)
+    try:
+        [vector] = index.embed(["ping"])
+        index.search("doctor", {"ping": vector}, vector, 1)
+    except IndexUnavailable as error:
+        endpoint = (
+            " Also check BOT_EMBEDDER_URL and BOT_EMBEDDER_API_KEY." if settings.bot_embedder_url else ""
+        )
+        raise SetupError(f"{error}{endpoint}") from None
+    return index.name
+
+
+async def _tool_findings(settings: Settings) -> AsyncIterator[Finding]:
+    """Builds the app as a start would, on scratch data, and without whichever part has already failed."""
+    without: dict[str, Any] = {}
+    no_rules = {"bot_config": Path(os.devnull)}
+    try:
+        Rules(settings)
+        if settings.bot_config or Path("twiceshy.toml").exists():  # noqa: ASYNC240
+            yield Finding("ok", "Rules", str(settings.bot_config or "twiceshy.toml"))
+    except SetupError as error:
+        yield Finding("FAIL", "Rules", str(error))
+        without |= no_rules
+    try:
+        load_tools(settings.bot_tools)
+    except SetupError as error:
+        yield Finding("FAIL", "Tools", str(error))
+        without |= no_rules | dict.fromkeys(("bot_tools", *TOOL_LISTS), ())
+
+    with tempfile.TemporaryDirectory() as scratch:
+        without |= {"bot_data_dir": Path(scratch), "redis_url": NO_SECRET}
+        try:
+            app = App(settings.model_copy(update=without), [])
+        except Exception as error:
+            cause = str(error) if isinstance(error, SetupError) else f"{type(error).__name__} at start-up."
+            yield Finding("FAIL", "Tools", cause)
+            return
+        with closing(app.store):
+            problems = await _try_mcp_servers(app)
+    for server, problem in problems.items():
+        yield Finding("FAIL" if problem else "ok", f"MCP server {server}", problem or "connected")
+    if "bot_tools" not in without:
+        yield _check_tool_names(app)
+
+
+async def _try_mcp_servers(app: App) -> dict[str, str | None]:
+    if not app.mcp:
+        return {}
+    running = asyncio.create_task(app.mcp.run())
+    try:
+        await app.mcp.started(MCP_SECONDS)
+        return app.mcp.status()
+    finally:
+        running.cancel()
+        await asyncio.wait([running], timeout=5)
+
+
+def _check_tool_names(app: App) -> Finding:
+    """With MCP servers, a start only warns of a mistyped name."""
+    known = app.toolbox.names()
+    named = app.rules.named_tools().union(*(getattr(app.settings, each) for each in TOOL_LISTS))
+    if unknown := sorted(named - {"remember", "forget", *known}):
+        guesses = (f'There is no tool "{name}"; did you mean "{nearest(name, known)}"?' for name in unknown)
+        return Finding("FAIL", "Tools", " ".join(guesses) + " Fix the settings or twiceshy.toml.")
+    return Finding("ok", "Tools", ", ".join(n for n in known if n not in app.settings.bot_disabled_tools))

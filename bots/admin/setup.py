@@ -1,0 +1,183 @@
+"""`twiceshy setup`: asks for the model and the platforms, checks each live, and saves it in .env."""
+
+import asyncio
+import os
+from collections.abc import Awaitable, Callable
+from typing import Any, NamedTuple
+
+from pydantic import ValidationError
+
+from bots import env_file
+from bots.admin.checks import Finding, check_discord, check_model, check_slack, examine
+from bots.admin.questions import ask, choose, confirm
+from bots.settings import NAMES, Settings, SetupError, problems_in, read_env_file
+from bots.slack.manifest import create_app_link, manifest
+
+
+class Provider(NamedTuple):
+    url: str
+    model: str
+    hint: str
+
+
+PROVIDERS = {
+    "OpenAI": Provider("", "gpt-5-mini", "Keys are at https://platform.openai.com/api-keys."),
+    "Ollama": Provider(
+        "http://localhost:11434/v1",
+        "qwen3:8b",
+        "Ollama cuts long prompts silently, so start it with: OLLAMA_CONTEXT_LENGTH=32768 ollama serve",
+    ),
+    "DashScope": Provider(
+        "https://dashscope-intl.aliyuncs.com/compatible-mode/v1",
+        "qwen-plus",
+        "A key works in one region. For mainland China, leave -intl out of the address.",
+    ),
+    "other": Provider("", "", "Any OpenAI-compatible server will do. Its address mostly ends in /v1."),
+}
+SLACK_STEPS = """\
+1. Create the app with this link:
+
+{link}
+
+2. Under Basic Information > App-Level Tokens, generate a token with the scope connections:write.
+3. Under Install App, install it, and copy the Bot User OAuth Token."""
+DISCORD_STEPS = """\
+1. At https://discord.com/developers/applications, press New Application.
+2. On its Bot page, turn on Message Content Intent and save.
+3. There, press Reset Token, and copy the token."""
+
+
+def run_setup() -> int:
+    wizard = Wizard()
+    try:
+        return wizard.run()
+    except (EOFError, KeyboardInterrupt) as stop:
+        wizard.rescue()
+        print("\nStopped early. What was saved stays in .env; run `twiceshy setup` again to go on.")
+        return 1 if isinstance(stop, EOFError) else 130
+
+
+class Wizard:
+    def __init__(self) -> None:
+        saved, _ = read_env_file()
+        self._exported = {name: os.environ[name] for name in NAMES if os.environ.get(name)}
+        self._values = {name: saved.get(name, "") for name in NAMES} | self._exported
+        self._answers: dict[str, str] = {}  # of the step under way
+        self._loop = asyncio.Runner()
+        for name, value in saved.items():
+            if name.upper().endswith("_PROXY") or name.startswith("SSL_"):
+                os.environ.setdefault(name, value)
+
+    def run(self) -> int:
+        print(
+            f"Answers are checked, and saved in {env_file.PATH.absolute()}. Enter takes what is in brackets."
+        )
+        self._repair()
+        self._step("Model", self._ask_model, check_model)
+        if confirm("\nConnect Slack?", bool(self._values["SLACK_BOT_TOKEN"])):
+            settings = self._settings()
+            link = create_app_link(manifest(settings.bot_name, settings.bot_slash_command))
+            print(SLACK_STEPS.format(link=link))
+            self._step("Slack", self._ask_slack, check_slack)
+        if confirm("\nConnect Discord?", bool(self._values["DISCORD_TOKEN"])):
+            print(DISCORD_STEPS)
+            self._step("Discord", lambda: self._ask_secret("DISCORD_TOKEN", "Bot token"), check_discord)
+        if unreadable := read_env_file()[1]:
+            raise SetupError("\nBefore the bot can start, fix " + "\nand ".join(unreadable))
+        self._settings().require_model()
+        print("\nDone. `twiceshy` starts the bot, and `twiceshy doctor` checks everything.")
+        return 0
+
+    def rescue(self) -> None:
+        """Save a step that was cut short, unless unchecked answers would replace anything."""
+        if self._answers and all(self._values[name] in ("", value) for name, value in self._answers.items()):
+            self._save()
+
+    def _repair(self) -> None:
+        """Ask again for each value that the bot would refuse."""
+        while True:
+            try:
+                self._settings()
+                return
+            except ValidationError as error:
+                name, problem = next(iter(problems_in(error).items()))
+            if name in self._exported or not self._values.get(name):
+                raise SetupError(f"Fix {name} in the environment: {problem}.")
+            print(f"\n{name} in .env is not valid: {problem}.")
+            self._answers = {name: ask("Its new value, or Enter to remove it", secret=name.endswith("_KEY"))}
+            self._save()
+
+    def _step(
+        self, subject: str, questions: Callable[[], object], check: Callable[[Settings], Awaitable[str]]
+    ) -> None:
+        while True:
+            questions()
+            try:
+                settings = self._settings()
+            except ValidationError as error:
+                for name, problem in problems_in(error).items():
+                    print(Finding("FAIL", name, problem))
+                self._answers = {}
+                choice = choose("What now?", ("retry", "skip"), "retry")
+            else:
+                print("Checking…", flush=True)
+                print(finding := self._loop.run(examine(subject, check(settings))))
+                works = finding.level == "ok"
+                choice = "keep" if works else choose("What now?", ("retry", "keep", "skip"), "retry")
+            if choice == "keep":
+                self._save()
+            if choice != "retry":
+                self._answers = {}
+                return
+
+    def _ask_model(self) -> None:
+        old_url, old_model = self._now("OPENAI_BASE_URL"), self._now("BOT_MODEL")
+        if "OPENAI_BASE_URL" in self._exported:
+            print("\nThe model's server is the one in the environment's OPENAI_BASE_URL.")
+            name, url = "other", old_url
+        else:
+            present = next((name for name, each in PROVIDERS.items() if each.url == old_url), "other")
+            name = choose("\nModel provider", list(PROVIDERS), present)
+            print(PROVIDERS[name].hint)
+            url = ""
+            while name != "OpenAI" and not url:
+                url = ask("Address", old_url if name == present else PROVIDERS[name].url)
+        self._answers["OPENAI_BASE_URL"] = url
+        if url != old_url:
+            # One server's key is never offered to another.
+            self._answers["OPENAI_API_KEY"], old_model = "", ""
+        if name != "Ollama":
+            self._ask_secret("OPENAI_API_KEY", "API key" + ", if it needs one" * (name == "other"))
+        self._answers["BOT_MODEL"] = ask("Model", old_model or PROVIDERS[name].model)
+
+    def _ask_slack(self) -> None:
+        self._ask_secret("SLACK_BOT_TOKEN", "Bot token (xoxb-…)")
+        if not self._ask_secret("SLACK_APP_TOKEN", "App-level token (xapp-…), or none to use HTTP"):
+            print("Once the bot runs, paste `twiceshy manifest --http URL` into the app's App Manifest.")
+            self._ask_secret("SLACK_SIGNING_SECRET", "Signing secret, from Basic Information")
+            self._answers["PORT"] = ask("Port", self._now("PORT") or "3000")
+
+    def _ask_secret(self, name: str, question: str) -> str:
+        self._answers[name] = ask(question, self._now(name), secret=True).removeprefix(f"{name}=")
+        return self._answers[name]
+
+    def _now(self, name: str) -> str:
+        return self._answers.get(name, self._values[name])
+
+    def _settings(self) -> Settings:
+        given: dict[str, Any] = {name.lower(): self._now(name) for name in NAMES if self._now(name)}
+        # An answer of nothing has to hide the environment's value, too.
+        cleared = {name.lower(): "" for name in self._exported if not self._now(name)}
+        return Settings(**given, **cleared)
+
+    def _save(self) -> None:
+        try:
+            env_file.update(self._answers)
+        except OSError as error:
+            raise SetupError(f"Cannot write .env: {error.strerror}. Run this in a folder of yours.") from None
+        print(f"Saved {', '.join(name for name, value in self._answers.items() if value) or '.env'}.")
+        for name, value in self._answers.items():
+            if self._exported.get(name, value) != value:
+                print(f"The environment's {name} would override this. Run `unset {name}` before you start.")
+        self._values |= self._answers
+        self._answers = {}

@@ -1,0 +1,129 @@
+# ruff: noqa: ASYNC240
+import asyncio
+import io
+import os
+import stat
+from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
+
+import pytest
+from dotenv import dotenv_values
+
+from bots.admin import setup
+from bots.settings import SetupError
+from tests.doubles.discord import DiscordDouble
+from tests.doubles.model import ModelDouble, call
+from tests.doubles.slack import APP_TOKEN, BOT_TOKEN, SIGNING_SECRET, SlackDouble
+
+ENV = Path(".env")
+
+
+@pytest.fixture
+async def doubles():
+    async with (
+        ModelDouble(lambda request: call("ping")) as model,
+        SlackDouble() as slack,
+        DiscordDouble() as discord,
+    ):
+        roots = {
+            "OPENAI_BASE_URL": f"{model.url}/v1",
+            "SLACK_API_URL": slack.env["SLACK_API_URL"],
+            "DISCORD_API_URL": discord.env["DISCORD_API_URL"],
+        }
+        with mock.patch.dict(os.environ, roots):
+            yield SimpleNamespace(model=model, slack=slack, discord=discord)
+
+
+@pytest.fixture
+def answer(monkeypatch, capsys):
+    async def answer(*lines):
+        monkeypatch.setattr("sys.stdin", io.StringIO("".join(f"{line}\r\n" for line in lines)))
+        status = await asyncio.to_thread(setup.run_setup)
+        return SimpleNamespace(status=status, output=capsys.readouterr().out, saved=dotenv_values(".env"))
+
+    return answer
+
+
+@pytest.fixture
+def unchecked(monkeypatch):
+    """For providers whose real address a test must not reach."""
+
+    async def check(settings):
+        return "fine"
+
+    monkeypatch.setattr(setup, "check_model", check)
+
+
+async def test_everything_from_nothing_and_again_with_enter(doubles, answer):
+    model, token = doubles.model, doubles.discord.token
+    done = await answer(
+        f' "{model.key}" ', model.model, "Y", f"SLACK_BOT_TOKEN={BOT_TOKEN}", APP_TOKEN, "yes", token
+    )
+    tokens = {"SLACK_BOT_TOKEN": BOT_TOKEN, "SLACK_APP_TOKEN": APP_TOKEN, "DISCORD_TOKEN": token}
+    assert (done.status, done.saved) == (0, model.env | tokens)
+    assert stat.S_IMODE(ENV.stat().st_mode) == 0o600
+    assert "apps?new_app=1&manifest_json=" in done.output and "oauth2/authorize?client_id=" in done.output
+
+    again = await answer(*[""] * 7)
+    assert (again.status, again.saved, again.output.count("\nok ")) == (0, done.saved, 3)
+    assert not any(secret in done.output + again.output for secret in (model.key, *tokens.values()))
+
+
+async def test_retry_keep_and_skip(doubles, answer):
+    model = doubles.model
+    done = await answer(
+        *("sk-wrong", model.model, "what?", "r", model.key, ""),
+        *("y", APP_TOKEN, BOT_TOKEN, "skip"),
+        *("y", "revoked", "keep"),
+    )
+    assert (done.status, done.saved) == (0, model.env | {"DISCORD_TOKEN": "revoked"})
+    assert all(
+        fix in done.output for fix in ("Check OPENAI_API_KEY", "Type one of", "swapped", "Reset Token")
+    )
+
+
+async def test_slack_over_http(doubles, answer):
+    done = await answer(doubles.model.key, doubles.model.model, "y", BOT_TOKEN, "", SIGNING_SECRET, "", "n")
+    assert (done.saved["SLACK_SIGNING_SECRET"], done.saved["PORT"]) == (SIGNING_SECRET, "3000")
+    assert "over HTTP" in done.output
+
+
+async def test_stopping_early_loses_nothing_and_replaces_nothing_unchecked(doubles, answer):
+    done = await answer(doubles.model.key, doubles.model.model, "y", BOT_TOKEN)
+    assert (done.status, done.saved) == (1, doubles.model.env | {"SLACK_BOT_TOKEN": BOT_TOKEN})
+    assert (await answer("sk-half-pasted")).saved == done.saved
+
+
+async def test_an_invalid_file_is_repaired_and_otherwise_kept(doubles, answer):
+    ENV.write_bytes(b"\xef\xbb\xbf# mine\r\nPORT=eighty\r\nBOT_MODEL_PARAMS={oops\r\nA=1\r\nwhat is this\r\n")
+    with pytest.raises(SetupError, match=r"fix line 4 of \.env"):
+        await answer("", "eighty-one", "81", doubles.model.key, doubles.model.model, "n", "n")
+    assert ENV.read_bytes().startswith(b"\xef\xbb\xbf# mine\r\nPORT=81\r\nA=1\r\nwhat is this\r\nOPENAI_")
+
+
+async def test_it_warns_where_the_environment_would_override_an_answer(doubles, answer):
+    os.environ["OPENAI_API_KEY"] = "sk-stale"
+    done = await answer(doubles.model.key, doubles.model.model, "n", "n")
+    assert done.status == 0 and "unset OPENAI_API_KEY" in done.output
+
+
+@pytest.mark.parametrize(
+    ("lines", "url", "key", "model"),
+    [
+        (["1", "sk-new", ""], None, "sk-new", "gpt-5-mini"),
+        (["ollama", "", ""], "http://localhost:11434/v1", None, "qwen3:8b"),
+        (["Dash", "", "sk-new", ""], setup.PROVIDERS["DashScope"].url, "sk-new", "qwen-plus"),
+        (["other", "http://new.test/v1", "", "tiny"], "http://new.test/v1", None, "tiny"),
+        (["", "new.test", "", "tiny", "retry", "", "", "", ""], "http://old.test/v1", "sk-old", "old"),
+    ],
+)
+async def test_providers_and_no_key_goes_to_another_server(unchecked, answer, lines, url, key, model):
+    ENV.write_text("OPENAI_BASE_URL=http://old.test/v1\nOPENAI_API_KEY=sk-old\nBOT_MODEL=old\n")
+    done = await answer(*lines, "n", "n")
+    assert done.status == 0
+    assert [done.saved.get(name) for name in ("OPENAI_BASE_URL", "OPENAI_API_KEY", "BOT_MODEL")] == [
+        url,
+        key,
+        model,
+    ]
