@@ -3,38 +3,12 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from bots.chat import Card
 from bots.discord import gateway
 from bots.discord.platform import DiscordPlatform
 from bots.settings import Settings
 from tests.doubles.discord import DiscordDouble
+from tests.doubles.intake import RecordingIntake
 from tests.doubles.server import eventually
-
-
-class RecordingIntake:
-    def __init__(self):
-        self.order, self.messages, self.edits, self.deletions, self.commands = [], [], [], [], []
-        self.card = Card("Done.")
-
-    async def connected(self, platform):
-        self.order.append(f"connected to {platform}")
-
-    async def receive(self, message):
-        self.order.append(message.text)
-        self.messages.append(message)
-
-    async def edited(self, message):
-        self.edits.append(message)
-
-    async def deleted(self, sessions, message_id, sent_at):
-        self.deletions.append((list(sessions), message_id, sent_at))
-
-    async def command(self, place, person, text):
-        self.commands.append((place, person, text))
-        return self.card
-
-    async def got(self, sent):
-        return await eventually(lambda: next((m for m in self.messages if m.id == sent.id), None), timeout=10)
 
 
 @pytest.fixture

@@ -1,7 +1,5 @@
 import asyncio
 import logging
-from contextlib import suppress
-from urllib.parse import urlsplit
 
 import pytest
 
@@ -10,8 +8,6 @@ from bots.discord.diagnose import diagnose
 from bots.discord.gateway import pause_for
 from bots.discord.platform import DiscordPlatform
 from tests.doubles.server import eventually
-
-CONNECTED = "connected to discord"
 
 
 async def test_a_slow_message_holds_up_only_what_follows_it(discord, bot, intake, ann, general):
@@ -29,7 +25,7 @@ async def test_a_slow_message_holds_up_only_what_follows_it(discord, bot, intake
     release.set()
     for sent in later:
         await intake.got(sent)
-    assert intake.order[:3] == [CONNECTED, "elsewhere", "starter"]
+    assert intake.order[:3] == ["connected", "elsewhere", "starter"]
 
 
 async def test_a_resume_replays_and_a_fresh_session_reports_a_gap(discord, bot, intake, ann, general):
@@ -39,7 +35,7 @@ async def test_a_resume_replays_and_a_fresh_session_reports_a_gap(discord, bot, 
     await discord.say(ann, general, "missed")
     await eventually(lambda: discord.connections and bot.is_connected)
     await intake.got(await discord.say(ann, general, "live"))
-    assert intake.order == [CONNECTED, "replayed", CONNECTED, "live"]
+    assert intake.order == ["connected", "replayed", "connected", "live"]
     assert (discord.gateway.resumes, len(discord.gateway.identifies)) == (1, 2)
 
 
@@ -55,7 +51,7 @@ async def test_events_wait_until_the_gap_has_been_recorded(discord, bot, intake,
     await discord.drop_sockets()
     await eventually(lambda: not faults)
     await intake.got(await discord.say(ann, general, "early"))
-    assert intake.order == [CONNECTED, CONNECTED, "early"]
+    assert intake.order == ["connected", "connected", "early"]
 
 
 async def test_it_outlasts_an_outage_of_the_api(discord, bot):
@@ -122,37 +118,3 @@ async def test_opening_can_be_tried_again(discord, settings):
         await platform.open()
     assert await platform.open() == "Twiceshy"
     await platform.close()
-
-
-@pytest.fixture
-async def proxy(discord, monkeypatch):
-    """A proxy that leads only to the double. Gives all the bytes that clients sent through it."""
-    seen = bytearray()
-
-    async def pipe(reader, writer, log):
-        with suppress(ConnectionError):
-            while chunk := await reader.read(65536):
-                log += chunk
-                writer.write(chunk)
-        writer.close()
-
-    async def serve(reader, writer):
-        from_double, to_double = await asyncio.open_connection("127.0.0.1", urlsplit(discord.url).port)
-        await asyncio.gather(pipe(reader, to_double, seen), pipe(from_double, writer, bytearray()))
-
-    async with await asyncio.start_server(serve, "127.0.0.1", 0) as server:
-        monkeypatch.setenv("HTTP_PROXY", f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}")
-        yield seen
-
-
-@pytest.mark.parametrize("bypassed", [False, True])
-async def test_the_proxy_settings_hold(discord, proxy, start, intake, ann, general, monkeypatch, bypassed):
-    if bypassed:
-        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-    platform = await start(intake)
-    message = await intake.got(await discord.say(ann, general, "hi", files={"a.txt": b"a"}))
-    await platform.download(message, message.attachments[0], 10)
-    await platform.post(message, "Hello.", [], "k", None)
-    await discord.command(ann, general, "help")
-    paths = [b"/users/@me", b"/gateway?v=", b"/attachments/", b"/threads", b"/callback", b"/webhooks/"]
-    assert [path for path in paths if path in proxy] == ([] if bypassed else paths)

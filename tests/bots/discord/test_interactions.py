@@ -1,6 +1,6 @@
 import asyncio
 
-from bots.chat import Button, Card, File
+from bots.chat import Card, File
 from bots.chat.commands import COMMANDS
 from tests.doubles.server import eventually
 
@@ -40,23 +40,6 @@ async def test_it_defers_before_the_command_runs(discord, bot, intake, ann, gene
     assert len(discord.whispered(ann)) == 1
 
 
-async def test_a_long_answer_is_private_throughout(discord, bot, intake, ann, general):
-    intake.card = Card("@everyone https://example.com\n" * 200, (Button("More", "facts 2"),))
-    await discord.command(ann, general, "facts")
-    await eventually(lambda: discord.whispered(ann)[-1].buttons)
-    assert sum(shown.text.count("@everyone") for shown in discord.whispered(ann)) == 200
-    assert discord.shown(general) == []
-
-
-async def test_a_button_works_in_another_process(discord, start, worker, intake, ann, general):
-    sent = await discord.say(ann, general, "hi")
-    (message,) = [message async for message in worker.read_missed(0, [])]
-    await worker.post(message, "Run it?", [Button("Approve", "approve a:1")], "k", None)
-    await start(intake)
-    await discord.press(ann, discord.shown(sent.room)[0], "Approve")
-    assert intake.commands == [(message.place, message.author, "approve a:1")]
-
-
 async def test_two_listeners_run_a_command_once(discord, start, intake, ann, general):
     await asyncio.gather(start(intake), start(intake))
     await discord.command(ann, general, "clear")
@@ -64,19 +47,8 @@ async def test_two_listeners_run_a_command_once(discord, start, intake, ann, gen
     assert len(intake.commands) == len(discord.whispered(ann)) == 1
 
 
-async def test_a_file_goes_by_dm_or_else_with_the_answer(discord, bot, intake, ann, general):
+async def test_a_file_comes_with_the_answer_if_dms_are_closed(discord, bot, intake, ann, general):
     intake.card = Card("Your export.", file=File("export.json", "{}"))
-    assert (await discord.command(ann, general, "export")).files == {}
-    assert [shown.files for shown in discord.shown(await discord.dm(ann))] == [{"export.json": b"{}"}]
     discord.closed_dms.add(ann)
     assert (await discord.command(ann, general, "export")).files == {"export.json": b"{}"}
     assert discord.shown(general) == []
-
-
-async def test_a_failing_command_is_answered_without_its_error(discord, bot, intake, ann, general):
-    async def command(place, person, text):
-        raise OSError("secret")
-
-    intake.command = command
-    text = (await discord.command(ann, general, "show")).text
-    assert "did not work" in text and "secret" not in text

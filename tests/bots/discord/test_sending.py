@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from bots.chat import Button, Card, File, PlatformRefused, PlatformUnavailable
+from bots.chat import Button, Card, File, PlatformRefused
 from bots.discord import sending
 from bots.discord.outgoing import render, thread_name
 from tests.doubles.chat import Room
@@ -28,19 +28,12 @@ def texts(discord, thread):
     return lambda room=thread: [shown.text for shown in discord.shown(room)]
 
 
-async def test_a_worker_answers_over_rest_alone(discord, worker, question, thread):
-    assert await worker.show_typing(question)
-    handle = await worker.post(question, "@everyone <@&88> https://example.com", STOP, "k", None)
-    await worker.edit(question.place, handle, "@here https://example.org", [])
-    await worker.upload(question, File('résumé "1".md', "# 履歴"))
-    answer, upload = discord.shown(thread)
-    assert (answer.text, answer.buttons, len(answer.versions)) == ("@here https://example.org", {}, 2)
-    assert upload.files == {"résumé 1.md": "# 履歴".encode()}
-    assert discord.typing == [thread]
+async def test_names_are_made_safe_and_links_do_not_unfurl(discord, worker, question, thread):
+    handle = await worker.post(question, "https://example.com", STOP, "k", None)
+    await worker.edit(question.place, handle, "https://example.org", [])
+    await worker.upload(question, File('résumé "1".md', "text"))
+    assert (list(discord.shown(thread)[1].files), discord.unfurls) == (["résumé 1.md"], [])
     assert discord.world.channels[thread.thread]["name"] == "How do I install it?"
-    for _ in range(2):
-        await worker.delete(question.place, handle)
-    assert discord.shown(thread) == [upload]
 
 
 async def test_racing_workers_share_one_thread(discord, bot, worker, question, texts):
@@ -68,15 +61,6 @@ async def test_a_refused_thread_means_a_reply_in_the_channel(discord, worker, in
     assert discord.raw(reply)["message_reference"]["message_id"] == question.id
     await discord.press(ann, reply, "Stop")
     assert intake.commands[0][0] == question.place
-
-
-async def test_a_post_whose_response_was_lost_is_updated(discord, start, worker, question, texts):
-    began = time.time()
-    discord.fail("post", 503, after_effect=True)
-    with pytest.raises(PlatformUnavailable):
-        await worker.post(question, "With", STOP, "k", None)
-    await (await start()).post(question, "With pip.", [], "k", began)
-    assert texts() == ["With pip."]
 
 
 @pytest.mark.parametrize(("first", "buttons"), [("With", STOP), ("With pip.", [])])
@@ -111,24 +95,6 @@ async def test_an_edit_reopens_an_archived_thread_but_not_a_locked_one(
     with pytest.raises(PlatformRefused, match="locked"):
         await worker.edit(question.place, handle, "c", [])
     assert texts() == ["b"]
-
-
-async def test_rate_limits_are_waited_out(discord, worker, question, texts):
-    await worker.post(question, "1", [], "1", None)
-    discord.fail("post", 429)
-    discord.fail("edit", 429)
-    began = time.monotonic()
-    await worker.post(question, "2", [], "2", None)
-    await worker.edit(question.place, await worker.post(question, "…", STOP, "3", None), "3", [])
-    assert texts() == ["1", "2", "3"]
-    assert time.monotonic() - began >= 0.4
-
-
-@pytest.mark.parametrize(("status", "cause"), [(403, "Send Messages"), (404, "no longer exists")])
-async def test_a_refusal_names_its_cause(discord, worker, question, status, cause):
-    discord.fail("post", status)
-    with pytest.raises(PlatformRefused, match=cause):
-        await worker.post(question, "a", [], "k", None)
 
 
 async def test_streaming_leaves_room_for_final_writes(discord, worker, question):

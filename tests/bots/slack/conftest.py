@@ -4,44 +4,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from bots.chat import Card
 from bots.settings import Settings
 from bots.slack.platform import SlackPlatform
+from tests.doubles.intake import RecordingIntake
 from tests.doubles.server import Server, eventually
 from tests.doubles.slack import SIGNING_SECRET, SlackDouble
-
-
-class RecordingIntake:
-    def __init__(self):
-        self.order, self.received, self.edits, self.deletions, self.commands = [], [], [], [], []
-        self.card = Card("Done.")
-        self.failures = 0
-        self.gate = asyncio.Event()
-        self.gate.set()
-
-    async def _store(self, log, entry, kind):
-        await self.gate.wait()
-        if self.failures:
-            self.failures -= 1
-            raise OSError("the store is away")
-        log.append(entry)
-        self.order.append(kind)
-
-    async def connected(self, platform):
-        await self._store([], platform, "connected")
-
-    async def receive(self, message):
-        await self._store(self.received, message, "receive")
-
-    async def edited(self, message):
-        await self._store(self.edits, message, "edited")
-
-    async def deleted(self, sessions, message_id, sent_at):
-        await self._store(self.deletions, (list(sessions), message_id), "deleted")
-
-    async def command(self, place, person, text):
-        await self._store(self.commands, (place, person, text), "command")
-        return self.card
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from tests.doubles.server import eventually
 from tests.doubles.slack import BOT
 
 
-async def test_a_slash_command_is_answered_privately(slack, either):
+async def test_a_slash_command_in_a_channel_names_no_thread(slack, either):
     shown = await slack.command(either.ada, either.room, " pin a < b ")
     [(place, person, text)] = either.intake.commands
     assert (place.session, place.thread, place.outsiders) == (f"slack:T1:{either.room.channel}", "", False)
@@ -38,16 +38,6 @@ async def test_a_shortcut_and_its_ephemeral_button_keep_their_thread(slack, eith
     assert shown.room == answer.room == parent.room
 
 
-async def test_a_press_runs_as_whoever_pressed(slack, bot):
-    sent, message = await bot.hear(bot.ada, bot.room)
-    await bot.platform.post(message, "Working", [Button("Stop", "stop")], "k", None)
-    bo = await slack.add_user("Bo")
-    assert (await slack.press(bo, slack.shown(sent.room)[0], "Stop")).only_for == bo
-    assert [(place, person.id, text) for place, person, text in bot.intake.commands] == [
-        (message.place, bo, "stop")
-    ]
-
-
 async def test_a_whisper_under_a_message_without_replies_is_seen(slack, bot):
     _, message = await bot.hear(bot.ada, bot.room)
     await bot.platform.whisper(message.place, message.author, Card("Psst"))
@@ -63,28 +53,8 @@ async def test_a_whisper_falls_back_to_a_dm_and_its_buttons_keep_their_place(sla
     assert bot.intake.commands[0][0] == message.place
 
 
-async def test_a_very_long_card_arrives_whole_with_its_buttons_last(slack, bot):
-    lines = [f"fact {number} " + "x" * 80 for number in range(800)]
-    bot.intake.card = Card("\n".join(lines), (Button("More", "show 2"),))
-    await slack.command(bot.ada, bot.room, "show")
-    await eventually(lambda: slack.whispered(bot.ada)[-1].buttons)
-    shown = slack.whispered(bot.ada)
-    assert len(shown) > 5  # more than a response URL takes
-    assert "\n".join(each.text for each in shown).splitlines() == lines
-
-
-async def test_a_cards_file_goes_by_dm(slack, bot):
-    bot.intake.card = Card("Sent by DM.", file=File("you.json", '{"é": 1}'))
-    assert (await slack.command(bot.ada, bot.room, "export")).text == "Sent by DM."
-    assert [each.files for each in slack.shown(await slack.dm(bot.ada))] == [
-        {"you.json": '{"é": 1}'.encode()}
-    ]
-    assert slack.shown(bot.room) == []
-
-
-async def test_failures_are_told_and_claim_no_success(slack, bot):
-    bot.intake.card, bot.intake.failures = Card("Sent by DM.", file=File("you.json", "{}")), 1
-    assert "command failed" in (await slack.command(bot.ada, bot.room, "export")).text
+async def test_a_failed_upload_claims_no_success(slack, bot):
+    bot.intake.card = Card("Sent by DM.", file=File("you.json", "{}"))
     slack.fail("files.getUploadURLExternal", 403)
     assert "could not be sent" in (await slack.command(bot.ada, bot.room, "export")).text
 

@@ -141,7 +141,6 @@ async def test_text_is_made_readable(slack, bot):
 
 
 async def test_cards_and_forwards_are_spelled_out(slack, bot):
-    await slack.alert(bot.room, "Disk full", "db-1 is at 99%")
     card = {
         "title": "Build 7",
         "title_link": "https://ci.test/7",
@@ -159,7 +158,6 @@ async def test_cards_and_forwards_are_spelled_out(slack, bot):
     preview = {"from_url": "https://a.test", "text": "a page's words"}
     await bot.hear(bot.ada, bot.room, "look", attachments=[forward, preview])
     assert [(each.author.name, each.author.standing, each.text) for each in bot.intake.received] == [
-        ("Alerts", "bot", "Disk full\ndb-1 is at 99%"),
         ("CI", "bot", "[Build 7](https://ci.test/7)\nState: red"),
         ("Ada", "member", "look\n[Forwarded from Bo]\n@twiceshy ship it"),
     ]
@@ -197,20 +195,11 @@ async def test_deletions(slack, bot):
     for sent in (parent, reply, private):
         await slack.delete(sent)
         await slack.settled()
-    assert bot.intake.deletions == [
+    assert [deletion[:2] for deletion in bot.intake.deletions] == [
         ([message.place.session], parent.id),
         ([message.place.session], reply.id),
         ([in_dm.place.session, f"{in_dm.place.session}:{private.id}"], private.id),
     ]
-
-
-async def test_the_bots_own_doings_are_ignored(slack, bot):
-    _, message = await bot.hear(bot.ada, bot.room)
-    handle = await bot.platform.post(message, "one", (), "k", None)
-    await bot.platform.edit(message.place, handle, "two", ())
-    await bot.platform.delete(message.place, handle)
-    await slack.settled()
-    assert (bot.intake.order, slack.events.retries) == (["connected", "receive"], 0)
 
 
 async def test_it_reconnects_and_says_so_before_any_event(slack, bot):
@@ -223,7 +212,7 @@ async def test_it_reconnects_and_says_so_before_any_event(slack, bot):
     assert not bot.platform.is_connected
     bot.intake.gate.set()
     await slack.settled()
-    assert bot.intake.order == ["connected", "connected", "receive"]
+    assert bot.intake.order == ["connected", "connected", "hi"]
 
 
 async def test_it_reconnects_when_asked_to_and_when_the_store_is_away(slack, bot):

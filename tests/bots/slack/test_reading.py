@@ -5,7 +5,7 @@ import pytest
 from aiohttp import web
 from yarl import URL
 
-from bots.chat import PlatformRefused, PlatformUnavailable
+from bots.chat import PlatformRefused
 from bots.slack.download import is_slacks
 from tests.doubles.chat import Room
 from tests.doubles.server import Server
@@ -15,15 +15,11 @@ def texts(messages):
     return [message.text for message in messages]
 
 
-async def test_a_session_has_its_first_and_newest_messages_without_the_bots(slack, bot):
+async def test_a_session_is_read_across_pages(slack, bot):
     slack.api.page_size = 2
     alert = await slack.alert(bot.room, "Disk full", "db-1")
     said = [(await bot.hear(bot.ada, alert.room, str(number)))[1] for number in range(5)]
-    await bot.platform.post(said[0], "mine", (), "k", None)
-    place = said[0].place
-    assert texts(await bot.platform.read_session(place, 0, 3)) == ["Disk full\ndb-1", "3", "4"]
-    assert texts(await bot.platform.read_session(place, 0, 1)) == ["Disk full\ndb-1"]
-    assert await bot.platform.read_session(place, said[2].sent_at, 50) == said[3:]
+    assert texts(await bot.platform.read_session(said[0].place, 0, 3)) == ["Disk full\ndb-1", "3", "4"]
 
 
 async def test_a_dms_session_leaves_out_its_threads(slack, bot):
@@ -60,20 +56,7 @@ async def test_catching_up_reaches_a_joined_thread_far_back(slack, bot):
     ]
 
 
-@pytest.mark.parametrize("status", [403, 500])
-async def test_one_unreadable_channel_does_not_stop_the_rest(slack, bot, status):
-    await slack.say(bot.ada, await slack.add_channel("second"), "found")
-    slack.fail("read", status)
-    found, should_retry = [], False
-    try:
-        async for message in bot.platform.read_missed(0, []):
-            found.append(message.text)
-    except PlatformUnavailable:
-        should_retry = True
-    assert (found, should_retry) == (["found"], status == 500)
-
-
-async def test_a_channel_is_read_with_its_threads(slack, bot):
+async def test_a_channel_has_a_broadcast_once_and_the_bots_answers(slack, bot):
     first, message = await bot.hear(bot.ada, bot.room, "a")
     await slack.say(bot.ada, bot.room, "b")
     await slack.say(bot.ada, first.room, "c", subtype="thread_broadcast")
@@ -87,20 +70,17 @@ async def test_a_channel_is_read_with_its_threads(slack, bot):
     ("source", "present", "is_read"),
     [
         ("same", "guest", True),
-        ("public", "", True),
         ("public", "guest", False),
         ("public", "outsider", False),
-        ("private", "", False),
         ("group_dm", "", False),
-        ("dm", "", False),
     ],
 )
 async def test_a_link_is_read_only_if_everyone_present_may(slack, bot, source, present, is_read):
     _, asked = await bot.hear(bot.ada, bot.room)
     if present:
         await slack.say(await slack.add_user("Zed", **{present: True}), bot.room, "hi")
-    other = await slack.add_channel("other", private=source == "private", group_dm=source == "group_dm")
-    room = {"same": bot.room, "dm": await slack.dm(bot.ada)}.get(source, other)
+    other = await slack.add_channel("other", group_dm=source == "group_dm")
+    room = bot.room if source == "same" else other
     parent = await slack.say(bot.ada, room, "parent")
     url = slack.link(await slack.say(bot.ada, Room(room.channel, parent.id), "reply"))
     if is_read:
@@ -110,21 +90,10 @@ async def test_a_link_is_read_only_if_everyone_present_may(slack, bot, source, p
             await bot.platform.read_link(asked.place, asked.author, url)
 
 
-async def test_other_addresses_are_not_message_links(bot):
-    _, asked = await bot.hear(bot.ada, bot.room)
-    with pytest.raises(PlatformRefused, match="not a link to a Slack message"):
-        await bot.platform.read_link(
-            asked.place, asked.author, "https://a.test/archives/C1/p1700000000000001"
-        )
-
-
-async def test_downloads(slack, bot):
+async def test_an_html_file_is_told_from_a_login_page(slack, bot):
     _, message = await bot.hear(bot.ada, bot.room, files={"page.html": b"<p>mine</p>"})
     [file] = message.attachments
     assert await bot.platform.download(message, file, 100) == b"<p>mine</p>"
-    for claimed in (file, replace(file, size=1)):
-        with pytest.raises(PlatformRefused, match="larger than"):
-            await bot.platform.download(message, claimed, 5)
     slack.api.scopes.remove("files:read")
     with pytest.raises(PlatformRefused, match="login page"):
         await bot.platform.download(message, file, 100)

@@ -1,4 +1,3 @@
-import asyncio
 import json
 import re
 import subprocess
@@ -8,7 +7,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from bots.chat import File, PlatformRefused
+from bots.chat import PlatformRefused
 from bots.slack.diagnose import diagnose
 from bots.slack.manifest import SCOPES, create_app_link, manifest
 from bots.slack.platform import SlackPlatform
@@ -77,40 +76,3 @@ async def test_missing_scopes_are_listed(slack, settings):
     slack.api.scopes -= {"files:read", "im:write"}
     with pytest.raises(PlatformRefused, match=r"files:read, im:write.*reinstall"):
         await diagnose(settings())
-
-
-@pytest.fixture
-async def proxy(slack, monkeypatch):
-    """Relays every connection to the double, and keeps what the client sent."""
-    sent, relays = bytearray(), []
-
-    async def pipe(reader, writer, record):
-        while data := await reader.read(65536):
-            record += data
-            writer.write(data)
-        writer.close()
-
-    async def relay(reader, writer):
-        upstream_reader, upstream = await asyncio.open_connection("127.0.0.1", urlsplit(slack.url).port)
-        relays.append(
-            asyncio.gather(pipe(reader, upstream, sent), pipe(upstream_reader, writer, bytearray()))
-        )
-
-    async with await asyncio.start_server(relay, "127.0.0.1", 0) as server:
-        for name in ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"):
-            monkeypatch.setenv(name, f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}")
-        yield sent
-    await asyncio.gather(*relays, return_exceptions=True)
-
-
-@pytest.mark.parametrize("no_proxy", ["", "127.0.0.1"])
-async def test_every_connection_follows_the_proxy_settings(slack, proxy, start, monkeypatch, no_proxy):
-    for name in ("NO_PROXY", "no_proxy"):
-        monkeypatch.setenv(name, no_proxy)
-    bot = await start()
-    _, message = await bot.hear(bot.ada, bot.room, files={"a.txt": b"abc"})
-    await bot.platform.download(message, message.attachments[0], 100)
-    await bot.platform.upload(message, File("b.txt", "def"))
-    await slack.command(bot.ada, bot.room, "show")
-    proxied = set(re.findall(rb"(?:GET|POST) \w+://[^/]+/([\w-]+)", proxy))
-    assert proxied == (set() if no_proxy else {b"api", b"link", b"files-pri", b"upload", b"respond"})

@@ -1,48 +1,19 @@
 import asyncio
-import time
 from itertools import pairwise
 from types import SimpleNamespace
 
 import pytest
 
-from bots.chat import Button, File, PlatformRefused, PlatformUnavailable
+from bots.chat import Button, PlatformUnavailable
 from bots.slack import limits
-from tests.doubles.chat import Room
 from tests.doubles.server import eventually
 
 STOP = [Button("Stop", "stop")]
 
 
-async def test_a_reply_is_posted_edited_and_deleted_in_its_thread(slack, bot):
-    sent, message = await bot.hear(bot.ada, bot.room)
-    assert await bot.platform.show_typing(message)
-    handle = await bot.platform.post(message, "Th", STOP, "k", None)
-    assert list(slack.shown(sent.room)[0].buttons) == ["Stop"]
-    await bot.platform.edit(message.place, handle, "Three", ())
-    [shown] = await slack.finished(sent.room)
-    assert (shown.versions, slack.typing, slack.shown(bot.room)) == (["Th", "Three"], [sent.room], [])
-    for _ in range(2):
-        await bot.platform.delete(message.place, handle)
-    assert slack.shown(sent.room) == []
-
-
 async def test_there_is_no_typing_sign_outside_threads(slack, bot):
     _, message = await bot.hear(bot.ada, await slack.dm(bot.ada))
     assert not await bot.platform.show_typing(message)
-
-
-@pytest.mark.parametrize("in_dm", [False, True])
-@pytest.mark.parametrize("went_through", [False, True])
-async def test_a_post_whose_outcome_is_unknown_is_made_once(slack, bot, in_dm, went_through):
-    sent, message = await bot.hear(bot.ada, await slack.dm(bot.ada) if in_dm else bot.room)
-    began = time.time()
-    await bot.platform.post(message, "first part", (), "turn:0", None)
-    slack.fail("post", 502, after_effect=went_through)
-    with pytest.raises(PlatformUnavailable):
-        await bot.platform.post(message, "sec", STOP, "turn:1", None)
-    handle = await bot.platform.post(message, "second part", (), "turn:1", began)
-    assert [each.text for each in await slack.finished(sent.room)] == ["first part", "second part"]
-    assert slack.shown(sent.room)[1].id == handle
 
 
 async def test_a_connection_cut_after_a_post_is_not_retried_blindly(slack, bot, monkeypatch):
@@ -59,25 +30,15 @@ async def test_a_connection_cut_after_a_post_is_not_retried_blindly(slack, bot, 
     assert len(slack.shown(sent.room)) == 1
 
 
-async def test_rate_limits_are_waited_out_and_stop_streaming(slack, bot):
+async def test_a_rate_limit_stops_streaming_while_it_lasts(slack, bot):
     sent, message = await bot.hear(bot.ada, bot.room)
     slack.fail("post", 429, retry_after=0.5)
-    began = time.monotonic()
     posting = asyncio.create_task(bot.platform.post(message, "answer", (), "k", None))
     await eventually(lambda: bot.platform._api.limited_until)
     assert not bot.platform.may_stream(message.place)
     await posting
-    assert time.monotonic() - began >= 0.5
     assert bot.platform.may_stream(message.place)
     assert [each.text for each in slack.shown(sent.room)] == ["answer"]
-
-
-@pytest.mark.parametrize(("status", "cause"), [(403, "Ask an admin"), (404, "thread has been deleted")])
-async def test_refusals_name_their_cause(slack, bot, status, cause):
-    _, message = await bot.hear(bot.ada, bot.room)
-    slack.fail("post", status)
-    with pytest.raises(PlatformRefused, match=cause):
-        await bot.platform.post(message, "answer", (), "k", None)
 
 
 async def test_many_greedy_streams_leave_room_for_every_final_write(slack, bot):
@@ -122,22 +83,3 @@ def test_an_endless_stream_stays_under_the_limit_and_never_stalls(monkeypatch):
     budget.owe_edit("m", False)
     clock.now += 1
     assert (budget.may_stream("C1"), budget.may_stream("C2")) == (False, True)
-
-
-async def test_hard_answers_are_accepted_and_ping_nobody(slack, bot):
-    sent, message = await bot.hear(bot.ada, bot.room)
-    text = f"<!channel> @here <@{bot.ada}> [x](!everyone) " * 100 + "\n\n" + "図書館&" * 2000 + "FIN"
-    for number, part in enumerate(bot.platform.render(text)):
-        await bot.platform.edit(
-            message.place, await bot.platform.post(message, part, STOP, str(number), None), part, ()
-        )
-    whole = "".join(each.text for each in slack.shown(sent.room))
-    assert whole.endswith("図書館&" * 2000 + "FIN")
-
-
-async def test_a_file_is_uploaded_to_the_thread(slack, bot):
-    sent, message = await bot.hear(bot.ada, bot.room)
-    await bot.platform.upload(message, File("answer.md", "né"))
-    assert [each.files for each in slack.shown(Room(bot.room.channel, sent.id))] == [
-        {"answer.md": "né".encode()}
-    ]

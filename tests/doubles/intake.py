@@ -1,0 +1,43 @@
+"""An Intake that keeps what it is handed. It fails `failures` times, and waits while `gate` is clear."""
+
+import asyncio
+
+from bots.chat import Card
+from tests.doubles.server import eventually
+
+
+class RecordingIntake:
+    def __init__(self):
+        self.received, self.edits, self.deletions, self.commands = [], [], [], []
+        self.order = []  # a message's text, or another event's kind
+        self.card = Card("Done.")
+        self.failures = 0
+        self.gate = asyncio.Event()
+        self.gate.set()
+
+    async def _store(self, log, entry, label):
+        await self.gate.wait()
+        if self.failures:
+            self.failures -= 1
+            raise OSError("the store is away")
+        log.append(entry)
+        self.order.append(label)
+
+    async def connected(self, platform):
+        await self._store([], platform, "connected")
+
+    async def receive(self, message):
+        await self._store(self.received, message, message.text)
+
+    async def edited(self, message):
+        await self._store(self.edits, message, "edited")
+
+    async def deleted(self, sessions, message_id, sent_at):
+        await self._store(self.deletions, (list(sessions), message_id, sent_at), "deleted")
+
+    async def command(self, place, person, text):
+        await self._store(self.commands, (place, person, text), "command")
+        return self.card
+
+    async def got(self, sent):
+        return await eventually(lambda: next((each for each in self.received if each.id == sent.id), None))
