@@ -62,12 +62,12 @@ def is_summary(request):
 
 
 def is_turn(request):
-    return "<context>Now:" in request.last_user
+    return "[Now: " in request.last_user
 
 
 def said(request):
     """The user message, without what the bot adds to it."""
-    return request.last_user.partition("\n\n<context>")[0]
+    return request.last_user.rpartition("[Now: ")[2].partition("\n")[2]
 
 
 def echo(request):

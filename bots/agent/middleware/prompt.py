@@ -1,7 +1,9 @@
 """Builds each request: system with summary, history, user, scratchpad, all inside the window."""
 
 import json
+from datetime import datetime
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, SystemMessage
 
@@ -31,8 +33,11 @@ class PromptMiddleware(Middleware):
         fixed += IMAGE_TOKENS * len(turn.images)
 
         history, question, scratchpad = transcript.split(request.messages)
-        # After the words, so that the next request still shares them as a prefix.
-        user = HumanMessage(f"{question.content}\n\n{turn.background}")
+        # The words come last: a small model echoes whatever it read last.
+        now = datetime.fromtimestamp(turn.claim.attempt.started_at, ZoneInfo(turn.timezone))
+        user = HumanMessage(
+            f"{turn.background}\n[Now: {now:%a %Y-%m-%d %H:%M}, {turn.timezone}]\n{question.content}".lstrip()
+        )
         current = _squeezed([user, *scratchpad], turn.room - fixed)
         earlier = self._newest(history, turn.room - fixed - transcript.size(current))
         turn.sent = fixed + transcript.size(earlier + current)

@@ -141,6 +141,8 @@ async def _events(stream: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
         for line in lines:
             if line.startswith(b"data:") and (data := line[5:].strip()):
                 yield data
+    if rest.startswith(b"data:"):
+        yield rest[5:].strip()
 
 
 def _to_wire(message: BaseMessage) -> dict[str, Any]:

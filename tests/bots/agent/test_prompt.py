@@ -1,0 +1,94 @@
+"""Whatever the history and the scratchpad hold, a request is well formed and inside the window."""
+
+import random
+from types import SimpleNamespace
+
+import pytest
+from langchain.agents.middleware import ModelRequest
+from langchain_core.messages import AIMessage, HumanMessage, convert_to_openai_messages
+
+from bots.agent import transcript
+from bots.agent.budget import Budget
+from bots.agent.middleware.prompt import PromptMiddleware
+from bots.agent.middleware.trim import TrimMiddleware
+from bots.rules import ChannelRules
+from bots.sessions.journal import Call, Result, Step
+from bots.settings import Settings
+from memory.history import Said, Turn
+from tests.doubles.model import Request, problems_in
+
+
+def words(rng):
+    return rng.choice(["ok ", "图书馆今天关门。", "x1 = f(2);"]) * rng.choice([1, 5, 50, 5000])
+
+
+def conversation(rng, budget, steps):
+    turns = {
+        n: Turn([Said(str(n), "p", "Ada", words(rng), 0)], rng.choice(["", words(rng)]), 0)
+        for n in range(rng.randrange(12))
+    }
+    scratchpad = [
+        Step(
+            "",
+            [
+                Call(f"c{n}{m}", "tool", {"text": words(rng)}, result=Result(words(rng)))
+                for m in range(rng.randint(1, 2))
+            ],
+        )
+        for n in range(steps)
+    ]
+    question = HumanMessage(f"Ada: the question {words(rng)}", id=transcript.CURRENT)
+    return [
+        *transcript.history_messages(turns, budget),
+        question,
+        *transcript.scratchpad_messages(scratchpad),
+    ]
+
+
+@pytest.mark.parametrize("seed", range(30))
+async def test_a_request_keeps_its_system_prompt_its_question_and_whole_calls(seed):
+    rng = random.Random(seed)
+    budget = Budget(
+        Settings(bot_context_tokens=4000, bot_model_params={"max_tokens": 500}, bot_history_messages=seed % 7)
+    )
+    turn = SimpleNamespace(
+        summary="They met.",
+        channel=ChannelRules(),
+        images=[],
+        background="",
+        room=budget.prompt,
+        timezone="UTC",
+        claim=SimpleNamespace(attempt=SimpleNamespace(started_at=0)),
+    )
+    request = ModelRequest(
+        model=None,
+        messages=conversation(rng, budget, rng.randrange(9)),
+        runtime=SimpleNamespace(context=turn),
+    )
+
+    async def as_sent(request):
+        return Request({"messages": convert_to_openai_messages([request.system_message, *request.messages])})
+
+    sent = await PromptMiddleware("You are Pip", budget).awrap_model_call(request, as_sent)
+    assert list(problems_in(sent)) == []
+    assert sent.tokens <= 3500
+    assert sent.system.startswith("You are Pip")
+    assert "the question" in sent.last_user
+
+
+@pytest.mark.parametrize("seed", range(30))
+async def test_the_trim_drops_the_oldest_whole_turns_and_only_over_the_budget(seed):
+    rng = random.Random(seed)
+    budget = Budget(Settings(bot_history_tokens=rng.choice([500, 8000]), bot_history_messages=seed % 7))
+    *history, _ = conversation(rng, budget, steps=0)
+    last = [HumanMessage("Ada: hi", id=transcript.CURRENT), AIMessage("Hello.")]
+    update = await TrimMiddleware(budget).aafter_model({"messages": history + last}, None)
+
+    removed = [message.id for message in update["messages"]] if update else []
+    kept = history[len(removed) :] + last
+    assert removed == [message.id for message in history[: len(removed)]]
+    assert len(removed) % 2 == 0
+    if budget.holds(transcript.size(history + last), len(history) // 2 + 1):
+        assert not removed
+    else:
+        assert kept == last or budget.holds(transcript.size(kept), len(kept) // 2, share=0.5)
