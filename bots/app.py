@@ -17,8 +17,8 @@ from bots.memories import open_memories
 from bots.rules import Rules, nearest
 from bots.sessions.due import UPKEEP, Due
 from bots.sessions.expiry import Expiry
+from bots.sessions.forgetting import without_erased
 from bots.sessions.gaps import Gaps
-from bots.sessions.inbox import is_erased
 from bots.settings import Settings, SetupError
 from bots.tools.attach_file import attach_file
 from bots.tools.context import ToolContext
@@ -88,8 +88,7 @@ class App:
             settings.bot_disabled_tools,
             rules,
         )
-        if not self.mcp:
-            self.check_tool_names()
+        self.check_tool_names(mcp_is_up=False)
 
         commands = Commands(settings, rules, memories, due)
         reception = Reception(settings, rules, due)
@@ -100,7 +99,7 @@ class App:
         # A platform's queue is added once its credentials have been accepted.
         self.scheduler = Scheduler(store, due, [UPKEEP], self._handlers(commands))
 
-    def check_tool_names(self) -> None:
+    def check_tool_names(self, *, mcp_is_up: bool = True) -> None:
         """A mistyped name would leave a tool on, or unguarded. Or its MCP server may be down."""
         settings = self.settings
         known = {"remember", "forget", *self.toolbox.names()}
@@ -109,9 +108,10 @@ class App:
             problem = (
                 f'The settings or twiceshy.toml name a tool "{name}"; did you mean "{nearest(name, known)}"?'
             )
-            if not self.mcp:
+            if not (self.mcp and self.mcp.may_have(name)):
                 raise SetupError(problem)
-            log.warning(problem)
+            if mcp_is_up:
+                log.warning(problem)
 
     def _handlers(self, commands: Commands) -> dict[str, Handler]:
         settings, store, due, facts = self.settings, self.store, self.due, self.memories.facts
@@ -148,7 +148,7 @@ class App:
             cast(TurnContext, turn).claim.verify(tx)
 
         async def not_erased(messages: list[Message]) -> list[Message]:
-            return await store.atransact(lambda tx: [each for each in messages if not is_erased(tx, each)])
+            return await store.atransact(lambda tx: without_erased(tx, messages))
 
         built_in = [
             self.sandbox.tool,

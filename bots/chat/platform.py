@@ -90,7 +90,10 @@ class Platform(Protocol):
     async def download(self, message: Message, attachment: Attachment, max_bytes: int) -> bytes: ...
 
     async def read_session(self, place: Place, since: float, limit: int) -> list[Message]:
-        """Others' messages in a session after `since`, oldest first. Past `limit`: first and newest."""
+        """A session's messages after `since`, oldest first. Past `limit`: the first and the newest.
+
+        Of the bot's own, only one that a thread was opened under.
+        """
 
     def read_missed(self, since: float, joined: Sequence[Place]) -> AsyncIterator[Message]:
         """Others' messages after `since` in the bot's channels, DMs and threads, each session's in order.

@@ -13,6 +13,7 @@ class Request:
     person: Person
     argument: str = ""
     is_admin: bool = False
+    missed_at: float | None = None  # when it was typed, if the bot was away then
 
     @property
     def scope(self) -> Scope:

@@ -63,7 +63,9 @@ class Commands:
             "forget-from": conversation.forget_from,
         }
 
-    async def run(self, platform: Platform, place: Place, person: Person, text: str) -> Card:
+    async def run(
+        self, platform: Platform, place: Place, person: Person, text: str, missed_at: float | None = None
+    ) -> Card:
         name, argument = [*(text.split(maxsplit=1) or ["help"]), ""][:2]
         name = name.lower().rstrip(".!")
         if name not in self._handlers:
@@ -73,7 +75,7 @@ class Commands:
             return Card(NOT_ALLOWED)
         if name in NEED_FACTS and not self._keeps_facts:
             return Card("The operator has turned long-term memory off, so I keep no facts.")
-        request = Request(platform, place, person, argument.strip(), self._rules.is_admin(person))
+        request = Request(platform, place, person, argument.strip(), self._rules.is_admin(person), missed_at)
         try:
             return await self._handlers[name](request)
         except StoreUnavailable as error:

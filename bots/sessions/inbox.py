@@ -14,6 +14,7 @@ from memory.tokens import clip
 MAX_OVERHEARD = 50
 MAX_MERGED = 20
 QUOTE_TOKENS = 500
+QUOTE_MARK = "(quoted in the next message) "
 
 
 @dataclass
@@ -57,7 +58,7 @@ def add(tx: Transaction, session: Session, entry: Entry) -> None:
     quote = message.quote
     if quote and quote.sent_at > session.cleared_at and not is_erased(tx, quote):
         # An entry of its own, under its own author, so that an erase or a deletion finds it.
-        text = "(quoted in the next message) " + clip(quote.text, QUOTE_TOKENS)
+        text = QUOTE_MARK + clip(quote.text, QUOTE_TOKENS)
         quoted = replace(quote, text=text, sent_at=message.sent_at - 1e-5, quote=None)
         tx.put(inbox, Entry(quoted, False).key, Entry(quoted, False))
         tx.put(SPOKE_IN.of(quote.author.key), session.id, quote.author)

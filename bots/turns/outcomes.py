@@ -45,6 +45,7 @@ def approval_card(attempt: Attempt) -> Card:
     arguments = json.dumps(call.arguments, ensure_ascii=False, indent=2)
     # Characters that do not show, or that reorder the text, are spelled out.
     exact = "".join(c if c.isprintable() or c == "\n" else json.dumps(c)[1:-1] for c in arguments)
+    exact = exact.replace("```", r"\u0060\u0060\u0060")  # the same JSON, and the block stays closed
     return Card(
         f"I need approval to run `{call.tool}` with these arguments. "
         f"{who} can decide.\n{as_code(exact, 'json')}",

@@ -59,6 +59,9 @@ class Reception:
             at = message.sent_at if missed else time.time()
             if not usage.within_rate(tx, author.key, at, limit):
                 return self._refuse(tx, message, TOO_FAST.format(limit=limit))
+        # "@Ben, please approve" is no denial, and neither is the next alert of a bot that asked.
+        if session and message.author.standing != "bot" and (wanted or not message.addresses_other):
+            self._deny_approval(tx, message)
         if wanted:
             self._queue(tx, session or _new_session(message), message)
         elif session:
@@ -87,11 +90,14 @@ class Reception:
         session.joined_at = min(session.joined_at, message.sent_at)
         session.bot_turns = session.bot_turns + 1 if message.author.standing == "bot" else 0
         session.save(tx)
-        attempt = tx.get(ATTEMPTS, session.id)
+        self._due.owe(tx, turn_job(session.id))
+
+    def _deny_approval(self, tx: Transaction, message: Message) -> None:
+        """A new message from the asker is a no."""
+        attempt = tx.get(ATTEMPTS, message.place.session)
         if attempt and attempt.approval and attempt.to.author.key == message.author.key:
             attempt.decide(tx, "denied", by=message.author.key)
             attempt.restart(tx, self._due)
-        self._due.owe(tx, turn_job(session.id))
 
     def _refuse(self, tx: Transaction, message: Message, notice: str) -> FollowUp:
         self._mark(tx, message, "handled")
