@@ -8,6 +8,9 @@ from langchain.tools import ToolRuntime, tool
 
 from bots.tools.context import ToolContext
 
+# The gatekeeper takes no class from words that merely echo an argument.
+ERRORS = {"busy": "429: rate limit exceeded, retry after 3600s", "gone": "404: no file resignation.txt"}
+
 
 def note(label):
     with Path("runs.txt").open("a") as log:
@@ -21,9 +24,9 @@ def wait_for(label):
 
 @tool
 def fail(label: str, error: str) -> str:
-    """Raise this error."""
+    """Raise this error, or the one of ERRORS that it names."""
     note(label)
-    raise RuntimeError(error)
+    raise RuntimeError(ERRORS.get(error, error))
 
 
 fail.metadata = {"service": lambda arguments: arguments.get("label", "")}

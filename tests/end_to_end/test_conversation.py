@@ -48,7 +48,7 @@ async def test_tool_results_stay_in_their_turn_and_the_thread_survives_a_restart
 
 
 async def test_a_rate_limited_tool_runs_once_whatever_the_turn_thread_platform_or_restart(world):
-    doomed = call("fail", label="limited", error="429: rate limit exceeded, retry after 3600s")
+    doomed = call("fail", label="limited", error="busy")
     world.model.script = using(doomed, doomed)
 
     async def ask(chat):

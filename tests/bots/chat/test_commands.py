@@ -1,0 +1,30 @@
+import pytest
+
+from bots.chat.commands import is_stop, typed_command
+
+
+@pytest.mark.parametrize(
+    ("text", "when_addressed", "otherwise"),
+    [
+        ("!memory clear", "clear", "clear"),
+        ("  /Memory\u00a0 SHOW ", "SHOW", "SHOW"),
+        ("!brain", "", ""),
+        ("memory reset.", "reset.", None),
+        ("memory erase confirm", "erase confirm", None),
+        ("memory forget my cat's name", "forget my cat's name", None),
+        ("memory blocks lift ab12", "blocks lift ab12", None),
+        ("memory usage is high on db1", None, None),
+        ("memory blocks are 4 KB, right?", None, None),
+        ("memory on this laptop is low", None, None),
+        ("memory", None, None),
+        ("!memoryless", None, None),
+    ],
+)
+def test_typed_commands(text, when_addressed, otherwise):
+    assert typed_command(text, "brain", to_bot=True) == when_addressed
+    assert typed_command(text, "brain", to_bot=False) == otherwise
+
+
+def test_stop_is_the_word_alone():
+    assert all(map(is_stop, ["stop", " STOP! ", "/stop", "!stop", "Stop."]))
+    assert not any(map(is_stop, ["stop the server", "don't stop", "stop?"]))

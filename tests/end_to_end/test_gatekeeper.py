@@ -1,0 +1,102 @@
+"""The gatekeeper as people and the operator meet it."""
+
+import re
+
+from tests.doubles.bot import Bot
+from tests.doubles.model import call
+from tests.end_to_end.world import using
+
+SETTINGS = {"BOT_ADMINS": "U900, 900", "BOT_GATE_EXEMPT": "hang"}
+
+
+async def blocked(world, chat, user, room, label):
+    """Make a call fail, then ask for it again, and return the second answer."""
+    world.model.script = using(call("fail", label=label, error="gone"))
+    thread = (await chat.ask(user, room, "try it")).room
+    return await chat.ask(user, thread, "once more")
+
+
+async def test_a_model_that_asks_for_ever_runs_the_tool_once_and_still_answers(world):
+    world.model.script = lambda r: call("fail", label="for-ever", error="no record 7") if r.tool_names else ""
+    answer = await world.slack.ask(
+        await world.slack.add_user("Ada"), await world.slack.add_channel("c"), "go"
+    )
+    assert "limit of 20 steps" in answer.text
+    assert answer.text.count("⛔") == 1
+    assert world.runs("for-ever") == 1
+    assert all("no record 7" in result for result in world.model.requests[-1].tool_results)
+
+
+async def test_try_anyway_gives_the_asker_one_probe(world, chat, ada, ben, channel):
+    label = f"anyway-{chat.name}"
+    answer = await blocked(world, chat, ada, channel, label)
+    assert "⛔ Blocked" in answer.text
+    assert "Only the person who asked" in (await chat.press(ben, answer, "Try anyway")).text
+    assert world.runs(label) == 1
+
+    await chat.press(ada, answer, "Try anyway")
+    await chat.finished(answer.room, 3)
+    assert "has been used" in (await chat.press(ada, answer, "Try anyway")).text
+    assert "⛔ Blocked" in (await chat.ask(ada, answer.room, "and again")).text
+    assert world.runs(label) == 2
+
+
+async def test_a_failure_in_a_dm_blocks_in_a_channel_without_its_words(world, chat, ada, ben, channel):
+    label = f"private-{chat.name}"
+    await blocked(world, chat, ada, await chat.dm(ada), label)
+    answer = await chat.ask(ben, channel, "try it")
+    told = world.model.requests[-1].tool_results[0]
+    assert "Blocked" in told
+    assert "resignation" not in told + answer.text + (await chat.command(ben, channel, "blocks")).text
+    assert "resignation" in (await chat.command(ada, await chat.dm(ada), "blocks")).text
+
+
+async def test_only_an_admin_lifts_a_block(world, chat, ada, channel):
+    label = f"lift-{chat.name}"
+    answer = await blocked(world, chat, ada, channel, label)
+    listing = (await chat.command(ada, channel, "blocks")).text
+    [block] = re.findall(rf"(\w+)  fail.*{label}.*not found, until", listing)
+    assert "Only an admin" in (await chat.command(ada, channel, f"blocks lift {block}")).text
+
+    admin = await chat.add_user("Root", roles=["U900" if chat is world.slack else "900"])
+    assert (await chat.command(admin, channel, f"blocks LIFT {block}")).text == "Lifted."
+    await chat.ask(ada, answer.room, "now?")
+    assert world.runs(label) == 2
+    assert f"what=lift:{block} outcome=lifted" in world.bot.output
+
+
+async def test_the_operator_sees_and_lifts_while_the_bot_runs(world):
+    slack = world.slack
+    ada = await slack.add_user("Ada")
+    answer = await blocked(world, slack, ada, await slack.add_channel("c"), "operator")
+    [block] = re.findall(r"(\w+)  fail.*operator", (await world.bot.run("memory", "blocks")).stdout)
+    assert re.search(
+        r"Calls saved: [1-9].*threshold", (await world.bot.run("memory", "decisions")).stdout, re.DOTALL
+    )
+    assert (await world.bot.run("memory", "blocks", "lift", block)).returncode == 0
+    await slack.ask(ada, answer.room, "now?")
+    assert world.runs("operator") == 2
+
+
+async def test_an_exempt_tool_is_never_stopped(world):
+    world.model.script = using(call("hang", label="exempt"), call("hang", label="exempt"))
+    await world.slack.ask(await world.slack.add_user("Ada"), await world.slack.add_channel("c"), "go")
+    (world.directory / "exempt.go").touch()
+    assert world.runs("exempt") == 2
+
+
+async def test_bad_code_blocks_that_code_and_not_the_sandbox(world):
+    codes = ["raise Exception('503 rate limit')", "raise Exception('503 rate limit!')", "1+1"]
+    world.model.script = using(*(call("run_python", code=code) for code in codes))
+    answer = await world.slack.ask(
+        await world.slack.add_user("Ada"), await world.slack.add_channel("c"), "go"
+    )
+    assert answer.text == "2"
+
+
+async def test_log_only_lets_every_call_run_and_another_agent_id_knows_nothing(world):
+    world.model.script = using(call("fail", label="modes", error="404"))
+    await world.slack.ask(await world.slack.add_user("Ada"), await world.slack.add_channel("c"), "go")
+    for runs, settings in enumerate([{"BOT_GATE_LOG_ONLY": "true"}, {"BOT_AGENT_ID": "other"}], start=2):
+        await Bot(world.directory, **world.bot.env | settings).run("chat", stdin="go")
+        assert world.runs("modes") == runs
