@@ -3,11 +3,12 @@
     python -m benchmarks.chaos [--short] [--seed N] [--only embedded|workers] [--set NAME=VALUE]
 
 Slack, Discord and the model are the tests' doubles; SQLite and Redis are real. The seed fixes the messages
-and the faults with their times, but not what each fault happens to hit. Exits with 1 on any violation.
+and the faults with their places, but not what each fault happens to hit. Exits with 1 on any violation.
 """
 
 import argparse
 import asyncio
+import math
 import random
 import re
 import shutil
@@ -30,8 +31,8 @@ from tests.doubles.redis_server import RedisServer
 from tests.doubles.server import eventually
 from tests.doubles.slack import SlackDouble
 
-FULL, SHORT = (1000, 100, 150), (120, 20, 15)  # messages, sessions, seconds
-KILL_EVERY_SECONDS = 12
+FULL, SHORT = (1000, 100), (120, 20)  # messages, sessions
+MESSAGES_A_SECOND = 10
 QUIET_SECONDS = 3
 
 
@@ -68,7 +69,7 @@ class Chaos:
         echo = " ".join(f"s{session}m{number}" for session, number in tags)
         return Reply("re ", self.model_random.choice([0, 0, 0.4, 1.5]), echo, " end")
 
-    async def run(self, messages, sessions, seconds):
+    async def run(self, messages, sessions):
         async with AsyncExitStack() as stack:
             doubles = [await stack.enter_async_context(each) for each in (*self.chats, self.model)]
             commands = [()]
@@ -82,7 +83,7 @@ class Chaos:
                 stack.callback(bot.kill)
                 stack.callback(asyncio.create_task(self.supervise(bot)).cancel)
             await self.open_sessions(sessions)
-            await asyncio.gather(self.talk(messages, seconds), self.break_things(seconds))
+            await asyncio.gather(self.talk(messages), self.break_things(messages))
             await self.settle()
             rooms = [(each.chat, each.room) for each in self.sessions] + self.channels
             shown = [[each.text for each in chat.shown(room)] for chat, room in rooms]
@@ -92,7 +93,7 @@ class Chaos:
 
     async def supervise(self, bot):
         while True:
-            await eventually(lambda: bot.process.poll() is not None, timeout=float("inf"))
+            await eventually(lambda: bot.process.poll() is not None, timeout=math.inf)
             with suppress(AssertionError):  # it does not start while Redis is away
                 await bot.start()
 
@@ -119,32 +120,34 @@ class Chaos:
         session.room, session.sent = sent.room, session.sent + 1
         self.sent.append((session.chat, sent))
 
-    async def talk(self, messages, seconds):
+    async def talk(self, messages):
         rng, each = random.Random(f"{self.seed} talk"), messages // len(self.sessions)
         order = [number for number, session in enumerate(self.sessions) for _ in range(each - session.sent)]
         rng.shuffle(order)
         for number in order:
             await self.say(number)
-            await asyncio.sleep(rng.expovariate(len(order) / seconds))
+            # Slower while nothing listens, or catch-up would do all the work and kills would hit no turn.
+            await asyncio.sleep(rng.expovariate(MESSAGES_A_SECOND) * (1 if self.bots[0].is_ready else 6))
 
-    async def break_things(self, seconds):
-        """Every kind of fault comes at least once, in any length of run."""
+    async def break_things(self, messages):
+        """Faults are spaced by messages, not by time, so that a slow machine sees as many in the same places."""
         rng = random.Random(f"{self.seed} faults")
-        every = {self.drop_socket: 15, self.redeliver: 1, self.fail_platform: 2, self.stop_model: 40}
-        every |= {self.kill_intake: 2 * KILL_EVERY_SECONDS if self.with_workers else KILL_EVERY_SECONDS}
+        every = {self.redeliver: 5, self.fail_platform: 10, self.drop_socket: 100, self.stop_model: 250}
+        every |= {self.kill_intake: 200 if self.with_workers else 100}
         if self.with_workers:
-            every |= {self.kill_worker: KILL_EVERY_SECONDS, self.restart_redis: 40}
+            every |= {self.kill_worker: 100, self.restart_redis: 250}
 
         async def repeat(fault, period, rng):
-            start = time.monotonic()
-            count = max(1, round(seconds / period))
+            count = max(1, messages // period)
             for slot in range(count):
-                at = (slot + rng.uniform(0.1, 0.9)) * seconds / count
-                await asyncio.sleep(start + at - time.monotonic())
+                await self.until_sent((slot + rng.uniform(0.2, 0.9)) * messages / count)
                 await fault(rng)
                 self.faults[fault.__name__.replace("_", " ")] += 1
 
         await asyncio.gather(*(repeat(*each, random.Random(rng.random())) for each in every.items()))
+
+    async def until_sent(self, count):
+        await eventually(lambda: len(self.sent) >= count, timeout=math.inf)
 
     async def kill_intake(self, rng):
         await self.kill(self.bots[0])
@@ -170,7 +173,7 @@ class Chaos:
         rng.choice(self.chats).fail(action, status, after_effect=lost_response)
 
     async def stop_model(self, rng):
-        self.outage_until = time.monotonic() + rng.uniform(1, 4)
+        self.outage_until = time.monotonic() + rng.uniform(1, 3)
 
     async def restart_redis(self, rng):
         self.redis.stop(kill=True)

@@ -10,7 +10,9 @@ NOTICE = re.compile(r"(⚠️|:warning:) The model")
 
 def check(sent, shown, failed):
     """`sent` counts each session's messages. `shown` has the bot's texts there, and then in other rooms."""
-    counts = Counter(dict.fromkeys(("answered", "failure notices", "messages under them", *VIOLATIONS), 0))
+    counts = Counter(
+        dict.fromkeys(("replies", "answered", "failure notices", "messages under them", *VIOLATIONS), 0)
+    )
     for session, texts in enumerate(shown):
         # In the order shown: the number of an answered message, or None for a notice.
         replies = []
@@ -19,6 +21,7 @@ def check(sent, shown, failed):
                 replies.append(None)
             elif re.fullmatch(rf"re ({TAG} )+end", text):
                 tags = re.findall(TAG, text)
+                counts["replies"] += 1
                 own = [int(number) for of, number in tags if int(of) == session]
                 counts["in the wrong thread"] += len(tags) - len(own)
                 replies += own

@@ -12,6 +12,7 @@ from typing import Any
 
 from aiohttp import web
 
+from bots import logs
 from bots.app import App, chat_platforms
 from bots.chat import Platform, PlatformRefused, PlatformUnavailable
 from bots.memories import only_bot
@@ -32,8 +33,8 @@ async def serve(settings: Settings, *, listens: bool, works: bool) -> None:
     routes = web.Application()
     async with AsyncExitStack() as stack:
         app = App(settings, chat_platforms(settings, routes if listens else None))
-        _say(f"Model: {settings.bot_model} at {app.models.main.root_async_client.base_url.host}")
-        _say(f"Data: {app.store.location}")
+        logs.say(f"Model: {settings.bot_model} at {app.models.main.root_async_client.base_url.host}")
+        logs.say(f"Data: {app.store.location}")
         if app.store.is_embedded:
             stack.enter_context(only_bot(settings))
             await app.scheduler.take_over(app.platforms)
@@ -55,7 +56,7 @@ async def serve(settings: Settings, *, listens: bool, works: bool) -> None:
             work.result()
         if all_failed.done():
             raise SetupError("No platform is left to talk on. `twiceshy doctor` checks the settings.")
-        _say("Stopping.")
+        logs.say("Stopping.")
 
 
 async def chat(settings: Settings, session: str) -> None:
@@ -67,8 +68,8 @@ async def chat(settings: Settings, session: str) -> None:
     queue = terminal.place.session
     app.scheduler.queues.append(queue)
     if sys.stdin.isatty():
-        _say(f"Chatting with {settings.bot_model} in the session {session}. Data: {app.store.location}")
-        _say("/memory help lists the commands. Ctrl-D leaves.")
+        logs.say(f"Chatting with {settings.bot_model} in the session {session}. Data: {app.store.location}")
+        logs.say("/memory help lists the commands. Ctrl-D leaves.")
     # A script waits for a summary that is under way. A person does not: it is made next time.
     grace = 0 if sys.stdin.isatty() else settings.bot_shutdown_seconds
     async with (
@@ -115,7 +116,7 @@ async def _connect(app: App, platform: Platform, listens: bool) -> None:
     while True:
         try:
             if platform.name not in app.scheduler.queues:
-                _say(f"{platform.name.title()}: {await platform.open()}")
+                logs.say(f"{platform.name.title()}: {await platform.open()}")
                 app.scheduler.queues.append(platform.name)
             await (platform.listen(app.intake) if listens else asyncio.Event().wait())
         except (PlatformRefused, SetupError) as refusal:
@@ -146,7 +147,9 @@ async def _report(app: App, tasks: dict[str, asyncio.Task[None]], listens: bool)
     while not all(up or tasks[name].done() for name, up in _connected(app, listens).items()):  # noqa: ASYNC110
         await asyncio.sleep(0.02)
     if names := [name for name, up in _connected(app, listens).items() if up]:
-        _say(f"Ready: {'listening on' if listens else 'working for'} {' and '.join(map(str.title, names))}.")
+        logs.say(
+            f"Ready: {'listening on' if listens else 'working for'} {' and '.join(map(str.title, names))}."
+        )
     while listens:
         await asyncio.sleep(1)
         for name, platform in app.platforms.items():
@@ -175,7 +178,3 @@ def _on_signals(*signals: signal.Signals) -> asyncio.Event:
     for number in signals:
         signal.signal(number, stop)
     return stopping
-
-
-def _say(line: str) -> None:
-    print(line, file=sys.stderr, flush=True)

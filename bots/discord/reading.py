@@ -69,7 +69,10 @@ class Reader:
         return (await self._directory.channel(place.channel))["type"] in THREADED
 
     async def session(self, place: Place, since: float, limit: int) -> list[Message]:
-        found = await self.conversation(place, since, limit, self._incoming.is_heard)
+        def wanted(data: Json) -> bool:
+            return self._incoming.is_heard(data) or (data["id"] == place.thread and is_spoken(data))
+
+        found = await self.conversation(place, since, limit, wanted)
         return [await self._incoming.at(data, place) for data in found]
 
     async def conversation(

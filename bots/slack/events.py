@@ -13,7 +13,7 @@ from slack_bolt.authorization import AuthorizeResult
 from bots.chat import Card, Intake, Place, PlatformRefused, PlatformUnavailable
 from bots.slack.api import Api, Json, sdk_log
 from bots.slack.directory import Directory, is_dm, or_else
-from bots.slack.incoming import Incoming, thread_of
+from bots.slack.incoming import Incoming, files_of, thread_of
 from bots.slack.writing import Writer
 
 log = logging.getLogger(__name__)
@@ -23,6 +23,11 @@ ANY = re.compile("")
 
 async def _authorize(enterprise_id: str | None, team_id: str | None) -> AuthorizeResult:
     return AuthorizeResult(enterprise_id=enterprise_id, team_id=team_id)
+
+
+def _content(raw: Json) -> object:
+    cards = (raw.get("blocks"), raw.get("attachments")) if raw.get("bot_id") else None
+    return raw.get("text"), [file["id"] for file in files_of(raw)], cards
 
 
 class Events:
@@ -78,7 +83,7 @@ class Events:
                 await self._intake.deleted(sessions, ts, float(ts))
             return
         # A link's preview and a new reply also count as changes.
-        if not self._incoming.is_from_another(raw) or (is_change and raw.get("text") == previous.get("text")):
+        if not self._incoming.is_from_another(raw) or (is_change and _content(raw) == _content(previous)):
             return
         if outsiders is None:
             outsiders = await or_else(self._directory.has_outsiders(channel), True)

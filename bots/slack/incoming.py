@@ -27,6 +27,10 @@ def thread_of(channel: str, raw: Json) -> str:
     return "" if is_dm(channel) and thread == raw["ts"] else thread
 
 
+def files_of(raw: Json) -> list[Json]:
+    return [file for file in raw.get("files", ()) if file.get("mode") not in ("tombstone", "hidden_by_limit")]
+
+
 class Incoming:
     def __init__(self, api: Api, directory: Directory) -> None:
         self._api, self._directory = api, directory
@@ -42,9 +46,6 @@ class Incoming:
         words = re.sub(rf"\A\s*<@{bot}(?:\|[^<>]*)?>[\s,:]*", "", words)
         text = "\n".join(filter(None, [words, *map(_attached, raw.get("attachments", ()))]))
         author, text = await asyncio.gather(self._author(raw), self.readable(text))
-        files = [
-            file for file in raw.get("files", ()) if file.get("mode") not in ("tombstone", "hidden_by_limit")
-        ]
         return Message(
             id=raw["ts"],
             place=place,
@@ -53,7 +54,7 @@ class Incoming:
             sent_at=float(raw["ts"]),
             addressed=bot in mentioned or raw.get("type") == "app_mention",
             addresses_other=bool(mentioned - {bot}),
-            attachments=tuple([await self._attachment(file) for file in files]),
+            attachments=tuple([await self._attachment(file) for file in files_of(raw)]),
         )
 
     async def readable(self, mrkdwn: str) -> str:

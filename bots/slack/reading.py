@@ -31,7 +31,11 @@ class Reader:
             raws = await self._thread(place.channel, place.thread, since)
         else:
             raws = [raw for raw in await self._top_level(place.channel, since) if _starts_thread(raw)]
-        raws = [raw for raw in _after(raws, since) if self._incoming.is_from_another(raw)]
+        raws = [
+            raw
+            for raw in _after(raws, since)
+            if self._incoming.is_from_another(raw) or raw["ts"] == place.thread
+        ]
         if len(raws) > limit:
             raws = (raws[:1] + raws[len(raws) - limit + 1 :])[:limit]
         return list(await asyncio.gather(*(self._incoming.message(raw, place) for raw in raws)))

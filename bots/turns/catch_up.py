@@ -3,12 +3,12 @@
 import logging
 from collections.abc import Mapping
 
-from bots.chat import Place, Platform, PlatformRefused, PlatformUnavailable
+from bots.chat import Message, Place, Platform, PlatformRefused, PlatformUnavailable
 from bots.chat.commands import typed_command
 from bots.sessions import inbox
 from bots.sessions.gaps import Gap, Gaps, open_gap
 from bots.sessions.inbox import INBOX, MAX_OVERHEARD, Entry
-from bots.sessions.session import SESSIONS, Session
+from bots.sessions.session import ERASED, SESSIONS, Session
 from bots.turns.intake import Intake
 from bots.turns.scheduler import Lease
 from memory.store import Store, Transaction
@@ -21,11 +21,19 @@ TRIES = 5  # after these, an answer without the thread is better than none
 
 
 class CatchUp:
-    def __init__(self, store: Store, gaps: Gaps, intake: Intake, platforms: Mapping[str, Platform]) -> None:
+    def __init__(
+        self,
+        store: Store,
+        gaps: Gaps,
+        intake: Intake,
+        platforms: Mapping[str, Platform],
+        command: str = "memory",
+    ) -> None:
         self._store = store
         self._gaps = gaps
         self._intake = intake
         self._platforms = platforms
+        self._command = command
 
     async def read_gap(self, lease: Lease) -> None:
         name = lease.job.subject
@@ -50,9 +58,13 @@ class CatchUp:
             log.warning("could not read the thread: %s", error)
             note = "" if session.backfilled else "I could not read the earlier messages of this thread."
         for message in messages:
-            if gap and message.sent_at > gap.since:
+            if gap and message.sent_at > gap.since and not _is_bots_root(message):
                 await self._intake.receive(message, missed=True)
-        earlier = [Entry(self._intake.cleaned(message), wants_answer=False) for message in messages]
+        earlier = [
+            Entry(self._intake.cleaned(message), wants_answer=False)
+            for message in messages
+            if typed_command(message.text, self._command, to_bot=message.addressed) is None
+        ]
         await self._store.atransact(lambda tx: _note_read(tx, session.id, gap, earlier))
         return note
 
@@ -63,6 +75,18 @@ def _joined(tx: Transaction, platform: str) -> list[Place]:
     return [session.place for session in sessions if session]
 
 
+def _is_bots_root(message: Message) -> bool:
+    """It may be this bot's own, which is only ever context."""
+    return message.author.standing == "bot" and message.id == message.place.thread
+
+
+def _is_erased(tx: Transaction, session: Session, message: Message) -> bool:
+    """In a DM, the bot's answers are erased with the person's messages."""
+    if session.place.kind == "dm" and _is_bots_root(message):
+        return any(message.sent_at <= (tx.get(ERASED, person) or -1) for person in session.people)
+    return inbox.is_erased(tx, message)
+
+
 def _note_read(tx: Transaction, session_id: str, gap: Gap | None, earlier: list[Entry]) -> None:
     session = tx.get(SESSIONS, session_id)
     assert session
@@ -71,10 +95,9 @@ def _note_read(tx: Transaction, session_id: str, gap: Gap | None, earlier: list[
         earlier = [
             entry
             for entry in earlier
-            if entry.message.sent_at < session.joined_at
+            if entry.message.sent_at <= session.joined_at
             and entry.key not in waiting
-            and typed_command(entry.message.text, "memory", to_bot=entry.message.addressed) is None
-            and not inbox.is_erased(tx, entry.message)
+            and not _is_erased(tx, session, entry.message)
         ]
         for entry in earlier[:1] + earlier[1:][-MAX_OVERHEARD:]:
             inbox.add(tx, session, entry)

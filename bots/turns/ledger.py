@@ -136,7 +136,9 @@ class Ledger:
             )
             session.turns += 1
             if mines:
-                self._due.owe(tx, extraction_job(session.id), now + self._settings.bot_extract_after_seconds)
+                # Before the turn expires, if that is sooner.
+                after = min(self._settings.bot_extract_after_seconds, self._expiry.shortest / 2)
+                self._due.owe(tx, extraction_job(session.id), now + after)
         elif session.last_document is not None:
             for key, document in tx.read(DOCUMENTS.of(session.id)).items():
                 if any(each.id == document.message_id for each in said):

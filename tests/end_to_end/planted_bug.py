@@ -1,0 +1,21 @@
+"""For BOT_TOOLS: a bug that the word "poison" sets off in every try of its turn."""
+
+from langchain.tools import tool
+
+from bots.agent import transcript
+
+question = transcript.question
+
+
+def poisoned(said, budget):
+    assert not any(each.text == "poison" for each in said)
+    return question(said, budget)
+
+
+transcript.question = poisoned
+
+
+@tool
+def nothing() -> str:
+    """A file of tools must have one."""
+    return ""
