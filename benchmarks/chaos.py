@@ -33,7 +33,7 @@ from tests.doubles.slack import SlackDouble
 
 FULL, SHORT = (1000, 100), (120, 20)  # messages, sessions
 MESSAGES_A_SECOND = 10
-QUIET_SECONDS = 3
+QUIET_SECONDS, PATIENCE_SECONDS = 3, 300
 
 
 @dataclass
@@ -79,7 +79,7 @@ class Chaos:
                 commands = [("--no-worker",), *[("worker",)] * 3]
             self.bots = [Bot(self.directory, *doubles, args=args, **self.settings) for args in commands]
             for bot in self.bots:
-                await bot.start()
+                await bot.start(PATIENCE_SECONDS)
                 stack.callback(bot.kill)
                 stack.callback(asyncio.create_task(self.supervise(bot)).cancel)
             await self.open_sessions(sessions)
@@ -95,7 +95,7 @@ class Chaos:
         while True:
             await eventually(lambda: bot.process.poll() is not None, timeout=math.inf)
             with suppress(AssertionError):  # it does not start while Redis is away
-                await bot.start()
+                await bot.start(PATIENCE_SECONDS)
 
     async def open_sessions(self, count):
         """Three in ten are DMs, two are threads with two people, and five are threads with one."""
@@ -130,7 +130,7 @@ class Chaos:
             await asyncio.sleep(rng.expovariate(MESSAGES_A_SECOND) * (1 if self.bots[0].is_ready else 6))
 
     async def break_things(self, messages):
-        """Faults are spaced by messages, not by time, so that a slow machine sees as many in the same places."""
+        """Faults are spaced by messages, not by time, so that a slow machine sees the same ones."""
         rng = random.Random(f"{self.seed} faults")
         every = {self.redeliver: 5, self.fail_platform: 10, self.drop_socket: 100, self.stop_model: 250}
         every |= {self.kill_intake: 200 if self.with_workers else 100}
@@ -156,7 +156,7 @@ class Chaos:
         await self.kill(rng.choice(self.bots[1:]))
 
     async def kill(self, bot):
-        await eventually(lambda: bot.is_ready, "a process to kill")
+        await eventually(lambda: bot.is_ready, "a process to kill", PATIENCE_SECONDS)
         bot.kill()
 
     async def drop_socket(self, rng):
@@ -193,7 +193,7 @@ class Chaos:
             return time.monotonic() > busy_at + QUIET_SECONDS
 
         with closing(open_store(self.bots[0].data_dir, self.bots[0].env.get("REDIS_URL"))) as store:
-            await eventually(is_quiet, "the bot to finish its work", timeout=300)
+            await eventually(is_quiet, "the bot to finish its work", PATIENCE_SECONDS)
 
 
 async def main(arguments):

@@ -56,7 +56,7 @@ class Bot:
         self.kill()
         print(self.output)  # pytest shows it if the test fails
 
-    async def start(self):
+    async def start(self, patience=PATIENCE_SECONDS):
         with tempfile.NamedTemporaryFile(
             dir=self.directory, prefix="bot-", suffix=".log", delete=False
         ) as file:
@@ -68,7 +68,7 @@ class Bot:
             return self.is_ready
 
         try:
-            await eventually(is_ready, "twiceshy to be ready")
+            await eventually(is_ready, "twiceshy to be ready", patience)
         except BaseException as error:
             self.kill()
             error.add_note(self.output)
