@@ -250,9 +250,13 @@ NAMES = tuple(name.upper() for name in Settings.model_fields)
 def load_settings() -> Settings:
     """Also puts .env into the environment, for proxies, MCP servers and the operator's tools."""
     values, problems = read_env_file()
-    os.environ.update({name: value for name, value in values.items() if not os.environ.get(name)})
+    exported = {name.upper() for name, value in os.environ.items() if value}
+    values = {name: value for name, value in values.items() if value and name.upper() not in exported}
+    # In an ASCII locale the environment takes other text only as bytes, so the settings get it directly.
+    os.environ.update({name: os.fsdecode(value.encode()) for name, value in values.items()})
+    given: dict[str, Any] = {name.lower(): values[name] for name in NAMES if name in values}
     try:
-        settings = Settings()
+        settings = Settings(**given)
     except ValidationError as error:
         problems += [f"{name}: {problem}" for name, problem in problems_in(error).items()]
     if problems:

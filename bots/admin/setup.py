@@ -168,7 +168,7 @@ class Wizard:
         given: dict[str, Any] = {name.lower(): self._now(name) for name in NAMES if self._now(name)}
         # An answer of nothing has to hide the environment's value, too.
         cleared = {name.lower(): "" for name in self._exported if not self._now(name)}
-        return Settings(**given, **cleared)
+        return Settings(**given | cleared)
 
     def _save(self) -> None:
         try:

@@ -1,5 +1,7 @@
 import os
 import stat
+import subprocess
+import sys
 from pathlib import Path
 from unittest import mock
 
@@ -63,6 +65,13 @@ def test_a_line_that_makes_no_sense_is_named_and_not_quoted(line):
     with pytest.raises(SetupError, match=r"line 3 of \.env") as error:
         load(f"BOT_MODEL=tiny\n\n{line}\n")
     assert "U1" not in str(error.value)
+
+
+def test_other_scripts_in_an_ascii_locale():
+    Path(".env").write_bytes("BOT_NAME=Zoë".encode())
+    code = "from bots.settings import load_settings; print(ascii(load_settings().bot_name))"
+    env = {"LC_ALL": "C", "PYTHONUTF8": "0"}
+    assert subprocess.check_output([sys.executable, "-c", code], env=env, text=True) == "'Zo\\xeb'\n"
 
 
 def test_utf_16_is_named():
