@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: run test lint
+.PHONY: run test lint docs
 
 run: $(INSTALLED)
 	@$(BIN)/twiceshy $(ARGS)
@@ -15,6 +15,9 @@ lint: $(INSTALLED)-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(INSTALLED)
+	$(BIN)/python scripts/reference.py
 
 # Setting up writes to stderr only, so that `make run` can be piped.
 $(BIN)/pip:

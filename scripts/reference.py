@@ -1,0 +1,87 @@
+"""Writes docs/reference.md from the code. `make docs` runs it."""
+
+import argparse
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from pydantic.fields import FieldInfo
+
+from bots.chat.commands import COMMANDS
+from bots.cli import parser
+from bots.settings import Settings
+
+PAGE = Path(__file__).parents[1] / "docs" / "reference.md"
+TEMPLATE = """\
+# Reference
+
+`make docs` generates this page from the code.
+
+## Settings
+
+They come from the environment or from [`.env`](operations.md#the-env-file).
+
+{settings}
+
+## Command line
+
+{description}
+
+{shell}
+
+## Chat commands
+
+Only the person who asks sees the answer. In a Slack thread, type `!memory` in place of `/memory`.
+
+{chat}
+"""
+
+
+def reference() -> str:
+    settings = [
+        (f"`{name.upper()}`", _default(field), field.description)
+        for name, field in Settings.model_fields.items()
+    ]
+    chat = [(f"`{f'/memory {each.name} {each.hint}'.strip()}`", each.description) for each in COMMANDS]
+    return TEMPLATE.format(
+        settings=_table(("setting", "default", "meaning"), settings),
+        description=parser().description,
+        shell=_table(("command", "what it does"), _usages(parser(), "twiceshy", "")),
+        chat=_table(("command", "what it does"), chat),
+    )
+
+
+def _default(field: FieldInfo) -> str:
+    value = field.default
+    if isinstance(value, bool):
+        return f"`{str(value).lower()}`"
+    return f"`{value}`" if isinstance(value, int | float | str) and value != "" else ""
+
+
+def _usages(command: argparse.ArgumentParser, words: str, summary: str) -> Iterator[tuple[str, str]]:
+    """Not argparse's own layout, which changes with the terminal's width and Python's version."""
+    groups = [each for each in command._actions if isinstance(each, argparse._SubParsersAction)]
+    arguments = [each for each in command._actions if each.dest != "help" and each not in groups]
+    for each in arguments:
+        if not each.option_strings:
+            name = each.metavar or "|".join(each.choices)
+            words += f" [{name}]" if each.nargs == "?" else f" {name}"
+    if summary:
+        notes = [
+            f"`{each.metavar}`: {each.help}" for each in arguments if each.help and not each.option_strings
+        ]
+        yield f"`{words}`", ". ".join([summary, *notes])
+    for each in arguments:
+        if each.option_strings:
+            yield f"`{' '.join(filter(None, [words, each.option_strings[0], each.metavar]))}`", each.help
+    for group in groups:
+        for choice in group._choices_actions:
+            yield from _usages(group.choices[choice.dest], f"{words} {choice.dest}", choice.help)
+
+
+def _table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [[" ".join(cell.replace("|", "\\|").split()) for cell in row] for row in rows]
+    return "\n".join(f"| {' | '.join(line)} |" for line in [head, ["---"] * len(head), *lines])
+
+
+if __name__ == "__main__":
+    PAGE.write_text(reference(), encoding="utf-8")
