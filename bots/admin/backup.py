@@ -1,5 +1,6 @@
 """A backup is JSON lines: a header, then one record a line. It is the same for SQLite and Redis."""
 
+import json
 import os
 import tempfile
 from contextlib import nullcontext
@@ -64,6 +65,8 @@ def _read(path: Path) -> list[Record]:
         if header.twiceshy_backup > FORMAT_VERSION:
             raise SetupError(f"{path} was written by a newer release. Nothing was changed. Upgrade twiceshy.")
         records = [RECORD.validate_json(line) for line in lines]
+        for record in records:
+            json.loads(record.value or "")  # or the bot would fail on it later
     except OSError as error:
         raise SetupError(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeDecodeError:

@@ -28,7 +28,9 @@ async def run_memory(settings: Settings, arguments: Namespace) -> int:
     finally:
         memories.store.close()
     # People's words must not steer the operator's terminal.
-    print("".join(c if c.isprintable() or c == "\n" else json.dumps(c)[1:-1] for c in text))
+    text = "".join(c if c.isprintable() or c == "\n" else json.dumps(c)[1:-1] for c in text)
+    sys.stdout.buffer.write(f"{text}\n".encode())  # JSON is UTF-8, whatever the locale
+    sys.stdout.buffer.flush()
     return 0
 
 

@@ -114,7 +114,7 @@ class ConversationCommands:
             if session.id == request.place.session
             else f"your thread from {_date(session)}"
         )
-        unanswered = forgetting.clear(tx, self.due, session)
+        unanswered = forgetting.clear(tx, self.due, session, request.missed_at)
         lines = [f"Cleared {what}: its history and summary are gone for good."]
         if unanswered:
             lines.append(f"That includes {unanswered} message(s) that I had not answered yet.")

@@ -49,8 +49,9 @@ class PersonalData:
                 f"Confirm with the button, or with `{self.prefix} erase confirm`.",
                 (Button("Erase everything", "erase confirm", "danger"),),
             )
+        person = request.person.key
         return Card(
-            await self.erase_person(request.person.key, by=request.person.key, where=request.place.session)
+            await self.erase_person(person, by=person, where=request.place.session, at=request.missed_at)
         )
 
     async def held_about(self, person: str) -> dict[str, Any]:
@@ -83,10 +84,10 @@ class PersonalData:
             "tool_calls": await asyncio.to_thread(self.memories.gate.export, person),
         }
 
-    async def erase_person(self, person: str, *, by: str, where: str) -> str:
+    async def erase_person(self, person: str, *, by: str, where: str, at: float | None = None) -> str:
         """The marker comes first and the sessions next, so that nothing can write the words back."""
         store = self.memories.store
-        await store.atransact(lambda tx: tx.put(ERASED, person, time.time()))
+        await store.atransact(lambda tx: tx.put(ERASED, person, at or time.time()))
         while sessions := await store.atransact(lambda tx: list(tx.read(SPOKE_IN.of(person)))):
             for session in sessions:
                 await store.atransact(partial(self._erase_in, session, person))

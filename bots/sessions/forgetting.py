@@ -7,7 +7,7 @@ from dataclasses import replace
 from bots.chat import Message
 from bots.sessions.documents import DOCUMENTS
 from bots.sessions.due import Due
-from bots.sessions.inbox import INBOX, QUOTE_TOKENS, Entry, is_erased
+from bots.sessions.inbox import INBOX, QUOTE_MARK, QUOTE_TOKENS, Entry, is_erased
 from bots.sessions.journal import ATTEMPTS, Outcome
 from bots.sessions.session import ERASED, SESSIONS, Session
 from memory.history import SUMMARIES, TURNS, Said, read_turns, save_turn
@@ -16,7 +16,6 @@ from memory.tokens import clip
 
 CLEARED = "_Stopped, because this conversation was cleared._"
 CHANGED = "_Stopped, because some of this conversation was removed meanwhile. Please ask again._"
-QUOTE_MARK = "(quoted in the next message) "
 QUOTE_LEAD = 1e-4  # a quote is dated just before its reply
 
 # Of a message: the session and time of each reply that quotes it. A reply can open a thread of its own.
@@ -41,11 +40,14 @@ def _quoted_in(session: str, message_id: str) -> Bucket[tuple[str, float]]:
     return QUOTED_IN.of(f"{session.partition(':')[0]}:{message_id}")
 
 
-def clear(tx: Transaction, due: Due, session: Session) -> int:
+def clear(tx: Transaction, due: Due, session: Session, missed_at: float | None = None) -> int:
     """End the conversation for good. Returns how many messages now go unanswered."""
-    inbox = tx.read(INBOX.of(session.id))
-    unanswered = sum(entry.wants_answer for entry in inbox.values())
-    tx.empty(INBOX.of(session.id))
+    unanswered = 0
+    for key, entry in tx.read(INBOX.of(session.id)).items():
+        # What follows a clear that was typed while the bot was away starts the next conversation.
+        if missed_at is None or entry.message.sent_at <= missed_at:
+            unanswered += entry.wants_answer
+            tx.delete(INBOX.of(session.id), key)
     tx.empty(TURNS.of(session.id))
     tx.empty(DOCUMENTS.of(session.id))
     tx.delete(SUMMARIES, session.id)
@@ -57,7 +59,7 @@ def clear(tx: Transaction, due: Due, session: Session) -> int:
             attempt.restart(tx, due)
         else:
             attempt.end(tx, due, Outcome("stopped", CLEARED, keep=False))
-    session.cleared_at, session.backfilled, session.last_document = time.time(), True, None
+    session.cleared_at, session.backfilled, session.last_document = missed_at or time.time(), True, None
     _changed(tx, session)
     return max(unanswered, 0)
 

@@ -14,6 +14,10 @@ from memory.facts import REFUSALS, Facts, Source
 from memory.store import Bucket, Transaction
 from memory.words import closest, matching
 
+DESCRIPTION = (
+    "Keep a lasting fact that the speaker told you: one short sentence, in their language. "
+    "For a correction, quote the old fact in `replaces`."
+)
 MAX_LISTED = 5
 RECEIPTS = Bucket("fact-calls", bool)  # by turn and call
 RECEIPT_SECONDS = 7 * 86_400
@@ -77,10 +81,8 @@ def remember_tool(facts: Facts, guard: Callable[[Transaction, ToolContext], None
             return f"{result} Nothing was replaced. To replace one of these, quote it:{listed(others)}"
         return result
 
-    @tool(args_schema=Arguments)
+    @tool(args_schema=Arguments, description=DESCRIPTION)
     async def remember(fact: str, runtime: ToolRuntime[ToolContext], replaces: str = "") -> str:
-        """Keep a lasting fact that the speaker told you: one short sentence, in their language.
-        For a correction, quote the old fact in `replaces`."""
         return await facts.store.atransact(lambda tx: keep(tx, runtime, fact, replaces))
 
     remember.metadata = dict(METADATA)

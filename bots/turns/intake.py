@@ -55,7 +55,7 @@ class Intake:
 
     async def receive(self, message: Message, *, missed: bool = False) -> None:
         message = self.cleaned(message)
-        await self._take(message, lambda tx: self._receive(tx, message, missed=missed))
+        await self._take(message, lambda tx: self._receive(tx, message, missed=missed), missed=missed)
 
     async def edited(self, message: Message) -> None:
         message = self.cleaned(message)
@@ -70,9 +70,9 @@ class Intake:
 
         await self._store.atransact(delete)
 
-    async def command(self, place: Place, person: Person, text: str) -> Card:
+    async def command(self, place: Place, person: Person, text: str, missed_at: float | None = None) -> Card:
         return await self._commands.run(
-            self._platforms[place.platform], place, person, clean(text, self._credentials)
+            self._platforms[place.platform], place, person, clean(text, self._credentials), missed_at
         )
 
     def cleaned(self, message: Message) -> Message:
@@ -83,7 +83,9 @@ class Intake:
     async def finish(self) -> None:
         await asyncio.gather(*self._whispers)
 
-    async def _take(self, message: Message, work: Callable[[Transaction], FollowUp]) -> None:
+    async def _take(
+        self, message: Message, work: Callable[[Transaction], FollowUp], *, missed: bool = False
+    ) -> None:
         place = message.place
         try:
             # A gap is on record before any later message is, so that the session is read again first.
@@ -94,7 +96,8 @@ class Intake:
             raise
         if follow_up.command is not None:
             # Awaited, so that a clear is done before the next message is taken.
-            self._whisper(message, await self.command(place, message.author, follow_up.command))
+            missed_at = message.sent_at if missed else None
+            self._whisper(message, await self.command(place, message.author, follow_up.command, missed_at))
         elif follow_up.notice:
             self._whisper(message, Card(follow_up.notice))
 

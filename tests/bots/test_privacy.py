@@ -174,7 +174,7 @@ class Play:
         for where, who, text in recorder.whispers:
             self.check(text, may_reach_the_person, who, where)
         recorder.posts.clear(), recorder.whispers.clear()
-        if set(WORD.findall(self.model.requests[0].last_user.partition("<facts>")[2])) != usable:
+        if set(WORD.findall(self.model.requests[0].last_user.rpartition("</facts>")[0])) != usable:
             raise Leak(f"{person.key} in {place} should recall {usable}:\n{self.model.requests[0].last_user}")
         return message
 
