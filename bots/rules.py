@@ -1,11 +1,13 @@
 """Who may use the bot and each tool, and how it behaves in a channel: the settings and twiceshy.toml."""
 
+import re
 import tomllib
 from collections.abc import Iterable
 from difflib import get_close_matches
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, model_validator
 
 from bots.chat import Person, Place
 from bots.settings import Settings, SetupError
@@ -19,6 +21,18 @@ def nearest(word: str, choices: Iterable[str]) -> str:
 
 def is_among(person: Person, ids: Iterable[str]) -> bool:
     return not {person.id.upper(), *map(str.upper, person.roles)}.isdisjoint(map(str.upper, ids))
+
+
+def _id(text: str) -> str:
+    """A name in place of an id would match nothing, and its rule would silently not hold."""
+    text = text.strip()
+    if not re.fullmatch(r"\w+", text) or not (text.isupper() or re.search(r"\d", text)):
+        raise ValueError(f'"{text}" is not an id. Copy the id from Slack or Discord, such as C0123ABCD.')
+    return text.upper()
+
+
+Id = Annotated[str, AfterValidator(_id)]
+IdOrDm = Annotated[str, AfterValidator(lambda text: "DM" if text.upper() == "DM" else _id(text))]
 
 
 class Table(BaseModel):
@@ -36,17 +50,17 @@ class Table(BaseModel):
 class Allowed(Table):
     """Someone passes if they are among `users` or `roles`, in one of `channels` or `servers`."""
 
-    users: tuple[str, ...] | None = None
-    roles: tuple[str, ...] | None = None
-    channels: tuple[str, ...] | None = None
-    servers: tuple[str, ...] | None = None
+    users: tuple[Id, ...] | None = None
+    roles: tuple[Id, ...] | None = None
+    channels: tuple[IdOrDm, ...] | None = None
+    servers: tuple[Id, ...] | None = None
 
     def admits(self, person: Person, place: Place) -> bool:
         anyone = self.users is None and self.roles is None
         anywhere = self.channels is None and self.servers is None
-        places = {each.upper() for each in (*(self.channels or ()), *(self.servers or ()))}
+        here = {place.channel, place.workspace, "DM" if place.kind == "dm" else ""}
         return (anyone or is_among(person, (*(self.users or ()), *(self.roles or ())))) and (
-            anywhere or place.channel in places or place.workspace in places
+            anywhere or not here.isdisjoint((*(self.channels or ()), *(self.servers or ())))
         )
 
 
@@ -57,7 +71,7 @@ class Access(Allowed):
 
 class ToolRules(Allowed):
     needs_approval: bool | None = None
-    approvers: tuple[str, ...] = ()
+    approvers: tuple[Id, ...] = ()
 
 
 class ChannelRules(Table):
@@ -65,12 +79,12 @@ class ChannelRules(Table):
     model: str = ""
     tools: tuple[str, ...] | None = None
     answer_without_mention: bool = False
-    bots: tuple[str, ...] = ()
+    bots: tuple[Id, ...] = ()
 
 
 class RulesFile(Table):
     access: Access = Access()
-    channels: dict[str, ChannelRules] = {}
+    channels: dict[Id, ChannelRules] = {}
     tools: dict[str, ToolRules] = {}
 
 
@@ -78,7 +92,6 @@ class Rules:
     def __init__(self, settings: Settings) -> None:
         path = settings.bot_config or Path("twiceshy.toml")
         self._file = _read(path) if settings.bot_config or path.exists() else RulesFile()
-        self._channels = {channel.upper(): rules for channel, rules in self._file.channels.items()}
         self._defaults = ChannelRules(), ToolRules()
         self._admins = settings.bot_admins
 
@@ -96,7 +109,7 @@ class Rules:
         return (welcome or is_among(person, access.users or ())) and access.admits(person, place)
 
     def channel(self, place: Place) -> ChannelRules:
-        return self._channels.get(place.channel, self._defaults[0])
+        return self._file.channels.get(place.channel, self._defaults[0])
 
     def tool(self, name: str) -> ToolRules:
         return self._file.tools.get(name, self._defaults[1])
@@ -106,21 +119,26 @@ class Rules:
         return (offered is None or name in offered) and self.tool(name).admits(person, place)
 
     def named_tools(self) -> set[str]:
-        return {*self._file.tools, *(name for rules in self._channels.values() for name in rules.tools or ())}
+        channels = self._file.channels.values()
+        return {*self._file.tools, *(name for rules in channels for name in rules.tools or ())}
 
 
 def _read(path: Path) -> RulesFile:
     try:
-        return RulesFile.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        text = path.read_text(encoding="utf-8-sig")
+        return RulesFile.model_validate(tomllib.loads(text))
     except OSError as error:
         raise SetupError(f"Cannot read {path}: {error.strerror}. Check BOT_CONFIG.") from None
     except UnicodeDecodeError:
         raise SetupError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
-        raise SetupError(f"{path} is not valid TOML: {error}") from None
+        # Escaped, so that a no-break space or a curly quote from a web page shows.
+        number = re.search(r"at line (\d+)", str(error))
+        line = ": " + ascii(text.split("\n")[int(number[1]) - 1][:200]) if number else ""
+        raise SetupError(f"{path} is not valid TOML: {error}{line}") from None
     except ValidationError as error:
         problems = [
-            f"[{'.'.join(map(str, problem['loc']))}] "
+            f"[{'.'.join(map(str, problem['loc'])).removesuffix('.[key]')}] "
             + problem["msg"].removeprefix("Value error, ").replace("a valid tuple", 'a list, such as ["a"]')
             for problem in error.errors()
         ]

@@ -1,7 +1,7 @@
 """The tools of MCP servers, as LangChain tools."""
 
 import asyncio
-import itertools
+import hashlib
 import json
 import logging
 import re
@@ -48,7 +48,6 @@ class McpServers:
         self._connections: dict[str, Connection] = {}
         self._problems: dict[str, str | None] = {}
         self._listings: dict[str, list[Tool]] = {}
-        self._names: dict[tuple[str, str], str] = {}  # once given, a name never passes to another tool
         self._tools: dict[str, list[BaseTool]] = {}
         self._all_tried = asyncio.Event()
 
@@ -68,12 +67,15 @@ class McpServers:
                 await asyncio.wait_for(self._all_tried.wait(), timeout)
 
     def tools(self) -> list[BaseTool]:
-        # Named here, in the file's order, so that names do not depend on who connected first.
         for server in self._config.servers:
             if server in self._listings and server not in self._tools:
                 adapted = (self._adapt(server, tool) for tool in self._listings[server])
                 self._tools[server] = [tool for tool in adapted if _can_be_offered(tool)]
         return [tool for server in self._config.servers for tool in self._tools.get(server, ())]
+
+    def may_have(self, name: str) -> bool:
+        """Whether a tool of this name could be a server's, even one that is down."""
+        return any(name.startswith(_prefix(server)) for server in self._config.servers)
 
     def credentials(self) -> list[str]:
         return sorted(self._config.secrets)
@@ -125,15 +127,23 @@ class McpServers:
         )
 
     def _name(self, server: str, tool: str) -> str:
-        if (server, tool) not in self._names:
-            taken = self._reserved | set(self._names.values())
-            own, prefixed = (
-                re.sub(r"[^A-Za-z0-9_-]", "_", name)[:MAX_NAME_CHARS] for name in (tool, f"{server}_{tool}")
-            )
-            numbered = (f"{prefixed[: MAX_NAME_CHARS - 5]}_{number}" for number in itertools.count(2))
-            choices = itertools.chain([own, prefixed], numbered)
-            self._names[server, tool] = next(name for name in choices if name and name not in taken)
-        return self._names[server, tool]
+        """Never by which servers are up, or a call approved before a restart could reach another one."""
+        prefix = _prefix(server)
+        name = prefix + tool
+        rivals = (_prefix(other) for other in self._config.servers if other != server)
+        contested = any(name.startswith(rival) and len(rival) >= len(prefix) for rival in rivals)
+        if name == _valid(name) and name not in self._reserved and not contested:
+            return name
+        mark = hashlib.sha256(json.dumps([server, tool]).encode()).hexdigest()[:8]
+        return f"{_valid(name)[: MAX_NAME_CHARS - 9]}_{mark}"
+
+
+def _valid(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:MAX_NAME_CHARS]
+
+
+def _prefix(server: str) -> str:
+    return _valid(server)[: MAX_NAME_CHARS // 2] + "_"
 
 
 def _can_be_offered(tool: BaseTool) -> bool:

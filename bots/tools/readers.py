@@ -6,6 +6,7 @@ import json
 import sys
 import zipfile
 from collections.abc import Callable
+from email.message import Message
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -14,8 +15,6 @@ MAX_PDF_PAGES = 300
 MAX_UNZIPPED_BYTES = 50 * 2**20
 MAX_PARSER_BYTES = 2**30
 MAX_PARSER_SECONDS = 30
-# Among all the code pages, short text is often taken for the wrong one.
-ENCODINGS = ["utf_8", "utf_16", "cp1252", "gb18030", "cp932"]
 
 _parsers = asyncio.Semaphore(2)
 
@@ -48,7 +47,8 @@ def read_text(name: str, media_type: str, data: bytes, base_url: str = "") -> Ex
 
 async def read_text_apart(name: str, media_type: str, data: bytes, base_url: str = "") -> Extracted:
     """`read_text` off the event loop. Parsers get a process, since a thread that hangs cannot be ended."""
-    if _reader_for(name, media_type, data) is _plain:
+    # A page names its own charset, and some codecs are slow.
+    if _reader_for(name, media_type, data) is _plain and not base_url:
         return await asyncio.to_thread(read_text, name, media_type, data)
     request = json.dumps([name, media_type, base_url]).encode() + b"\n" + data
     pipe = asyncio.subprocess.PIPE
@@ -83,13 +83,17 @@ def _reader_for(name: str, media_type: str, data: bytes) -> Callable[[bytes, str
 
 
 def _plain(data: bytes, media_type: str, base_url: str) -> Extracted:
-    from charset_normalizer import from_bytes
-
-    declared = media_type.lower().partition("charset=")[2].split(";")[0].strip("\"' ")
-    match = from_bytes(data, cp_isolation=[declared] if declared else ENCODINGS).best()
-    if match is None or "\0" in str(match):
-        raise Unreadable("it is not PDF, DOCX or text in an encoding that I know, such as UTF-8")
-    return Extracted(str(match).replace("\r\n", "\n").replace("\r", "\n"))
+    headers = Message()
+    headers["Content-Type"] = media_type
+    unknown = Unreadable("it is not PDF, DOCX or text in UTF-8; if it is text, save it as UTF-8")
+    try:
+        # A person can save their file again, but not someone else's page.
+        text = data.decode(headers.get_content_charset("utf-8"), "replace" if base_url else "strict")
+    except (UnicodeError, LookupError):
+        raise unknown from None
+    if "\0" in text:
+        raise unknown
+    return Extracted(text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"))
 
 
 def _html(data: bytes, media_type: str, base_url: str) -> Extracted:

@@ -1,32 +1,47 @@
 """Tools that set, list and cancel reminders and recurring tasks."""
 
+import hashlib
 import re
-import secrets
 import time
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime
-from itertools import pairwise
 from zoneinfo import ZoneInfo
 
-from cronsim import CronSim, CronSimError
+from cronsim import CronSimError
 from langchain.tools import ToolRuntime
 from langchain_core.tools import BaseTool, tool
+from pydantic import BaseModel
 
 from bots.sessions.due import Due
 from bots.sessions.reminders import REMINDERS, Reminder, next_time, visible_reminders
 from bots.tools.context import ToolContext
-from memory.store import Store, Transaction
+from memory.store import Bucket, Store, Transaction
 
 MAX_REMINDERS = 25  # a person
 MAX_TASK_CHARACTERS = 1000
-SHORTEST_REPEAT_SECONDS = 60
+REPLAY_SECONDS = 7 * 86_400
+
+# What each call answered, so that one repeated after a crash sets nothing, even if its reminder has fired.
+SCHEDULED = Bucket("scheduled", str)
+
+
+class Schedule(BaseModel):
+    task: str
+    in_minutes: float = 0
+    at: str = ""
+    cron: str = ""
+    timezone: str = ""
+
+
+class Reminders(BaseModel):
+    cancel_id: str = ""
 
 
 def schedule_tools(
     store: Store, due: Due, guard: Callable[[Transaction, ToolContext], object]
 ) -> list[BaseTool]:
-    @tool
+    @tool(args_schema=Schedule)
     async def schedule(
         task: str,
         runtime: ToolRuntime[ToolContext],
@@ -35,9 +50,12 @@ def schedule_tools(
         cron: str = "",
         timezone: str = "",
     ) -> str:
-        """Set a reminder or task for later, here. Give one of: in_minutes; at (local YYYY-MM-DD HH:MM); cron (5 fields, local, recurring)."""  # noqa: E501
+        """Set a reminder or task: in_minutes, at (local ISO time), or by cron (local) to repeat."""
         turn = runtime.context
         zone = timezone.strip() or turn.timezone
+        call = hashlib.sha256(repr((turn.scope.turn, task, in_minutes, at, cron, zone)).encode()).hexdigest()
+        if answer := await store.atransact(lambda tx: tx.get(SCHEDULED, call)):
+            return answer
         try:
             first = _first_time(in_minutes, at.strip(), cron.strip(), zone)
         except (ValueError, KeyError, OSError, OverflowError, CronSimError) as problem:
@@ -47,18 +65,23 @@ def schedule_tools(
         # The URLs that the person gave stay fetchable without approval when the task runs.
         urls = " ".join(re.findall(r"https?://\S+", " ".join(message.text for message in turn.messages)))
         made_by = replace(turn.messages[-1], text=urls, attachments=())
-        reminder = Reminder(secrets.token_hex(3), made_by, task.strip(), zone, first, cron.strip())
+        reminder = Reminder(call[:6], made_by, task.strip(), zone, first, cron.strip())
 
         def add(tx: Transaction) -> str:
             guard(tx, turn)
-            if store.count(REMINDERS.of(turn.person.key).name) >= MAX_REMINDERS:
+            # Reading a bucket is not guarded, so calls side by side meet on this record.
+            tx.get(SCHEDULED, turn.person.key)
+            tx.put(SCHEDULED, turn.person.key, call, expires=time.time() + 60)
+            if len(tx.read(REMINDERS.of(turn.person.key))) >= MAX_REMINDERS:
                 return f"Not set: a person can have {MAX_REMINDERS} reminders. Cancel one first."
             reminder.save(tx, due)
-            return f"Set, with id {reminder.id}: {reminder.when()}."
+            answer = f"Set, with id {reminder.id}: {reminder.when()}."
+            tx.put(SCHEDULED, call, answer, expires=time.time() + REPLAY_SECONDS)
+            return answer
 
         return await store.atransact(add)
 
-    @tool
+    @tool(args_schema=Reminders)
     async def reminders(runtime: ToolRuntime[ToolContext], cancel_id: str = "") -> str:
         """List the speaker's reminders, or cancel one."""
         turn = runtime.context
@@ -73,9 +96,12 @@ def schedule_tools(
 
         return await store.atransact(list_or_cancel)
 
-    shared = {"depends_on": ("place", "person"), "offered": lambda turn: not turn.is_automatic}
-    schedule.metadata = shared | {"needs_approval": _has_read_outside_text}
-    reminders.metadata = shared | {"safe_to_repeat": True}
+    reminders.metadata = {
+        "safe_to_repeat": True,
+        "depends_on": "both",
+        "offered": lambda turn: not turn.is_automatic,
+    }
+    schedule.metadata = reminders.metadata | {"needs_approval": _has_read_outside_text}
     return [schedule, reminders]
 
 
@@ -90,11 +116,8 @@ def _first_time(in_minutes: float, at: str, cron: str, timezone: str) -> float:
     if sum(map(bool, (in_minutes, at, cron))) != 1:
         raise ValueError("give exactly one of in_minutes, at and cron.")
     if cron:
-        times = [
-            moment.timestamp() for moment, _ in zip(CronSim(cron, datetime.now(zone)), range(3), strict=False)
-        ]
-        if any(later - earlier < SHORTEST_REPEAT_SECONDS for earlier, later in pairwise(times)):
-            raise ValueError("a task can repeat at most once a minute.")
+        if len(cron.split()) != 5:  # a sixth field would be seconds
+            raise ValueError("cron takes five fields, such as 0 9 * * 1-5.")
         first = next_time(cron, timezone, now) or 0
     elif at:
         moment = datetime.fromisoformat(at)

@@ -1,8 +1,7 @@
-"""Gathers what the agent needs for a turn besides the history: the time, recalled facts and files."""
+"""Gathers what the agent needs for a turn besides the history: recalled facts and files."""
 
 import asyncio
 from dataclasses import replace
-from datetime import datetime
 from zoneinfo import ZoneInfo
 
 from tzlocal import get_localzone_name
@@ -59,8 +58,7 @@ class Briefing:
             summary=begun.summary,
         )
         question = " ".join(entry.task or entry.message.text for entry in asked)
-        now = datetime.now(ZoneInfo(turn.timezone))
-        blocks = [f"<context>Now: {now:%a %Y-%m-%d %H:%M} ({turn.timezone})</context>"]
+        blocks = []
         if self._settings.bot_long_term_memory:
             blocks.append(await self._facts.recall(turn.scope, question))
         if documents := await self._recent_documents(begun, turn):
@@ -71,7 +69,7 @@ class Briefing:
                 text = await asyncio.to_thread(
                     excerpt, document, question, self._budget.documents // len(texts)
                 )
-                blocks.append(f"<context>\n{text.replace('</context', '</ context')}\n</context>")
+                blocks.append(f"<file>\n{text.replace('</file', '</ file')}\n</file>")
         turn.background = "\n".join(filter(None, blocks))
         return turn
 
@@ -95,6 +93,8 @@ class Briefing:
                 key: replace(each, text=clean(each.text, self._credentials)) for key, each in read.items()
             }
             turn.notes += notes
+        if sum(bool(each.image) for each in new.values()) > MAX_SHOWN:
+            turn.notes.append(f"I looked at only the last {MAX_SHOWN} images.")
         last = begun.session.last_document
         turn.has_documents = bool(new) or last is not None
         if not new and (last is None or begun.session.turns - last > RECENT_TURNS):

@@ -1,5 +1,6 @@
 """Parks the turn, before any tool of a step starts, while a call in it waits for a person."""
 
+import logging
 import secrets
 import time
 from dataclasses import replace
@@ -9,6 +10,8 @@ from bots.agent.middleware.base import CallModel, Middleware, Request, Response,
 from bots.rules import Rules
 from bots.sessions.journal import Approval, Call
 from bots.settings import Settings
+
+log = logging.getLogger(__name__)
 
 
 class Parked(Exception):
@@ -39,8 +42,14 @@ class ApprovalMiddleware(Middleware):
             return True
         declared = (tool and tool.metadata) or {}
         rule = declared.get("needs_approval", bool(declared.get("approvers")))
-        # The operator can waive a tool's blanket mark, but not a rule that looks at the call.
-        return bool(rule(call.arguments, turn) if callable(rule) else rule and rules.needs_approval is None)
+        if not callable(rule):
+            # The operator can waive a tool's blanket mark, but not a rule that looks at the call.
+            return bool(rule) and rules.needs_approval is None
+        try:
+            return bool(rule(call.arguments, turn))
+        except Exception:  # the arguments are the model's, and nothing has validated them yet
+            log.exception("the needs_approval function of %s failed, so the call waits", call.tool)
+            return True
 
     async def _ask(self, call: Call, turn: TurnContext) -> None:
         tool = turn.tools.get(call.tool)
@@ -48,6 +57,8 @@ class ApprovalMiddleware(Middleware):
         approvers = self._rules.tool(call.tool).approvers or declared.get("approvers", ())
         if declared.get("asker_approves"):
             approvers = [turn.person.id]
+        elif isinstance(approvers, str | int):
+            approvers = [approvers]
         approval = Approval(
             secrets.token_hex(4), call.id, tuple(map(str, approvers)), time.time() + self._wait_seconds
         )
@@ -57,7 +68,6 @@ class ApprovalMiddleware(Middleware):
             for step in turn.claim.attempt.steps
             for earlier in step.calls
         )
-
         if refused:
             await turn.record(lambda attempt: attempt.steps[-1].update(replace(call, decision="denied")))
         else:

@@ -15,6 +15,7 @@ from mcp.types import Tool
 
 from bots.tools import mcp_connection
 from bots.tools.mcp import McpServers
+from bots.tools.operator import TOOL_NAME
 from tests.doubles import mcp_server
 from tests.doubles.server import eventually
 
@@ -72,25 +73,25 @@ async def test_a_child_server_from_start_to_end(tmp_path, monkeypatch):
         "quits": {"command": sys.executable, "args": ["-c", "pass"]},
         "notes": mcp_server.entry(tmp_path),
     }
-    async with running(tmp_path, entries, reserved=["search"]) as (servers, tools):
+    async with running(tmp_path, entries) as (servers, tools):
         status = servers.status()
         assert "Install it" in status["missing"] and "by hand" in status["quits"] and status["notes"] is None
-        assert list(tools) == ["add_note", "dump_env", "flaky", "notes_search"]
+        assert list(tools) == ["notes_add_note", "notes_dump_env", "notes_flaky", "notes_search"]
         flags = ("needs_approval", "safe_to_repeat", "vouches_urls")
-        assert [tools["add_note"].metadata[flag] for flag in flags] == [True, False, False]
-        assert [tools["flaky"].metadata[flag] for flag in flags] == [False, True, True]
+        assert [tools["notes_add_note"].metadata[flag] for flag in flags] == [True, False, False]
+        assert [tools["notes_flaky"].metadata[flag] for flag in flags] == [False, True, True]
 
         assert "for 鷺 (deep)" in await tools["notes_search"].ainvoke({"query": "鷺", "config": "deep"})
-        assert await tools["add_note"].ainvoke({"text": "milk"}) == "Noted."
+        assert await tools["notes_add_note"].ainvoke({"text": "milk"}) == "Noted."
         assert (tmp_path / "notes.txt").read_text() == "milk\n"
         with pytest.raises(ToolException, match="retry after 3600s"):
-            await tools["flaky"].ainvoke({"item": "a"})
-        first = json.loads(await tools["dump_env"].ainvoke({}))
+            await tools["notes_flaky"].ainvoke({"item": "a"})
+        first = json.loads(await tools["notes_dump_env"].ainvoke({}))
         assert "NOTES_FILE" in first["env"] and "xoxb-private" not in str(first)
 
         os.kill(first["pid"], signal.SIGKILL)
         await eventually(lambda: servers.status()["notes"])
-        second = json.loads(await tools["dump_env"].ainvoke({}))
+        second = json.loads(await tools["notes_dump_env"].ainvoke({}))
         assert second["pid"] != first["pid"]
         assert all(now is before for now, before in zip(servers.tools(), tools.values(), strict=True))
     with pytest.raises(ProcessLookupError):
@@ -98,7 +99,9 @@ async def test_a_child_server_from_start_to_end(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(("transport", "path"), [("http", "mcp"), ("sse", "sse")])
-async def test_an_http_server_that_starts_late_dies_and_returns(tmp_path, port, transport, path):
+async def test_an_http_server_that_starts_late_dies_and_returns(tmp_path, port, transport, path, monkeypatch):
+    monkeypatch.setattr(mcp_connection, "FIRST_PAUSE_SECONDS", 0.2)
+    monkeypatch.setattr(mcp_connection, "LONGEST_PAUSE_SECONDS", 0.2)
     entry = {"type": transport, "url": f"http://127.0.0.1:{port}/{path}"}
     entries = {"notes": entry | {"headers": {"Authorization": f"Bearer {TOKEN}"}}, "keyless": entry}
     async with running(tmp_path, entries) as (servers, tools):
@@ -116,6 +119,8 @@ async def test_an_http_server_that_starts_late_dies_and_returns(tmp_path, port, 
 
 async def test_a_session_that_a_restart_ended_is_replaced_unnoticed(tmp_path, port, monkeypatch):
     monkeypatch.setattr(mcp_connection, "Client", partial(Client, mode="legacy"))
+    monkeypatch.setattr(mcp_connection, "FIRST_PAUSE_SECONDS", 0.2)
+    monkeypatch.setattr(mcp_connection, "LONGEST_PAUSE_SECONDS", 0.2)
     entries = {
         "notes": {"url": f"http://127.0.0.1:{port}/mcp", "headers": {"Authorization": f"Bearer {TOKEN}"}}
     }
@@ -136,13 +141,28 @@ async def test_a_child_that_never_answers_is_given_up_on_and_ended(tmp_path, mon
         os.kill(int((tmp_path / "pid").read_text()), 0)
 
 
-def test_names_are_valid_unique_and_follow_the_files_order(tmp_path):
-    servers = configured(tmp_path, {"one": {"command": "a"}, "my two": {"command": "b"}})
-    listing = [Tool(name=name, input_schema={"type": "object"}) for name in ("a.b", "a/b", "x" * 70)]
+def names_with(folder, up, tools, **options):
+    servers = configured(
+        folder, {name: {"command": "a"} for name in ("git", "git_hub", "git hub", "b")}, **options
+    )
+    for server in up:
+        servers._report(server, [Tool(name=name, input_schema={"type": "object"}) for name in tools])
+    return [tool.name for tool in servers.tools()]
+
+
+def test_names_are_valid_unique_and_do_not_depend_on_which_servers_are_up(tmp_path):
+    servers, tools = ("git", "git_hub", "git hub", "b"), ("push", "hub_push", "a.b", "a/b", "a_b", "x" * 70)
+    together = names_with(tmp_path, servers, tools)
+    assert together == [name for server in servers for name in names_with(tmp_path, [server], tools)]
+    assert len(set(together)) == 24 and all(TOOL_NAME.fullmatch(name) for name in together)
+    assert {"git_push", "b_push", "b_a_b"} <= set(together)
+    assert names_with(tmp_path, ["b"], ["push"], reserved=["b_push"]) != ["b_push"]
+
+
+def test_a_broken_schema_is_left_out_and_an_empty_one_completed(tmp_path):
+    servers = configured(tmp_path, {"one": {"command": "a"}})
     broken = Tool(name="broken", input_schema={"type": "object", "properties": {"a": {"$ref": "#/nowhere"}}})
-    servers._report("my two", listing)
-    servers._report("one", [*listing, broken])
-    offered = [convert_to_openai_tool(tool)["function"] for tool in servers.tools()]
-    names = ["a_b", "one_a_b", "x" * 64, "my_two_a_b", "my_two_a_b_2", "my_two_" + "x" * 57]
-    assert [tool["name"] for tool in offered] == names
-    assert offered[0]["parameters"] == {"type": "object", "properties": {}}
+    servers._report("one", [Tool(name="bare", input_schema={"type": "object"}), broken])
+    (offered,) = [convert_to_openai_tool(tool)["function"] for tool in servers.tools()]
+    assert offered["parameters"] == {"type": "object", "properties": {}}
+    assert servers.may_have("one_broken") and not servers.may_have("broken")

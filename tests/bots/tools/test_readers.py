@@ -11,15 +11,20 @@ CHINESE = "图书馆今天关门，明天上午九点开门。\n"
 @pytest.mark.parametrize(
     ("text", "encoding"),
     [
-        *((CSV, encoding) for encoding in ("utf-8", "utf-8-sig", "utf-16", "cp1252")),
-        *((CHINESE, encoding) for encoding in ("utf-8", "gbk")),
-        ("図書館は今日、休みです。\n", "cp932"),
+        *((CSV, encoding) for encoding in ("utf-8", "utf-8-sig")),
+        (CHINESE, "utf-8"),
         ("\x1b[31mERROR\x1b[0m ✗ 🎉\n", "utf-8"),
         ("é\n", "utf-8"),
     ],
 )
 def test_text_as_people_save_it(text, encoding):
     assert read_text("a.csv", "text/csv", text.replace("\n", "\r\n").encode(encoding)) == (text, False)
+
+
+def test_a_page_is_read_in_the_charset_that_it_declares_and_despite_a_stray_byte():
+    page = "https://a.example/"
+    assert read_text("", 'text/plain; Charset="GBK"', CHINESE.encode("gbk"), page).text == CHINESE
+    assert read_text("", "text/plain", b"\xa9 Acme", page).text == "\ufffd Acme"
 
 
 async def test_pdf_and_docx():
@@ -38,6 +43,10 @@ async def test_pdf_and_docx():
         ("a.docx", lambda: b"words", "damaged"),
         ("a.docx", lambda: docx("a" * 51 * 2**20), "unpacks to more than 50 MB"),
         ("a.xlsx", lambda: docx("a"), "not PDF, DOCX or text"),
+        ("a.csv", lambda: CSV.encode("cp1252"), "save it as UTF-8"),
+        ("a.csv", lambda: CSV.encode("utf-16"), "save it as UTF-8"),
+        ("a.csv", lambda: "name".encode("utf-16-le"), "save it as UTF-8"),
+        ("a.txt", lambda: CHINESE.encode("gbk"), "save it as UTF-8"),
         ("a.txt", lambda: b"", "no text"),
     ],
 )

@@ -1,0 +1,21 @@
+"""More tools for BOT_TOOLS."""
+
+from langchain.tools import tool
+
+
+@tool
+def refund(order: str) -> str:
+    """Only its own approvers decide."""
+    return "refunded"
+
+
+refund.metadata = {"approvers": "7002"}
+
+
+@tool
+def pay(amount: int = 1) -> str:
+    """Needs approval for large sums."""
+    return "paid"
+
+
+pay.metadata = {"needs_approval": lambda arguments, context: arguments["amount"] > 100}
