@@ -1,0 +1,136 @@
+"""Drives the installed command from outside, beside the baseline bot: python -m benchmarks.speed [PART …]"""
+
+import asyncio
+import json
+import sys
+import tempfile
+import time
+from contextlib import AsyncExitStack
+from itertools import pairwise
+from os.path import commonprefix
+from pathlib import Path
+from statistics import median
+
+from benchmarks.rig import Baseline, rig
+from memory.tokens import count_tokens
+from tests.doubles.bot import Bot
+from tests.doubles.redis_server import RedisServer
+from tests.end_to_end.world import is_turn
+
+missed = []
+
+
+def report(measure, figure, target, is_met):
+    print(f"{measure:<46} {figure:<38} {target:<14} {'met' if is_met else 'MISSED'}", flush=True)
+    if not is_met:
+        missed.append(measure)
+
+
+def compare(measure, ours, other, unit, limit):
+    figure = f"{ours:.4g} against {other:.4g} {unit}, {ours / other:.2f}×"
+    report(measure, figure, f"≤ {limit}×", ours / other <= limit)
+
+
+async def start():
+    seconds, megabytes = {Bot: [], Baseline: []}, {Bot: [], Baseline: []}
+    for kind in (Bot, Baseline) * 5:
+        async with rig(kind) as each:
+            await asyncio.sleep(1)
+            seconds[kind].append(each.start_seconds)
+            megabytes[kind].append(each.megabytes())
+    compare("start to connected", median(seconds[Bot]), median(seconds[Baseline]), "s", 1.5)
+    compare("memory when idle", median(megabytes[Bot]), median(megabytes[Baseline]), "MB", 1.5)
+
+
+async def turn():
+    """Each measured turn is the sixteenth of its thread. The two bots take turns, to share any noise."""
+    async with rig() as ours, rig(Baseline) as baseline:
+        rigs = (ours, baseline)
+        threads = [await each.conversations(100, turns=15) for each in rigs]
+        await asyncio.sleep(1)
+        cpu, delays = [each.cpu_seconds() for each in rigs], ([], [])
+        for rooms in zip(*threads, strict=True):
+            for each, room, seen in zip(rigs, rooms, delays, strict=True):
+                seen.append((await each.turn(room))[1] * 1000)
+                assert len(each.model.requests[-1].messages) == 32
+        cpu = [(each.cpu_seconds() - before) * 10 for each, before in zip(rigs, cpu, strict=True)]
+    compare("CPU per turn (30 messages, 40 chunks)", *cpu, "ms", 1.5)
+    compare("event to model request, p50", *map(median, delays), "ms", 2)
+
+
+async def burst():
+    async with rig(BOT_CONCURRENCY=200) as ours, rig(Baseline) as baseline:
+        seconds = {ours: [], baseline: []}
+        for each in (ours, baseline) * 3:
+            each.model_seconds = 2
+            begun = time.perf_counter()
+            await each.conversations(200, turns=1, at_once=200)
+            seconds[each].append(time.perf_counter() - begun)
+            await asyncio.sleep(1)
+    compare(
+        "200 threads at once, model taking 2 s", median(seconds[ours]), median(seconds[baseline]), "s", 1.25
+    )
+
+
+async def prompt():
+    async with rig() as ours:
+        await ours.conversations(1, turns=100)
+    requests = list(filter(is_turn, ours.model.requests))
+    report("model calls for a plain turn", f"{len(requests) / 100:g}", "1", len(requests) == 100)
+    # In the order in which a server's template, and so its cache, sees them.
+    texts = [json.dumps([each.body["tools"], each.messages], ensure_ascii=False) for each in requests]
+    tokens = count_tokens(texts[0])
+    report("first prompt", f"{tokens} tokens, {len(texts[0])} characters", "≤ 1,500", tokens <= 1500)
+    repeated = sum(len(commonprefix(pair)) for pair in pairwise(texts))  # noqa: RUF071
+    share = repeated / sum(map(len, texts))
+    report("prompt bytes that repeat the last prefix", f"{share:.1%}", "≥ 85%", share >= 0.85)
+
+
+async def scale():
+    async with rig() as large, rig() as small:
+        await small.conversations(200, turns=1)
+        await large.conversations(2000, turns=1)
+        times = [[(await each.turn())[2] * 1000 for each in (large, small)] for _ in range(100)]
+        compare("a turn at 2,000 sessions against 200", *map(median, zip(*times, strict=True)), "ms", 1.2)
+    async with rig() as late, rig() as early:
+        threads = {late: (await late.conversations(1, 950))[0], early: (await early.conversations(1, 50))[0]}
+        times = [[(await each.turn(room))[2] * 1000 for each, room in threads.items()] for _ in range(100)]
+        compare("turns around 1,000 against around 100", *map(median, zip(*times, strict=True)), "ms", 1.2)
+
+
+async def memory():
+    async with rig() as ours:
+        await ours.conversations(50, turns=20)
+        before = ours.megabytes()
+        await ours.conversations(450, turns=20)
+        compare("memory after 10,000 turns against 1,000", ours.megabytes(), before, "MB", 1.2)
+
+
+async def workers():
+    for count in (1, 2, 4):
+        async with AsyncExitStack() as stack:
+            directory = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            settings = {"REDIS_URL": stack.enter_context(RedisServer(directory)).url, "BOT_CONCURRENCY": 2}
+            intake = await stack.enter_async_context(rig(args=["--no-worker"], **settings))
+            for _ in range(count):
+                worker = Bot(directory, intake.slack, intake.model, args=["worker"], **settings)
+                await worker.start()
+                stack.callback(worker.kill)
+            intake.model_seconds = 1
+            await intake.conversations(2 * count, turns=1)
+            begun = time.perf_counter()
+            await intake.conversations(48, turns=1, at_once=48)
+            rate = 48 / (time.perf_counter() - begun)
+            print(
+                f"{count} worker(s), 2 calls each, model taking 1 s:   {rate:.2f} turns a second", flush=True
+            )
+
+
+PARTS = {part.__name__: part for part in (start, turn, burst, prompt, scale, memory, workers)}
+
+if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - PARTS.keys():
+        sys.exit(f"No such part: {', '.join(unknown)}. Choose from: {', '.join(PARTS)}.")
+    for name in sys.argv[1:] or PARTS:
+        asyncio.run(PARTS[name]())
+    sys.exit(1 if missed else 0)
