@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from bots.chat import Message
+from bots.chat import Message, Person
 from bots.sessions.documents import DOCUMENTS
 from bots.sessions.due import Due
 from bots.sessions.inbox import INBOX, QUOTE_MARK, QUOTE_TOKENS, Entry, is_erased
@@ -75,6 +75,10 @@ def erase(tx: Transaction, due: Due, session: Session, person: str) -> None:
         if document.person == person:
             tx.delete(DOCUMENTS.of(session.id), key)
     _remove_pending(tx, due, session, lambda said: said.person == person, was_context=True)
+    # Their stopped turn stays until its reply has been taken back, which needs no name.
+    if (attempt := tx.get(ATTEMPTS, session.id)) and attempt.to.author.key == person:
+        attempt.to = replace(attempt.to, author=Person(attempt.to.author.id, person, ""))
+        attempt.save(tx)
     _changed(tx, session)
 
 

@@ -201,7 +201,7 @@ async def test_after_an_erase_no_byte_of_their_words_is_left(world, chat, ben, c
     assert words["fact"] in stored(world)
     answer = await chat.press(ada, question, "Erase everything")
     assert all(each in answer.text for each in ("Erased", "themselves", "provider", "backups", "Redis"))
-    assert on_disk(world, *words.values()) in ([], [words["name"]])  # the stopped reply is being taken back
+    assert on_disk(world, *words.values()) == []
     world.model.requests.clear()
     upkeep.release()
     (world.directory / f"{words['scratchpad']}.go").touch()
@@ -213,7 +213,7 @@ async def test_after_an_erase_no_byte_of_their_words_is_left(world, chat, ben, c
     assert his in await prompt(world, chat, ben, await chat.dm(ben))
     await at_rest(world)
     assert [each for each in words.values() if any(each in r.text for r in world.model.requests)] == []
-    await eventually(lambda: not on_disk(world, *words.values()), "even their name to be gone", timeout=20)
+    assert on_disk(world, *words.values()) == []
     assert (await ask(chat, ada, dm, "hello again")).text == "re hello again"
 
 
