@@ -116,7 +116,7 @@ class App:
     def _handlers(self, commands: Commands) -> dict[str, Handler]:
         settings, store, due, facts = self.settings, self.store, self.due, self.memories.facts
         budget = Budget(settings)
-        catch_up = CatchUp(store, self.gaps, self.intake, self.platforms)
+        catch_up = CatchUp(store, self.gaps, self.intake, self.platforms, settings.bot_slash_command)
         runner = Runner(
             store,
             Ledger(settings, due),
