@@ -52,8 +52,9 @@ def run_setup() -> int:
     try:
         return wizard.run()
     except (EOFError, KeyboardInterrupt) as stop:
+        print()
         wizard.rescue()
-        print("\nStopped early. What was saved stays in .env; run `twiceshy setup` again to go on.")
+        print("Stopped early. What was saved stays in .env; run `twiceshy setup` again to go on.")
         return 1 if isinstance(stop, EOFError) else 130
 
 
@@ -167,8 +168,8 @@ class Wizard:
     def _settings(self) -> Settings:
         given: dict[str, Any] = {name.lower(): self._now(name) for name in NAMES if self._now(name)}
         # An answer of nothing has to hide the environment's value, too.
-        cleared = {name.lower(): "" for name in self._exported if not self._now(name)}
-        return Settings(**given | cleared)
+        given |= {name.lower(): self._now(name) for name in self._exported}
+        return Settings(**given)
 
     def _save(self) -> None:
         try:
