@@ -50,8 +50,6 @@ async def test_the_first_prompt_is_small_and_the_documented_tool_knows_who_asked
     world.model.script = using(call("open_ticket", title="Printer"))
     assert (await chat.ask(ada, channel, "hi")).text == f"Opened 'Printer' for {ada}."
     first = world.model.requests[0]
-        str((first.tokens, [(t["function"]["name"], len(str(t)) // 4) for t in first.body["tools"]]))
-    )
     assert {"schedule", "reminders", "fetch_url"} <= set(first.tool_names) and first.tokens < 1000
 
 
