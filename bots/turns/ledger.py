@@ -18,10 +18,8 @@ from bots.turns.scheduler import Lease
 from memory.history import SUMMARIES, Turn, read_turns, save_turn
 from memory.store import Transaction
 
-SUSPECT_CRASHES, MAX_CRASHES = 2, 4
-SET_ASIDE = (
-    "That message made me crash {count} times, so I have set it aside. An admin can find the cause in my log."
-)
+SUSPECT_CRASHES, MAX_CRASHES = 2, 6
+SET_ASIDE = "That message made me crash again and again, so I have set it aside. An admin can find the cause in my log."
 NO_ALLOWANCE = "You have used your allowance of {tokens:,} model tokens for today. It renews at midnight UTC."
 
 
@@ -81,11 +79,13 @@ class Ledger:
             return None
 
         attempt.crashes += attempt.running
-        if SUSPECT_CRASHES <= attempt.crashes < MAX_CRASHES and not alone:
+        # An answer that only waits to be delivered is less likely to be the cause.
+        limit = MAX_CRASHES * (2 if attempt.outcome else 1)
+        if SUSPECT_CRASHES <= attempt.crashes < limit and not alone:
             raise Suspect
-        if attempt.crashes >= MAX_CRASHES:
+        if attempt.crashes >= limit:
             # If even the notice crashes, the turn ends without one.
-            notice = SET_ASIDE.format(count=MAX_CRASHES) if attempt.crashes < 2 * MAX_CRASHES else ""
+            notice = SET_ASIDE if attempt.crashes < 3 * MAX_CRASHES else ""
             attempt.approval, attempt.outcome = None, Outcome("set aside", notice, keep=False)
         attempt.running = True
         attempt.fence += 1

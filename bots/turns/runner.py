@@ -61,7 +61,12 @@ class Runner:
         except (PlatformUnavailable, StoreUnavailable, asyncio.CancelledError):
             # No fault of the message's, so it does not count as a crash.
             with suppress(StoreUnavailable, Superseded):
-                await self.store.atransact(lambda tx: _hand_back(tx, claim))
+                await self.store.atransact(lambda tx: _hand_back(tx, claim, crashes=0))
+            raise
+        except Exception:
+            # It counts double: unlike the death of a process, this is surely the turn's own doing.
+            with suppress(StoreUnavailable, Superseded):
+                await self.store.atransact(lambda tx: _hand_back(tx, claim, crashes=2))
             raise
 
     async def _run(self, begun: Begun, claim: Claim, note: str) -> None:
@@ -126,7 +131,8 @@ async def _while_claimed(claim: Claim, work: Coroutine[Any, Any, None]) -> None:
             await asyncio.wait([task], timeout=5)
 
 
-def _hand_back(tx: Transaction, claim: Claim) -> None:
+def _hand_back(tx: Transaction, claim: Claim, crashes: int) -> None:
     attempt = claim.verify(tx)
+    attempt.crashes += crashes
     attempt.running = False
     attempt.save(tx)

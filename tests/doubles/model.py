@@ -285,6 +285,8 @@ class ModelDouble(Server):
             request = Request(await http.json())
             self.requests.append(request)
             failure = self._check_access(http, request.body.get("model")) or self._check_chat(request)
+        except ConnectionError:  # the client was killed while it sent
+            return web.Response(status=400)
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             failure = Failure(400, f"We could not parse the body of your request: {error!r}")
         if failure:

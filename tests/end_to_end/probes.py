@@ -16,7 +16,11 @@ async def idle(bot):
     """Wait until no turn and no catch-up is owed, so that nothing more will be posted."""
     with store_of(bot) as store:
         await eventually(
-            lambda: not any(store.count(OWED.of(queue).name) for queue in ("slack", "discord")),
+            lambda: all(
+                key.startswith("reminder")
+                for queue in ("slack", "discord")
+                for key in store.read(OWED.of(queue).name)
+            ),
             "the bot to owe nothing",
         )
 

@@ -89,7 +89,7 @@ def test_a_turn_that_crashed_twice_gains_no_crash_until_it_runs_alone(begin):
     for _ in range(5):
         with pytest.raises(Suspect):
             begin()
-    assert [begin(alone=True).attempt.outcome for _ in range(2)] == [None, None]
+    assert [begin(alone=True).attempt.outcome for _ in range(4)] == [None] * 4
     assert begin().attempt.outcome.label == "set aside"
 
 
