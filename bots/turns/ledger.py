@@ -19,7 +19,7 @@ from memory.history import SUMMARIES, Turn, read_turns, save_turn
 from memory.store import Transaction
 
 SUSPECT_CRASHES, MAX_CRASHES = 2, 6
-SET_ASIDE = "That message made me crash again and again, so I have set it aside. An admin can find the cause in my log."
+SET_ASIDE = "That message keeps making me crash, so I have set it aside. My log has the cause."
 NO_ALLOWANCE = "You have used your allowance of {tokens:,} model tokens for today. It renews at midnight UTC."
 
 
