@@ -20,7 +20,7 @@ from tests.doubles.model import ModelDouble, call
 from tests.end_to_end.remembering import is_extraction
 from tests.end_to_end.world import TOOLS, is_summary
 
-WORD = re.compile(r"w\d+q")
+WORD = re.compile(r"wo\d+q")  # no id has an o
 SERVERS = {"slack": ("T1", "T2"), "discord": ("G1", "G2")}
 
 
@@ -140,7 +140,7 @@ class Play:
         return Person(name, key, name), place
 
     def new(self, kind, person, place):
-        text = f"w{next(self.numbers)}q"
+        text = f"wo{next(self.numbers)}q"
         self.words[text] = Word(kind, person.key, place, gone=kind == "fact" and person.key in self.off)
         return text
 
@@ -182,7 +182,7 @@ class Play:
         card = await self.app.intake.command(place, person, text)
         assert "fault of mine" not in card.text
         self.check(card.text, may_reach_the_person, person, place)
-        self.ids |= {word: id for id, word in re.findall(r"`(\w{6})` Likes (w\d+q)", card.text)}
+        self.ids |= {word: id for id, word in re.findall(r"`(\w{6})` Likes (wo\d+q)", card.text)}
         return card
 
     async def chat(self, person, place):
