@@ -19,7 +19,12 @@ class ReminderCommands:
         return await self.store.atransact(lambda tx: self._run(tx, request))
 
     def _run(self, tx: Transaction, request: Request) -> Card:
-        theirs = tx.read(REMINDERS.of(request.person.key))
+        here = request.place.workspace  # servers never see each other; a Discord DM is in none
+        theirs = {
+            key: reminder
+            for key, reminder in tx.read(REMINDERS.of(request.person.key)).items()
+            if not here or reminder.made_by.place.workspace in ("", here)
+        }
         match request.argument.lower().replace("`", "").split():
             case [] if not theirs:
                 return Card(

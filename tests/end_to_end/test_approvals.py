@@ -37,8 +37,8 @@ async def notes_connected(world, times):
     await eventually(lambda: world.bot.output.count("MCP server notes: connected") == times, "the MCP server")
 
 
-async def requested(chat, user, channel, words=""):
-    sent = await chat.say(user, channel, "go ahead", mention=True)
+async def requested(chat, user, channel, words="", text="go ahead"):
+    sent = await chat.say(user, channel, text, mention=True)
     return await approval_in(chat, sent.room, words)
 
 
@@ -177,6 +177,19 @@ async def test_long_arguments_arrive_whole_each_time_and_with_buttons(world, cha
     assert [world.runs(label) for label in labels] == [1, 1]
 
 
+async def test_the_same_call_again_needs_its_own_approval(world, chat, ada, channel):
+    world.model.script = using(*[call("deploy", label=ada)] * 2)
+    request = await requested(chat, ada, channel)
+    await chat.press(ada, request, "Approve")
+
+    async def denied():
+        return (await chat.press(ada, await approval_in(chat, request.room), "Deny")).text == "Denied."
+
+    await eventually(denied, "a second request")
+    await answer_with(chat, request.room, "was denied")
+    assert world.runs(ada) == 1
+
+
 async def test_a_failed_mcp_tool_is_blocked_in_another_thread(world, chat, ada, ben, channel):
     world.model.script = using(call("notes_flaky", item="heron"))
     await chat.ask(ada, channel, "look it up")
@@ -185,12 +198,22 @@ async def test_a_failed_mcp_tool_is_blocked_in_another_thread(world, chat, ada, 
     await audited(world, ben, "tool:notes_flaky", "block")
 
 
+def noting(request):
+    """The server's rate limit holds its other tools once. The repeat needs no second approval."""
+    last = (request.tool_results or ["This call was not made"])[-1]
+    return call("notes_add_note", text=said(request).split()[-1]) if "was not made" in last else last
+
+
 async def test_an_mcp_write_is_approved_after_a_restart_and_a_request_times_out(world):
     notes, waiting = world.directory / "mcp/notes.txt", []
     for chat in (world.slack, world.discord):
         ada, channel = await chat.add_user("Ada"), await chat.add_channel("notes")
-        world.model.script = using(call("notes_add_note", text=chat.name))
-        waiting.append((chat, ada, channel, await requested(chat, ada, channel, chat.name)))
+        world.model.script = using(call("notes_flaky", item="heron"))
+        await chat.ask(ada, channel, "hit the server's rate limit")
+        world.model.script = noting
+        waiting.append(
+            (chat, ada, channel, await requested(chat, ada, channel, chat.name, f"note {chat.name}"))
+        )
     await world.bot.restart(kill=True, BOT_APPROVAL_SECONDS=0.5)
     await notes_connected(world, times=2)
     assert not notes.exists()
@@ -201,5 +224,6 @@ async def test_an_mcp_write_is_approved_after_a_restart_and_a_request_times_out(
     late = [(chat, await chat.say(ada, channel, "again", mention=True)) for chat, ada, channel, _ in waiting]
     for chat, sent in late:
         await answer_with(chat, sent.room, "timed out")
+    await audited(world, "", "tool:notes_add_note", "hold")
     await audited(world, "nobody", "approval:notes_add_note", "timed out")
     assert notes.read_text() == "slack\ndiscord\n"

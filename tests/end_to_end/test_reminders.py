@@ -96,6 +96,16 @@ async def test_listing_and_cancelling_by_tool_command_and_button(world, chat, ad
     assert reminders_of(world, chat, ada) == []
 
 
+async def test_one_server_does_not_list_anothers_reminders(world):
+    chat = world.discord
+    ada, second = await chat.add_user("Ada"), chat.world.add_guild("Second")
+    chat.world.join(second, ada)
+    await set_one(world, chat, ada, await chat.add_channel("here"), task="walnut", in_minutes=60)
+    elsewhere = await chat.add_channel("there", guild=second)
+    assert "no reminders" in (await chat.command(ada, elsewhere, "reminders")).text
+    assert "walnut" in (await chat.command(ada, await chat.dm(ada), "reminders")).text
+
+
 async def test_export_and_erase_cover_reminders(world, chat, ada, channel):
     await set_one(world, chat, ada, channel, task="water the ferns", in_minutes=60)
     await chat.command(ada, channel, "export")

@@ -8,7 +8,7 @@ from dataclasses import replace
 from bots.agent.context import TurnContext
 from bots.agent.middleware.base import CallModel, Middleware, Request, Response, message_of, turn_of
 from bots.rules import Rules
-from bots.sessions.journal import Approval, Call
+from bots.sessions.journal import Approval, Call, Decision
 from bots.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -62,14 +62,20 @@ class ApprovalMiddleware(Middleware):
         approval = Approval(
             secrets.token_hex(4), call.id, tuple(map(str, approvers)), time.time() + self._wait_seconds
         )
-        # One no holds for the rest of the turn, or a model could go on asking.
-        refused = any(
-            earlier.decision in ("denied", "timed out")
-            for step in turn.claim.attempt.steps
-            for earlier in step.calls
-        )
-        if refused:
-            await turn.record(lambda attempt: attempt.steps[-1].update(replace(call, decision="denied")))
+        calls = [each for step in turn.claim.attempt.steps for each in step.calls]
+        decision = _already_decided(call, calls[: calls.index(call)])
+        if decision:
+            await turn.record(lambda attempt: attempt.steps[-1].update(replace(call, decision=decision)))
         else:
             await turn.record(lambda attempt: setattr(attempt, "approval", approval))
             raise Parked
+
+
+def _already_decided(call: Call, earlier: list[Call]) -> Decision | None:
+    # One no holds for the rest of the turn, or a model could go on asking.
+    if any(each.decision in ("denied", "timed out") for each in earlier):
+        return "denied"
+    # A call that the gatekeeper held has not run, so its yes passes to the next repeat.
+    same = [each for each in earlier if (each.tool, each.arguments) == (call.tool, call.arguments)]
+    verdict = same[-1].result.artifact.get("gatekeeper", {}) if same and same[-1].result else {}
+    return same[-1].decision if verdict.get("verdict") == "hold" else None
