@@ -1,6 +1,5 @@
 """Builds the parts. This is the only file that knows them all; bots/process.py runs them."""
 
-import logging
 from typing import cast
 
 from aiohttp import web
@@ -47,8 +46,6 @@ from bots.turns.upkeep import Upkeep
 from memory.extraction import Extractor
 from memory.store import Transaction
 
-log = logging.getLogger(__name__)
-
 
 def chat_platforms(settings: Settings, routes: web.Application | None) -> list[Platform]:
     """Each SDK is imported only if its token is set."""
@@ -69,7 +66,11 @@ class App:
         self.settings = settings
         self.platforms = {platform.name: platform for platform in platforms}
         self.rules = rules = Rules(settings)
-        credentials = settings.credentials()
+        self.credentials = credentials = settings.credentials()
+        self.mcp = None
+        if settings.bot_mcp_config:
+            self.mcp = McpServers(settings.bot_mcp_config, forbidden=settings.credentials())
+            credentials += self.mcp.credentials()
         self.memories = memories = open_memories(settings, credentials)
         self.store = store = memories.store
         self.due = due = Due()
@@ -78,17 +79,16 @@ class App:
         self.sandbox = Sandbox()
 
         own_tools = self._tools()
-        self.mcp = None
-        if settings.bot_mcp_config:
-            self.mcp = McpServers(settings.bot_mcp_config, forbidden=list(credentials), reserved=own_tools)
-            credentials += self.mcp.credentials()
-        self.credentials = credentials
+        if self.mcp:
+            self.mcp.reserved.update(own_tools)
         self.toolbox = Toolbox(
             lambda: [*own_tools.values(), *(self.mcp.tools() if self.mcp else ())],
             settings.bot_disabled_tools,
             rules,
         )
-        self.check_tool_names(mcp_is_up=False)
+        for name, problem in self.unknown_tools().items():
+            if not (self.mcp and self.mcp.may_have(name)):
+                raise SetupError(problem)
 
         commands = Commands(settings, rules, memories, due)
         reception = Reception(settings, rules, due)
@@ -99,19 +99,16 @@ class App:
         # A platform's queue is added once its credentials have been accepted.
         self.scheduler = Scheduler(store, due, [UPKEEP], self._handlers(commands))
 
-    def check_tool_names(self, *, mcp_is_up: bool = True) -> None:
-        """A mistyped name would leave a tool on, or unguarded. Or its MCP server may be down."""
+    def unknown_tools(self) -> dict[str, str]:
+        """Names that no tool has now, each with its fix. A mistyped one would leave a tool unguarded."""
         settings = self.settings
         known = {"remember", "forget", *self.toolbox.names()}
         named = {*settings.bot_disabled_tools, *settings.bot_approve_tools, *settings.bot_gate_exempt}
-        for name in sorted((named | self.rules.named_tools()) - known):
-            problem = (
-                f'The settings or twiceshy.toml name a tool "{name}"; did you mean "{nearest(name, known)}"?'
-            )
-            if not (self.mcp and self.mcp.may_have(name)):
-                raise SetupError(problem)
-            if mcp_is_up:
-                log.warning(problem)
+        return {
+            name: f'There is no tool "{name}"; did you mean "{nearest(name, known)}"? '
+            "Fix the settings or twiceshy.toml."
+            for name in sorted((named | self.rules.named_tools()) - known)
+        }
 
     def _handlers(self, commands: Commands) -> dict[str, Handler]:
         settings, store, due, facts = self.settings, self.store, self.due, self.memories.facts

@@ -90,7 +90,8 @@ async def _working(
     async def work() -> None:
         if app.mcp and works:
             await app.mcp.started()  # a turn that resumes needs its tools
-            app.check_tool_names()
+            for problem in app.unknown_tools().values():
+                log.warning(problem)
         await app.store.atransact(app.housekeeping.owe)
         if alone or app.store.is_embedded:
             await app.scheduler.serve()

@@ -12,7 +12,7 @@ from bots import env_file
 from bots.admin.checks import Doubt, Finding, check_discord, check_fallback, check_model, check_slack, examine
 from bots.app import App
 from bots.memories import configured_index, configured_store
-from bots.rules import Rules, nearest
+from bots.rules import Rules
 from bots.settings import NO_SECRET, Settings, SetupError, mistyped_names
 from bots.tools.operator import load_tools
 from memory.index import IndexUnavailable
@@ -173,9 +173,7 @@ async def _try_mcp_servers(app: App) -> dict[str, str | None]:
 
 def _check_tool_names(app: App) -> Finding:
     """With MCP servers, a start only warns of a mistyped name."""
+    if unknown := app.unknown_tools():
+        return Finding("FAIL", "Tools", " ".join(unknown.values()))
     known = app.toolbox.names()
-    named = app.rules.named_tools().union(*(getattr(app.settings, each) for each in TOOL_LISTS))
-    if unknown := sorted(named - {"remember", "forget", *known}):
-        guesses = (f'There is no tool "{name}"; did you mean "{nearest(name, known)}"?' for name in unknown)
-        return Finding("FAIL", "Tools", " ".join(guesses) + " Fix the settings or twiceshy.toml.")
     return Finding("ok", "Tools", ", ".join(n for n in known if n not in app.settings.bot_disabled_tools))

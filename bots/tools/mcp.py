@@ -5,7 +5,7 @@ import hashlib
 import json
 import logging
 import re
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
@@ -41,10 +41,10 @@ class McpTool(BaseTool):
 
 
 class McpServers:
-    def __init__(self, path: Path, *, forbidden: Sequence[str] = (), reserved: Iterable[str] = ()) -> None:
-        """`forbidden` has the bot's own credentials, and `reserved` the names of its other tools."""
+    def __init__(self, path: Path, *, forbidden: Sequence[str] = ()) -> None:
+        """`forbidden` has the bot's own credentials."""
         self._config = McpConfig(path, forbidden)
-        self._reserved = set(reserved)
+        self.reserved: set[str] = set()  # the names of the bot's other tools
         self._connections: dict[str, Connection] = {}
         self._problems: dict[str, str | None] = {}
         self._listings: dict[str, list[Tool]] = {}
@@ -132,7 +132,7 @@ class McpServers:
         name = prefix + tool
         rivals = (_prefix(other) for other in self._config.servers if other != server)
         contested = any(name.startswith(rival) and len(rival) >= len(prefix) for rival in rivals)
-        if name == _valid(name) and name not in self._reserved and not contested:
+        if name == _valid(name) and name not in self.reserved and not contested:
             return name
         mark = hashlib.sha256(json.dumps([server, tool]).encode()).hexdigest()[:8]
         return f"{_valid(name)[: MAX_NAME_CHARS - 9]}_{mark}"

@@ -27,7 +27,7 @@ class CatchUp:
         gaps: Gaps,
         intake: Intake,
         platforms: Mapping[str, Platform],
-        command: str = "memory",
+        command: str,
     ) -> None:
         self._store = store
         self._gaps = gaps

@@ -141,10 +141,9 @@ async def test_a_child_that_never_answers_is_given_up_on_and_ended(tmp_path, mon
         os.kill(int((tmp_path / "pid").read_text()), 0)
 
 
-def names_with(folder, up, tools, **options):
-    servers = configured(
-        folder, {name: {"command": "a"} for name in ("git", "git_hub", "git hub", "b")}, **options
-    )
+def names_with(folder, up, tools, reserved=()):
+    servers = configured(folder, {name: {"command": "a"} for name in ("git", "git_hub", "git hub", "b")})
+    servers.reserved.update(reserved)
     for server in up:
         servers._report(server, [Tool(name=name, input_schema={"type": "object"}) for name in tools])
     return [tool.name for tool in servers.tools()]
