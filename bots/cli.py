@@ -1,6 +1,7 @@
 """The `twiceshy` command. Each subcommand imports what it needs, so that --help answers at once."""
 
 import argparse
+import gc
 import logging
 import os
 import signal
@@ -87,7 +88,11 @@ def main() -> NoReturn:
     from bots.settings import SetupError
 
     try:
+        # What the imports make lives for good. Collections that walk it slow the start, then the turns.
+        gc.disable()
         run = _prepare(arguments)
+        gc.freeze()
+        gc.enable()
         signal.signal(signal.SIGINT, on_interrupt)
         status = run()
     except SetupError as error:

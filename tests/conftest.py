@@ -18,6 +18,7 @@ def _away_from_the_developers_settings(tmp_path_factory):
         for name in filter(OWN_SETTINGS.fullmatch, list(os.environ)):
             patch.delenv(name)
         patch.setenv("XDG_DATA_HOME", str(directory))
+        patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # or each start compiles the bot anew
         patch.chdir(directory)  # .env is read from the current directory
         yield
 

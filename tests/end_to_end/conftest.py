@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.end_to_end.world import World
+from tests.end_to_end.world import ADMINS, World
 
 
 @pytest.fixture(scope="module")
@@ -12,8 +12,15 @@ async def shared_world(request, tmp_path_factory):
         yield world
 
 
+@pytest.fixture(scope="module")
+async def admins(shared_world):
+    chats = shared_world.slack, shared_world.discord
+    return {chat.name: await chat.add_user("Root", roles=[ADMINS]) for chat in chats}
+
+
 @pytest.fixture
-def world(shared_world):
+def world(shared_world, admins):
+    """The admins are made before anyone speaks, since the bot keeps Slack's groups for a while."""
     shared_world.reset()
     yield shared_world
     print(shared_world.bot.output[-6000:])  # pytest shows it if the test fails

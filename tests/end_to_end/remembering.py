@@ -10,7 +10,6 @@ from tests.doubles.model import call
 from tests.doubles.server import eventually
 from tests.end_to_end.world import is_summary, is_turn, said
 
-ADMINS = "777"  # a role
 _numbers = itertools.count(100)
 
 

@@ -6,7 +6,6 @@ import pytest
 from tests.doubles.model import Failure
 from tests.doubles.server import eventually
 from tests.end_to_end.remembering import (
-    ADMINS,
     Hold,
     ask,
     at_rest,
@@ -17,15 +16,9 @@ from tests.end_to_end.remembering import (
     told,
     word,
 )
+from tests.end_to_end.world import ADMINS
 
 SETTINGS = {"BOT_EXTRACT_AFTER_SECONDS": 0, "BOT_ADMINS": ADMINS, "BOT_SHUTDOWN_SECONDS": 0.1}
-
-
-@pytest.fixture(scope="module", autouse=True)
-async def admins(shared_world):
-    """They come first, since the bot keeps Slack's groups for a while."""
-    chats = shared_world.slack, shared_world.discord
-    return {chat.name: await chat.add_user("Root", roles=[ADMINS]) for chat in chats}
 
 
 @pytest.fixture(autouse=True)

@@ -9,7 +9,6 @@ from tests.doubles.chat import Room
 from tests.doubles.model import call
 from tests.doubles.server import eventually
 from tests.end_to_end.remembering import (
-    ADMINS,
     Hold,
     ask,
     at_rest,
@@ -22,7 +21,7 @@ from tests.end_to_end.remembering import (
     told,
     word,
 )
-from tests.end_to_end.world import is_summary, is_turn, said, using
+from tests.end_to_end.world import ADMINS, is_summary, is_turn, said, using
 
 SETTINGS = {
     "BOT_EXTRACT_AFTER_SECONDS": 0,
@@ -30,13 +29,6 @@ SETTINGS = {
     "BOT_HISTORY_TOKENS": 300,
     "BOT_KEEP_TOOL_DETAILS": "true",
 }
-
-
-@pytest.fixture(scope="module", autouse=True)
-async def admins(shared_world):
-    """They come first, since the bot keeps Slack's groups for a while."""
-    chats = shared_world.slack, shared_world.discord
-    return {chat.name: await chat.add_user("Root", roles=[ADMINS]) for chat in chats}
 
 
 @pytest.fixture(autouse=True)

@@ -4,9 +4,9 @@ import re
 
 from tests.doubles.bot import Bot
 from tests.doubles.model import call
-from tests.end_to_end.world import using
+from tests.end_to_end.world import ADMINS, using
 
-SETTINGS = {"BOT_ADMINS": "U900, 900", "BOT_GATE_EXEMPT": "hang"}
+SETTINGS = {"BOT_ADMINS": ADMINS, "BOT_GATE_EXEMPT": "hang"}
 
 
 async def blocked(world, chat, user, room, label):
@@ -51,14 +51,14 @@ async def test_a_failure_in_a_dm_blocks_in_a_channel_without_its_words(world, ch
     assert "resignation" in (await chat.command(ada, await chat.dm(ada), "blocks")).text
 
 
-async def test_only_an_admin_lifts_a_block(world, chat, ada, channel):
+async def test_only_an_admin_lifts_a_block(world, chat, ada, channel, admins):
     label = f"lift-{chat.name}"
     answer = await blocked(world, chat, ada, channel, label)
     listing = (await chat.command(ada, channel, "blocks")).text
     [block] = re.findall(rf"(\w+)  fail.*{label}.*not found, until", listing)
     assert "Only an admin" in (await chat.command(ada, channel, f"blocks lift {block}")).text
 
-    admin = await chat.add_user("Root", roles=["U900" if chat is world.slack else "900"])
+    admin = admins[chat.name]
     assert (await chat.command(admin, channel, f"blocks LIFT {block}")).text == "Lifted."
     await chat.ask(ada, answer.room, "now?")
     assert world.runs(label) == 2

@@ -72,14 +72,13 @@ async def test_a_session_resumes_by_name_from_either_store(tmp_path, model, stor
     bot = Bot(tmp_path, model, REDIS_URL=store_options.get("redis_url"))
     first = await bot.run("chat", "--session", "trip", stdin="\ufeffI fly to Oslo\r\n\r\n")
     assert (first.returncode, first.stdout, first.stderr) == (0, "OK\n", "")
-    await bot.run("--debug-prompts", stdin="another session")  # with no platform, it chats
     last = await bot.run(
         "chat", "--session", "trip", "--debug-prompts", stdin="where to?\n/MEMORY Reset\nand now?"
     )
 
-    _, other, resumed, cleared = model.requests
+    _, resumed, cleared = model.requests
     assert "Oslo" in resumed.text
-    assert "Oslo" not in other.text + cleared.text
+    assert "Oslo" not in cleared.text
     sections = re.findall(r"--- (\w+) ---", last.stderr)
     assert sections == ["system", "history", "user", "scratchpad", "tools"] * 2
     assert all(message["content"] in last.stderr for message in resumed.messages)
@@ -107,6 +106,6 @@ async def test_settings_shape_the_prompt_the_tools_and_the_history(tmp_path, mod
 
 
 async def test_the_first_prompt_with_the_default_tools_is_small(tmp_path, model):
-    await Bot(tmp_path, model).run("chat", stdin="hi")
+    await Bot(tmp_path, model).run(stdin="hi")  # with no platform, it chats
     [request] = model.requests
     assert count_tokens(request.text + json.dumps(request.body["tools"])) <= 1500

@@ -10,6 +10,7 @@ from tests.doubles.server import eventually
 from tests.doubles.slack import SlackDouble
 
 TOOLS = Path(__file__).with_name("operator_tools.py")
+ADMINS = "777"  # a role
 DEFAULTS = {"BOT_RATE_LIMIT": 0, "BOT_EXTRACT_AFTER_SECONDS": 3600, "BOT_TOOLS": TOOLS}
 
 
