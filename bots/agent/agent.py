@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from langchain.agents import create_agent
-from langchain.agents.middleware import AgentMiddleware
 from langchain_core.messages import HumanMessage
 
 from bots.agent import prompts, transcript
@@ -14,6 +13,7 @@ from bots.agent.context import TurnContext
 from bots.agent.middleware.approval import ApprovalMiddleware
 from bots.agent.middleware.base import turn_of
 from bots.agent.middleware.journal import JournalMiddleware
+from bots.agent.middleware.layers import Layers
 from bots.agent.middleware.model_call import ModelCallMiddleware
 from bots.agent.middleware.prompt import PromptMiddleware
 from bots.agent.middleware.recovery import RecoveryMiddleware
@@ -47,18 +47,23 @@ class Agent:
         self.budget = Budget(settings)
         self._toolbox = toolbox
         system_prompt = settings.bot_system_prompt or prompts.SYSTEM.format(name=settings.bot_name)
-        # The first wraps all the others.
-        middleware: list[AgentMiddleware[Any, Any]] = [
-            ApprovalMiddleware(settings, rules),
-            JournalMiddleware(self.budget.tool_result, credentials),
-            StepLimitMiddleware(settings.bot_max_steps),
-            RecoveryMiddleware(),
-            PromptMiddleware(system_prompt, self.budget),
-            ModelCallMiddleware(models),
-            gate.middleware(scope=lambda request: turn_of(request).scope),
-            ToolRunMiddleware(settings.bot_tool_timeout),
-            TrimMiddleware(self.budget),
-        ]
+        journal = JournalMiddleware(self.budget.tool_result, credentials)
+        layers = Layers(
+            around_model=[
+                ApprovalMiddleware(settings, rules),
+                journal,
+                StepLimitMiddleware(settings.bot_max_steps),
+                RecoveryMiddleware(),
+                PromptMiddleware(system_prompt, self.budget),
+                ModelCallMiddleware(models),
+            ],
+            around_tools=[
+                journal,
+                gate.middleware(scope=lambda request: turn_of(request).scope),
+                ToolRunMiddleware(settings.bot_tool_timeout),
+            ],
+        )
+        middleware = [layers, TrimMiddleware(self.budget)]
         # No tools here: they depend on the person, the channel and which MCP servers are up.
         self._graph = create_agent(models.main, middleware=middleware, context_schema=TurnContext)
 

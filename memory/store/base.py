@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import copy
 import json
 import random
 import time
@@ -45,8 +44,8 @@ class Bucket(Generic[T]):
 
     def of(self, owner: str) -> Bucket[T]:
         """The bucket of this kind that belongs to one session, person or audience."""
-        owned = copy.copy(self)
-        owned.name = f"{self.name}/{owner}"
+        owned: Bucket[T] = object.__new__(Bucket)  # building a codec is slow, so this one is shared
+        owned.name, owned.codec = f"{self.name}/{owner}", self.codec
         return owned
 
 

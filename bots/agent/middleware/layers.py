@@ -1,0 +1,27 @@
+"""Many middlewares as one. LangChain gives each that it sees a task and a trip to a thread, for tracing."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from langchain.agents.middleware import AgentMiddleware, ToolCallRequest
+
+from bots.agent.middleware.base import CallModel, CallTool, Middleware, Request, Response, ToolResponse
+
+Stack = Sequence[AgentMiddleware[Any, Any]]  # the first wraps all the others
+
+
+class Layers(Middleware):
+    def __init__(self, *, around_model: Stack, around_tools: Stack) -> None:
+        self._model_hooks: list[Any] = [layer.awrap_model_call for layer in reversed(around_model)]
+        self._tool_hooks = [layer.awrap_tool_call for layer in reversed(around_tools)]
+
+    async def awrap_model_call(self, request: Request, handler: CallModel) -> Response:
+        for hook in self._model_hooks:
+            handler = partial(hook, handler=handler)
+        return await handler(request)
+
+    async def awrap_tool_call(self, request: ToolCallRequest, handler: CallTool) -> ToolResponse:
+        for hook in self._tool_hooks:
+            handler = partial(hook, handler=handler)
+        return await handler(request)
