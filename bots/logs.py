@@ -73,10 +73,16 @@ def _log_crash(crash: threading.ExceptHookArgs) -> None:
     logging.getLogger(__name__).error("a thread failed", exc_info=crash.exc_value)
 
 
+class ToStderr(logging.StreamHandler):  # type: ignore[type-arg]
+    def emit(self, record: logging.LogRecord) -> None:
+        self.stream = sys.stderr  # the terminal chat replaces it, to print above a streaming answer
+        super().emit(record)
+
+
 def configure(
     level: str, *, as_json: bool, secrets: Sequence[str], audited: bool, debug_prompts: bool
 ) -> None:
-    handler = logging.StreamHandler(sys.stderr)
+    handler = ToStderr()
     handler.setFormatter(OneLine(as_json, secrets))
     # Below WARNING, the SDKs log whole payloads.
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
@@ -92,4 +98,4 @@ def configure(
     prompts.propagate = False
     if debug_prompts:
         prompts.setLevel(logging.DEBUG)
-        prompts.addHandler(logging.StreamHandler(sys.stderr))
+        prompts.addHandler(ToStderr())

@@ -227,4 +227,4 @@ async def test_the_time_is_the_speakers(world):
     world.model.script = using(call("current_time"))
     answer = await world.slack.ask(ada, await world.slack.add_channel("c"), "time?")
     assert "+09:00" in answer.text
-    assert "Asia/Tokyo]" in world.model.requests[0].last_user
+    assert "Asia/Tokyo." in world.model.requests[0].last_user

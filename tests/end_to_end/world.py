@@ -1,5 +1,6 @@
 """A bot with its doubles, and the pieces that scripts for its model are made of."""
 
+import re
 from contextlib import AsyncExitStack
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from tests.doubles.server import eventually
 from tests.doubles.slack import SlackDouble
 
 TOOLS = Path(__file__).with_name("operator_tools.py")
+NOW = re.compile(r"^It is \w+ [\d-]+ [\d:]+, \S+\n", re.MULTILINE)
 ADMINS = "777"  # a role
 DEFAULTS = {"BOT_RATE_LIMIT": 0, "BOT_EXTRACT_AFTER_SECONDS": 3600, "BOT_TOOLS": TOOLS}
 
@@ -63,12 +65,12 @@ def is_summary(request):
 
 
 def is_turn(request):
-    return "[Now: " in request.last_user
+    return bool(NOW.search(request.last_user))
 
 
 def said(request):
     """The user message, without what the bot adds to it."""
-    return request.last_user.rpartition("[Now: ")[2].partition("\n")[2]
+    return NOW.split(request.last_user)[-1]
 
 
 def echo(request):

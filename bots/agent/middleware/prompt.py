@@ -33,10 +33,10 @@ class PromptMiddleware(Middleware):
         fixed += IMAGE_TOKENS * len(turn.images)
 
         history, question, scratchpad = transcript.split(request.messages)
-        # The words come last: a small model echoes whatever it read last.
+        # Plain words, with the person's last: a small model echoes tags, brackets and what it read last.
         now = datetime.fromtimestamp(turn.claim.attempt.started_at, ZoneInfo(turn.timezone))
         user = HumanMessage(
-            f"{turn.background}\n[Now: {now:%a %Y-%m-%d %H:%M}, {turn.timezone}]\n{question.content}".lstrip()
+            f"{turn.background}\nIt is {now:%a %Y-%m-%d %H:%M}, {turn.timezone}.\n{question.content}".lstrip()
         )
         current = _squeezed([user, *scratchpad], turn.room - fixed)
         earlier = self._newest(history, turn.room - fixed - transcript.size(current))
