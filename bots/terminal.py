@@ -29,7 +29,7 @@ Settled = Callable[[], Awaitable[object]]
 
 # Controls could move the cursor or set the clipboard, and direction overrides could disguise a command.
 UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-COMMAND = re.compile(r"/memory(?:\s+|$)", re.IGNORECASE)
+COMMAND = re.compile(r"/memory(?:\s+|$)|/(?=(?:help|clear|reset)$)", re.IGNORECASE)
 PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
 
 
@@ -87,7 +87,7 @@ class TerminalPlatform:
             # In raw mode, typing does not echo into the answer, and Ctrl-C is no signal to child processes.
             with keyboard.raw_mode(), keyboard.attach(read_keys), self._live:
                 if await wakeups.get() is not turn:
-                    self._show_card(await intake.command(self.place, self.person, "stop"))
+                    await intake.command(self.place, self.person, "stop")  # the reply says so
                     if await wakeups.get() is not turn:
                         return False
             turn.result()
@@ -192,8 +192,12 @@ async def _typed_lines(prompt: PromptSession[str]) -> AsyncIterator[str]:
         try:
             with patch_stdout(raw=True):  # a reminder appears above the line being typed
                 line = await prompt.prompt_async(handle_sigint=False, set_exception_handler=False)
-        except (EOFError, KeyboardInterrupt):
+        except EOFError:
             return
+        except KeyboardInterrupt:
+            if not prompt.default_buffer.text:
+                return
+            line = ""  # a half-typed line is only discarded
         if line.strip():
             yield line.strip()
 

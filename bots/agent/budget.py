@@ -12,7 +12,7 @@ class Budget:
         # In a small window, old turns must reach the summary before they are crowded out.
         self.history = min(settings.bot_history_tokens, self.prompt // 3)
         self.history_messages = settings.bot_history_messages
-        self.summary = min(max(self.history // 2, 100), 1000)
+        self.summary = min(max(self.history // 2, 100), 1000, max(answer, 100))
         self.message = self.prompt // 2
         self.tool_result = min(self.prompt // 4, 8000)
         self.documents = min(self.prompt // 4, 4000)

@@ -6,7 +6,7 @@ from bots.agent import prompts
 from bots.agent.budget import Budget
 from bots.agent.model.failures import Cause, ModelFailure
 from bots.agent.model.models import Models
-from memory.tokens import clip
+from memory.tokens import clip, count_tokens
 
 
 class Summariser:
@@ -22,10 +22,11 @@ class Summariser:
                 f"Summary so far:\n{summary or '(none)'}\n\nNew messages:\n{messages}",
             )
         except ModelFailure as failure:
-            if failure.cause not in (Cause.FILTERED, Cause.OVERFLOW):
+            if failure.cause not in (Cause.FILTERED, Cause.OVERFLOW, Cause.CUT_OFF):
                 raise
             # Asking again would not help, and an excerpt forgets less than nothing at all.
-            folded = f"{summary}\n{messages}".strip()
+            folded = clip(summary, self._tokens * 3 // 4)
+            folded = f"{folded}\n{clip(messages, self._tokens - count_tokens(folded) - 2)}".strip()
         if not folded:
             raise ModelFailure(Cause.EMPTY)
         return clip(folded, self._tokens)

@@ -42,7 +42,7 @@ def history_messages(turns: Mapping[int, Turn], budget: Budget) -> list[AnyMessa
 
 def calls_message(step: Step) -> AIMessage:
     calls = [{"id": call.id, "name": call.tool, "args": call.arguments} for call in step.calls]
-    return AIMessage(step.text, tool_calls=calls)
+    return AIMessage(step.text, tool_calls=calls, additional_kwargs=step.echoed)
 
 
 def result_message(call: Call) -> ToolMessage:
@@ -74,7 +74,7 @@ def size(messages: Iterable[AnyMessage]) -> int:
         MESSAGE_OVERHEAD
         + count_tokens(str(message.content))
         + (
-            count_tokens(str(message.tool_calls))
+            count_tokens(f"{message.tool_calls}{message.additional_kwargs.get('reasoning_content', '')}")
             if isinstance(message, AIMessage) and message.tool_calls
             else 0
         )

@@ -42,6 +42,7 @@ class Call:
 class Step:
     text: str
     calls: list[Call]
+    echoed: dict[str, Any] = field(default_factory=dict)  # what the model wants back with its calls
 
     @property
     def is_finished(self) -> bool:

@@ -97,6 +97,8 @@ class Intake:
         if follow_up.command is not None:
             # Awaited, so that a clear is done before the next message is taken.
             missed_at = message.sent_at if missed else None
+            if place.thread == message.id:  # typed at the top of a channel, like a slash command
+                place = replace(place, thread="")
             self._whisper(message, await self.command(place, message.author, follow_up.command, missed_at))
         elif follow_up.notice:
             self._whisper(message, Card(follow_up.notice))

@@ -3,6 +3,7 @@
 import secrets
 import time
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 from bots.chat.markdown import as_text
 from bots.sessions import usage
@@ -143,6 +144,12 @@ class Ledger:
             for key, document in tx.read(DOCUMENTS.of(session.id)).items():
                 if any(each.id == document.message_id for each in said):
                     tx.delete(DOCUMENTS.of(session.id), key)
+        if outcome.label == "failed" and not outcome.keep:
+            # A message that an outage left unanswered may be what the model refuses.
+            turns = read_turns(tx, session.id)
+            for number in takewhile(lambda number: not turns[number].answer, reversed(turns)):
+                save_turn(tx, session.id, number, None)
+                session.edition += 1
         if outcome.dropped_through >= 0:
             for number, turn in read_turns(tx, session.id).items():
                 if number <= outcome.dropped_through and not turn.dropped:

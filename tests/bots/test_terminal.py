@@ -95,7 +95,9 @@ async def test_a_person_sees_markdown_stream_and_can_recall_a_line(screen):
 async def test_ctrl_c_stops_a_turn_keeps_what_was_typed_and_then_exits(screen):
     await screen.type("slow\r", until="draft")
     await screen.type("ahead\r\x03", until="echo ahead")
-    assert b"ran 'stop'" in screen.output
+    assert b"echo slow" in screen.output  # which only a stop lets through
+    await screen.type("half", until="half")
+    await screen.type("\x03next\r", until="echo next")
     await screen.type("remind\r", until="Time for tea")
     assert await screen.exit_code("\x03") == 0
 

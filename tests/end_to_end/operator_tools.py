@@ -83,3 +83,9 @@ deploy.metadata = {"needs_approval": True}
 def whoami(runtime: ToolRuntime[ToolContext]) -> str:
     """The asker's id."""
     return runtime.context.person.id
+
+
+@tool
+async def give_up() -> str:
+    """Let a cancellation of its own escape."""
+    raise asyncio.CancelledError

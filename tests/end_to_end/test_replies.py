@@ -148,6 +148,8 @@ async def test_passing_trouble_is_not_seen(world, ask, trouble):
         (Failure(502, body="<html>Bad gateway <img src=image.png></html>"), "server failed", True),
         ("", "empty answer", True),
         (Reply("<think>scratch"), "empty answer", True),
+        (Reply("<think>scratch", finish_reason="length"), "output limit", True),
+        (Failure(404, 'model "llama3.2-vision" not found'), "model was not found", True),
         (Failure(400, "Flagged", "content_filter"), "content filter", False),
         (Reply("Some of", finish_reason="content_filter"), "content filter", False),
         (Failure(400, "Unsupported value: 'temperature'"), "Unsupported value: 'temperature'", False),
@@ -228,3 +230,39 @@ async def test_the_time_is_the_speakers(world):
     answer = await world.slack.ask(ada, await world.slack.add_channel("c"), "time?")
     assert "+09:00" in answer.text
     assert "Asia/Tokyo." in world.model.requests[0].last_user
+
+
+async def test_a_thinking_model_gets_its_reasoning_and_signatures_back_within_the_turn_only(world, ask):
+    function = {"name": "work", "arguments": '{"label": "signed"}'}
+    signed = {
+        "index": 0,
+        "id": "c1",
+        "function": function,
+        "extra_content": {"google": {"thought_signature": "s"}},
+    }
+    world.model.script = in_turn(
+        Reply({"reasoning_content": "mull"}, {"tool_calls": [signed]}), "Done.", "OK"
+    )
+    assert await ask("go") == "Done."
+    step = world.model.requests[1].messages[-2]
+    assert (step["reasoning_content"], step["tool_calls"][0]["extra_content"]) == (
+        "mull",
+        signed["extra_content"],
+    )
+    await ask("thanks")
+    assert "mull" not in str(world.model.requests[-1].body)
+
+
+async def test_filtered_words_that_an_outage_let_into_the_history_do_not_jam_it(world, ask):
+    world.model.script = lambda request: Failure(401, "No key")
+    await ask("the quince question")
+    world.model.script = lambda r: (
+        Failure(400, "Flagged", "content_filter") if "quince" in r.text else "Hello."
+    )
+    assert "content filter" in await ask("hello")
+    assert await ask("hello") == "Hello."
+
+
+async def test_a_tool_that_cancels_itself_has_failed(world, ask):
+    world.model.script = using(call("give_up"))
+    assert "give_up was cancelled" in await ask("go")

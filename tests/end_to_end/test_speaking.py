@@ -147,3 +147,11 @@ async def test_talk_that_starts_with_the_word_memory_is_no_command(world, chat, 
     world.model.script = echo
     answer = await chat.ask(ada, channel, "memory usage is high on db1")
     assert answer.text == "re Ada: memory usage is high on db1"
+
+
+async def test_a_command_typed_at_the_top_of_a_channel_finds_the_persons_thread(world, chat, ada, channel):
+    thread = (await chat.ask(ada, channel, "topic is walnut")).room
+    await chat.say(ada, channel, "memory clear", mention=True)
+    assert "Cleared your thread" in (await eventually(lambda: chat.whispered(ada)))[0].text
+    await chat.ask(ada, thread, "what was it?")
+    assert "walnut" not in world.model.requests[-1].text

@@ -46,6 +46,7 @@ class JournalMiddleware(Middleware):
             step = Step(
                 message.text,
                 [Call(str(call["id"]), call["name"], call["args"]) for call in message.tool_calls],
+                message.additional_kwargs,
             )
             for call in step.calls:
                 if problem := message.response_metadata["malformed"].get(call.id):

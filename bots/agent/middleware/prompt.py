@@ -71,6 +71,10 @@ def _squeezed(messages: list[AnyMessage], room: int) -> list[AnyMessage]:
 
 def _clipped(message: AnyMessage, limit: int) -> AnyMessage:
     changes: dict[str, Any] = {"content": clip(str(message.content), limit)}
+    if reasoning := message.additional_kwargs.get("reasoning_content"):
+        changes["additional_kwargs"] = message.additional_kwargs | {
+            "reasoning_content": clip(reasoning, limit)
+        }
     if isinstance(message, AIMessage):
         changes["tool_calls"] = [
             call

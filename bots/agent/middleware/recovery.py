@@ -27,6 +27,8 @@ class RecoveryMiddleware(Middleware):
                 continue
             if message_of(response).content or message_of(response).tool_calls:
                 return response
+            if message_of(response).response_metadata["finish_reason"] == "length":
+                raise ModelFailure(Cause.CUT_OFF)
             if was_empty:
                 raise ModelFailure(Cause.EMPTY)
             was_empty = True

@@ -30,6 +30,6 @@ class StepLimitMiddleware(Middleware):
             if failure.cause is Cause.FILTERED:
                 raise
             answer = ""
-        turn.notes.append(f"I reached my limit of {self._max_steps} steps for one answer. Ask me to go on.")
+        turn.notes.append(f"I reached my limit of {self._max_steps} steps for one answer.")
         fallback = f"I could not finish. The last tool result was:\n{as_code(clip(str(last.content), 200))}"
         return ModelResponse([AIMessage(answer or fallback)])

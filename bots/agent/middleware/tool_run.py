@@ -29,6 +29,10 @@ class ToolRunMiddleware(Middleware):
             if limit.expired():
                 raise TimeoutError(f"{name} timed out after {seconds:g} s") from None
             raise
+        except asyncio.CancelledError:
+            if (task := asyncio.current_task()) and not task.cancelling():  # the tool's own, not a stop
+                raise RuntimeError(f"{name} was cancelled") from None
+            raise
         except SystemExit as error:
             raise RuntimeError(f"{name} tried to exit with status {error.code}") from None
         finally:

@@ -18,7 +18,11 @@ class Cause(Enum):
     OUTAGE = "The model's server failed or could not be reached{status}. Try again in a moment."
     TIMEOUT = "The model timed out. Try again in a moment."
     OVERFLOW = "That is too long for the model's context window. An admin should check BOT_CONTEXT_TOKENS."
-    FILTERED = "The model provider's content filter refused that, so I have left it out of our conversation."
+    FILTERED = (
+        "The model provider's content filter refused that, so I have left it out of our conversation."
+        " If it refuses everything here, clear my memory of this conversation."
+    )
+    CUT_OFF = "The model used up its output limit before it answered. An admin should raise the limit."
     EMPTY = "The model gave an empty answer, twice. Try asking in other words."
     NO_TOOLS = "The model cannot use tools{status}."
     NO_IMAGES = "The model cannot see images{status}."
@@ -78,5 +82,7 @@ def from_body(body: Any, status: int, secrets: Sequence[str]) -> ModelFailure:
     by_status = STATUSES.get(status) or (Cause.REJECTED if 400 <= status < 500 else Cause.OUTAGE)
     # A gateway's error page can hold any word.
     cause = by_status if status == 401 or status > 500 else next(worded, by_status)
+    if status == 404 and cause is Cause.NO_IMAGES and "support" not in text:  # llama3.2-vision, not found
+        cause = by_status
     detail = str(body.get("message", text)) if isinstance(body, dict) else text
     return ModelFailure(cause, status, " ".join(redact(detail[:4000], secrets).split())[:200])

@@ -91,7 +91,10 @@ class Models:
 
     async def complete(self, system: str, user: str) -> str:
         messages = [SystemMessage(system), HumanMessage(user)]
-        return (await self.call(lambda model: model.ainvoke(messages), None)).text
+        answer = await self.call(lambda model: model.ainvoke(messages), None)
+        if answer.response_metadata["finish_reason"] == "length":  # half a summary, or half a fact
+            raise ModelFailure(Cause.CUT_OFF)
+        return answer.text
 
 
 def _counted(message: AIMessage) -> AIMessage:

@@ -6,7 +6,7 @@ OPEN, CLOSE = "<think>", "</think>"
 _PIECES = re.compile(
     r"(?P<code>```.*?(?:```|\Z)|`[^`\n]*`)"
     r"|^[ \t]*<think>.*?(?:</think>|\Z)"
-    r"|(?P<prose><think>)|(?P<unopened></think>)",
+    r"|(?P<prose><think>)|(?P<unopened>(?<![ \"'])</think>|</think>(?=[^ .,\"']))",
     re.DOTALL | re.MULTILINE,
 )
 

@@ -34,7 +34,8 @@ class Completion:
 
     def __init__(self) -> None:
         self.pieces: list[str] = []
-        self.calls: dict[object, dict[str, str]] = {}
+        self.reasoning: list[str] = []
+        self.calls: dict[object, dict[str, Any]] = {}
         self.finish_reason = ""
         self.usage: dict[str, Any] = {}
 
@@ -42,8 +43,13 @@ class Completion:
         self.usage = chunk.get("usage") or self.usage
         for choice in (chunk.get("choices") or ())[:1]:
             delta = choice.get("delta") or {}
-            if isinstance(text := delta.get("content") or delta.get("refusal"), str):
-                self.pieces.append(text)
+            content = delta.get("content") or delta.get("refusal") or []
+            if isinstance(content, str):
+                self.pieces.append(content)
+            else:  # Mistral sends parts, its thinking among them
+                self.pieces += [part["text"] for part in content if part.get("type") == "text"]
+            if reasoning := delta.get("reasoning_content"):
+                self.reasoning.append(reasoning)
             for piece in delta.get("tool_calls") or ():
                 self._add_call(piece)
             self.finish_reason = choice.get("finish_reason") or self.finish_reason
@@ -57,6 +63,7 @@ class Completion:
         call = self.calls.setdefault(index, {"id": "", "name": "", "arguments": ""})
         call["id"] = call["id"] or piece.get("id") or ""
         call["name"] = call["name"] or function.get("name") or ""
+        call["extra_content"] = piece.get("extra_content") or call.get("extra_content")
         arguments = function.get("arguments") or ""
         call["arguments"] += arguments if isinstance(arguments, str) else json.dumps(arguments)
 
@@ -64,6 +71,10 @@ class Completion:
         """A call that must not run gets no arguments, and a reason in `response_metadata["malformed"]`."""
         calls: dict[str, dict[str, Any]] = {}
         malformed = {}
+        # Within a turn, DeepSeek and Kimi want their reasoning back, and Gemini each call's signature.
+        echoed: dict[str, Any] = {}
+        if self.calls and self.reasoning:
+            echoed["reasoning_content"] = clean("".join(self.reasoning), credentials)
         for call in list(self.calls.values())[:MAX_CALLS]:
             call_id = call["id"] if call["id"] and call["id"] not in calls else secrets.token_hex(5)[:9]
             arguments = None if self.finish_reason == "length" else _parse(call["arguments"])
@@ -72,9 +83,12 @@ class Completion:
             # An invented name goes back to the server with the error, and must be one that it accepts.
             name = "".join(c if c.isascii() and (c.isalnum() or c == "-") else "_" for c in call["name"][:64])
             calls[call_id] = {"id": call_id, "name": name or "_", "args": arguments or {}}
+            if call["extra_content"]:
+                echoed.setdefault("extra_content", {})[call_id] = call["extra_content"]
         return AIMessage(
             clean(without_reasoning("".join(self.pieces)), credentials),
             tool_calls=list(calls.values()),
+            additional_kwargs=echoed,
             response_metadata={
                 "finish_reason": self.finish_reason,
                 "usage": self.usage,
@@ -151,15 +165,23 @@ def _to_wire(message: BaseMessage) -> dict[str, Any]:
     if isinstance(message, ToolMessage):
         return {"role": "tool", "tool_call_id": message.tool_call_id, "content": message.content}
     assert isinstance(message, AIMessage)
+    echoed = dict(message.additional_kwargs)
+    extras = echoed.pop("extra_content", {})
     calls = [
         {
+            **({"extra_content": extras[call["id"]]} if call["id"] in extras else {}),
             "id": call["id"],
             "type": "function",
             "function": {"name": call["name"], "arguments": json.dumps(call["args"], ensure_ascii=False)},
         }
         for call in message.tool_calls
     ]
-    return {"role": "assistant", "content": message.content, **({"tool_calls": calls} if calls else {})}
+    return {
+        "role": "assistant",
+        "content": message.content,
+        **echoed,
+        **({"tool_calls": calls} if calls else {}),
+    }
 
 
 def _sections(model: str, body: dict[str, Any]) -> str:

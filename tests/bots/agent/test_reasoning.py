@@ -14,6 +14,8 @@ from bots.agent.model.reasoning import visible_so_far, without_reasoning
         ("One. <think>scratch</think>Two.", "One. Two."),
         ("Qwen writes <think> first.", "Qwen writes <think> first."),
         ("```\n<think>kept</think>\n```", "```\n<think>kept</think>\n```"),
+        ("It ends with a </think> tag, so strip it.", "It ends with a </think> tag, so strip it."),
+        ("scratch </think>\nNine.", "Nine."),
         ("Strip `</think>` too.", "Strip `</think>` too."),
     ],
 )

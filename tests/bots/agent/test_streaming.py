@@ -5,9 +5,11 @@ import json
 from aiohttp import web
 from langchain_core.messages import HumanMessage, SystemMessage
 
+from bots.agent.budget import Budget
 from bots.agent.model.models import Models
+from bots.agent.summary import Summariser
 from bots.settings import Settings
-from tests.doubles.model import Failure, ModelDouble
+from tests.doubles.model import Failure, ModelDouble, Reply
 from tests.doubles.server import Server
 
 MESSAGES = [SystemMessage("Be brief."), HumanMessage("hi")]
@@ -70,3 +72,20 @@ async def test_a_server_that_refuses_stream_options_is_asked_without_them():
         models = Models(Settings(bot_model=model.model, openai_base_url=f"{model.url}/v1"))
         assert [await models.complete("Be brief.", "hi") for _ in range(2)] == ["Fine.", "Fine."]
         assert len(model.requests) == 3
+
+
+async def test_text_that_comes_in_parts_is_read_without_the_thinking():
+    parts = [
+        {"type": "thinking", "thinking": [{"type": "text", "text": "hm"}]},
+        {"type": "text", "text": "Nine."},
+    ]
+    assert (await answer_to({"content": parts})).text == "Nine."
+
+
+async def test_a_summary_that_is_cut_off_does_not_replace_the_old_one():
+    async with ModelDouble(lambda request: Reply("The", finish_reason="length"), key=None) as model:
+        settings = Settings(bot_model=model.model, openai_base_url=f"{model.url}/v1")
+        summary = await Summariser(Models(settings), Budget(settings))(
+            "She is Zephyrine.", ["Ada: I keep bees"]
+        )
+    assert summary == "She is Zephyrine.\nAda: I keep bees"
