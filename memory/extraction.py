@@ -11,7 +11,7 @@ from memory.history import Said
 from memory.scope import Scope
 from memory.secrets import redact
 from memory.store import Transaction
-from memory.tokens import clip, count_tokens
+from memory.tokens import clip, count_tokens, pack
 from memory.words import closest, one_line, stems
 
 PROMPT = files("memory").joinpath("extraction.md").read_text(encoding="utf-8")
@@ -91,26 +91,13 @@ class Extractor:
             if choices.may_mine(session, item.at)
         ]
         proposals = []
-        for batch in _batches(said, room - known_room):
+        for batch in pack(said, room - known_room, lambda item: f"[999] {item.text}\n"):
             shown = _within(closest(known, " ".join(item.text for item in batch), len(known)), known_room)
             answer = await self._complete(PROMPT, _request(batch, shown))
             for text, sources, old in _parse(answer, batch, shown):
                 source = Source(scope, sources[-1].name, session, {item.id: item.at for item in sources})
                 proposals.append(Proposal(text, source, tuple(fact.id for fact in old)))
         return proposals
-
-
-def _batches(said: Sequence[Said], tokens: int) -> list[list[Said]]:
-    batches: list[list[Said]] = []
-    room = 0
-    for item in said:
-        size = count_tokens(f"[999] {item.text}\n")
-        if size > room:
-            batches.append([])
-            room = tokens
-        batches[-1].append(item)
-        room -= size
-    return batches
 
 
 def _within(facts: Sequence[Fact], tokens: int) -> list[Fact]:

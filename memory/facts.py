@@ -188,10 +188,6 @@ class Facts:
         facts = (shelves.get(tx, fact_id) for fact_id in tx.read(shelves.SESSIONS.of(session)))
         return sorted(filter(None, facts), key=lambda fact: -fact.at)
 
-    def forget_session(self, tx: Transaction, session: str, person: str | None = None) -> list[Fact]:
-        """Remove the facts that came from a session: one person's, or with None everyone's."""
-        return self.forget(tx, [f.id for f in self.from_session(tx, session) if person in (None, f.owner)])
-
     def forget_message(self, tx: Transaction, session: str, message_id: str) -> list[Fact]:
         """Remove what was drawn from a deleted or edited message. An edited one can be mined anew."""
         return self._remove(tx, [f.id for f in self.from_session(tx, session) if message_id in f.messages])

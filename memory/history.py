@@ -45,22 +45,35 @@ class Summary:
 
 
 TURNS = Bucket("history", Turn)  # of a session, by number
+# Summarised, but not yet read for facts. Apart, so that a backlog of them slows no turn.
+UNMINED = Bucket("unmined", Turn)
 SUMMARIES = Bucket("summaries", Summary)  # by session
 
 Summarise = Callable[[str, Sequence[str]], Awaitable[str]]  # the summary so far, and the lines to add
 
 
-def read_turns(tx: Transaction, session: str) -> dict[int, Turn]:
+def recent_turns(tx: Transaction, session: str) -> dict[int, Turn]:
+    """Those that are not in the summary, oldest first."""
     return {int(number): turn for number, turn in tx.read(TURNS.of(session)).items()}
+
+
+def read_turns(tx: Transaction, session: str) -> dict[int, Turn]:
+    """All that are stored, oldest first."""
+    unmined = {int(number): turn for number, turn in tx.read(UNMINED.of(session)).items()}
+    return unmined | recent_turns(tx, session)
 
 
 def save_turn(tx: Transaction, session: str, number: int, turn: Turn | None) -> None:
     """A turn is deleted when it has been both summarised and mined, and not before."""
     key = f"{number:010}"
-    if turn is None or (turn.summarised and turn.mined):
-        tx.delete(TURNS.of(session), key)
-    else:
+    if turn and not turn.summarised:
         tx.put(TURNS.of(session), key, turn)
+        return
+    tx.delete(TURNS.of(session), key)
+    if turn and not turn.mined:
+        tx.put(UNMINED.of(session), key, turn)
+    else:
+        tx.delete(UNMINED.of(session), key)
 
 
 async def fold(

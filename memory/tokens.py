@@ -1,5 +1,10 @@
 """Token estimates without a tokenizer, which would be a download and right for one model only."""
 
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+T = TypeVar("T")
+
 CLIP_MARK = "\n[… truncated: {count} characters left out …]\n"
 
 _DIGITS = b"0123456789"
@@ -29,3 +34,17 @@ def clip(text: str, tokens: int) -> str:
         clipped = text[: keep - tail] + CLIP_MARK.format(count=len(text) - keep) + text[len(text) - tail :]
         size = count_tokens(clipped)
     return clipped
+
+
+def pack(items: Iterable[T], tokens: int, text_of: Callable[[T], str] = str) -> list[list[T]]:
+    """The items in order, in groups of at most `tokens`. A larger item is a group of its own."""
+    groups: list[list[T]] = []
+    room = -1
+    for item in items:
+        size = count_tokens(text_of(item))
+        if size > room:
+            groups.append([])
+            room = tokens
+        groups[-1].append(item)
+        room -= size
+    return groups

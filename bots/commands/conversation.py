@@ -19,7 +19,7 @@ from bots.sessions.inbox import INBOX
 from bots.sessions.session import SESSIONS, Session, sessions_of
 from memory.audience import Fact, may_remove, may_see
 from memory.facts import Facts
-from memory.history import SUMMARIES, read_turns
+from memory.history import SUMMARIES, read_turns, recent_turns
 from memory.store import Transaction
 
 SHOWN_TURNS = 5
@@ -62,7 +62,7 @@ class ConversationCommands:
             return f"**Conversation**: nothing yet. The history budget is {self.budget.history:,} tokens."
         session = sessions[0]
         self.expiry.apply(tx, session)
-        turns = {number: turn for number, turn in read_turns(tx, session.id).items() if not turn.summarised}
+        turns = recent_turns(tx, session.id)
         live = {number: turn for number, turn in turns.items() if not turn.dropped}
         used = transcript.size(transcript.history_messages(live, self.budget))
         which = f" (the latest of your {len(sessions)} here)" if sessions[1:] else ""

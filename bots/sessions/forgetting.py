@@ -10,7 +10,7 @@ from bots.sessions.due import Due
 from bots.sessions.inbox import INBOX, QUOTE_MARK, QUOTE_TOKENS, Entry, is_erased
 from bots.sessions.journal import ATTEMPTS, Outcome
 from bots.sessions.session import ERASED, SESSIONS, Session
-from memory.history import SUMMARIES, TURNS, Said, read_turns, save_turn
+from memory.history import SUMMARIES, TURNS, UNMINED, Said, read_turns, save_turn
 from memory.store import Bucket, Transaction
 from memory.tokens import clip
 
@@ -49,6 +49,7 @@ def clear(tx: Transaction, due: Due, session: Session, missed_at: float | None =
             unanswered += entry.wants_answer
             tx.delete(INBOX.of(session.id), key)
     tx.empty(TURNS.of(session.id))
+    tx.empty(UNMINED.of(session.id))
     tx.empty(DOCUMENTS.of(session.id))
     tx.delete(SUMMARIES, session.id)
     if attempt := tx.get(ATTEMPTS, session.id):

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from bots.sessions.documents import DOCUMENTS, Document
 from bots.tools.context import ToolContext
 from memory.store import Store
-from memory.tokens import clip, count_tokens
+from memory.tokens import clip, count_tokens, pack
 
 PAGE_TOKENS = 1500
 PASSAGE_TOKENS = 250
@@ -74,21 +74,8 @@ def excerpt(document: Document, question: str, tokens: int) -> str:
 
 def paginate(text: str) -> list[list[str]]:
     """Pages, each a list of passages."""
-    passages = ["".join(pieces) for pieces in _pack(PIECE.findall(text), PASSAGE_TOKENS)]
-    return _pack(passages, PAGE_TOKENS)
-
-
-def _pack(pieces: list[str], tokens: int) -> list[list[str]]:
-    groups: list[list[str]] = []
-    room = 0
-    for piece in pieces:
-        size = count_tokens(piece)
-        if size > room:
-            groups.append([])
-            room = tokens
-        groups[-1].append(piece)
-        room -= size
-    return groups
+    passages = ["".join(pieces) for pieces in pack(PIECE.findall(text), PASSAGE_TOKENS)]
+    return pack(passages, PAGE_TOKENS)
 
 
 def _search(pages: list[list[str]], query: str) -> str:

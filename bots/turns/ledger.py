@@ -16,7 +16,7 @@ from bots.sessions.journal import ATTEMPTS, Attempt, Claim, Outcome
 from bots.sessions.session import SESSIONS, Session, extraction_job, summary_job, turn_job
 from bots.settings import Settings
 from bots.turns.scheduler import Lease
-from memory.history import SUMMARIES, Turn, read_turns, save_turn
+from memory.history import SUMMARIES, Turn, recent_turns, save_turn
 from memory.store import Transaction
 
 SUSPECT_CRASHES, MAX_CRASHES = 2, 6
@@ -91,7 +91,7 @@ class Ledger:
         attempt.running = True
         attempt.fence += 1
         attempt.save(tx)
-        history = {number: turn for number, turn in read_turns(tx, session.id).items() if not turn.summarised}
+        history = recent_turns(tx, session.id)
         summary = tx.get(SUMMARIES, session.id)
         return Begun(
             session,
@@ -146,12 +146,12 @@ class Ledger:
                     tx.delete(DOCUMENTS.of(session.id), key)
         if outcome.label == "failed" and not outcome.keep:
             # A message that an outage left unanswered may be what the model refuses.
-            turns = read_turns(tx, session.id)
+            turns = recent_turns(tx, session.id)
             for number in takewhile(lambda number: not turns[number].answer, reversed(turns)):
                 save_turn(tx, session.id, number, None)
                 session.edition += 1
         if outcome.dropped_through >= 0:
-            for number, turn in read_turns(tx, session.id).items():
+            for number, turn in recent_turns(tx, session.id).items():
                 if number <= outcome.dropped_through and not turn.dropped:
                     save_turn(tx, session.id, number, replace(turn, dropped=True))
             self._due.owe(tx, summary_job(session.id))

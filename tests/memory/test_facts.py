@@ -169,9 +169,8 @@ def test_facts_go_with_their_message_or_session(facts):
     add(facts, "Likes tea", ANA, RANDOM, messages={"m1": 1})
     run, session = facts.store.transact, GENERAL.session
     assert [f.text for f in run(lambda tx: facts.forget_message(tx, session, "m1"))] == ["Plays cello"]
-    assert [f.text for f in run(lambda tx: facts.forget_session(tx, session, ANA.key))] == ["Likes jazz"]
-    assert [f.text for f in run(lambda tx: facts.from_session(tx, session))] == ["Keeps bees"]
-    assert texts_of(facts) == ["Likes tea"]
+    assert [f.text for f in run(lambda tx: facts.from_session(tx, session))] == ["Keeps bees", "Likes jazz"]
+    assert sorted(texts_of(facts)) == ["Likes jazz", "Likes tea"]
 
 
 def test_erase_and_export_cover_all_of_one_person_and_nothing_else(facts):

@@ -195,7 +195,11 @@ async def test_no_prompt_or_answer_breaks_the_audience_rule(facts, seed):
             elif is_theirs and place.workspace:
                 fact["grants"] |= {own, ("shared", person.key, place.workspace)}
         elif action == "clear":
-            facts.store.transact(lambda tx, place=place: facts.forget_session(tx, place.session))
+            facts.store.transact(
+                lambda tx, session=place.session: facts.forget(
+                    tx, [f.id for f in facts.from_session(tx, session)]
+                )
+            )
             oracle.drop(lambda fact, place=place: fact["session"] == place.session)
         elif action == "erase":
             facts.store.transact(lambda tx, person=person: facts.erase(tx, person.key))
