@@ -1,6 +1,7 @@
 """A call's identity: when two calls are the same, nearly the same, or differ only in plain words."""
 
 import json
+import pickle
 import re
 import unicodedata
 import uuid
@@ -35,6 +36,7 @@ class Part(NamedTuple):
     text: str = ""
     under: str = ""  # the name of the argument
     secret: bool = False
+    unprinted: str = ""  # a hash of what the text leaves out
 
 
 def digest(*texts: str) -> str:
@@ -78,7 +80,9 @@ class Call:
 
     @cached_property
     def key(self) -> str:
-        return self._key("same", (f"{part.type}:{normal_url(part.text)}" for part in self._parts))
+        return self._key(
+            "same", (f"{part.type}{part.unprinted}:{normal_url(part.text)}" for part in self._parts)
+        )
 
     @cached_property
     def near_key(self) -> str:
@@ -175,14 +179,28 @@ def _walk(args: object) -> Iterator[Part]:
             yield Part("[")
             stack.append((Part("]"), "", False))
             items = value if isinstance(value, list | tuple) else sorted(value, key=text_of)
-            stack += [(item, under, secret) for item in reversed(items)]
+            if len(items) == 2 and isinstance(items[0], str) and names_secret(items[0][-40:]):
+                stack += [(items[1], under, True), (items[0], under, secret)]  # a header, as a pair
+            else:
+                stack += [(item, under, secret) for item in reversed(items)]
         else:
-            yield Part(type(value).__name__, text_of(value), under, secret)
+            text = text_of(value)
+            yield Part(type(value).__name__, text, under, secret, _unprinted(value, text))
+
+
+def _unprinted(value: object, text: str) -> str:
+    """A `SecretStr` prints as stars and a large array with dots, whatever they hold."""
+    if isinstance(value, str | bytes) or not ("..." in text or "****" in text):
+        return ""
+    try:
+        return sha256(pickle.dumps(value)).hexdigest()
+    except Exception:  # it cannot be compared, so it is never taken for another
+        return uuid.uuid4().hex
 
 
 def _loosely(part: Part) -> str:
-    if part.secret or part.type == "name":
-        return part.text
+    if part.secret or part.unprinted or part.type == "name":
+        return part.unprinted or part.text
     text = "".join(normal_url(part.text.strip(), keep_slash=False).split()).casefold().rstrip("/")
     whole, _, fraction = text.partition(".")
     is_whole_number = whole.lstrip("-").isdigit() and not fraction.strip("0")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from memory.gatekeeper.kinds import Kind
-from memory.gatekeeper.urls import host_in
+from memory.gatekeeper.urls import host_in, machine_in
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +37,11 @@ class Declaration:
             except Exception as error:  # the arguments are the model's, and nothing has validated them yet
                 log.warning("The service function of %s raised %s", tool, type(error).__name__)
                 service = None
-        return str(service or host_in(args, self.cosmetic_args) or self.mcp_server or tool)
+        if service := service or host_in(args, self.cosmetic_args):
+            return str(service)
+        # Two machines that are down say nothing about a third, nor an SSH login about the web server there.
+        machine = machine_in(args, self.cosmetic_args)
+        return f"{tool} on {machine}" if machine else self.mcp_server or tool
 
     def calls_failure(self, *forms: object) -> bool:
         """Whether a returned value is a failure, going by the first of its forms that can be judged."""

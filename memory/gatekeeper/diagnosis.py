@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from memory.gatekeeper.calls import READ_LENGTH, Call, text_of
 from memory.gatekeeper.kinds import DAY, Kind
 from memory.gatekeeper.retry_time import wait_in_headers, wait_in_words
-from memory.gatekeeper.wording import kind_in, own_words, says_retry, status_in
+from memory.gatekeeper.wording import kind_in, may_be_about_target, own_words, says_retry, status_in
 
 _BY_STATUS = {
     429: Kind.RATE_LIMIT,
@@ -43,6 +43,7 @@ class Diagnosis:
     kind: Kind
     wait: float | None = None  # the stated retry time
     passing: bool = False  # the error says that the same call may work later
+    ambiguous: bool = False  # it may be about this call alone, so it is no evidence against the service
 
     @property
     def lasting(self) -> bool:
@@ -64,14 +65,21 @@ def diagnose(detail: object, call: Call, now: float) -> Diagnosis:
     texts = [describe(detail), *map(describe, chain[1:]), *map(_body, chain)]
     words = own_words("\n".join(text[:READ_LENGTH] for text in texts), call.values)
     declared = call.declared.failure_class
-    kind = Kind(declared) if declared else _kind(chain, words, call)
+    worded = kind_in(words)
+    proven = Kind(declared) if declared else _proven_kind(chain, words, worded, call)
+    kind = proven or worded
     waits = [*(_stated_wait(error, now) for error in chain), wait_in_words(words, now)]
     wait = next((min(max(0, wait), DAY) for wait in waits if wait is not None), None)
-    return Diagnosis(kind, wait, passing=kind is Kind.UNKNOWN and says_retry(words))
+    return Diagnosis(
+        kind,
+        wait,
+        passing=kind is Kind.UNKNOWN and says_retry(words),
+        ambiguous=kind is Kind.CREDENTIALS and not proven and may_be_about_target(words),
+    )
 
 
-def _kind(chain: list[BaseException], words: str, call: Call) -> Kind:
-    worded = kind_in(words)
+def _proven_kind(chain: list[BaseException], words: str, worded: Kind, call: Call) -> Kind | None:
+    """What a status or an exception's type says."""
     for error in chain:
         if status := _status(error):
             return _kind_of_status(status, worded)
@@ -80,12 +88,12 @@ def _kind(chain: list[BaseException], words: str, call: Call) -> Kind:
                 return _BY_TYPE[base.__name__]
     if status := status_in(words, call.values):
         return _kind_of_status(status, worded)
-    return worded
+    return None
 
 
-def _kind_of_status(status: int, worded: Kind) -> Kind:
+def _kind_of_status(status: int, worded: Kind) -> Kind | None:
     if status in _AMBIGUOUS and worded in (Kind.RATE_LIMIT, Kind.CREDENTIALS):
-        return worded
+        return None
     return _BY_STATUS.get(status, Kind.UNKNOWN)
 
 

@@ -4,7 +4,7 @@ from functools import lru_cache
 
 from memory.gatekeeper.calls import Call
 from memory.gatekeeper.declarations import Declaration
-from memory.gatekeeper.ledger import ANYTHING, FLAGS, SOMETHING_MISSING, service_flag
+from memory.gatekeeper.records import ANYTHING, FLAGS, SOMETHING_MISSING, service_flag
 
 _service_flag = lru_cache(maxsize=256)(service_flag)
 

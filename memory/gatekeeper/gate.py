@@ -88,8 +88,6 @@ class MemoryGatekeeper:
         self, tool_name: str, args: object, fn: Callable[..., Any], *, scope: Scope | None = None
     ) -> dict[str, Any]:
         """Check, run `fn(**args)` and record. A failure is recorded, then raised again."""
-        if inspect.iscoroutinefunction(fn):
-            raise TypeError(f"{tool_name} is an async function; use `await gate.acall(...)`")
         keeper, call = self._keeper, self._call(tool_name, args, scope)
         verdict = keeper.decide(call)
         if verdict.reason:
@@ -102,6 +100,10 @@ class MemoryGatekeeper:
         except BaseException:
             keeper.release(verdict)
             raise
+        if inspect.iscoroutine(result):  # nothing has run, so there is no outcome
+            result.close()
+            keeper.release(verdict)
+            raise TypeError(f"{tool_name} is an async function; use `await gate.acall(...)`")
         keeper.record(call, not call.declared.calls_failure(result), result)
         return {"blocked": False, "result": result}
 
@@ -154,19 +156,19 @@ class MemoryGatekeeper:
 
     def blocks(self, scope: Scope | None = None) -> Blocks:
         """What is blocked now, as far as `scope` may know. Without a scope: everything."""
-        return self._keeper.transact(lambda ledger: list_blocks(ledger, scope))
+        return self._keeper.transact(lambda records: list_blocks(records, scope))
 
     def lift(self, id: str, scope: Scope | None = None) -> bool:
         """Forget a failure. False if there is none of that id among those that `scope` may list."""
-        return self._keeper.transact(lambda ledger: lift_block(ledger, id, scope))
+        return self._keeper.transact(lambda records: lift_block(records, id, scope))
 
     def grant_probe(self, id: str, scope: Scope) -> Grant:
         """Let this person's next call past the block, once."""
-        return self._keeper.transact(lambda ledger: grant_probe(ledger, id, scope))
+        return self._keeper.transact(lambda records: grant_probe(records, id, scope))
 
     def decisions(self) -> Decisions:
         """The decision log. It holds every audience's calls, so it is for the operator."""
-        return self._keeper.transact(lambda ledger: list_decisions(ledger, self.block_threshold))
+        return self._keeper.transact(lambda records: list_decisions(records, self.block_threshold))
 
     def export(self, person: str) -> list[dict[str, Any]]:
         """The text of this person's calls, under every agent id."""

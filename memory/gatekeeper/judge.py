@@ -4,16 +4,16 @@ from dataclasses import dataclass, replace
 
 from memory.gatekeeper.calls import Call, digest
 from memory.gatekeeper.kinds import HOUR, MINUTE, Kind
-from memory.gatekeeper.ledger import (
+from memory.gatekeeper.records import (
     DECISIONS,
     FAILURES,
     PENDING,
     Decision,
     Failure,
     Kin,
-    Ledger,
     Note,
     Pending,
+    Records,
     Ruling,
 )
 from memory.gatekeeper.verdicts import ALLOW, Grant, Rule, Verdict, stop
@@ -29,7 +29,7 @@ Doubt = tuple[Rule, Failure]
 
 @dataclass
 class Judge:
-    ledger: Ledger
+    records: Records
     call: Call
     step: str  # calls that a model made together are not repeats of each other
     threshold: float
@@ -37,9 +37,9 @@ class Judge:
 
     def rule(self, scores: dict[str, float] | None) -> Verdict | dict[str, Kin]:
         """The verdict; or, if it takes `scores` and there are none yet, the failed calls to score."""
-        now = self.ledger.now
-        same = self.ledger.get(FAILURES, self.call.key)
-        service = self.ledger.get(FAILURES, self.call.service_key)
+        now = self.records.now
+        same = self.records.get(FAILURES, self.call.key)
+        service = self.records.get(FAILURES, self.call.service_key)
         evidence = [(Rule.SAME, same)] if same else []
         evidence += [(Rule.WHOLE_SERVICE, service)] if service and service.whole_service else []
         blocks = [doubt for doubt in evidence if doubt[1].blocks(now) and not self._may_exist_now(doubt[1])]
@@ -63,30 +63,30 @@ class Judge:
 
     def _may_exist_now(self, failure: Failure) -> bool:
         """Read, create, read again."""
-        now = self.ledger.now
+        now = self.records.now
         if failure.kind is not Kind.NOT_FOUND or now < max(failure.stated_until, failure.probe_until):
             return False
-        turn = self.ledger.turn(self.call.turn)
+        turn = self.records.turn(self.call.turn)
         has_succeeded = turn.succeeded_at is not None and turn.succeeded_at >= failure.at
         return has_succeeded and failure.key not in turn.failed_since
 
     def _suspicion(self, same: Failure | None, service: Failure | None) -> Doubt | None:
         if same and same.lasting:
             return Rule.SAME, same
-        for key in reversed(self.ledger.kin(self.call.near_key)):
+        for key in reversed(self.records.kin(self.call.near_key)):
             if key != self.call.key and (near := self._unrefuted(key)):
                 return Rule.NEAR, near
-        if service and self.ledger.now < service.until:
+        if service and self.records.now < service.until:
             return Rule.SERVICE, service
         return None
 
     def _unrefuted(self, key: str) -> Failure | None:
         """Another call's failure, unless this call has worked since."""
-        failure, worked_at = self.ledger.get(FAILURES, key), self.ledger.succeeded_at(self.call.key)
+        failure, worked_at = self.records.get(FAILURES, key), self.records.succeeded_at(self.call.key)
         return failure if failure and (worked_at is None or worked_at < failure.at) else None
 
     def _candidates(self) -> dict[str, Kin]:
-        kin = self.ledger.kin(self.call.shape_key) if self.call.words else {}
+        kin = self.records.kin(self.call.shape_key) if self.call.words else {}
         # In the turn that saw the failure, a reworded call is most likely the correction.
         elsewhere = {key: each for key, each in kin.items() if not each.turn or each.turn != self.call.turn}
         return elsewhere if any(map(self._unrefuted, reversed(elsewhere))) else {}
@@ -98,51 +98,51 @@ class Judge:
         return None, None
 
     def _is_repeat(self) -> bool:
-        pending = self.ledger.get(PENDING, digest(self.call.key, self.call.caller))
+        pending = self.records.get(PENDING, digest(self.call.key, self.call.caller))
         if not pending or not pending.held or (self.step and self.step == pending.step):
             return False
-        if decision := self.ledger.get(DECISIONS, pending.decision):
-            self.ledger.put(DECISIONS, pending.decision, replace(decision, ran=True))
+        if decision := self.records.get(DECISIONS, pending.decision):
+            self.records.put(DECISIONS, pending.decision, replace(decision, ran=True))
         return True
 
     def _spend_grant(self, doubts: list[Doubt]) -> bool:
-        now, who = self.ledger.now, digest(self.call.scope.person)
+        now, who = self.records.now, digest(self.call.scope.person)
         granted = [failure for _, failure in doubts if now < failure.grants.get(who, 0)]
         if not granted or any(now < failure.stated_until for _, failure in doubts):
             return False
         for failure in granted:
             del failure.grants[who]
-            self.ledger.put(FAILURES, failure.key, failure)
+            self.records.put(FAILURES, failure.key, failure)
         return True
 
     def _probe(self, evidence: list[Doubt]) -> Verdict:
         """Allow the call, and keep others back until its outcome is known."""
         for _, failure in evidence:
-            failure.probe_until = self.ledger.now + PROBE_SECONDS
-            self.ledger.put(FAILURES, failure.key, failure)
+            failure.probe_until = self.records.now + PROBE_SECONDS
+            self.records.put(FAILURES, failure.key, failure)
         return replace(ALLOW, probes=tuple(failure.key for _, failure in evidence))
 
     def _stop(self, ruling: Ruling, doubt: Doubt, similarity: float | None = None) -> Verdict:
         self._log(ruling, doubt, similarity)
-        return stop(ruling, *doubt, self.call.scope, self.ledger.now)
+        return stop(ruling, *doubt, self.call.scope, self.records.now)
 
     def _log(self, ruling: Ruling, doubt: Doubt, similarity: float | None) -> None:
-        (rule, failure), call, now = doubt, self.call, self.ledger.now
+        (rule, failure), call, now = doubt, self.call, self.records.now
         runs = self.log_only or ruling == "allow"
-        key = self.ledger.log(
+        key = self.records.log(
             Decision(now, call.tool, ruling, rule, failure.kind, Note.of(call), similarity, runs)
         )
         if runs or ruling == "hold":
             pending = Pending(now + REPEAT_SECONDS, key, ruling == "hold", self.step)
-            self.ledger.put(PENDING, digest(call.key, call.caller), pending)
+            self.records.put(PENDING, digest(call.key, call.caller), pending)
 
 
-def grant_probe(ledger: Ledger, id: str, scope: Scope) -> Grant:
-    failure, now = ledger.find(id), ledger.now
+def grant_probe(records: Records, id: str, scope: Scope) -> Grant:
+    failure, now = records.find(id), records.now
     if failure is None or not (failure.lasting or now < max(failure.until, failure.probe_until)):
         return Grant.NOT_BLOCKED
     if now < failure.stated_until:
         return Grant.TOO_EARLY
     failure.grants[digest(scope.person)] = now + GRANT_SECONDS
-    ledger.put(FAILURES, failure.key, failure)
+    records.put(FAILURES, failure.key, failure)
     return Grant.GRANTED

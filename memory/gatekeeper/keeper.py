@@ -15,9 +15,9 @@ from memory.gatekeeper.diagnosis import describe, diagnose
 from memory.gatekeeper.flags import Flags
 from memory.gatekeeper.judge import Judge
 from memory.gatekeeper.kinds import MINUTE
-from memory.gatekeeper.ledger import FLAGS, Kin, Ledger, Note
 from memory.gatekeeper.meaning import Meaning
 from memory.gatekeeper.outcomes import note_failure, note_progress, note_success, release_probes
+from memory.gatekeeper.records import FLAGS, Kin, Note, Records
 from memory.gatekeeper.verdicts import ALLOW, Verdict
 from memory.store import Store, StoreUnavailable, open_store
 
@@ -49,8 +49,8 @@ class Keeper:
                 self.store = open_store(self.data_dir)
             return self.store
 
-    def transact(self, work: Callable[[Ledger], R]) -> R:
-        return self.open().transact(lambda tx: work(Ledger(tx, self.agent, self.clock())))
+    def transact(self, work: Callable[[Records], R]) -> R:
+        return self.open().transact(lambda tx: work(Records(tx, self.agent, self.clock())))
 
     def is_clear(self, tool: str, args: object, declared: Declaration) -> bool:
         """Whether the call can run without a closer look. Every call comes this way, so it is kept short."""
@@ -88,12 +88,12 @@ class Keeper:
             now = self.clock()
             flags = self._read_flags(now)
             if success and flags.concern_call(call, now):
-                self.transact(lambda ledger: note_success(ledger, call))
+                self.transact(lambda records: note_success(records, call))
             elif success and call.turn and flags.of_missing(now):
-                self.transact(lambda ledger: note_progress(ledger, call))
+                self.transact(lambda records: note_progress(records, call))
             elif not success and call.tool not in self.exempt:
                 found, note = diagnose(detail, call, now), Note.of(call, describe(detail))
-                self.transact(lambda ledger: note_failure(ledger, call, found, note))
+                self.transact(lambda records: note_failure(records, call, found, note))
         except Exception as error:
             report(error)
 
@@ -104,7 +104,7 @@ class Keeper:
         """The call ended without an outcome, so another caller may probe."""
         try:
             if verdict.probes:
-                self.transact(lambda ledger: release_probes(ledger, verdict.probes))
+                self.transact(lambda records: release_probes(records, verdict.probes))
         except Exception as error:
             report(error)
 
@@ -125,7 +125,7 @@ class Keeper:
             if call.tool in self.exempt or not self._read_flags(now).concern_call(call, now):
                 return ALLOW
             return self.transact(
-                lambda ledger: Judge(ledger, call, step, self.threshold, self.log_only).rule(scores)
+                lambda records: Judge(records, call, step, self.threshold, self.log_only).rule(scores)
             )
         except Exception as error:
             report(error)

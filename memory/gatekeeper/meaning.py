@@ -5,7 +5,7 @@ import threading
 import time
 
 from memory.gatekeeper.calls import Call
-from memory.gatekeeper.ledger import Kin
+from memory.gatekeeper.records import Kin
 from memory.index import Index, IndexUnavailable, Vector
 
 log = logging.getLogger(__name__)

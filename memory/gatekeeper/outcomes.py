@@ -3,7 +3,7 @@
 from memory.gatekeeper.calls import Call, digest
 from memory.gatekeeper.diagnosis import Diagnosis
 from memory.gatekeeper.kinds import DAY, MINUTE, WEEK, Kind
-from memory.gatekeeper.ledger import (
+from memory.gatekeeper.records import (
     DECISIONS,
     FAILURES,
     PENDING,
@@ -11,8 +11,8 @@ from memory.gatekeeper.ledger import (
     TURNS,
     Failure,
     Kin,
-    Ledger,
     Note,
+    Records,
     service_flag,
 )
 
@@ -21,72 +21,73 @@ MAX_FAILURES_PER_TURN = 50
 CORROBORATION = 15 * MINUTE
 
 
-def note_failure(ledger: Ledger, call: Call, found: Diagnosis, note: Note) -> None:
-    previous = ledger.get(FAILURES, call.key)
-    failure = _next_failure(call.key, previous, call, found, note, ledger.now)
+def note_failure(records: Records, call: Call, found: Diagnosis, note: Note) -> None:
+    previous = records.get(FAILURES, call.key)
+    failure = _next_failure(call.key, previous, call, found, note, records.now)
     failure.lasting = found.lasting
     failure.expires = failure.until + (WEEK if found.lasting else DAY)
-    ledger.add_failure(
+    records.add_failure(
         failure, [call.tool, SOMETHING_MISSING] if found.kind is Kind.NOT_FOUND else [call.tool]
     )
-    ledger.add_kin(call.near_key, call.key, Kin(failure.expires if found.lasting else failure.until))
+    records.add_kin(call.near_key, call.key, Kin(failure.expires if found.lasting else failure.until))
     is_about_target = found.kind in (Kind.NOT_FOUND, Kind.FORBIDDEN)
     if call.words and (is_about_target or (found.kind is Kind.UNKNOWN and found.lasting)):
-        ledger.add_kin(call.shape_key, call.key, Kin(failure.until, call.turn, note.person, call.words))
-    _note_for_service(ledger, call, found, note)
-    _settle(ledger, call, succeeded=False)
+        records.add_kin(call.shape_key, call.key, Kin(failure.until, call.turn, note.person, call.words))
+    _note_for_service(records, call, found, note)
+    _settle(records, call, succeeded=False)
     if call.turn:
-        turn = ledger.turn(call.turn)
+        turn = records.turn(call.turn)
         turn.failed_since = [*turn.failed_since, call.key][-MAX_FAILURES_PER_TURN:]
         turn.unfixed = dict([*turn.unfixed.items(), (call.key, call.tool)][-MAX_FAILURES_PER_TURN:])
-        ledger.put(TURNS, call.turn, turn)
+        records.put(TURNS, call.turn, turn)
 
 
-def note_success(ledger: Ledger, call: Call) -> None:
-    ledger.clear_failure(call.key)
-    ledger.clear_failure(call.service_key)
-    ledger.add_success(call.key)
-    _settle(ledger, call, succeeded=True)
-    note_progress(ledger, call)
+def note_success(records: Records, call: Call) -> None:
+    records.clear_failure(call.key)
+    records.clear_failure(call.service_key)
+    records.add_success(call.key)
+    _settle(records, call, succeeded=True)
+    note_progress(records, call)
 
 
-def note_progress(ledger: Ledger, call: Call) -> None:
+def note_progress(records: Records, call: Call) -> None:
     """A success in a turn may have fixed that tool's failed calls, or created what another found missing."""
     if not call.turn:
         return
-    turn = ledger.turn(call.turn)
+    turn = records.turn(call.turn)
     for key in [key for key, tool in turn.unfixed.items() if tool == call.tool]:
         del turn.unfixed[key]
-        if failure := ledger.get(FAILURES, key):
+        if failure := records.get(FAILURES, key):
             failure.worked = Note.of(call)
-            ledger.put(FAILURES, key, failure)
-    turn.succeeded_at, turn.failed_since = ledger.now, []
-    ledger.put(TURNS, call.turn, turn)
+            records.put(FAILURES, key, failure)
+    turn.succeeded_at, turn.failed_since = records.now, []
+    records.put(TURNS, call.turn, turn)
 
 
-def release_probes(ledger: Ledger, keys: tuple[str, ...]) -> None:
+def release_probes(records: Records, keys: tuple[str, ...]) -> None:
     for key in keys:
-        if failure := ledger.get(FAILURES, key):
+        if failure := records.get(FAILURES, key):
             failure.probe_until = 0
-            ledger.put(FAILURES, key, failure)
+            records.put(FAILURES, key, failure)
 
 
-def _note_for_service(ledger: Ledger, call: Call, found: Diagnosis, note: Note) -> None:
-    previous = ledger.get(FAILURES, call.service_key)
+def _note_for_service(records: Records, call: Call, found: Diagnosis, note: Note) -> None:
+    previous = records.get(FAILURES, call.service_key)
     if not found.kind.is_of_service:
-        if previous and previous.until <= ledger.now and found.kind in (Kind.NOT_FOUND, Kind.FORBIDDEN):
-            ledger.clear_failure(previous.key)  # it answers again
+        if previous and previous.until <= records.now and found.kind in (Kind.NOT_FOUND, Kind.FORBIDDEN):
+            records.clear_failure(previous.key)  # it answers again
         elif previous and previous.probe_until:
-            release_probes(ledger, (previous.key,))
+            release_probes(records, (previous.key,))
         return
-    failure = _next_failure(call.service_key, previous, call, found, note, ledger.now)
+    failure = _next_failure(call.service_key, previous, call, found, note, records.now)
     failure.first_call = call.near_key
     if previous and previous.kind is found.kind:
-        failure.whole_service = previous.whole_service or previous.first_call != call.near_key
+        is_corroborated = previous.first_call != call.near_key and not found.ambiguous
+        failure.whole_service = previous.whole_service or is_corroborated
     elif previous and previous.until > failure.until:
         return  # a stray timeout does not end an hour's rate limit
     failure.expires = failure.until + (DAY if failure.whole_service else CORROBORATION)
-    ledger.add_failure(failure, [service_flag(call.service)])
+    records.add_failure(failure, [service_flag(call.service)])
 
 
 def _next_failure(
@@ -107,10 +108,10 @@ def _next_failure(
     return failure
 
 
-def _settle(ledger: Ledger, call: Call, *, succeeded: bool) -> None:
+def _settle(records: Records, call: Call, *, succeeded: bool) -> None:
     key = digest(call.key, call.caller)
-    if pending := ledger.get(PENDING, key):
-        ledger.delete(PENDING, key)
-        if decision := ledger.get(DECISIONS, pending.decision):
+    if pending := records.get(PENDING, key):
+        records.delete(PENDING, key)
+        if decision := records.get(DECISIONS, pending.decision):
             decision.ran, decision.succeeded = True, succeeded
-            ledger.put(DECISIONS, pending.decision, decision)
+            records.put(DECISIONS, pending.decision, decision)

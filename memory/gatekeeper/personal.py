@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from memory.gatekeeper.ledger import DECISIONS, FAILURES, KIN, Decision, Failure, Kin, Note
+from memory.gatekeeper.records import DECISIONS, FAILURES, KIN, Decision, Failure, Kin, Note
 from memory.gatekeeper.verdicts import moment
 from memory.store import Bucket, Store, Transaction
 

@@ -123,6 +123,10 @@ _RULES: list[tuple[Kind, *tuple[str, ...]]] = [
 # For lower-case text.
 PHRASES = [(rule[0], re.compile("|".join(rule[1:]))) for rule in _RULES]
 
+# A refused password or a closed account can be the caller's, or that of the file or customer it asked about.
+MAYBE_THE_TARGETS = re.compile(r"password|\b(?:account|subscription|trial|plan|log[io]n)\b")
+SURELY_THE_CALLERS = re.compile(r"\byour?\b|\bkeys?\b|token|quota|credit|auth?enti[cf]|unauthori[sz]ed")
+
 # "Check the name and try again" asks for another call, not for the same one.
 SAYS_RETRY = re.compile(
     r"(?<!and )(?<!not )(?<!n't )\b(?:try again|retry\b|try restarting|try later)|temporar|transient|deadlock"

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from memory.gatekeeper.ledger import DECISIONS, FAILURES, Decision, Failure, Ledger
+from memory.gatekeeper.records import DECISIONS, FAILURES, Decision, Failure, Records
 from memory.gatekeeper.verdicts import moment
 from memory.scope import Scope
 
@@ -45,10 +45,10 @@ def is_listed(failure: Failure, scope: Scope | None) -> bool:
     return failure.note is not None and failure.note.is_for(scope)
 
 
-def list_blocks(ledger: Ledger, scope: Scope | None) -> Blocks:
+def list_blocks(records: Records, scope: Scope | None) -> Blocks:
     blocks = Blocks()
-    for each in sorted(ledger.all(FAILURES), key=lambda failure: -failure.at):
-        if each.blocks(ledger.now) and is_listed(each, scope):
+    for each in sorted(records.all(FAILURES), key=lambda failure: -failure.at):
+        if each.blocks(records.now) and is_listed(each, scope):
             text = (
                 (each.note.call, each.note.error) if each.note and each.note.is_for(scope) else (None, None)
             )
@@ -57,16 +57,16 @@ def list_blocks(ledger: Ledger, scope: Scope | None) -> Blocks:
     return blocks
 
 
-def lift_block(ledger: Ledger, id: str, scope: Scope | None) -> bool:
-    failure = ledger.find(id)
+def lift_block(records: Records, id: str, scope: Scope | None) -> bool:
+    failure = records.find(id)
     if failure is None or not is_listed(failure, scope):
         return False
-    ledger.clear_failure(failure.key)
+    records.clear_failure(failure.key)
     # Lifted for a service means for its calls too, and a lifted call must not be held for its own failure.
-    for other in ledger.all(FAILURES):
+    for other in records.all(FAILURES):
         is_related = other.service_key == failure.service_key and other.kind is failure.kind
         if is_related and (failure.first_call or (other.first_call and not other.whole_service)):
-            ledger.clear_failure(other.key)
+            records.clear_failure(other.key)
     return True
 
 
@@ -129,5 +129,5 @@ def _line(decision: Decision) -> str:
     return f"{moment(decision.at)}  {decision.ruling}  {call}: {decision.rule} failed ({decision.kind}){end}"
 
 
-def list_decisions(ledger: Ledger, threshold: float) -> Decisions:
-    return Decisions(ledger.all(DECISIONS), threshold)
+def list_decisions(records: Records, threshold: float) -> Decisions:
+    return Decisions(records.all(DECISIONS), threshold)

@@ -23,6 +23,15 @@ def host_in(args: object, ignored: Collection[str]) -> str | None:
     return None if found is None else _host(found[1][1], found[1][3])
 
 
+def machine_in(args: object, ignored: Collection[str]) -> str | None:
+    """The value of an argument that names a machine without a URL."""
+    named = args if isinstance(args, dict) else {}
+    for name in ("host", "hostname", "server"):
+        if isinstance(value := named.get(name), str) and name not in ignored:
+            return value.strip().lower()
+    return None
+
+
 def normal_url(text: str, *, keep_slash: bool = True) -> str:
     """One spelling for all URLs that make the same request. Other text comes back as it is."""
     match = _WHOLE.fullmatch(text)

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from enum import StrEnum
 
 from memory.gatekeeper.kinds import DAY, HOUR, MINUTE
-from memory.gatekeeper.ledger import Failure, Ruling
+from memory.gatekeeper.records import Failure, Ruling
 from memory.scope import Scope
 
 

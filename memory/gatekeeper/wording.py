@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from http import HTTPStatus
 
 from memory.gatekeeper.kinds import Kind
-from memory.gatekeeper.phrases import PHRASES, SAYS_RETRY
+from memory.gatekeeper.phrases import MAYBE_THE_TARGETS, PHRASES, SAYS_RETRY, SURELY_THE_CALLERS
 
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _ASIDES = re.compile(r"\b(?:https?|wss?)://[^\s'\"<>]++|^LINE \d++:.*+", re.MULTILINE | re.IGNORECASE)
@@ -51,6 +51,11 @@ def status_in(words: str, values: Sequence[str]) -> int | None:
 def kind_in(words: str) -> Kind:
     words = _HUMP.sub(" ", words).lower()  # NoSuchKey reads as "no such key"
     return next((kind for kind, pattern in PHRASES if pattern.search(words)), Kind.UNKNOWN)
+
+
+def may_be_about_target(words: str) -> bool:
+    words = _HUMP.sub(" ", words).lower()
+    return bool(MAYBE_THE_TARGETS.search(words)) and not SURELY_THE_CALLERS.search(words)
 
 
 def says_retry(words: str) -> bool:

@@ -6,10 +6,12 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
+import numpy
 import pytest
+from pydantic import SecretStr
 
 from memory import Scope
-from memory.gatekeeper import ledger
+from memory.gatekeeper import records
 from memory.gatekeeper.kinds import WEEK
 
 ANN = Scope("ann", "ann-dm", "turn-1", "acme", is_dm=True)
@@ -46,6 +48,14 @@ def test_the_call_is_remembered_as_it_was_made(gate):
     with pytest.raises(IndexError):
         gate.call("pop", {"items": [1]}, lambda items: (items.pop(), items.pop()))
     assert gate.ruling("pop", {"items": [1]}) == "block"
+
+
+def test_an_async_function_is_refused_by_call_and_clears_nothing(gate, clock):
+    gate.fail("get", {}, "timed out")
+    clock.now += 30
+    with pytest.raises(TypeError, match="acall"):
+        gate.call("get", {}, lambda: asyncio.sleep(0))
+    assert [gate.ruling("get", {}) for _ in range(2)] == ["allow", "block"]  # the probe was still to be had
 
 
 async def test_async_twins_and_a_cancelled_probe(gate, clock):
@@ -110,6 +120,8 @@ def cyclic(leaf):
         lambda n: {"text": f"\ud800\0{n}"},
         lambda n: {"big": 10**5000 + n},
         lambda n: {"url": f"http://[{n}:bad"},
+        lambda n: {"login": SecretStr(f"walrus-{n}")},
+        lambda n: {"pixels": numpy.arange(5000) * (numpy.arange(5000) != 2000 + n)},
         lambda n: n,
         cyclic,
     ],
@@ -128,6 +140,7 @@ def test_secrets_are_not_stored_yet_tell_calls_apart(make_gate, tmp_path):
             "auth": ["ann", password],
             "url": "https://a.example/?api_key=walrus-query",
             "q": "walrus-known",
+            "headers": [["Accept", "text/html"], ["Authorization", "Basic walrus-pair"]],
         }
 
     gate.fail("get", args("walrus-one"), "Not found for walrus-one, walrus-query, walrus-known")
@@ -196,7 +209,7 @@ def test_log_only_runs_everything_and_logs_what_it_would_have_stopped(make_gate)
 
 
 def test_the_decision_log_is_bounded(gate, monkeypatch):
-    monkeypatch.setattr(ledger, "MAX_DECISIONS", 5)
+    monkeypatch.setattr(records, "MAX_DECISIONS", 5)
     gate.fail("get", {}, "boom")
     for _ in range(9):
         gate.check("get", {})

@@ -121,6 +121,32 @@ def test_failures_of_different_classes_do_not_block_a_service(gate):
     assert gate.ruling("get", url("c")) == "hold"
 
 
+@pytest.mark.parametrize(
+    ("error", "ruling"),
+    [
+        ("wrong password", "hold"),
+        ("User account is inactive", "hold"),
+        ("400 Bad Request: Subscription already cancelled", "hold"),
+        ("Your account is suspended", "block"),
+        ("401: wrong password", "block"),
+        ('password authentication failed for user "app"', "block"),
+    ],
+)
+def test_only_the_callers_own_credentials_block_a_service(gate, error, ruling):
+    gate.fail("open", {"id": 1}, error)
+    gate.fail("open", {"id": 2}, error)
+    assert gate.ruling("open", {"id": 3}) == ruling
+
+
+def test_each_machine_is_a_service_of_its_own(gate):
+    for host in ("db1", "db2"):
+        gate.fail("ssh", {"host": host, "command": "uptime"}, "Connection refused")
+    assert [gate.ruling("ssh", {"host": host, "command": "df"}) for host in ("DB1", "db3")] == [
+        "hold",
+        "allow",
+    ]
+
+
 def test_more_failing_hosts_than_flags_are_all_remembered(gate):
     hosts = [f"h{number}.example.com" for number in range(80)]
     for host in hosts:

@@ -133,7 +133,7 @@ def service_flag(service: str) -> str:
     return "@" + digest(service)[:ID_LENGTH]  # a host is part of what someone said
 
 
-class Ledger:
+class Records:
     """One agent's records at one moment, inside a transaction."""
 
     def __init__(self, tx: Transaction, agent: str, now: float) -> None:
