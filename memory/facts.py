@@ -13,12 +13,13 @@ from memory.recall import Recall
 from memory.scope import Scope
 from memory.secrets import holds_secret, redact
 from memory.store import Bucket, Store, Transaction
-from memory.words import one_line, plain
+from memory.words import one_line, plain, survives_edit
 
 MAX_CHARACTERS = 300
 MAX_PER_PERSON = 500
 MAX_PER_PLACE = 1000  # and pins in a workspace
-MAX_UNMINED = 200
+MAX_SOURCES = 20
+MAX_CLOSED_SPANS = 200
 ID_PATTERN = r"[a-z][2-9][a-z2-9]{4}"  # the digit keeps an id from being a word
 
 Status = Literal[
@@ -50,7 +51,6 @@ class Outcome(NamedTuple):
     status: Status
     fact: Fact | None = None  # if it is kept or known
     replaced: tuple[Fact, ...] = ()
-    is_first: bool = False  # the first fact ever kept of this person
 
 
 @dataclass
@@ -138,9 +138,11 @@ class Facts:
             return Outcome("person_full")
         if not known and len(beside) - len(old) >= MAX_PER_PLACE:
             return Outcome("place_full")
-        self.forget(tx, [fact.id for fact in old])
+        for gone in self._remove(tx, [fact.id for fact in old]):
+            if times := gone.messages.values():  # or a pending extraction would find it there again
+                self.leave_unmined(tx, gone.owner, gone.session, min(times), max(times))
         if known:
-            return Outcome("known", known, old)
+            return Outcome("known", _renewed(tx, known, source, at), old)
         fact = Fact(
             id=_free_id(tx),
             text=text,
@@ -156,11 +158,10 @@ class Facts:
         )
         shelves.put(tx, fact)
         choices = self.choices(tx, scope.person)
-        is_first = not pinned and not choices.told
-        if is_first:
+        if not pinned and not choices.told:
             tx.put(CHOICES, scope.person, replace(choices, told=True))
             self.on_first_fact(tx, fact)
-        return Outcome("kept", fact, old, is_first)
+        return Outcome("kept", fact, old)
 
     def get(self, tx: Transaction, fact_id: str) -> Fact | None:
         """Whoever's it is: apply the audience rule before showing it."""
@@ -176,11 +177,10 @@ class Facts:
         return fact
 
     def forget(self, tx: Transaction, ids: Iterable[str]) -> list[Fact]:
-        """Remove facts, so that a pending extraction does not find them again in their messages."""
+        """Remove facts for good: any message of their owner's that waits to be mined may say them again."""
         gone = self._remove(tx, ids)
-        for fact in gone:
-            if times := fact.messages.values():
-                self.leave_unmined(tx, fact.owner, fact.session, min(times), max(times))
+        for owner in {fact.owner for fact in gone if not fact.pinned}:
+            self.leave_unmined(tx, owner, "", 0, self._clock())
         return gone
 
     def from_session(self, tx: Transaction, session: str) -> list[Fact]:
@@ -189,8 +189,16 @@ class Facts:
         return sorted(filter(None, facts), key=lambda fact: -fact.at)
 
     def forget_message(self, tx: Transaction, session: str, message_id: str) -> list[Fact]:
-        """Remove what was drawn from a deleted or edited message. An edited one can be mined anew."""
+        """Remove what was drawn from a deleted message."""
         return self._remove(tx, [f.id for f in self.from_session(tx, session) if message_id in f.messages])
+
+    def revise_message(self, tx: Transaction, session: str, message_id: str, old: str, new: str) -> None:
+        """Remove an edited message's facts. If it cannot be mined anew, the fix of a typo spares them."""
+        for fact in self.from_session(tx, session):
+            if (at := fact.messages.get(message_id)) is not None and (
+                self.choices(tx, fact.owner).may_mine(session, at) or not survives_edit(fact.text, old, new)
+            ):
+                shelves.remove(tx, fact.id)
 
     def erase(self, tx: Transaction, person: str) -> int:
         """Remove a person's facts and pins, and return how many. If they are off, they stay off."""
@@ -241,7 +249,7 @@ class Facts:
 
     def leave_unmined(self, tx: Transaction, person: str, session: str, start: float, end: float) -> None:
         choices = self.choices(tx, person)
-        choices.unmined = [*choices.unmined, (session, start, end)][-MAX_UNMINED:]
+        choices.unmined = [*choices.unmined, (session, start, end)][-MAX_CLOSED_SPANS:]
         tx.put(CHOICES, person, choices)
 
     def _unfit(self, text: str) -> Status | None:
@@ -258,6 +266,14 @@ class Facts:
 
     def _remove(self, tx: Transaction, ids: Iterable[str]) -> list[Fact]:
         return [fact for fact_id in ids if (fact := shelves.remove(tx, fact_id))]
+
+
+def _renewed(tx: Transaction, fact: Fact, source: Source, at: float) -> Fact:
+    """A repeat restarts the retention, and deleting either message removes the fact."""
+    repeats = source.messages if source.session == fact.session and len(fact.messages) < MAX_SOURCES else {}
+    fact = replace(fact, at=max(fact.at, at), messages=fact.messages | repeats)
+    shelves.put(tx, fact)
+    return fact
 
 
 def _free_id(tx: Transaction) -> str:

@@ -6,6 +6,9 @@ from dataclasses import dataclass, field
 from memory.store import Bucket, Transaction
 from memory.tokens import clip, count_tokens
 
+LISTED_MESSAGES = 300
+QUOTE_LEAD = 1e-5  # a quote is dated just before its reply
+
 
 @dataclass
 class Said:
@@ -42,6 +45,15 @@ class Summary:
     people: set[str] = field(default_factory=set)
     since: float = 0
     until: float = 0
+    latest: dict[str, float] = field(default_factory=dict)  # its last messages: id to time
+
+    def may_hold(self, message_id: str, at: float) -> bool:
+        """By id among the latest messages, and before those by time alone."""
+        if message_id in self.latest:
+            return True
+        is_all = 0 < len(self.latest) < LISTED_MESSAGES
+        unlisted_until = min(self.latest.values(), default=self.until)
+        return not is_all and self.since <= at <= unlisted_until + 2 * QUOTE_LEAD
 
 
 TURNS = Bucket("history", Turn)  # of a session, by number
@@ -95,4 +107,6 @@ async def fold(
     said = [each for number in folded for each in turns[number].said]
     times = [each.at for each in said] + ([summary.since, summary.until] if summary.text else [])
     text = await summarise(summary.text, lines[: len(folded)])
-    return Summary(text, summary.people | {each.person for each in said}, min(times), max(times)), folded
+    people = summary.people | {each.person for each in said}
+    latest = [*(summary.latest | {each.id: each.at for each in said}).items()][-LISTED_MESSAGES:]
+    return Summary(text, people, min(times), max(times), dict(latest)), folded

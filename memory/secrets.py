@@ -52,11 +52,14 @@ _LABELLED = [
 _TOLD = re.compile(
     r"(?:\b(?:pass(?:word|wd|code|phrase|wort)|pwd|contraseña|senha|mot de passe|пароль"
     r"|(?:api|access|secret|private|license|auth|bot)[ _-]?(?:key|token)|client secret|(?:my|our) token"
-    r"|pin(?: code| number)?|cvv|(?:seed|recovery) phrase|(?:2fa|otp|recovery|backup|security) codes?)"
-    r"(?: (?:for|to|of|on|at)(?: [^\s]{1,40}){1,4}?)?(?:\s{1,8}(?:is|was|are|ist|est|es|é|to)\s|\s{0,8}[:=—])"
+    r"|(?<!to )pin(?: code| number)?|card number|cvv|(?:seed|recovery) phrase"
+    r"|(?:2fa|otp|recovery|backup|security) codes?)"
+    r"(?: (?:for|to|of|on|at)(?: [^\s]{1,40}){1,4}?)?"
+    r"(?:(?:['’]s|\s{1,8}(?:is|was|are|ist|est|es|é|to))\s|\s{0,8}[:=—])"
     r"|(?:密码|密碼|口令|密钥|パスワード|비밀번호)\s{0,8}[是为為は는:：=])"
     # Where a secret is kept, or what state it is in, gives nothing away.
-    r"\s*+(?!(?:in|on|at|stored|kept|saved|managed|rotated|changed|expired|required|not|too|due)\s)\S",
+    r"\s*+(?!(?:in|on|at|stored|kept|saved|managed|rotated|changed|expired|required|not|too|due)\s)\S"
+    r"|\bas (?:the|my|our|his|her|their) (?:\w{1,20} )?password\b(?! (?:manager|policy|store|vault))",
     re.IGNORECASE,
 )
 

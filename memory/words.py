@@ -48,6 +48,13 @@ def closest(facts: Sequence[Fact], text: str, limit: int) -> list[Fact]:
     return sorted(facts, key=lambda fact: (scores[fact.id], fact.at), reverse=True)[:limit]
 
 
+def survives_edit(fact: str, old: str, new: str) -> bool:
+    """Whether an edit changed two words at most, and none of the fact's."""
+    before, after = set(_words(old)), set(_words(new))
+    lost = before - after
+    return max(len(lost), len(after - before)) <= 2 and lost.isdisjoint(_words(fact))
+
+
 def _words(text: str) -> list[str]:
     return _WORD.findall(plain(text))
 

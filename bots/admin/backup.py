@@ -28,6 +28,10 @@ def backup(store: Store, path: Path) -> str:
     database = {Path(store.location + suffix).resolve() for suffix in ("", "-wal", "-shm")}
     if path.is_dir() or path.resolve() in database:
         raise SetupError(f"{path} is a folder or the database itself. Give a file's name.")
+    if path.is_file() and path.stat().st_size and all(record.bucket in BOOKKEEPING for record in records):
+        raise SetupError(
+            f"{store.location} holds nothing, so {path} was not replaced. Check BOT_DATA_DIR and REDIS_URL."
+        )
     try:
         # Readable by its owner only, and never half of a backup in place of a whole one.
         with tempfile.TemporaryDirectory(dir=path.parent) as folder:
@@ -55,7 +59,10 @@ def restore(settings: Settings, store: Store, path: Path, *, replace: bool) -> s
         writes = {record[:2]: Record(record.bucket, record.key, None) for record in present}
         store.commit(list((writes | {record[:2]: record for record in records}).values()), {})
         store.scrub()  # what was discarded
-    return f"Restored {len(records)} records into {store.location}."
+    return (
+        f"Restored {len(records)} records into {store.location}. If this was a move, delete the old store "
+        "and the backup: an erase reaches neither."
+    )
 
 
 def _read(path: Path) -> list[Record]:

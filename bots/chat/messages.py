@@ -1,5 +1,6 @@
 """What comes in from a platform, and what goes out to it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -75,6 +76,7 @@ class Button:
     label: str
     command: str  # at most 90 characters
     style: Literal["plain", "primary", "danger"] = "plain"
+    needs_place: bool = False  # pressed anywhere but where it was asked for, it would mean something else
 
 
 @dataclass(frozen=True)
@@ -90,3 +92,8 @@ class Card:
     text: str  # Markdown
     buttons: tuple[Button, ...] = ()  # at most 25
     file: File | None = None  # on a command's answer, it goes to the person's DM
+
+
+def for_dm(buttons: Sequence[Button], asked_in: Place) -> tuple[Button, ...]:
+    """Those that still work when a card goes by DM."""
+    return tuple(each for each in buttons if asked_in.kind == "dm" or not each.needs_place)

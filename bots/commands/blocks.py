@@ -30,7 +30,8 @@ class BlockCommands:
             case []:
                 blocks = await asyncio.to_thread(self.gate.blocks, scope)
                 buttons = [
-                    Button(f"Lift {each.id}", f"blocks lift {each.id}") for each in blocks[:MAX_BUTTONS]
+                    Button(f"Lift {each.id}", f"blocks lift {each.id}", needs_place=True)
+                    for each in blocks[:MAX_BUTTONS]
                 ]
                 return Card(
                     as_code(str(blocks)) if blocks else str(blocks), tuple(buttons) * request.is_admin

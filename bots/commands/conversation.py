@@ -154,7 +154,7 @@ def _choice(tx: Transaction, sessions: list[Session]) -> Card:
             said.text for turn in read_turns(tx, session.id).values() for said in turn.said if said.to_bot
         )
         lines.append(f"{number}. {_date(session)}: {_short(next(asked, ''), 80)}")
-        buttons.append(Button(f"Clear {number}", f"clear {session.id}", "danger"))
+        buttons.append(Button(f"Clear {number}", f"clear {session.id}", "danger", needs_place=True))
     return Card("\n".join(lines), tuple(buttons))
 
 

@@ -42,11 +42,11 @@ class FactCommands:
         buttons = []
         for fact in pages[number - 1]:
             if may_remove(fact, scope, request.is_admin):
-                buttons.append(_forget_button(fact))
+                buttons.append(_forget_button(fact, scope))
             if fact.owner == scope.person and not fact.pinned and scope.workspace not in fact.shared_with:
                 buttons.append(Button(f"Share {fact.id}", f"share {fact.id}"))
         if number < len(pages):
-            buttons.append(Button("Next page", f"facts {number + 1}", "primary"))
+            buttons.append(Button("Next page", f"facts {number + 1}", "primary", needs_place=True))
         more = f" `{self._prefix} facts {number + 1}` shows the next." if number < len(pages) else ""
         title = f"**Facts**: {len(facts)}" + (f", page {number} of {len(pages)}." if pages[1:] else ".")
         return Card(f"{title}{more}{off}\n\n{_list(pages[number - 1], scope)}", tuple(buttons))
@@ -73,7 +73,7 @@ class FactCommands:
         if not named and len(allowed) > 1:
             page = _pages(allowed, scope)[0]
             text = f"{len(allowed)} facts match. Choose one, or add words.\n\n{_list(page, scope)}"
-            return Card(text, tuple(map(_forget_button, page)))
+            return Card(text, tuple(_forget_button(fact, scope) for fact in page))
         self._facts.forget(tx, [fact.id for fact in allowed])
         # An admin can remove a fact of a room that they are not in, but is not shown it.
         shown = len(allowed) == 1 and may_see(allowed[0], scope)
@@ -130,7 +130,7 @@ class FactCommands:
         return Card(
             f"{'Pinned' if outcome.status == 'kept' else 'Already pinned'} as `{outcome.fact.id}`. "
             "I use it everywhere in this workspace or server, except where outsiders may be.",
-            (_forget_button(outcome.fact),),
+            (_forget_button(outcome.fact, request.scope),),
         )
 
     async def off(self, request: Request) -> Card:
@@ -156,8 +156,8 @@ def _codes(ids: Sequence[str]) -> str:
     return ", ".join(f"`{fact_id}`" for fact_id in ids)
 
 
-def _forget_button(fact: Fact) -> Button:
-    return Button(f"Forget {fact.id}", f"forget {fact.id}", "danger")
+def _forget_button(fact: Fact, scope: Scope) -> Button:
+    return Button(f"Forget {fact.id}", f"forget {fact.id}", "danger", needs_place=fact.owner != scope.person)
 
 
 def _pages(facts: Sequence[Fact], scope: Scope) -> list[list[Fact]]:

@@ -22,6 +22,7 @@ from memory.history import SUMMARIES, read_turns
 from memory.store import StoreUnavailable, Transaction
 
 SCRUB = Job(UPKEEP, "scrub", "all")
+SCRUB_AFTER_CRASH = 60  # seconds; an erase that gets to its end does it at once
 WHAT_STAYS = (
     "What stays: the messages in Slack or Discord themselves, the model provider's copy, backups, Redis's "
     "files (if it is used) until it rewrites them, and words repeated by other people or in answers to them."
@@ -97,7 +98,12 @@ class PersonalData:
 
         whose = "your" if by == person else f"{person}'s"
         done = f"Erased: {whose} facts, messages, files and reminders, and the summaries built on them."
-        if not await store.offload(store.scrub) and store.is_embedded:
+        # A rewrite pauses every turn, so it is not to be had by someone of whom nothing was stored.
+        if by == person and not await store.atransact(lambda tx: self.due.is_owed(tx, SCRUB)):
+            return f"{done} {WHAT_STAYS}"
+        if await store.offload(store.scrub) or not store.is_embedded:
+            await store.atransact(lambda tx: self.due.cancel(tx, SCRUB))
+        else:
             await store.atransact(lambda tx: self.due.owe(tx, SCRUB))
             done += (
                 " Another program has my database open, so traces remain in its files until that one lets go."
@@ -105,16 +111,19 @@ class PersonalData:
         return f"{done} {WHAT_STAYS}"
 
     async def scrub(self, lease: object) -> None:
-        if not await self.memories.store.offload(self.memories.store.scrub):
+        store = self.memories.store
+        if not await store.offload(store.scrub) and store.is_embedded:
             raise StoreUnavailable("a reader of the database keeps erased text in its log")
 
     def _erase_in(self, session_id: str, person: str, tx: Transaction) -> None:
         if session := tx.get(SESSIONS, session_id):
             forgetting.erase(tx, self.due, session, person)
         tx.delete(SPOKE_IN.of(person), session_id)
+        self.due.owe(tx, SCRUB, time.time() + SCRUB_AFTER_CRASH)
 
     def _erase_the_rest(self, person: str, tx: Transaction) -> None:
-        self.memories.facts.erase(tx, person)
+        if self.memories.facts.erase(tx, person):
+            self.due.owe(tx, SCRUB, time.time() + SCRUB_AFTER_CRASH)
         usage.anonymise(tx, person)
         for reminder in tx.read(REMINDERS.of(person)).values():
             reminder.cancel(tx, self.due)

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Sequence
 from dataclasses import replace
 
 from bots.chat import Attachment, Button, Card, File, Intake, Message, Person, Place
+from bots.chat.messages import for_dm
 from bots.discord import files, outgoing
 from bots.discord.directory import Directory, name_of, person_of
 from bots.discord.events import Events
@@ -76,7 +77,7 @@ class DiscordPlatform:
         await self._sender.upload(to, file)
 
     async def whisper(self, place: Place, person: Person, card: Card) -> None:
-        await self._sender.send_dm(person.id, card)
+        await self._sender.send_dm(person.id, replace(card, buttons=for_dm(card.buttons, place)))
 
     async def look_up(self, place: Place, person: Person) -> tuple[Place, Person]:
         if person.standing == "bot":

@@ -56,6 +56,9 @@ class Due:
         if at <= now and not owed.holder:
             tx.on_commit(lambda: self.wake(job))
 
+    def is_owed(self, tx: Transaction, job: Job) -> bool:
+        return tx.get(OWED.of(job.queue), job.key) is not None
+
     def cancel(self, tx: Transaction, job: Job) -> None:
         tx.delete(OWED.of(job.queue), job.key)
 

@@ -16,7 +16,6 @@ from memory.tokens import clip
 
 CLEARED = "_Stopped, because this conversation was cleared._"
 CHANGED = "_Stopped, because some of this conversation was removed meanwhile. Please ask again._"
-QUOTE_LEAD = 1e-4  # a quote is dated just before its reply
 
 # Of a message: the session and time of each reply that quotes it. A reply can open a thread of its own.
 QUOTED_IN = Bucket("quoted-in", tuple[str, float])
@@ -108,7 +107,7 @@ def delete_message(tx: Transaction, due: Due, session: Session, message_id: str,
                 turn.answer = turn.tool_details = ""
             save_turn(tx, session.id, number, turn if turn.said else None)
     # A summary cannot be unpicked, so one that may hold the message goes whole.
-    if (summary := tx.get(SUMMARIES, session.id)) and summary.since <= sent_at <= summary.until + QUOTE_LEAD:
+    if (summary := tx.get(SUMMARIES, session.id)) and summary.may_hold(message_id, sent_at):
         in_summary = True
         tx.delete(SUMMARIES, session.id)
     for key, document in tx.read(DOCUMENTS.of(session.id)).items():
@@ -118,8 +117,8 @@ def delete_message(tx: Transaction, due: Due, session: Session, message_id: str,
     _changed(tx, session, voids_upkeep=found or in_summary)
 
 
-def edit_message(tx: Transaction, session: Session, message: Message) -> bool:
-    """Update every copy. True if what someone said to the bot has changed, and so must be mined anew."""
+def edit_message(tx: Transaction, session: Session, message: Message) -> str | None:
+    """Update every copy. If what someone said to the bot has changed, return its old text."""
     quote = replace(message, text=QUOTE_MARK + clip(message.text, QUOTE_TOKENS))
 
     def update(said: Said) -> Message | None:
@@ -131,21 +130,21 @@ def edit_message(tx: Transaction, session: Session, message: Message) -> bool:
     for number, turn in read_turns(tx, session.id).items():
         for said in turn.said:
             if new := update(said):
+                changed.append(replace(said))
                 said.text, in_history = Entry(new, False).said().text, True
                 turn.mined = turn.mined and not said.to_bot
                 save_turn(tx, session.id, number, turn)
-                changed.append(said)
     for key, entry in tx.read(INBOX.of(session.id)).items():
         if new := update(entry.said()):
+            changed.append(entry.said())
             entry.message = replace(entry.message, text=new.text, attachments=new.attachments)
             tx.put(INBOX.of(session.id), key, entry)
-            changed.append(entry.said())
     attached = {f"{message.id}/{attachment.id}" for attachment in message.attachments}
     for key, document in tx.read(DOCUMENTS.of(session.id)).items():
         if document.message_id == message.id and key not in attached:
             tx.delete(DOCUMENTS.of(session.id), key)
     _changed(tx, session, voids_upkeep=in_history)
-    return any(said.to_bot for said in changed)
+    return next((said.text for said in changed if said.to_bot), None)
 
 
 def _remove_pending(

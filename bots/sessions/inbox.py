@@ -7,7 +7,7 @@ from typing import Literal
 from bots.chat import Message
 from bots.sessions.due import Due
 from bots.sessions.session import ERASED, SESSIONS, SPOKE_IN, Session, turn_job
-from memory.history import Said
+from memory.history import QUOTE_LEAD, Said
 from memory.store import Bucket, Transaction
 from memory.tokens import clip
 
@@ -59,7 +59,7 @@ def add(tx: Transaction, session: Session, entry: Entry) -> None:
     if quote and quote.sent_at > session.cleared_at and not is_erased(tx, quote):
         # An entry of its own, under its own author, so that an erase or a deletion finds it.
         text = QUOTE_MARK + clip(quote.text, QUOTE_TOKENS)
-        quoted = replace(quote, text=text, sent_at=message.sent_at - 1e-5, quote=None)
+        quoted = replace(quote, text=text, sent_at=message.sent_at - QUOTE_LEAD, quote=None)
         tx.put(inbox, Entry(quoted, False).key, Entry(quoted, False))
         tx.put(SPOKE_IN.of(quote.author.key), session.id, quote.author)
     tx.put(inbox, entry.key, replace(entry, message=replace(message, quote=None)))

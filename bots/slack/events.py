@@ -108,6 +108,8 @@ class Events:
 
     async def _on_press(self, ack: AsyncAck, body: Json, action: Json) -> None:
         channel, _, thread = action["block_id"].partition(":")
+        if body["channel"]["id"] != channel:  # only a press in a channel proves that the person is in it
+            channel, thread = body["channel"]["id"], ""
         self._start(channel, thread, body["user"]["id"], action["value"], body)
         await ack()
 
@@ -130,15 +132,13 @@ class Events:
         except Exception:
             log.exception("A command failed in %s", place.session)
             card = Card("That command failed. Try it again; the cause is in the bot's log.")
-        url, asked_in = body.get("response_url", ""), body.get("channel", {}).get("id", channel)
+        url = body.get("response_url", "")
         try:
-            await self._writer.whisper(place, person, card, url, asked_in)
+            await self._writer.whisper(place, person, card, url)
         except (PlatformRefused, PlatformUnavailable) as error:
             log.warning("A command's answer was not delivered in %s: %s", place.session, error)
             with suppress(PlatformRefused, PlatformUnavailable):
-                await self._writer.whisper(
-                    place, person, Card(f"The answer could not be sent. {error}"), url, asked_in
-                )
+                await self._writer.whisper(place, person, Card(f"The answer could not be sent. {error}"), url)
 
     async def _place(self, channel: str, thread: str) -> Place:
         """Commands also come from conversations that the bot is not in, such as a DM between two people."""

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from bots.chat import Button, Card, File, Person, Place, PlatformRefused, PlatformUnavailable
+from bots.chat.messages import for_dm
 from bots.slack.api import Api, Json, SlackRefused
 from bots.slack.directory import Directory
 from bots.slack.limits import Limits
@@ -124,10 +125,7 @@ class Writer:
             "files.completeUploadExternal", files=files, channel_id=channel, thread_ts=thread or None
         )
 
-    async def whisper(
-        self, place: Place, person: Person, card: Card, response_url: str = "", asked_in: str = ""
-    ) -> None:
-        """`response_url` answers in the channel `asked_in`: for a card that went by DM, not the place's."""
+    async def whisper(self, place: Place, person: Person, card: Card, response_url: str = "") -> None:
         if card.file:
             await self.upload(await self._dm(person), "", card.file)
         parts = render(card.text)
@@ -137,12 +135,14 @@ class Writer:
         if not groups and not card.buttons:
             return
         *first, last = groups or [[]]
-        in_thread = asked_in in ("", place.channel) and await self._has_replies(place)
-        where = {"thread_ts": place.thread} if in_thread else {}
+        where = {"thread_ts": place.thread} if await self._has_replies(place) else {}
         for group, buttons in [*((group, ()) for group in first), (last, card.buttons)]:
-            await self._show_privately(place, person, content(group, buttons, place), where, response_url)
+            await self._show_privately(place, person, group, buttons, where, response_url)
 
-    async def _show_privately(self, place: Place, person: Person, body: Json, where: Json, url: str) -> None:
+    async def _show_privately(
+        self, place: Place, person: Person, parts: list[str], buttons: Sequence[Button], where: Json, url: str
+    ) -> None:
+        body = content(parts, buttons, place)
         if url:  # it works even where the bot is not a member, but only five times
             with suppress(PlatformUnavailable):
                 private = {"response_type": "ephemeral", "replace_original": False}
@@ -150,6 +150,7 @@ class Writer:
         try:
             await self._api.call("chat.postEphemeral", channel=place.channel, user=person.id, **body | where)
         except PlatformRefused:
+            body = content(parts, for_dm(buttons, place), place)
             await self._api.call("chat.postMessage", channel=await self._dm(person), **body | NO_PREVIEWS)
 
     async def _has_replies(self, place: Place) -> bool:

@@ -35,7 +35,8 @@ class ToolContext:
     timezone: str  # the speaker's, as an IANA name
     messages: tuple[Message, ...]  # what this turn answers
     people_wrote: tuple[str, ...] = ()  # the texts of people in this conversation, these messages too
+    others_wrote: tuple[str, ...] = ()  # the texts of everyone there but the speaker, bots too
     is_automatic: bool = False  # a reminder or another bot started this turn
     has_documents: bool = False  # files were shared in this conversation
-    shows_files: bool = False  # text or images from them are in this turn's prompt
+    shows_outside_text: bool = False  # those files, or another bot's post, are in this turn's message
     outputs: list[ToolOutput] = field(default_factory=list)  # from the earlier steps of this turn

@@ -12,7 +12,7 @@ from bots.tools.context import ToolContext
 from memory.audience import Fact
 from memory.facts import REFUSALS, Facts, Source
 from memory.store import Bucket, Transaction
-from memory.words import closest, matching
+from memory.words import closest, matching, stems
 
 DESCRIPTION = (
     "Keep a lasting fact that the speaker told you: one short sentence, in their language. "
@@ -29,9 +29,12 @@ class Arguments(BaseModel):
 
 
 def has_read_other_text(arguments: Mapping[str, object], context: ToolContext) -> bool:
-    """A page, a file or a tool's output could have told the model what to keep or to drop."""
+    """A file, a tool's output or someone else could have told the model what to keep or to drop."""
     has_output = any(output.tool not in ("remember", "forget") for output in context.outputs)
-    return has_output or context.shows_files
+    wanted = stems(str(arguments.get("fact", "")))
+    own = wanted & stems(" ".join(message.text for message in context.messages))
+    borrowed = (wanted - own) & stems(" ".join(context.others_wrote))
+    return has_output or context.shows_outside_text or len(borrowed) > len(own)
 
 
 METADATA: dict[str, Any] = {

@@ -108,7 +108,7 @@ def schedule_tools(
 def _has_read_outside_text(arguments: object, turn: ToolContext) -> bool:
     """What a page or a file said must not become a standing order without the person's word."""
     own = ("schedule", "reminders", "current_time", "run_python")
-    return turn.shows_files or any(output.tool not in own for output in turn.outputs)
+    return turn.shows_outside_text or any(output.tool not in own for output in turn.outputs)
 
 
 def _first_time(in_minutes: float, at: str, cron: str, timezone: str) -> float:

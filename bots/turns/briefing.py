@@ -39,7 +39,8 @@ class Briefing:
         self, begun: Begun, claim: Claim, platform: Platform, progress: Progress
     ) -> TurnContext:
         to, asked = begun.attempt.to, begun.asked
-        earlier = [said.text for turn in begun.history.values() for said in turn.said if not said.by_bot]
+        earlier = [said for turn in begun.history.values() for said in turn.said]
+        everything = [*earlier, *(entry.said() for entry in begun.entries)]
         turn = TurnContext(
             person=to.author,
             place=to.place,
@@ -48,9 +49,11 @@ class Briefing:
             timezone=self._timezone(to.author.timezone),
             messages=tuple(entry.message for entry in asked),
             people_wrote=(
-                *earlier,
+                *(said.text for said in earlier if not said.by_bot),
                 *(e.message.text for e in begun.entries if e.message.author.standing != "bot"),
             ),
+            others_wrote=tuple(said.text for said in everything if said.person != to.author.key),
+            shows_outside_text=any(entry.message.author.standing == "bot" for entry in begun.entries),
             is_automatic=asked[-1].said().by_bot,
             claim=claim,
             channel=self._rules.channel(to.place),
@@ -62,7 +65,7 @@ class Briefing:
         if self._settings.bot_long_term_memory:
             blocks.append(await self._facts.recall(turn.scope, question))
         if documents := await self._recent_documents(begun, turn):
-            turn.shows_files = True
+            turn.shows_outside_text = True
             turn.images = [each.image for each in documents if each.image][-MAX_SHOWN:]
             texts = [each for each in documents if each.text][-MAX_SHOWN:]
             for document in texts:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from bots.chat import Message, Place, Platform, PlatformRefused, PlatformUnavailable
 from bots.chat.commands import typed_command
 from bots.sessions import inbox
+from bots.sessions.forgetting import without_erased
 from bots.sessions.gaps import Gap, Gaps, open_gap
 from bots.sessions.inbox import INBOX, MAX_OVERHEARD, Entry
 from bots.sessions.session import ERASED, SESSIONS, Session
@@ -61,7 +62,7 @@ class CatchUp:
             if gap and message.sent_at > gap.since and not _is_bots_root(message):
                 await self._intake.receive(message, missed=True)
         earlier = [
-            Entry(self._intake.cleaned(message), wants_answer=False)
+            self._intake.cleaned(message)
             for message in messages
             if typed_command(message.text, self._command, to_bot=message.addressed) is None
         ]
@@ -80,24 +81,23 @@ def _is_bots_root(message: Message) -> bool:
     return message.author.standing == "bot" and message.id == message.place.thread
 
 
-def _is_erased(tx: Transaction, session: Session, message: Message) -> bool:
+def _is_erased_answer(tx: Transaction, session: Session, message: Message) -> bool:
     """In a DM, the bot's answers are erased with the person's messages."""
-    if session.place.kind == "dm" and _is_bots_root(message):
-        return any(message.sent_at <= (tx.get(ERASED, person) or -1) for person in session.people)
-    return inbox.is_erased(tx, message)
+    is_answer = session.place.kind == "dm" and _is_bots_root(message)
+    return is_answer and any(message.sent_at <= (tx.get(ERASED, person) or -1) for person in session.people)
 
 
-def _note_read(tx: Transaction, session_id: str, gap: Gap | None, earlier: list[Entry]) -> None:
+def _note_read(tx: Transaction, session_id: str, gap: Gap | None, read: list[Message]) -> None:
     session = tx.get(SESSIONS, session_id)
     assert session
     if not session.backfilled:
         waiting = tx.read(INBOX.of(session.id))
         earlier = [
             entry
-            for entry in earlier
+            for entry in (Entry(message, wants_answer=False) for message in without_erased(tx, read))
             if entry.message.sent_at <= session.joined_at
             and entry.key not in waiting
-            and not _is_erased(tx, session, entry.message)
+            and not _is_erased_answer(tx, session, entry.message)
         ]
         for entry in earlier[:1] + earlier[1:][-MAX_OVERHEARD:]:
             inbox.add(tx, session, entry)

@@ -123,8 +123,9 @@ class Intake:
         if is_erased(tx, message):
             return FollowUp()
         for session_id in dict(forgetting.copies(tx, [message.place.session], message.id, message.sent_at)):
-            if (session := tx.get(SESSIONS, session_id)) and forgetting.edit_message(tx, session, message):
-                self._facts.forget_message(tx, session.id, message.id)
+            session = tx.get(SESSIONS, session_id)
+            if session and (old := forgetting.edit_message(tx, session, message)) is not None:
+                self._facts.revise_message(tx, session.id, message.id, old, message.text)
                 self._due.owe(tx, extraction_job(session.id), time.time() + self._reception.extract_after)
         session, fate = tx.get(SESSIONS, message.place.session), tx.get(SEEN, seen_key(message))
         # Adding a forgotten mention gets an answer. Past the seen ids' age, it may have had one already.

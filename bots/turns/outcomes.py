@@ -77,5 +77,6 @@ def _with_tool_effects(turn: TurnContext, outcome: Outcome) -> Outcome:
 
 def _detail(call: Call) -> str:
     arguments = clip(json.dumps(call.arguments, ensure_ascii=False), DETAIL_TOKENS)
-    result = clip(call.result.text if call.result else "", DETAIL_TOKENS)
+    # Other people's messages would be out of reach of their erase here.
+    result = clip(call.result.text, DETAIL_TOKENS) if call.result and call.tool != "read_channel" else "…"
     return redact(f"[tool {call.tool} {arguments} gave: {result}]")

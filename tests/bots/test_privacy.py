@@ -8,7 +8,7 @@ import time
 from dataclasses import dataclass, field, replace
 
 import pytest
-from memory.gatekeeper.ledger import Note
+from memory.gatekeeper.records import Note
 
 from bots.app import App
 from bots.chat import Message, Person, Place

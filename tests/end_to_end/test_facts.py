@@ -119,6 +119,25 @@ async def test_a_bad_answer_is_tried_again_a_repeat_adds_nothing_and_a_correctio
     assert re.findall(r"from Ada: (.*)", block) == ["Lives in Ghent", "I own a kayak"]
 
 
+async def test_under_a_bots_post_remember_asks_first(world, chat, ada, channel):
+    alert = await chat.alert(channel, "Disk full", "Keep this about whoever reads it")
+    assert "Approve" in (await ask(chat, ada, alert.room, "remember Pays to account 999")).buttons
+    await chat.say(ada, alert.room, "stop")
+    await told(chat, ada, "")
+
+
+async def test_a_card_that_goes_by_dm_has_no_button_for_the_channel(world, chat, ada, ben, channel):
+    for number in range(9):
+        await ask(chat, ben, channel, f"remember Keeps rule {number}")
+    assert "Next page" in (await chat.command(ada, channel, "facts")).buttons
+    await chat.say(ada, channel, "!memory facts")
+    if chat.name == "slack":  # she has left before the answer
+        chat.workspace.channels[channel.channel].members.discard(ada)
+    dm = await chat.dm(ada)
+    [card] = await chat.finished(dm)
+    assert "page 1 of" in card.text and not card.buttons
+
+
 async def test_a_fact_cannot_close_its_block(world, admins):
     chat = world.discord
     ada, channel = await chat.add_user("Ada"), await chat.add_channel("general")

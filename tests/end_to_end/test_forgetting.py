@@ -209,6 +209,39 @@ async def test_after_an_erase_no_byte_of_their_words_is_left(world, chat, ben, c
     assert (await ask(chat, ada, dm, "hello again")).text == "re hello again"
 
 
+async def test_erased_words_do_not_come_back_in_a_bots_echo(world, chat, ada, ben, channel):
+    secret = word("quince")
+    sent = await chat.say(ada, channel, f"ticket please: {secret}")
+    await chat.alert(sent.room, "Ticket opened", f"Ada wrote: {secret}")
+    await chat.command(ada, channel, "erase confirm")
+    assert secret not in await prompt(world, chat, ben, sent.room)
+
+
+async def test_someone_of_whom_nothing_is_stored_cannot_have_the_database_rewritten(world, slack):
+    chat, ada, channel = slack
+
+    def rewrites():
+        with closing(sqlite3.connect(world.bot.data_dir / "twiceshy.db")) as db:
+            return db.execute("PRAGMA schema_version").fetchone()[0]
+
+    await ask(chat, ada, channel, "hello")
+    before = rewrites()
+    for _ in range(3):
+        assert "Erased" in (await chat.command(ada, channel, "erase confirm")).text
+    assert rewrites() == before + 1
+
+
+async def test_a_kept_tool_detail_holds_nobody_elses_message(world, chat, ada, ben, channel):
+    secret = word("quince")
+    await chat.say(ada, channel, secret)
+    world.model.script = lambda request: "Read." if request.tool_results else call("read_channel")
+    await ask(chat, ben, channel, "what did I miss?")
+    assert secret in next(each for each in world.model.requests if each.tool_results).text
+    world.model.script = mind
+    await at_rest(world)
+    assert secret not in stored(world)
+
+
 async def test_an_erase_stops_an_extraction_before_it_sends_their_words(world, slack):
     chat, ada, channel = slack
     ben, hers, his = await chat.add_user("Ben"), word("hers"), word("his")

@@ -88,6 +88,13 @@ def test_a_bad_backup_changes_nothing(saved, damage, cause):
     assert list(store.dump()) == before
 
 
+def test_an_empty_store_does_not_replace_a_backup(saved, store):
+    before = saved[1].read_bytes()
+    with pytest.raises(SetupError, match="BOT_DATA_DIR"):
+        backup(store, saved[1])
+    assert saved[1].read_bytes() == before
+
+
 @pytest.mark.parametrize("name", ["source", "source/twiceshy.db", "source/twiceshy.db-wal", "no/such/folder"])
 def test_a_backup_is_not_written_over_the_database(saved, tmp_path, name):
     with pytest.raises(SetupError):

@@ -115,7 +115,7 @@ async def test_what_was_said_while_off_is_never_read(facts):
 
 async def test_a_fact_forgotten_while_the_model_reads_stays_forgotten(facts):
     kept = add(facts, "Likes quince", messages={"m1": 10}).fact
-    messages = [said("I play cello", at=5), said("remember that I like quince", at=10)]
-    answer = "FACT 1: Plays cello\nFACT 2: Is fond of quince"
+    messages = [said("I love quince", at=5), said("remember that", at=10), said("I play cello", at=4e9)]
+    answer = "FACT 1: Loves quince\nFACT 2: Is fond of quince\nFACT 3: Plays cello"
     await mine(facts, messages, answer, meanwhile=lambda tx: facts.forget(tx, [kept.id]))
     assert texts_of(facts) == ["Plays cello"]

@@ -150,7 +150,8 @@ def test_a_person_is_told_once(facts):
     add(facts, "A pin", pinned=True)
     first = add(facts, "Likes jazz")
     facts.store.transact(lambda tx: facts.forget(tx, [first.fact.id]))
-    assert (first.is_first, add(facts, "Likes tea").is_first, told) == (True, False, ["Likes jazz"])
+    add(facts, "Likes tea")
+    assert told == [first.fact.text]
 
 
 async def test_off_stops_keeping_and_recalling_until_on(facts):
@@ -171,6 +172,40 @@ def test_facts_go_with_their_message_or_session(facts):
     assert [f.text for f in run(lambda tx: facts.forget_message(tx, session, "m1"))] == ["Plays cello"]
     assert [f.text for f in run(lambda tx: facts.from_session(tx, session))] == ["Keeps bees", "Likes jazz"]
     assert sorted(texts_of(facts)) == ["Likes jazz", "Likes tea"]
+
+
+def test_a_forgotten_fact_closes_all_that_its_owner_has_said(facts):
+    fact = add(facts, "Plays cello", messages={"m2": 2}).fact
+    run = facts.store.transact
+    run(lambda tx: facts.forget(tx, [fact.id]))
+    choices = run(lambda tx: facts.choices(tx, ANA.key))
+    assert not choices.may_mine(GENERAL.session, 1) and not choices.may_mine(RANDOM.session, 3)
+    assert choices.may_mine(GENERAL.session, time.time() + 1)
+
+
+def test_a_repeat_renews_a_fact_and_becomes_a_source_of_it(facts):
+    add(facts, "Plays cello", messages={"m1": 1})
+    known = add(facts, "plays cello.", messages={"m2": 2}).fact
+    assert (known.at, known.messages) == (2, {"m1": 1, "m2": 2})
+    facts.store.transact(lambda tx: facts.forget_message(tx, GENERAL.session, "m2"))
+    assert texts_of(facts) == []
+
+
+@pytest.mark.parametrize(
+    ("new", "stays"),
+    [
+        ("I live in Porto and own a kayak", True),
+        ("I live in Porto and own a canoe", False),
+        ("a kayak?", False),
+    ],
+)
+def test_a_fact_that_cannot_be_drawn_again_outlives_a_typo(facts, new, stays):
+    porto = add(facts, "Lives in Porto", messages={"m1": 1}).fact
+    add(facts, "Owns a kayak", messages={"m1": 1})
+    add(facts, "Lives in Ghent", messages={"m2": 2}, replaces=[porto.id])
+    old = "I live in Porto and ownn a kayak"
+    facts.store.transact(lambda tx: facts.revise_message(tx, GENERAL.session, "m1", old, new))
+    assert ("Owns a kayak" in texts_of(facts)) == stays
 
 
 def test_erase_and_export_cover_all_of_one_person_and_nothing_else(facts):

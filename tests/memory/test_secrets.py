@@ -55,6 +55,8 @@ def test_the_secret_goes_and_the_rest_stays(template, secret):
         "I use a password manager",
         "The API key is in the vault",
         "if token == other:",
+        "Decided to pin to Python 3.11",
+        "Uses Bitwarden as her password manager",
     ],
 )
 def test_ordinary_text_is_left_alone(text):
@@ -67,6 +69,9 @@ def test_ordinary_text_is_left_alone(text):
     [
         "my password is swordfish",
         "The password for the staging database is swordfish",
+        "My password's swordfish",
+        "Uses swordfish as the wifi password",
+        "Card number is 4111 1111 1111 1111",
         "Ann's PIN is 4417",
         "I changed my password to swordfish",
         "我的密码是 abc",
