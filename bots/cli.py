@@ -117,8 +117,10 @@ def _prepare(arguments: argparse.Namespace) -> Callable[[], int]:
     import asyncio
 
     from bots import logs
-    from bots.settings import load_settings, mistyped_names
+    from bots.settings import SetupError, load_settings, mistyped_names
 
+    if arguments.command and arguments.no_worker:
+        raise SetupError(f"--no-worker is for the listening bot, and does not go with `{arguments.command}`.")
     if arguments.command in ("setup", "doctor"):
         logging.disable(logging.ERROR)  # their findings say the same, with the fix
     if arguments.command == "setup":
@@ -127,9 +129,8 @@ def _prepare(arguments: argparse.Namespace) -> Callable[[], int]:
         _forbid_tracing()
         return run_setup
     settings = load_settings()
-    has_platform = bool(settings.slack_bot_token or settings.slack_app_token or settings.discord_token)
     is_server = arguments.command == "worker" or (
-        not arguments.command and (has_platform or arguments.no_worker)
+        not arguments.command and (settings.has_platform or arguments.no_worker)
     )
     chatty = is_server or "bot_log_level" in settings.model_fields_set
     logs.configure(

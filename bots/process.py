@@ -49,6 +49,8 @@ async def serve(settings: Settings, *, listens: bool, works: bool) -> None:
         platforms = {name: _connect(app, platform, listens) for name, platform in app.platforms.items()}
         tasks = {name: await stack.enter_async_context(_running(each)) for name, each in platforms.items()}
         await stack.enter_async_context(_running(_report(app, tasks, listens)))
+        if listens:
+            await stack.enter_async_context(_running(_beat(app)))
         stopped = await stack.enter_async_context(_running(stopping.wait()))
         all_failed = await stack.enter_async_context(_running(asyncio.wait(tasks.values())))
         await asyncio.wait([stopped, all_failed, work], return_when=asyncio.FIRST_COMPLETED)
@@ -92,7 +94,10 @@ async def _working(
             await app.mcp.started()  # a turn that resumes needs its tools
             for problem in app.unknown_tools().values():
                 log.warning(problem)
-        await app.store.atransact(app.housekeeping.owe)
+        try:
+            await app.store.atransact(app.housekeeping.owe)
+        except StoreUnavailable as error:
+            raise SetupError(f"Cannot write to {app.store.location}: {error}") from None
         if alone or app.store.is_embedded:
             await app.scheduler.serve()
         else:
@@ -144,14 +149,18 @@ def _connected(app: App, listens: bool) -> dict[str, bool]:
 
 
 async def _report(app: App, tasks: dict[str, asyncio.Task[None]], listens: bool) -> None:
-    """Say when all is up, and from then on keep a record of how long each platform was heard."""
+    """Say when all is up."""
     while not all(up or tasks[name].done() for name, up in _connected(app, listens).items()):  # noqa: ASYNC110
         await asyncio.sleep(0.02)
     if names := [name for name, up in _connected(app, listens).items() if up]:
         logs.say(
             f"Ready: {'listening on' if listens else 'working for'} {' and '.join(map(str.title, names))}."
         )
-    while listens:
+
+
+async def _beat(app: App) -> None:
+    """Keep a record of how long each platform was heard."""
+    while True:
         await asyncio.sleep(1)
         for name, platform in app.platforms.items():
             with suppress(StoreUnavailable):

@@ -220,12 +220,16 @@ class Settings(BaseSettings):
         if not self.bot_model or not (self.openai_api_key or self.openai_base_url):
             raise SetupError(NO_MODEL)
 
+    @property
+    def has_platform(self) -> bool:
+        return bool(self.slack_bot_token or self.slack_app_token or self.discord_token)
+
     def require_platform(self) -> None:
         if (self.slack_app_token or self.slack_signing_secret) and not self.slack_bot_token:
             raise SetupError(
                 "Slack also needs SLACK_BOT_TOKEN (xoxb-…). Set it, or remove the other SLACK_ settings."
             )
-        if not (self.slack_bot_token or self.discord_token):
+        if not self.has_platform:
             raise SetupError(
                 "No platform is configured. Set SLACK_BOT_TOKEN or DISCORD_TOKEN, or run `twiceshy setup`."
             )

@@ -81,10 +81,12 @@ def _ask_redis(settings: Settings, *command: str) -> dict[str, Any]:
     """Nothing, where the host forbids the command."""
     from redis import Redis, ResponseError
 
+    from memory.store.redis import connection_options
+
     url = settings.redis_url.get_secret_value()
-    unverified = not settings.redis_verify_tls and url.lower().startswith("rediss:")
-    options: dict[str, Any] = {"ssl_cert_reqs": "none"} if unverified else {}
-    client: Any = Redis.from_url(url, socket_timeout=10, decode_responses=True, protocol=2, **options)
+    client: Any = Redis.from_url(
+        url, decode_responses=True, **connection_options(url, settings.redis_verify_tls)
+    )
     with client, suppress(ResponseError):
         return dict(client.execute_command(*command))
     return {}

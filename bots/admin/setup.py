@@ -159,7 +159,8 @@ class Wizard:
             self._answers["PORT"] = ask("Port", self._now("PORT") or "3000")
 
     def _ask_secret(self, name: str, question: str) -> str:
-        self._answers[name] = ask(question, self._now(name), secret=True).removeprefix(f"{name}=")
+        answer = ask(question, self._now(name), secret=True).removeprefix(f"{name}=")
+        self._answers[name] = "" if answer.lower() == "none" else answer
         return self._answers[name]
 
     def _now(self, name: str) -> str:

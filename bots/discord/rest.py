@@ -150,8 +150,13 @@ class Rest:
         elif body is not None:
             options["json"] = body
         self.recent.append(time.monotonic())
-        with translated():
-            return await self._client.http.request(Route(method, path, **ids), **options)
+        try:
+            with translated():
+                return await self._client.http.request(Route(method, path, **ids), **options)
+        except Refused as refusal:
+            if refusal.status == 401 and path.startswith(("/channels", "/guilds", "/users")):
+                raise PlatformUnavailable(BAD_TOKEN) from None  # what is owed waits for a new one
+            raise
 
 
 def _fits_header(character: str) -> bool:

@@ -9,6 +9,7 @@ from memory.store import Bucket, Store, Transaction
 
 MARGIN_SECONDS = 300  # a dead socket can look alive for some minutes
 NOTE_SECONDS = 30
+STRAY_SECONDS = 600  # Slack's last retry of an event comes after about six minutes
 
 
 @dataclass
@@ -26,6 +27,13 @@ class Watch:
 
 
 WATCHES = Bucket("watches", Watch)  # by platform
+# By session: the time of a reply in a thread that the bot is not in. The mention before it may be on its way.
+STRAYS = Bucket("strays", float)
+
+
+def note_stray(tx: Transaction, session: str, sent_at: float) -> None:
+    latest = max(sent_at, tx.get(STRAYS, session) or 0)
+    tx.put(STRAYS, session, latest, expires=time.time() + STRAY_SECONDS)
 
 
 def open_gap(tx: Transaction, platform: str) -> Gap | None:
@@ -36,6 +44,9 @@ def open_gap(tx: Transaction, platform: str) -> Gap | None:
 def gap_in(tx: Transaction, session: Session) -> Gap | None:
     """The gap that may hide some of the session's messages."""
     place = session.place
+    stray = None if session.turns else tx.get(STRAYS, session.id)
+    if stray and stray > max(session.joined_at, session.synced_at):
+        return Gap(session.joined_at, stray)
     watch = tx.get(WATCHES, place.platform)
     gap = watch.gap if watch else None
     if not gap or session.synced_at >= gap.until or (place.kind != "dm" and not place.thread):
@@ -52,6 +63,7 @@ class Gaps:
         self._max_age = max_age
         self._suspected: dict[str, float] = {}
         self._noted: dict[str, float] = {}
+        self._beat_at: dict[str, float] = {}
 
     def suspect(self, platform: str) -> None:
         """In memory only, since the store may be what failed."""
@@ -72,6 +84,10 @@ class Gaps:
                 watch.heard_until = time.time()
                 tx.put(WATCHES, platform, watch)
 
+        now = time.time()
+        if now - self._beat_at.get(platform, now) > NOTE_SECONDS:  # the machine has slept
+            self.suspect(platform)
+        self._beat_at[platform] = now
         await self.flush(platform)
         if is_connected and time.time() - self._noted.get(platform, 0) > NOTE_SECONDS:
             await self._store.atransact(note)
@@ -86,9 +102,9 @@ class Gaps:
     def _open(self, tx: Transaction, platform: str) -> None:
         now = time.time()
         watch = tx.get(WATCHES, platform)
-        if watch is None:
+        if watch is None or not self._max_age:
             watch = Watch(first_start=now, heard_until=now)
-        elif self._max_age:
+        else:
             unread = open_gap(tx, platform)
             since = min(watch.heard_until - MARGIN_SECONDS, unread.since if unread else now)
             watch.gap = Gap(max(since, watch.first_start, now - self._max_age), now)

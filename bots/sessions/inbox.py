@@ -6,6 +6,7 @@ from typing import Literal
 
 from bots.chat import Message
 from bots.sessions.due import Due
+from bots.sessions.journal import ATTEMPTS
 from bots.sessions.session import ERASED, SESSIONS, SPOKE_IN, Session, turn_job
 from memory.history import QUOTE_LEAD, Said
 from memory.store import Bucket, Transaction
@@ -71,7 +72,9 @@ def add(tx: Transaction, session: Session, entry: Entry) -> None:
 
 def drop_oldest_overheard(tx: Transaction, session: Session) -> None:
     inbox = INBOX.of(session.id)
-    overheard = [key for key, entry in tx.read(inbox).items() if not entry.wants_answer]
+    attempt = tx.get(ATTEMPTS, session.id)
+    taken = attempt.entries if attempt else ()
+    overheard = [key for key, entry in tx.read(inbox).items() if not entry.wants_answer and key not in taken]
     # The first stays: it is often what the thread is about.
     for key in overheard[1:-MAX_OVERHEARD]:
         tx.delete(inbox, key)

@@ -81,6 +81,7 @@ class Api:
         self.root = settings.slack_api_url
         self.token = settings.slack_bot_token.get_secret_value()
         self.limited_until: dict[str, float] = {}  # by method, on the monotonic clock
+        self.token_works: bool | None = None  # None until it has worked once
 
     @cached_property
     def session(self) -> aiohttp.ClientSession:
@@ -110,7 +111,10 @@ class Api:
             try:
                 with reaching_slack():
                     headers = {"Authorization": f"Bearer {token or self.token}"}
-                    return await self.client.api_call(method, data=dict(form), headers=headers)
+                    response = await self.client.api_call(method, data=dict(form), headers=headers)
+                if not token:
+                    self.token_works = True
+                return response
             except SlackApiError as error:
                 response = error.response
             if not isinstance(response, AsyncSlackResponse):
@@ -119,6 +123,9 @@ class Api:
                 code = response.data.get("error") if isinstance(response.data, dict) else None
                 if not code or code in PASSING or response.status_code >= 500:
                     raise PlatformUnavailable(f"Slack failed {method} ({code or response.status_code}).")
+                if code in BAD_TOKEN and not token and self.token_works is not None:
+                    self.token_works = False  # revoked since the start: what is owed waits for a new one
+                    raise PlatformUnavailable(str(SlackRefused(method, code)))
                 raise SlackRefused(method, code)
             seconds = float(response.headers.get("Retry-After", 1))
             log.info("Slack limits %s for %g s", method, seconds)

@@ -38,7 +38,7 @@ class SlackPlatform:
 
     @property
     def is_connected(self) -> bool:
-        return self._socket.is_connected or self._http_app is not None
+        return bool(self._api.token_works) and (self._socket.is_connected or self._http_app is not None)
 
     async def open(self) -> str:
         identity = await identify(self._api, self._settings)

@@ -16,7 +16,8 @@ from memory.store import Store, Transaction
 
 log = logging.getLogger(__name__)
 
-MAX_JOINED = 1000  # the most recently active sessions
+MAX_JOINED = 1000  # the most recently active sessions of a platform
+MAX_LISTED = 200_000
 MAX_READ = 500
 TRIES = 5  # after these, an answer without the thread is better than none
 
@@ -71,8 +72,10 @@ class CatchUp:
 
 
 def _joined(tx: Transaction, platform: str) -> list[Place]:
-    recent = tx.store.due(SESSIONS.name, 0, MAX_JOINED)
-    sessions = (tx.get(SESSIONS, key) for key in recent if key.startswith(f"{platform}:"))
+    keys = [key for key in tx.store.due(SESSIONS.name, 0, MAX_LISTED) if key.startswith(f"{platform}:")]
+    # Discord lists no DMs, so busy servers must not crowd them out.
+    dms = [key for key in keys[MAX_JOINED:] if key.startswith(f"{platform}:dm:")]
+    sessions = (tx.get(SESSIONS, key) for key in keys[:MAX_JOINED] + dms[:MAX_JOINED])
     return [session.place for session in sessions if session]
 
 

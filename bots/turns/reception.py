@@ -8,6 +8,7 @@ from bots.chat.commands import is_stop, typed_command
 from bots.rules import NOT_ALLOWED, Rules
 from bots.sessions import inbox, usage
 from bots.sessions.due import Due
+from bots.sessions.gaps import note_stray
 from bots.sessions.inbox import SEEN, Entry, seen_key
 from bots.sessions.journal import ATTEMPTS
 from bots.sessions.session import SESSIONS, Session, turn_job
@@ -69,6 +70,8 @@ class Reception:
             inbox.add(tx, session, Entry(message, wants_answer=False))
             inbox.drop_oldest_overheard(tx, session)
             session.save(tx)
+        elif place.thread not in ("", message.id) and not missed:
+            note_stray(tx, place.session, message.sent_at)
         return FollowUp()
 
     def _command(self, tx: Transaction, message: Message, wanted: bool) -> str | None:

@@ -43,8 +43,8 @@ class Reply:
             async with self._writing:
                 self._streaming.cancel()
 
-    async def finish(self, card: Card, files: Sequence[File] = ()) -> None:
-        """Raises `PlatformUnavailable`, to be tried again. A refusal ends in a private notice."""
+    async def finish(self, card: Card, files: Sequence[File] = ()) -> bool:
+        """Raises `PlatformUnavailable`, to be tried again. A refusal ends in a private notice, and False."""
         try:
             parts = self._platform.render(card.text) if card.text else []
             if len(parts) > MAX_PARTS:
@@ -59,6 +59,8 @@ class Reply:
             with suppress(PlatformRefused, PlatformUnavailable):
                 notice = Card(f"I could not deliver my answer to you. {refusal}")
                 await self._platform.whisper(self._to.place, self._to.author, notice)
+            return False
+        return True
 
     async def _follow(self, progress: Progress) -> None:
         shown, typing_until = "", 0.0

@@ -83,9 +83,9 @@ class Runner:
                 await reply.stop_streaming()
 
         if outcome := claim.attempt.outcome:
-            await reply.finish(outcomes.final_card(claim.attempt), outcome.files)
+            is_delivered = await reply.finish(outcomes.final_card(claim.attempt), outcome.files)
             await claim.patiently(lambda tx: self.ledger.commit(tx, claim))
-            metrics.TURNS.labels(platform.name, outcome.label).inc()
+            metrics.TURNS.labels(platform.name, outcome.label if is_delivered else "undelivered").inc()
             level = logging.ERROR if outcome.label == "set aside" else logging.INFO
             log.log(level, "turn %s after %.2f s", outcome.label, time.time() - claim.attempt.started_at)
         else:

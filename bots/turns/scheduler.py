@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import secrets
 import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping
@@ -50,6 +51,7 @@ class Scheduler:
         self._due = due
         self._handlers = handlers
         self._running: dict[asyncio.Task[None], Job] = {}
+        self._failed_at = -math.inf  # when the store was last away, on the monotonic clock
         self.stopping = asyncio.Event()
 
     @property
@@ -80,7 +82,7 @@ class Scheduler:
             except StoreUnavailable as error:
                 if not was_away:
                     log.error("the store is away; messages will be answered when it is back: %s", error)
-                was_away = True
+                was_away, self._failed_at = True, time.monotonic()
             await asyncio.sleep(SWEEP_SECONDS)
 
     @property
@@ -170,6 +172,8 @@ class Scheduler:
         owed = tx.get(OWED.of(lease.job.queue), lease.job.key)
         if owed is None or (owed.at > time.time() and owed.holder != lease.holder):
             return False
+        if owed.holder not in ("", lease.holder) and time.monotonic() < self._failed_at + LEASE_SECONDS / 2:
+            return False  # its holder may be well, and could not renew while the store was away
         lease.failures = owed.failures
         # What a runner that died had asked for later still stands.
         again = owed.again if owed.again and owed.again > time.time() else None

@@ -8,7 +8,6 @@ import time
 from dataclasses import dataclass, field, replace
 
 import pytest
-from memory.gatekeeper.records import Note
 
 from bots.app import App
 from bots.chat import Message, Person, Place
@@ -16,6 +15,7 @@ from bots.sessions import forgetting
 from bots.sessions.due import UPKEEP
 from bots.settings import Settings
 from memory.facts import Facts
+from memory.gatekeeper.records import Note
 from tests.doubles.model import ModelDouble, call
 from tests.end_to_end.remembering import is_extraction
 from tests.end_to_end.world import TOOLS, is_summary

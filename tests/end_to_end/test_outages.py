@@ -1,6 +1,7 @@
 """One process with one model slot, while its platforms, its model and its disk fail."""
 
 import asyncio
+import re
 import resource
 import sys
 import time
@@ -13,6 +14,7 @@ from bots.sessions.inbox import SEEN
 from bots.turns import housekeeping
 from tests.doubles.model import Failure, ModelDouble, Reply
 from tests.doubles.server import eventually
+from tests.doubles.slack import web_api
 from tests.end_to_end.probes import answered, cast, idle, store_of, texts
 from tests.end_to_end.world import World, echo, said
 
@@ -190,6 +192,38 @@ async def test_a_second_bot_is_refused_while_the_commands_and_the_chat_work_besi
     assert (show.returncode, chat.returncode) == (0, 0)
     assert chat.stdout.strip().endswith("hello")
     assert (await world.slack.ask(*await cast(world.slack), "still there?")).text == "re Ada: still there?"
+
+
+async def test_a_follow_up_that_overtakes_its_opener_is_answered(world):
+    chat = world.slack
+    ada, channel = await cast(chat)
+    sockets = dict(chat.events.sockets)
+    chat.events.sockets.clear()
+    opener = await chat.say(ada, channel, "opener", mention=True)
+    chat.events.sockets.update(sockets)
+    await chat.say(ada, opener.room, "details")
+    with store_of(world.bot) as store:
+        await eventually(lambda: store.count("strays"))
+    await chat.redeliver(opener)
+    await eventually(lambda: answered(chat, opener.room) == ["opener", "details"])
+
+
+async def test_answers_wait_for_a_new_token(world, monkeypatch):
+    rooms = {}
+    for chat in (world.slack, world.discord):
+        ada = await chat.add_user("Ada")
+        rooms[chat] = ada, (await chat.ask(ada, await chat.dm(ada), "one")).room
+    await idle(world.bot)
+    logged = len(world.bot.output)
+    with monkeypatch.context() as revoked:
+        revoked.setattr(web_api, "BOT_TOKEN", "xoxb-another")
+        revoked.setattr(world.discord, "token", "another")
+        for chat, (ada, room) in rooms.items():
+            await chat.say(ada, room, "two")
+        for name in ("SLACK_BOT_TOKEN", "DISCORD_TOKEN"):
+            await eventually(lambda name=name: re.search(f"retrying.*{name}", world.bot.output[logged:]))
+    world.reset()
+    await eventually(lambda: all(answered(chat, room) == ["one", "two"] for chat, (_, room) in rooms.items()))
 
 
 async def test_slack_goes_on_without_discord_and_a_dyno_warns_of_its_disk(world):

@@ -83,8 +83,13 @@ async def test_retry_keep_and_skip(doubles, answer):
     )
 
 
-async def test_slack_over_http(doubles, answer):
-    done = await answer(doubles.model.key, doubles.model.model, "y", BOT_TOKEN, "", SIGNING_SECRET, "", "n")
+@pytest.mark.parametrize(("saved", "typed"), [("", ""), (f"SLACK_APP_TOKEN={APP_TOKEN}\n", "None")])
+async def test_slack_over_http(doubles, answer, saved, typed):
+    ENV.write_text(saved)
+    done = await answer(
+        doubles.model.key, doubles.model.model, "y", BOT_TOKEN, typed, SIGNING_SECRET, "", "n"
+    )
+    assert "SLACK_APP_TOKEN" not in done.saved
     assert (done.saved["SLACK_SIGNING_SECRET"], done.saved["PORT"]) == (SIGNING_SECRET, "3000")
     assert "over HTTP" in done.output
 

@@ -2,17 +2,19 @@
 
 import asyncio
 import time
+from types import SimpleNamespace
 
 import pytest
 
 from bots.chat import Message, Person, Place
 from bots.rules import Rules
+from bots.sessions import gaps
 from bots.sessions.due import OWED, Due, Job, Owed, save
-from bots.sessions.gaps import WATCHES, Gap, Watch
-from bots.sessions.journal import ATTEMPTS, Claim, Step, Superseded
-from bots.sessions.session import turn_job
+from bots.sessions.gaps import WATCHES, Gap, Gaps, Watch, gap_in, open_gap
+from bots.sessions.journal import ATTEMPTS, Claim, Outcome, Step, Superseded
+from bots.sessions.session import SESSIONS, Session, turn_job
 from bots.settings import Settings
-from bots.turns import scheduler
+from bots.turns import catch_up, scheduler
 from bots.turns.ledger import Ledger, Suspect, Unread
 from bots.turns.reception import Reception
 from bots.turns.scheduler import Lease, Scheduler
@@ -96,3 +98,84 @@ def test_a_turn_that_crashed_twice_gains_no_crash_until_it_runs_alone(begin):
 def test_a_session_that_catch_up_began_is_read_again_even_if_catch_up_is_over(store, begin):
     store.transact(lambda tx: tx.put(WATCHES, "slack", Watch(0, 200, Gap(50, 200, is_read=True))))
     assert isinstance(begin(), Unread)
+
+
+def hear(store, second, person="Ada", **options):
+    settings = Settings()
+    author = Person(person, f"slack:T:{person}", person)
+    message = Message(str(second), PLACE, author, "words", second, **options)
+    store.transact(lambda tx: Reception(settings, Rules(settings), Due()).take(tx, message))
+
+
+async def test_talk_during_a_turn_never_pushes_out_what_the_turn_has_taken(store, begin):
+    claim = Claim(store, begin().attempt)
+    await claim.update(lambda tx, attempt: setattr(attempt, "outcome", Outcome("answered", "OK", "OK")))
+    store.transact(lambda tx: Ledger(Settings(), Due()).commit(tx, claim))
+    store.transact(lambda tx: save(tx, turn_job(PLACE.session), Owed(0, "runner")))
+    for second in range(200, 260):
+        hear(store, second, "Ben")
+    hear(store, 300, addressed=True)
+    taken = begin().entries
+    for second in range(400, 460):
+        hear(store, second, "Ben")
+    assert begin().entries == taken
+
+
+def test_a_follow_up_that_came_before_its_opener_is_read_again(store):
+    hear(store, 100.5)
+    hear(store, 100.1, addressed=True)
+    assert store.transact(lambda tx: gap_in(tx, tx.get(SESSIONS, PLACE.session))) == Gap(100.1, 100.5)
+
+
+async def test_the_time_that_the_machine_slept_is_a_gap(store, monkeypatch):
+    watcher, start = Gaps(store, Due(), 86_400), time.time()
+    watcher.suspect("slack")
+    await watcher.beat("slack", True)
+    monkeypatch.setattr(gaps, "time", SimpleNamespace(time=lambda: start + 7200))
+    await watcher.beat("slack", True)
+    assert store.transact(lambda tx: open_gap(tx, "slack")).since < start + 1
+
+
+async def test_a_start_without_catch_up_is_never_read_back_past(store):
+    store.transact(lambda tx: tx.put(WATCHES, "slack", Watch(first_start=0, heard_until=0)))
+    restored_at = time.time()
+    for max_age in (0, 86_400):
+        watcher = Gaps(store, Due(), max_age)
+        watcher.suspect("slack")
+        await watcher.flush("slack")
+    assert store.transact(lambda tx: open_gap(tx, "slack")).since >= restored_at
+
+
+def test_busy_threads_do_not_crowd_a_discord_dm_out_of_catch_up(store, monkeypatch):
+    monkeypatch.setattr(catch_up, "MAX_JOINED", 2)
+    dm = Place("discord", "discord:dm:1", "", "1", kind="dm")
+    threads = [
+        Place(name, f"{name}:G:{n}", "G", "C", str(n)) for name in ("discord", "slack") for n in range(3)
+    ]
+    for at, place in enumerate([dm, *threads], start=1):
+        store.transact(Session(place, at, at).save)
+    assert store.transact(lambda tx: catch_up._joined(tx, "discord")) == [threads[2], threads[1], dm]
+
+
+async def test_after_an_outage_a_holder_has_time_to_renew(store, monkeypatch):
+    ran, find = [], store.due
+
+    async def handle(lease):
+        ran.append(lease.job)
+
+    def away_once(*arguments):
+        monkeypatch.setattr(store, "due", find)
+        raise StoreUnavailable("away")
+
+    free = Job("slack", "turn", "free")
+    store.transact(lambda tx: [save(tx, JOB, Owed(0, "another")), save(tx, free, Owed(1))])
+    monkeypatch.setattr(store, "due", away_once)
+    monkeypatch.setattr(scheduler, "LEASE_SECONDS", 1000)
+    runner = Scheduler(store, Due(), ["slack"], {"turn": handle})
+    serving = asyncio.create_task(runner.serve())
+    await eventually(lambda: ran and not runner.load)
+    assert ran == [free]
+    monkeypatch.setattr(scheduler, "LEASE_SECONDS", 0.1)
+    await eventually(lambda: JOB in ran)
+    serving.cancel()
+    await runner.stop(5)
