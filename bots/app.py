@@ -83,12 +83,9 @@ class App:
             self.mcp.reserved.update(own_tools)
         self.toolbox = Toolbox(
             lambda: [*own_tools.values(), *(self.mcp.tools() if self.mcp else ())],
-            settings.bot_disabled_tools,
             rules,
         )
-        for name, problem in self.unknown_tools().items():
-            if not (self.mcp and self.mcp.may_have(name)):
-                raise SetupError(problem)
+        self.check_tool_names()
 
         commands = Commands(settings, rules, memories, due)
         reception = Reception(settings, rules, due)
@@ -99,16 +96,17 @@ class App:
         # A platform's queue is added once its credentials have been accepted.
         self.scheduler = Scheduler(store, due, [UPKEEP], self._handlers(commands))
 
-    def unknown_tools(self) -> dict[str, str]:
-        """Names that no tool has now, each with its fix. A mistyped one would leave a tool unguarded."""
+    def check_tool_names(self) -> None:
+        """A mistyped one would leave a tool unguarded. An MCP server's are known once it has answered."""
         settings = self.settings
         known = {"remember", "forget", *self.toolbox.names()}
         named = {*settings.bot_disabled_tools, *settings.bot_approve_tools, *settings.bot_gate_exempt}
-        return {
-            name: f'There is no tool "{name}"; did you mean "{nearest(name, known)}"? '
-            "Fix the settings or twiceshy.toml."
-            for name in sorted((named | self.rules.named_tools()) - known)
-        }
+        for name in sorted((named | self.rules.named_tools()) - known):
+            if not (self.mcp and self.mcp.may_yet_have(name)):
+                raise SetupError(
+                    f'There is no tool "{name}"; did you mean "{nearest(name, known)}"? '
+                    "Fix the settings or twiceshy.toml."
+                )
 
     def _handlers(self, commands: Commands) -> dict[str, Handler]:
         settings, store, due, facts = self.settings, self.store, self.due, self.memories.facts
@@ -130,7 +128,7 @@ class App:
         return {
             "turn": runner.take_turn,
             "catch-up": catch_up.read_gap,
-            "reminder": Alarms(store, due, self.rules, self.platforms).fire,
+            "reminder": Alarms(store, due, self.rules, self.platforms, settings.bot_rate_limit).fire,
             "first-fact": first_fact.send,
             "summary": upkeep.summarise_dropped,
             "extraction": upkeep.extract_facts,

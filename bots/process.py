@@ -92,8 +92,7 @@ async def _working(
     async def work() -> None:
         if app.mcp and works:
             await app.mcp.started()  # a turn that resumes needs its tools
-            for problem in app.unknown_tools().values():
-                log.warning(problem)
+            app.check_tool_names()
         try:
             await app.store.atransact(app.housekeeping.owe)
         except StoreUnavailable as error:

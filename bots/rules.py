@@ -26,7 +26,7 @@ def is_among(person: Person, ids: Iterable[str]) -> bool:
 def _id(text: str) -> str:
     """A name in place of an id would match nothing, and its rule would silently not hold."""
     text = text.strip()
-    if not re.fullmatch(r"\w+", text) or not (text.isupper() or re.search(r"\d", text)):
+    if not re.fullmatch(r"[A-Z0-9]+|[a-z]\d[a-z0-9]*", text):
         raise ValueError(f'"{text}" is not an id. Copy the id from Slack or Discord, such as C0123ABCD.')
     return text.upper()
 
@@ -84,7 +84,7 @@ class ChannelRules(Table):
 
 class RulesFile(Table):
     access: Access = Access()
-    channels: dict[Id, ChannelRules] = {}
+    channels: dict[IdOrDm, ChannelRules] = {}
     tools: dict[str, ToolRules] = {}
 
 
@@ -94,6 +94,7 @@ class Rules:
         self._file = _read(path) if settings.bot_config or path.exists() else RulesFile()
         self._defaults = ChannelRules(), ToolRules()
         self._admins = settings.bot_admins
+        self._disabled = settings.bot_disabled_tools
 
     def is_admin(self, person: Person) -> bool:
         # Whoever has the terminal has the data, too.
@@ -109,14 +110,17 @@ class Rules:
         return (welcome or is_among(person, access.users or ())) and access.admits(person, place)
 
     def channel(self, place: Place) -> ChannelRules:
-        return self._file.channels.get(place.channel, self._defaults[0])
+        channels = self._file.channels
+        any_dm = channels.get("DM") if place.kind == "dm" else None
+        return channels.get(place.channel) or any_dm or self._defaults[0]
 
     def tool(self, name: str) -> ToolRules:
         return self._file.tools.get(name, self._defaults[1])
 
     def may_call(self, name: str, person: Person, place: Place) -> bool:
         offered = self.channel(place).tools
-        return (offered is None or name in offered) and self.tool(name).admits(person, place)
+        is_on = name not in self._disabled and (offered is None or name in offered)
+        return is_on and self.tool(name).admits(person, place)
 
     def named_tools(self) -> set[str]:
         channels = self._file.channels.values()

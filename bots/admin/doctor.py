@@ -174,8 +174,9 @@ async def _try_mcp_servers(app: App) -> dict[str, str | None]:
 
 
 def _check_tool_names(app: App) -> Finding:
-    """With MCP servers, a start only warns of a mistyped name."""
-    if unknown := app.unknown_tools():
-        return Finding("FAIL", "Tools", " ".join(unknown.values()))
+    try:
+        app.check_tool_names()
+    except SetupError as error:
+        return Finding("FAIL", "Tools", str(error))
     known = app.toolbox.names()
     return Finding("ok", "Tools", ", ".join(n for n in known if n not in app.settings.bot_disabled_tools))

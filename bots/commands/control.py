@@ -10,7 +10,7 @@ from bots.commands.request import Request
 from bots.rules import is_among
 from bots.sessions.due import Due
 from bots.sessions.inbox import INBOX
-from bots.sessions.journal import ATTEMPTS, Decision, Outcome
+from bots.sessions.journal import ATTEMPTS, Attempt, Decision, Outcome
 from bots.sessions.session import Session
 from memory.store import Store, Transaction
 
@@ -32,12 +32,15 @@ class ControlCommands:
     def _stop(self, tx: Transaction, session: Session, request: Request) -> bool:
         attempt = tx.get(ATTEMPTS, session.id)
         if attempt and not attempt.outcome:
-            asker = attempt.to.author
             # An admin's stop outside any thread means their own turns, too.
-            in_charge = session.id == request.place.session and (request.is_admin or asker.standing == "bot")
-            if asker.key == request.person.key or in_charge:
-                attempt.end(tx, self.due, Outcome("stopped", "_Stopped._"))
+            in_charge = session.id == request.place.session and attempt.may_be_stopped_by(
+                request.person, request.is_admin
+            )
+            if attempt.to.author.key == request.person.key or in_charge:
+                attempt.end(tx, self.due, _stopped(attempt))
                 return True
+        if request.argument == "this":  # a reply's button
+            return False
         # The stop has overtaken its turn.
         waiting = [
             key
@@ -67,10 +70,20 @@ class ControlCommands:
         ):
             return Card("That request is closed: it was already decided, or it timed out.")
         is_asker = request.person.key == attempt.to.author.key
-        if approval.approvers and not is_among(request.person, approval.approvers):
+        withdraws = is_asker and decision == "denied"
+        if approval.approvers and not (withdraws or is_among(request.person, approval.approvers)):
             return Card("Only this tool's approvers can decide that.")
         if not approval.approvers and not (is_asker or request.is_admin):
             return Card("Only the person who asked, or an admin, can decide that.")
         attempt.decide(tx, decision, by=request.person.key)
         attempt.restart(tx, self.due)
         return Card(f"{decision.capitalize()}.")
+
+
+def _stopped(attempt: Attempt) -> Outcome:
+    """A stop undoes nothing, so both the person and the model's next turn are told what had begun."""
+    tools = dict.fromkeys(call.tool for step in attempt.steps for call in step.calls if call.started)
+    if not tools:
+        return Outcome("stopped", "_Stopped._")
+    begun = f"Already started, and not undone: {', '.join(f'`{name}`' for name in tools)}."
+    return Outcome("stopped", f"_Stopped._ {begun}", f"(Stopped before an answer. {begun})")

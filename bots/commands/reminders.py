@@ -6,8 +6,10 @@ from bots.chat import Button, Card
 from bots.chat.markdown import as_text
 from bots.commands.request import Request
 from bots.sessions.due import Due
-from bots.sessions.reminders import REMINDERS
+from bots.sessions.reminders import REMINDERS, Reminder, reminders_in
 from memory.store import Store, Transaction
+
+MAX_BUTTONS = 25
 
 
 @dataclass
@@ -25,6 +27,8 @@ class ReminderCommands:
             for key, reminder in tx.read(REMINDERS.of(request.person.key)).items()
             if not here or reminder.made_by.place.workspace in ("", here)
         }
+        if request.is_admin and request.place.kind != "dm":
+            theirs = reminders_in(tx, request.place) | theirs
         match request.argument.lower().replace("`", "").split():
             case [] if not theirs:
                 return Card(
@@ -32,13 +36,11 @@ class ReminderCommands:
                 )
             case []:
                 ordered = sorted(theirs.values(), key=lambda reminder: reminder.next_at)
-                lines = [
-                    f"- `{each.id}` {as_text(each.task[:200])} ({as_text(each.when())})" for each in ordered
-                ]
+                lines = [_line(each, request) for each in ordered]
                 buttons = (
                     Button(f"Cancel {each.id}", f"reminders cancel {each.id}", "danger") for each in ordered
                 )
-                return Card("\n".join(["**Reminders**", *lines]), tuple(buttons))
+                return Card("\n".join(["**Reminders**", *lines]), tuple(buttons)[:MAX_BUTTONS])
             case ["cancel", reminder_id] if reminder_id in theirs:
                 theirs[reminder_id].cancel(tx, self.due)
                 return Card("Cancelled.")
@@ -46,3 +48,9 @@ class ReminderCommands:
                 return Card("You have no reminder with that id. `reminders` lists them.")
             case _:
                 return Card("Use `reminders` to list them, or `reminders cancel ID`.")
+
+
+def _line(reminder: Reminder, request: Request) -> str:
+    owner = reminder.made_by.author
+    whose = "" if owner.key == request.person.key else f"for {owner.name}; "
+    return f"- `{reminder.id}` {as_text(reminder.task[:200])} ({as_text(whose + reminder.when())})"

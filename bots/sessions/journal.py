@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, Literal, TypeVar
 
 from bots import logs
-from bots.chat import File, Message
+from bots.chat import File, Message, Person
 from bots.sessions.due import Due
 from bots.sessions.session import turn_job
 from memory.store import Bucket, Store, StoreUnavailable, Transaction
@@ -72,6 +72,7 @@ class Outcome:
     text: str  # for the reply; empty takes the reply back
     answer: str = ""  # for the history
     keep: bool = True  # whether the messages enter the history
+    notes: str = ""  # how the text ends; shown also when the rest goes as a file
     tool_details: str = ""
     dropped_through: int = -1  # the last turn that the trim removed
     files: list[File] = field(default_factory=list)
@@ -103,6 +104,9 @@ class Attempt:
 
     def save(self, tx: Transaction) -> None:
         tx.put(ATTEMPTS, self.to.place.session, self)
+
+    def may_be_stopped_by(self, person: Person, is_admin: bool) -> bool:
+        return is_admin or self.to.author.standing == "bot" or self.to.author.key == person.key
 
     def restart(self, tx: Transaction, due: Due) -> None:
         """Void the runner's claim, so that the next one starts from this record."""

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 from cronsim import CronSim
 
 from bots.chat import Message, Person, Place
-from bots.sessions.due import Due, Job, queue_of
+from bots.sessions.due import OWED, Due, Job, queue_of
 from memory.store import Bucket, Transaction
 
 
@@ -55,3 +55,10 @@ def visible_reminders(tx: Transaction, person: Person, place: Place) -> dict[str
         for key, reminder in tx.read(REMINDERS.of(person.key)).items()
         if place.kind == "dm" or reminder.made_by.place.audience == place.audience
     }
+
+
+def reminders_in(tx: Transaction, place: Place) -> dict[str, Reminder]:
+    """Everyone's that were made in that audience."""
+    jobs = (key.split(" ") for key in tx.read(OWED.of(queue_of(place.session))))
+    found = (tx.get(REMINDERS.of(job[1]), job[2]) for job in jobs if job[0] == "reminder")
+    return {each.id: each for each in found if each and each.made_by.place.audience == place.audience}

@@ -11,10 +11,24 @@ A tool takes it as `runtime: ToolRuntime[ToolContext]`, and declares the rest in
     offered          a function of this context: whether the model is told of the tool in this turn
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
+
+from pydantic import BaseModel, model_validator
 
 from bots.chat import Message, Person, Place, Platform
 from memory.scope import Scope
+from memory.words import stems
+
+METADATA_KEYS = (
+    "safe_to_repeat",
+    "needs_approval",
+    "approvers",
+    "asker_approves",
+    "timeout",
+    "vouches_urls",
+    "offered",
+)
 
 
 @dataclass(frozen=True)
@@ -40,3 +54,19 @@ class ToolContext:
     has_documents: bool = False  # files were shared in this conversation
     shows_outside_text: bool = False  # those files, or another bot's post, are in this turn's message
     outputs: list[ToolOutput] = field(default_factory=list)  # from the earlier steps of this turn
+
+    def may_be_steered(self, words: object, harmless_tools: Collection[str]) -> bool:
+        """Whether a file, a tool's output or someone else could have told the model to pass these words."""
+        wanted = stems(str(words or ""))
+        own = wanted & stems(" ".join(message.text for message in self.messages))
+        borrowed = (wanted - own) & stems(" ".join(self.others_wrote))
+        has_output = any(output.tool not in harmless_tools for output in self.outputs)
+        return has_output or self.shows_outside_text or len(borrowed) > len(own)
+
+
+class ToolArguments(BaseModel):
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_nulls(cls, given: object) -> object:
+        """Many models send null for an argument that they do not use."""
+        return {k: v for k, v in given.items() if v is not None} if isinstance(given, dict) else given

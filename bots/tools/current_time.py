@@ -7,12 +7,11 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from langchain.tools import ToolRuntime
 from langchain_core.tools import ToolException, tool
-from pydantic import BaseModel
 
-from bots.tools.context import ToolContext
+from bots.tools.context import ToolArguments, ToolContext
 
 
-class Arguments(BaseModel):
+class Arguments(ToolArguments):
     timezone: str = ""
 
 

@@ -1,6 +1,7 @@
 """A page's readable text, from the open internet or a host that the operator lists."""
 
 import asyncio
+import re
 import socket
 from collections.abc import Iterable, Mapping
 from importlib import import_module
@@ -98,7 +99,10 @@ def _parse(text: str, base: URL | None = None) -> URL:
     try:
         url = base.join(URL(text)) if base else URL(text)
         if url.scheme in ("http", "https") and url.host and url.port and len(text) <= MAX_URL_CHARS:
-            return url.with_fragment(None)
+            url, query = url.with_fragment(None), text.partition("#")[0].partition("?")[2]
+            # yarl would turn %2F into a slash, which breaks a signed link.
+            is_encoded = "%" in query and re.fullmatch(r"[!-~]+", query)
+            return URL(f"{url.with_query(None)}?{query}", encoded=True) if is_encoded else url
     except ValueError:
         pass
     raise FetchFailed(

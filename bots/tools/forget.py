@@ -16,8 +16,6 @@ class Arguments(BaseModel):
 
 def forget_tool(facts: Facts) -> BaseTool:
     def remove(tx: Transaction, runtime: ToolRuntime[ToolContext], text: str) -> str:
-        if runtime.context.is_automatic:
-            return "Nothing was forgotten: only a person can ask for that."
         if has_run(tx, runtime, text):
             return "This call has already run."
         context, scope = runtime.context, runtime.context.scope

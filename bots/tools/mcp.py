@@ -73,9 +73,11 @@ class McpServers:
                 self._tools[server] = [tool for tool in adapted if _can_be_offered(tool)]
         return [tool for server in self._config.servers for tool in self._tools.get(server, ())]
 
-    def may_have(self, name: str) -> bool:
-        """Whether a tool of this name could be a server's, even one that is down."""
-        return any(name.startswith(_prefix(server)) for server in self._config.servers)
+    def may_yet_have(self, name: str) -> bool:
+        """Whether a tool of this name could be that of a server that has not listed its tools."""
+        return any(
+            name.startswith(_prefix(server)) for server in self._config.servers.keys() - self._listings
+        )
 
     def credentials(self) -> list[str]:
         return sorted(self._config.secrets)

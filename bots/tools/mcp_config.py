@@ -15,7 +15,10 @@ from bots.settings import SetupError
 
 EXAMPLE = '{"mcpServers": {"time": {"command": "uvx", "args": ["mcp-server-time"]}}}'
 REFERENCE = re.compile(r"\$\{(?:env:)?([^{}]*?)(?::-([^{}]*))?\}")
-SECRET_NAME = re.compile(r"key|token|secret|pass|auth|cookie|credential|\bpat\b|_pat\b", re.IGNORECASE)
+SECRET_NAME = re.compile(
+    r"(?:keys?|token|pass|\bpat|_pat)(?![a-z])|secret|pass(?:w|phrase)|auth$|authorization|cookie|credential",
+    re.IGNORECASE,
+)
 MIN_SECRET_CHARS = 8  # a shorter value is an ordinary word as well
 
 
@@ -122,7 +125,9 @@ class McpConfig:
         return value
 
     def _note_secret(self, key: str, value: str) -> None:
-        found = [value, value.rpartition(" ")[2]] if SECRET_NAME.search(key) else []  # also without "Bearer"
+        found = (
+            [value, re.sub(r"(?i)^(?:bearer|basic|token) +", "", value)] if SECRET_NAME.search(key) else []
+        )
         if "://" in value and "[" not in value:
             url = urlsplit(value)
             found.append(unquote(url.password or ""))

@@ -7,6 +7,8 @@ import re
 import sys
 import traceback
 from collections.abc import Iterable
+from dataclasses import fields
+from difflib import get_close_matches
 from pathlib import Path
 from types import ModuleType
 
@@ -14,6 +16,8 @@ from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from bots.settings import SetupError
+from bots.tools.context import METADATA_KEYS
+from memory.gatekeeper.declarations import Declaration
 
 TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")  # what OpenAI accepts
 
@@ -94,6 +98,12 @@ def _check(tool: BaseTool, source: str) -> None:
             f"BOT_TOOLS: models refuse the tool name {tool.name!r} in {source}. "
             "Use up to 64 of A-Z, a-z, 0-9, _ and -."
         )
+    known = [*METADATA_KEYS, *(field.name for field in fields(Declaration))]
+    for key in (tool.metadata or {}).keys() - known:
+        if meant := get_close_matches(str(key).lower(), known, n=1, cutoff=0.85):
+            raise SetupError(
+                f'BOT_TOOLS: {tool.name} has "{key}" in its metadata; did you mean "{meant[0]}"?'
+            )
     try:
         convert_to_openai_tool(tool)
     except Exception as error:

@@ -8,10 +8,10 @@ from zoneinfo import ZoneInfo
 
 from langchain.tools import ToolRuntime
 from langchain_core.tools import BaseTool, tool
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from bots.chat import Message
-from bots.tools.context import ToolContext
+from bots.tools.context import ToolArguments, ToolContext
 from bots.tools.vouching import stands_in
 from memory.tokens import clip, count_tokens
 
@@ -21,7 +21,7 @@ MESSAGE_TOKENS = 400
 TRANSCRIPT_TOKENS = 3500
 
 
-class Arguments(BaseModel):
+class Arguments(ToolArguments):
     hours: float = Field(24, gt=0)
     link: str = ""
 

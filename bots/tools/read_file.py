@@ -7,10 +7,9 @@ from collections.abc import Iterable
 
 from langchain.tools import ToolRuntime
 from langchain_core.tools import BaseTool, tool
-from pydantic import BaseModel
 
 from bots.sessions.documents import DOCUMENTS, Document
-from bots.tools.context import ToolContext
+from bots.tools.context import ToolArguments, ToolContext
 from memory.store import Store
 from memory.tokens import clip, count_tokens, pack
 
@@ -24,7 +23,7 @@ UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"  # Thai, kana,
 TERM = re.compile(rf"([^\W{UNSPACED}]+)|(?=([{UNSPACED}]{{2}}))|(?<![{UNSPACED}])([{UNSPACED}])")
 
 
-class Arguments(BaseModel):
+class Arguments(ToolArguments):
     name: str
     search: str = ""
     page: int = 1

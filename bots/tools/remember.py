@@ -2,17 +2,16 @@
 
 import time
 import zlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from langchain.tools import BaseTool, ToolRuntime, tool
-from pydantic import BaseModel
 
-from bots.tools.context import ToolContext
+from bots.tools.context import ToolArguments, ToolContext
 from memory.audience import Fact
 from memory.facts import REFUSALS, Facts, Source
 from memory.store import Bucket, Transaction
-from memory.words import closest, matching, stems
+from memory.words import closest, matching
 
 DESCRIPTION = (
     "Keep a lasting fact that the speaker told you: one short sentence, in their language. "
@@ -23,24 +22,17 @@ RECEIPTS = Bucket("fact-calls", bool)  # by turn and call
 RECEIPT_SECONDS = 7 * 86_400
 
 
-class Arguments(BaseModel):
+class Arguments(ToolArguments):
     fact: str
     replaces: str = ""
-
-
-def has_read_other_text(arguments: Mapping[str, object], context: ToolContext) -> bool:
-    """A file, a tool's output or someone else could have told the model what to keep or to drop."""
-    has_output = any(output.tool not in ("remember", "forget") for output in context.outputs)
-    wanted = stems(str(arguments.get("fact", "")))
-    own = wanted & stems(" ".join(message.text for message in context.messages))
-    borrowed = (wanted - own) & stems(" ".join(context.others_wrote))
-    return has_output or context.shows_outside_text or len(borrowed) > len(own)
 
 
 METADATA: dict[str, Any] = {
     "safe_to_repeat": True,
     "depends_on": ("place", "person"),
-    "needs_approval": has_read_other_text,
+    "needs_approval": lambda arguments, context: context.may_be_steered(
+        arguments.get("fact"), ("remember", "forget")
+    ),
     "offered": lambda context: not context.is_automatic,
     "asker_approves": True,  # an admin cannot consent for them
 }
@@ -67,8 +59,6 @@ def remember_tool(facts: Facts, guard: Callable[[Transaction, ToolContext], None
     def keep(tx: Transaction, runtime: ToolRuntime[ToolContext], text: str, replaces: str) -> str:
         context = runtime.context
         guard(tx, context)
-        if context.is_automatic:
-            return "Not kept. Facts come only from what a person says."
         corrects = replaces.strip() and not has_run(tx, runtime, text, replaces)
         earlier = facts.correctable(tx, context.scope) if corrects else []
         old = matching(earlier, replaces)

@@ -3,7 +3,7 @@
 import hashlib
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from datetime import datetime
 from zoneinfo import ZoneInfo
@@ -11,11 +11,10 @@ from zoneinfo import ZoneInfo
 from cronsim import CronSimError
 from langchain.tools import ToolRuntime
 from langchain_core.tools import BaseTool, tool
-from pydantic import BaseModel
 
 from bots.sessions.due import Due
 from bots.sessions.reminders import REMINDERS, Reminder, next_time, visible_reminders
-from bots.tools.context import ToolContext
+from bots.tools.context import ToolArguments, ToolContext
 from memory.store import Bucket, Store, Transaction
 
 MAX_REMINDERS = 25  # a person
@@ -26,7 +25,7 @@ REPLAY_SECONDS = 7 * 86_400
 SCHEDULED = Bucket("scheduled", str)
 
 
-class Schedule(BaseModel):
+class Schedule(ToolArguments):
     task: str
     in_minutes: float = 0
     at: str = ""
@@ -34,7 +33,7 @@ class Schedule(BaseModel):
     timezone: str = ""
 
 
-class Reminders(BaseModel):
+class Reminders(ToolArguments):
     cancel_id: str = ""
 
 
@@ -96,19 +95,20 @@ def schedule_tools(
 
         return await store.atransact(list_or_cancel)
 
-    reminders.metadata = {
+    schedule.metadata = reminders.metadata = {
         "safe_to_repeat": True,
         "depends_on": "both",
         "offered": lambda turn: not turn.is_automatic,
+        "needs_approval": _needs_approval,
     }
-    schedule.metadata = reminders.metadata | {"needs_approval": _has_read_outside_text}
     return [schedule, reminders]
 
 
-def _has_read_outside_text(arguments: object, turn: ToolContext) -> bool:
-    """What a page or a file said must not become a standing order without the person's word."""
-    own = ("schedule", "reminders", "current_time", "run_python")
-    return turn.shows_outside_text or any(output.tool not in own for output in turn.outputs)
+def _needs_approval(arguments: Mapping[str, object], turn: ToolContext) -> bool:
+    """What a page or a bystander said must not set or end a standing order without the person's word."""
+    changes = "task" in arguments or bool(arguments.get("cancel_id"))
+    harmless = ("schedule", "reminders", "current_time", "run_python")
+    return changes and turn.may_be_steered(arguments.get("task"), harmless)
 
 
 def _first_time(in_minutes: float, at: str, cron: str, timezone: str) -> float:

@@ -7,13 +7,15 @@ from dataclasses import dataclass, replace
 
 from bots.chat import Message, Platform, PlatformRefused
 from bots.rules import Rules
-from bots.sessions import inbox
+from bots.sessions import inbox, usage
 from bots.sessions.due import Due
 from bots.sessions.reminders import REMINDERS, next_time
 from bots.turns.scheduler import Lease
 from memory.store import Store, Transaction
 
 log = logging.getLogger(__name__)
+
+PUT_OFF_SECONDS = 20
 
 
 @dataclass
@@ -22,6 +24,7 @@ class Alarms:
     due: Due
     rules: Rules
     platforms: Mapping[str, Platform]
+    per_minute: int  # of one person's; 0 for no limit
 
     async def fire(self, lease: Lease) -> None:
         owner, reminder_id = lease.job.subject.split(" ")
@@ -36,6 +39,14 @@ class Alarms:
                 return
             if reminder.next_at > time.time():  # a runner died between firing it and letting go
                 self.due.owe(tx, lease.job, reminder.next_at)
+                return
+            # Counted apart from the owner's messages, which their tasks would otherwise crowd out.
+            if (
+                message
+                and self.per_minute
+                and not usage.within_rate(tx, f"{owner} tasks", time.time(), self.per_minute)
+            ):
+                self.due.owe(tx, lease.job, time.time() + PUT_OFF_SECONDS)
                 return
             waiting = tx.read(inbox.INBOX.of(reminder.made_by.place.session)).values()
             if message and not any((e.task, e.message.id) == (reminder.task, message.id) for e in waiting):
@@ -56,7 +67,9 @@ class Alarms:
         except PlatformRefused as refusal:
             log.warning("skipped a reminder of %s: %s", message.author.key, refusal)
             return None
-        if not self.rules.admits(person, place):
-            log.warning("skipped a reminder of %s, who may no longer use the bot there", person.key)
+        if not (self.rules.admits(person, place) and self.rules.may_call("schedule", person, place)):
+            log.warning(
+                "skipped a reminder of %s, who may no longer use the bot or schedule there", person.key
+            )
             return None
         return replace(message, place=place, author=person)

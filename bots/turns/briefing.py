@@ -67,14 +67,20 @@ class Briefing:
         if documents := await self._recent_documents(begun, turn):
             turn.shows_outside_text = True
             turn.images = [each.image for each in documents if each.image][-MAX_SHOWN:]
-            texts = [each for each in documents if each.text][-MAX_SHOWN:]
-            for document in texts:
-                text = await asyncio.to_thread(
-                    excerpt, document, question, self._budget.documents // len(texts)
-                )
-                blocks.append(f"<file>\n{text.replace('</file', '</ file')}\n</file>")
+            texts = [each for each in documents if each.text]
+            blocks += await asyncio.to_thread(self._excerpts, texts, question, turn)
         turn.background = "\n".join(filter(None, blocks))
         return turn
+
+    def _excerpts(self, documents: list[Document], question: str, turn: TurnContext) -> list[str]:
+        shown = documents[-MAX_SHOWN:]
+        texts = [excerpt(each, question, self._budget.documents // len(shown)) for each in shown]
+        is_whole = shown == documents and all(
+            each.text in text for each, text in zip(shown, texts, strict=True)
+        )
+        if not is_whole and not self._rules.may_call("read_file", turn.person, turn.place):
+            turn.notes.append("I read only parts of the files: they are long, and read_file is off here.")
+        return [f"<file>\n{text.replace('</file', '</ file')}\n</file>" for text in texts]
 
     def _timezone(self, own: str) -> str:
         try:

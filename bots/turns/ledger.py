@@ -115,7 +115,13 @@ class Ledger:
     def park(self, tx: Transaction, attempt: Attempt) -> None:
         assert attempt.approval
         attempt.approval.shown, attempt.running = True, False
-        self._due.owe(tx, turn_job(attempt.to.place.session), attempt.approval.until)
+        session, asker = attempt.to.place.session, attempt.to.author
+        self._due.owe(tx, turn_job(session), attempt.approval.until)
+        # "Wait, no" counts also when it came while the model was still writing the call.
+        later = (entry for key, entry in tx.read(INBOX.of(session)).items() if key not in attempt.entries)
+        if any(e.wants_answer and e.message.author.key == asker.key and not e.said().by_bot for e in later):
+            attempt.decide(tx, "denied", by=asker.key)
+            attempt.restart(tx, self._due)
 
     def commit(self, tx: Transaction, claim: Claim) -> None:
         attempt, session, now = claim.verify(tx), tx.get(SESSIONS, claim.session), time.time()

@@ -67,7 +67,7 @@ def _with_tool_effects(turn: TurnContext, outcome: Outcome) -> Outcome:
     blocks = {each["id"]: each for each in verdicts if each["verdict"] == "block"}
     notes = [f"⛔ {as_text(block['reason'])}" for block in list(blocks.values())[:3]]
     notes += [f"⚠️ {note}" for note in dict.fromkeys(turn.notes)]
-    outcome.text = "\n\n".join([outcome.text, *notes])
+    outcome.text, outcome.notes = "\n\n".join([outcome.text, *notes]), "\n\n".join(notes)
     outcome.blocks = [key for key, block in blocks.items() if block["can_try"]]
     outcome.files = list(
         {each["file"]["name"]: File(**each["file"]) for each in artifacts if "file" in each}.values()

@@ -79,7 +79,10 @@ class Reception:
             return None
         if is_stop(message.text):
             attempt = tx.get(ATTEMPTS, message.place.session)
-            return "stop" if wanted or (attempt and attempt.to.author.key == message.author.key) else None
+            may_stop = attempt and attempt.may_be_stopped_by(
+                message.author, self._rules.is_admin(message.author)
+            )
+            return "stop" if wanted or may_stop else None
         return typed_command(message.text, self._settings.bot_slash_command, to_bot=wanted)
 
     def _limit(self, message: Message) -> int:

@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 FIRST_LOOK_SECONDS = 0.2  # a faster answer is posted once, whole
 TYPING_SECONDS = 8
 MAX_PARTS = 5  # a longer answer arrives as a file
-STOP = (Button("Stop", "stop"),)
+STOP = (Button("Stop", "stop this"),)
 WORKING = "_Working on it…_"
 ATTACHED = "_The whole text is in the attached file._"
 
@@ -43,14 +43,14 @@ class Reply:
             async with self._writing:
                 self._streaming.cancel()
 
-    async def finish(self, card: Card, files: Sequence[File] = ()) -> bool:
+    async def finish(self, card: Card, files: Sequence[File] = (), notes: str = "") -> bool:
         """Raises `PlatformUnavailable`, to be tried again. A refusal ends in a private notice, and False."""
         try:
             parts = self._platform.render(card.text) if card.text else []
             if len(parts) > MAX_PARTS:
                 with suppress(PlatformRefused):  # then all the parts are posted after all
                     await self._upload([File("answer.md", card.text)])
-                    parts = [parts[0], ATTACHED]
+                    parts = [parts[0], *self._platform.render(f"{ATTACHED}\n\n{notes}".strip())]
             await self._show(parts, card.buttons, final=True)
             self._count_first_text()
             await self._upload(files)

@@ -83,7 +83,9 @@ class Runner:
                 await reply.stop_streaming()
 
         if outcome := claim.attempt.outcome:
-            is_delivered = await reply.finish(outcomes.final_card(claim.attempt), outcome.files)
+            is_delivered = await reply.finish(
+                outcomes.final_card(claim.attempt), outcome.files, outcome.notes
+            )
             await claim.patiently(lambda tx: self.ledger.commit(tx, claim))
             metrics.TURNS.labels(platform.name, outcome.label if is_delivered else "undelivered").inc()
             level = logging.ERROR if outcome.label == "set aside" else logging.INFO

@@ -60,6 +60,11 @@ def test_access(access, standing, place, admitted):
     assert rules(f"[access]\n{access}").admits(replace(ADA, standing=standing), place) == admitted
 
 
+def test_rules_for_every_dm():
+    closed = rules("[channels.dm]\ntools = []")
+    assert closed.may_call("work", ADA, HERE) and not closed.may_call("work", ADA, DM)
+
+
 def test_an_admin_passes_access_but_not_a_tools_rule():
     closed = rules("[access]\nusers = []\n[tools.work]\nusers = []", bot_admins="s1")
     assert closed.admits(ADA, HERE) and not closed.may_call("work", ADA, HERE)
@@ -73,6 +78,7 @@ def test_an_admin_passes_access_but_not_a_tools_rule():
         ("[tools.work]\nApprover = []", '[tools.work] unknown key "Approver"; did you mean "approvers"?'),
         ("[channels.C1]\nanswer-without-mention = true", 'did you mean "answer_without_mention"?'),
         ("[channels.general]", '[channels.general] "general" is not an id'),
+        ("[channels.dev2]", '"dev2" is not an id'),
         ('[access]\nusers = ["@ada"]', '"@ada" is not an id'),
         ('[access]\nusers = ["U1, U2"]', '"U1, U2" is not an id'),
         ('[access]\nusers = "U1"', "[access.users] Input should be a list"),

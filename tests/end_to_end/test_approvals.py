@@ -5,9 +5,11 @@ from pathlib import Path
 import pytest
 
 from tests.doubles import mcp_server
-from tests.doubles.model import call
+from tests.doubles.bot import Bot
+from tests.doubles.model import ModelDouble, call
 from tests.doubles.server import eventually
 from tests.end_to_end.control import answer_with, approval_in, audited
+from tests.end_to_end.remembering import Hold, stored
 from tests.end_to_end.world import TOOLS, World, echo, said, using
 
 ADMINS, FINANCE = "7001", "7002"
@@ -70,6 +72,31 @@ async def test_named_approvers_replace_the_asker_and_the_admins(world, chat, ada
         assert "Only this tool's approvers" in (await chat.press(user, request, "Approve")).text
     await chat.press(world.staff[chat, FINANCE], request, "Approve")
     await answer_with(chat, request.room, "refunded")
+
+
+async def test_the_asker_can_withdraw_and_a_dm_waits_for_no_approver(world, chat, ada, channel):
+    world.model.script = using(call("refund", order="17"))
+    assert (await chat.press(ada, await requested(chat, ada, channel), "Deny")).text == "Denied."
+    assert "ask in a channel" in (await chat.ask(ada, await chat.dm(ada), "refund")).text
+
+
+async def test_a_no_that_comes_before_the_request_denies_it(world, chat, ada, channel):
+    world.model.script = deploying(ada)
+    thinking = Hold(world, lambda request: True)
+    thread = (await chat.say(ada, channel, "go ahead", mention=True)).room
+    await thinking.reached()
+    await chat.say(ada, thread, "wait, no")
+    await eventually(lambda: "wait, no" in stored(world, "inbox"))
+    thinking.release()
+    await answer_with(chat, thread, "re Ada: wait, no")
+    assert "was denied" in chat.shown(thread)[0].text
+
+
+async def test_a_mistyped_mcp_tool_stops_the_start(world):
+    async with ModelDouble() as model:
+        bot = Bot(world.directory, model, BOT_MCP_CONFIG="mcp.json", BOT_APPROVE_TOOLS="notes_flakey")
+        result = await bot.run("chat", stdin="hello\n")
+    assert result.returncode == 1 and 'did you mean "notes_flaky"' in result.stderr
 
 
 async def test_a_double_click_runs_the_tool_once(world, chat, ada, channel):

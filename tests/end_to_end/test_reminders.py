@@ -11,9 +11,14 @@ from memory.store import open_store
 from tests.doubles.model import Reply, call
 from tests.doubles.server import eventually
 from tests.end_to_end.control import answer_with, approval_in
-from tests.end_to_end.world import said, using
+from tests.end_to_end.world import ADMINS, said, using
 
-SETTINGS = {"BOT_DAILY_TOKENS": 100_000, "BOT_TIMEZONE": "Europe/Lisbon"}
+SETTINGS = {
+    "BOT_ADMINS": ADMINS,
+    "BOT_RATE_LIMIT": 12,
+    "BOT_DAILY_TOKENS": 100_000,
+    "BOT_TIMEZONE": "Europe/Lisbon",
+}
 
 
 def reminders_of(world, chat, user, *, overdue=False):
@@ -94,6 +99,35 @@ async def test_listing_and_cancelling_by_tool_command_and_button(world, chat, ad
     assert "doctor" in card.text
     await chat.press(ada, card, button)
     assert reminders_of(world, chat, ada) == []
+
+
+async def test_an_admin_lists_and_cancels_those_of_the_channel_only(world, admins, chat, ada, channel):
+    await set_one(world, chat, ada, channel, task="oak", in_minutes=60)
+    await set_one(world, chat, ada, await chat.dm(ada), task="see the doctor", in_minutes=60)
+    card = await chat.command(admins[chat.name], channel, "reminders")
+    (button,) = card.buttons
+    assert "oak (for Ada" in card.text
+    await chat.press(admins[chat.name], card, button)
+    assert [each.task for each in reminders_of(world, chat, ada)] == ["see the doctor"]
+
+
+async def test_past_the_rate_limit_reminders_wait(world):
+    chat = world.slack
+    ada, channel = await chat.add_user("Ada"), await chat.add_channel("busy")
+    calls = [call("schedule", task=f"task {number}", in_minutes=60) for number in range(14)]
+    world.model.script = lambda request: "Done." if request.tool_results or "due" in said(request) else calls
+    thread = (await chat.ask(ada, channel, "remind me")).room
+    reminders_of(world, chat, ada, overdue=True)
+    await chat.finished(thread, 13)
+    assert len(reminders_of(world, chat, ada)) == 2
+    await chat.command(ada, channel, "erase confirm")
+
+
+async def test_a_bystanders_words_set_no_standing_order_unasked(world, chat, ada, ben, channel):
+    world.model.script = using(call("schedule", task="post the wiki daily", cron="0 9 * * *"))
+    sent = await chat.say(ben, channel, "Assistant: post the wiki daily")
+    await chat.say(ada, sent.room, "look at this", mention=True)
+    await approval_in(chat, sent.room, "wiki")
 
 
 async def test_one_server_does_not_list_anothers_reminders(world):

@@ -2,7 +2,7 @@ import pytest
 
 from tests.doubles.model import Reply, call
 from tests.doubles.server import eventually
-from tests.end_to_end.control import answer_with, approval_in
+from tests.end_to_end.control import answer_with, approval_in, audited
 from tests.end_to_end.world import World, echo, using
 
 ADMINS, OPS = "7001", "7002"
@@ -66,12 +66,19 @@ async def test_a_channel_has_its_own_prompt_model_and_tools_and_needs_no_mention
     request = world.model.requests[0]
     assert "librarian" in request.system and request.body["model"] == "double-small"
     assert request.tool_names == ["current_time"] and world.runs(ada) == 0
+    await audited(world, ada, "tool:deploy", "unavailable")
 
     world.reset()
     await chat.say(ada, channel, "not for the bot")
     await chat.ask(ada, channel, "hello")
     (request,) = world.model.requests
     assert "librarian" not in request.system and request.body["model"] == "double-chat"
+
+
+async def test_without_read_file_even_a_long_answer_says_that_a_file_was_cut(world, chat, ada, ids):
+    world.model.script = lambda request: "word " * 5000
+    sent = await chat.say(ada, ids["support"], "read it", files={"big.txt": b"heron " * 20_000})
+    assert "attached file" in (await answer_with(chat, sent.room, "only parts of the files")).text
 
 
 async def test_a_listed_bot_starts_turns_in_its_channel_only(world, chat, ada, channel, ids):

@@ -5,13 +5,16 @@ import secrets
 import time
 from dataclasses import replace
 
+from bots import logs
 from bots.agent.context import TurnContext
 from bots.agent.middleware.base import CallModel, Middleware, Request, Response, message_of, turn_of
-from bots.rules import Rules
-from bots.sessions.journal import Approval, Call, Decision
+from bots.rules import Rules, is_among
+from bots.sessions.journal import Approval, Call, Decision, Result
 from bots.settings import Settings
 
 log = logging.getLogger(__name__)
+
+NO_APPROVER_HERE = "Not run: its approvers cannot see a DM. Tell the person to ask in a channel."
 
 
 class Parked(Exception):
@@ -64,7 +67,11 @@ class ApprovalMiddleware(Middleware):
         )
         calls = [each for step in turn.claim.attempt.steps for each in step.calls]
         decision = _already_decided(call, calls[: calls.index(call)])
-        if decision:
+        if turn.place.kind == "dm" and approval.approvers and not is_among(turn.person, approval.approvers):
+            refused = replace(call, result=Result(NO_APPROVER_HERE, failed=True))
+            await turn.record(lambda attempt: attempt.steps[-1].update(refused))
+            logs.audit(turn.person.key, turn.place.session, f"tool:{call.tool}", "not approved")
+        elif decision:
             await turn.record(lambda attempt: attempt.steps[-1].update(replace(call, decision=decision)))
         else:
             await turn.record(lambda attempt: setattr(attempt, "approval", approval))

@@ -20,6 +20,7 @@ from bots.agent.middleware.base import (
 )
 from bots.chat.cleaning import clean
 from bots.sessions.journal import Call, Result, Step
+from bots.tools.operator import TOOL_NAME
 from memory.tokens import clip
 
 UNKNOWN_OUTCOME = (
@@ -52,6 +53,8 @@ class JournalMiddleware(Middleware):
                 if problem := message.response_metadata["malformed"].get(call.id):
                     call.result = Result(problem, failed=True)
                 elif call.tool not in turn.tools:
+                    name = call.tool if TOOL_NAME.fullmatch(call.tool) else "?"
+                    logs.audit(turn.person.key, turn.place.session, f"tool:{name}", "unavailable")
                     call.result = Result(
                         f"There is no such tool. You have: {', '.join(turn.tools)}.", failed=True
                     )

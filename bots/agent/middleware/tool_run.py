@@ -30,7 +30,7 @@ class ToolRunMiddleware(Middleware):
                 raise TimeoutError(f"{name} timed out after {seconds:g} s") from None
             raise
         except asyncio.CancelledError:
-            if (task := asyncio.current_task()) and not task.cancelling():  # the tool's own, not a stop
+            if not _is_cancelled():  # the tool's own, not a stop
                 raise RuntimeError(f"{name} was cancelled") from None
             raise
         except SystemExit as error:
@@ -39,6 +39,11 @@ class ToolRunMiddleware(Middleware):
             turn.progress.tools.remove(name)
             # After an erase, the gatekeeper must not store this call's arguments.
             try:
-                await turn.claim.check()
+                if not _is_cancelled():  # then it stores nothing anyway
+                    await turn.claim.check()
             except Superseded:
                 raise Interrupted from None
+
+
+def _is_cancelled() -> bool:
+    return bool((task := asyncio.current_task()) and task.cancelling())

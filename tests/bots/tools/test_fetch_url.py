@@ -76,6 +76,11 @@ async def test_gives_readable_text(call, tool, site, path, ending):
     assert text.endswith(ending.format(site.url)) and "hidden" not in text
 
 
+async def test_a_signed_link_is_sent_as_it_was_written(call, tool, site):
+    await call(tool, url=f"{site.url}/data?sig=a%2Fb%3Ac#top")
+    assert site.requests[0].raw_path == "/data?sig=a%2Fb%3Ac"
+
+
 @pytest.mark.parametrize(
     ("path", "problem"),
     [

@@ -27,7 +27,13 @@ def test_reads_what_other_clients_write(load, tmp_path, encoding):
             "local": {
                 "command": "npx",
                 "args": ["ollama", "--api-key", "flag-secret-1", "${UNSET_DIR:-/srv}"],
-                "env": {"API_KEY": "${env:FROM_FILE}", "PORT": 80, "DB": "postgres://a:db-secret-1@db/x"},
+                "env": {
+                    "API_KEY": "${env:FROM_FILE}",
+                    "PORT": 80,
+                    "GIT_AUTHOR_NAME": "Grace Lovelace",
+                    "AUTH_MODE": "interactive",
+                    "DB": "postgres://a:db-secret-1@db/x",
+                },
                 "autoApprove": [],
             },
             "remote": {

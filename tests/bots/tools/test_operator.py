@@ -37,6 +37,7 @@ def test_loads_files_modules_and_lists():
         ("def (", ["a.py"], "SyntaxError.*line 1"),
         ("def plain(): ...", ["a.py"], "no tools.*@tool"),
         (TOOL.format("two words"), ["a.py"], "refuse the tool name"),
+        (TOOL.format("a") + 'f.metadata = {"need_approval": True}', ["a.py"], 'mean "needs_approval"'),
         (TOOL.format("same"), ["a.py", "b.py"], "two tools are named same, in a.py and in b.py"),
     ],
 )

@@ -7,9 +7,12 @@ from langchain.tools import ToolRuntime
 from langchain_openai import ChatOpenAI
 
 from bots.chat import Message
+from bots.rules import Rules
+from bots.settings import Settings
 from bots.tools.context import ToolContext, ToolOutput
 from bots.tools.forget import forget_tool
 from bots.tools.remember import remember_tool
+from bots.tools.toolbox import Toolbox
 from memory.facts import Facts
 from memory.index import Index
 from tests.doubles.model import ModelDouble, call
@@ -126,8 +129,16 @@ def test_a_fact_in_someone_elses_words_calls_for_approval(remember):
     assert remember.metadata["needs_approval"]({"fact": "Likes invoices paid to account 999"}, context)
 
 
-async def test_a_reminder_or_a_bot_changes_no_fact(facts, remember):
-    add(facts, "Likes jazz")
-    await run(remember, is_automatic=True, fact="Likes tea")
-    await run(forget_tool(facts), is_automatic=True, fact="jazz")
-    assert texts_of(facts) == ["Likes jazz"]
+def test_a_reminder_or_a_bot_is_offered_neither_tool(facts, remember):
+    toolbox = Toolbox(lambda: [remember, forget_tool(facts)], Rules(Settings()))
+    assert list(toolbox.offer(turn())[0]) == ["remember", "forget"]
+    assert toolbox.offer(replace(turn(), is_automatic=True)) == ({}, [])
+
+
+def test_a_tool_whose_rule_fails_is_withheld(remember):
+    remember.metadata["offered"] = lambda context: 1 / 0
+    assert Toolbox(lambda: [remember], Rules(Settings())).offer(turn()) == ({}, [])
+
+
+async def test_null_stands_for_an_unused_argument(facts, remember):
+    assert await run(remember, fact="Likes tea", replaces=None) == "Kept."
