@@ -1,5 +1,6 @@
 import os
 import re
+import signal
 
 import pytest
 
@@ -21,6 +22,12 @@ def _away_from_the_developers_settings(tmp_path_factory):
         patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # or each start compiles the bot anew
         patch.chdir(directory)  # .env is read from the current directory
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _children_hear_ctrl_c():
+    """A shell starts a background job with SIGINT ignored, and children would inherit that."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

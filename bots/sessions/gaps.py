@@ -9,6 +9,7 @@ from memory.store import Bucket, Store, Transaction
 
 MARGIN_SECONDS = 300  # a dead socket can look alive for some minutes
 NOTE_SECONDS = 30
+TICK_SECONDS = 0.01  # Discord counts whole milliseconds, so two messages can have one time
 STRAY_SECONDS = 600  # Slack's last retry of an event comes after about six minutes
 
 
@@ -46,7 +47,7 @@ def gap_in(tx: Transaction, session: Session) -> Gap | None:
     place = session.place
     stray = None if session.turns else tx.get(STRAYS, session.id)
     if stray and stray > max(session.joined_at, session.synced_at):
-        return Gap(session.joined_at, stray)
+        return Gap(session.joined_at - TICK_SECONDS, stray)
     watch = tx.get(WATCHES, place.platform)
     gap = watch.gap if watch else None
     if not gap or session.synced_at >= gap.until or (place.kind != "dm" and not place.thread):

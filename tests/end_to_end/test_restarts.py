@@ -17,10 +17,11 @@ SETTINGS = {"BOT_SHUTDOWN_SECONDS": 4}
 DAY = 86_400
 
 
-def dated(chat, at):
+def dated(chat, at, nth=0):
+    """The nth message of that millisecond."""
     if chat.name == "slack":
-        return {"ts": f"{at:.6f}"}
-    return {"id": str(time_snowflake(datetime.fromtimestamp(at, UTC)))}
+        return {"ts": f"{at + nth / 100_000:.6f}"}
+    return {"id": str(time_snowflake(datetime.fromtimestamp(at, UTC)) + nth)}
 
 
 async def test_a_kill_at_any_point_of_a_turn_ends_in_one_answer(world, chat, ada, channel, monkeypatch):
@@ -93,6 +94,7 @@ async def test_sigterm_stops_intake_lets_a_turn_finish_and_hands_the_rest_back(w
 async def test_catch_up_answers_in_order_within_its_age_and_nothing_from_before_the_first_start(world):
     world.model.script = echo
     world.bot.kill()
+    await world.slack.drop_sockets()  # what it sends down a dead socket, Slack sends again as live
     chats = {chat: await cast(chat) for chat in (world.slack, world.discord)}
     ancient = {chat: await chat.say(*chats[chat], "ancient", mention=True) for chat in chats}
     await world.bot.restart(kill=True, BOT_DATA_DIR=world.directory / "first-start")
@@ -115,10 +117,12 @@ async def test_catch_up_answers_in_order_within_its_age_and_nothing_from_before_
             aged[chat, days] = await chat.say(
                 ada, holiday, "aged", mention=True, **dated(chat, now - days * DAY)
             )
-        rooms[chat].append((await chat.say(ada, channel, "one", mention=True)).room)
-        for room in rooms[chat]:
-            for word in ("two", "three"):
+        opened = (await chat.say(ada, channel, "one", mention=True, **dated(chat, now))).room
+        for nth, word in enumerate(("two", "three"), start=1):
+            await chat.say(ada, opened, word, **dated(chat, now, nth))
+            for room in rooms[chat]:
                 await chat.say(ada, room, word)
+        rooms[chat].append(opened)
         await chat.say(ada, channel, "not for the bot")
     # Catch-up is held up, so that the live messages come first.
     world.slack.fail("users.conversations", 429, retry_after=1)

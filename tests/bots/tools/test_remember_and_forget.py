@@ -140,5 +140,5 @@ def test_a_tool_whose_rule_fails_is_withheld(remember):
     assert Toolbox(lambda: [remember], Rules(Settings())).offer(turn()) == ({}, [])
 
 
-async def test_null_stands_for_an_unused_argument(facts, remember):
-    assert await run(remember, fact="Likes tea", replaces=None) == "Kept."
+async def test_null_stands_for_an_unused_argument(call, remember):
+    assert (await call(remember, fact="Likes tea", replaces=None)).content == "Kept."

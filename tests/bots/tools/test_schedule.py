@@ -103,7 +103,7 @@ async def test_many_workers_fire_it_once_with_the_owners_roles_of_now(call, sche
         looked_up.append(person)
         return place, replace(person, roles=("S2",))
 
-    alarms = Alarms(store, due, Rules(Settings()), {"slack": SimpleNamespace(look_up=look_up)})
+    alarms = Alarms(store, due, Rules(Settings()), {"slack": SimpleNamespace(look_up=look_up)}, per_minute=0)
     workers = [Scheduler(store, due, ["slack"], {"reminder": alarms.fire}) for _ in range(8)]
     for worker in workers:
         worker.start(reminder.job)

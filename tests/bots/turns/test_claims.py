@@ -124,7 +124,8 @@ async def test_talk_during_a_turn_never_pushes_out_what_the_turn_has_taken(store
 def test_a_follow_up_that_came_before_its_opener_is_read_again(store):
     hear(store, 100.5)
     hear(store, 100.1, addressed=True)
-    assert store.transact(lambda tx: gap_in(tx, tx.get(SESSIONS, PLACE.session))) == Gap(100.1, 100.5)
+    gap = store.transact(lambda tx: gap_in(tx, tx.get(SESSIONS, PLACE.session)))
+    assert (gap.since, gap.until) == pytest.approx((100.09, 100.5))
 
 
 async def test_the_time_that_the_machine_slept_is_a_gap(store, monkeypatch):
