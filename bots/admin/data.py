@@ -8,6 +8,7 @@ from typing import Any
 
 from bots import logs
 from bots.admin.backup import backup, restore
+from bots.chat.cleaning import escape_unseen
 from bots.commands.personal import PersonalData
 from bots.memories import Memories, open_memories
 from bots.sessions.due import Due
@@ -28,7 +29,7 @@ async def run_memory(settings: Settings, arguments: Namespace) -> int:
     finally:
         memories.store.close()
     # People's words must not steer the operator's terminal.
-    text = "".join(c if c.isprintable() or c == "\n" else json.dumps(c)[1:-1] for c in text)
+    text = escape_unseen(text)
     sys.stdout.buffer.write(f"{text}\n".encode())  # JSON is UTF-8, whatever the locale
     sys.stdout.buffer.flush()
     return 0

@@ -10,7 +10,7 @@ from bots.agent.model.reasoning import visible_so_far
 from bots.agent.model.streaming import Completion
 from bots.rules import ChannelRules
 from bots.sessions import usage
-from bots.sessions.journal import Attempt, Claim
+from bots.sessions.journal import Attempt, Call, Claim
 from bots.tools.context import ToolContext, ToolOutput
 from memory.store import Transaction
 
@@ -61,6 +61,9 @@ class TurnContext(ToolContext):
                 usage.charge(tx, self.person, self.scope.workspace, tokens)
 
         await self.claim.update(write)
+
+    async def record_call(self, call: Call) -> None:
+        await self.record(lambda attempt: attempt.steps[-1].update(call))
 
     def recall_outputs(self) -> None:
         """Bring what tools may know of earlier steps up to date with the journal."""

@@ -82,7 +82,7 @@ class ControlCommands:
 
 def _stopped(attempt: Attempt) -> Outcome:
     """A stop undoes nothing, so both the person and the model's next turn are told what had begun."""
-    tools = dict.fromkeys(call.tool for step in attempt.steps for call in step.calls if call.started)
+    tools = dict.fromkeys(call.tool for call in attempt.calls if call.started)
     if not tools:
         return Outcome("stopped", "_Stopped._")
     begun = f"Already started, and not undone: {', '.join(f'`{name}`' for name in tools)}."

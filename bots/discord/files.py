@@ -3,6 +3,7 @@
 import aiohttp
 
 from bots.chat import Attachment, Message, PlatformRefused, PlatformUnavailable
+from bots.chat.downloads import read_at_most
 from bots.chat.proxy import proxy_for
 from bots.discord.incoming import attachments_of
 from bots.discord.reading import Reader
@@ -36,12 +37,7 @@ async def _fetch(url: str, max_bytes: int) -> bytes | None:
                 raise PlatformUnavailable(f"Discord's file host answered HTTP {response.status}.")
             if not response.ok:
                 return None
-            content = bytearray()
-            async for chunk in response.content.iter_any():
-                content += chunk
-                if len(content) > max_bytes:
-                    raise _too_large(max_bytes)
-            return bytes(content)
+            return await read_at_most(response.content.iter_any(), max_bytes, _too_large(max_bytes))
 
 
 def _too_large(max_bytes: int) -> PlatformRefused:

@@ -102,6 +102,10 @@ class Attempt:
     posted: Posted = field(default_factory=Posted)
     last_write: str = ""
 
+    @property
+    def calls(self) -> list[Call]:
+        return [call for step in self.steps for call in step.calls]
+
     def save(self, tx: Transaction) -> None:
         tx.put(ATTEMPTS, self.to.place.session, self)
 
@@ -119,8 +123,9 @@ class Attempt:
         if self.approval:
             self.decide(tx, "denied", by="nobody")
         audit = partial(logs.audit, self.to.author.key, self.to.place.session)
-        for call in (call for step in self.steps for call in step.calls if call.started and not call.result):
-            tx.on_commit(partial(audit, f"tool:{call.tool}", "stopped"))
+        for call in self.calls:
+            if call.started and not call.result:
+                tx.on_commit(partial(audit, f"tool:{call.tool}", "stopped"))
         self.steps, self.outcome = [], outcome
         self.restart(tx, due)
 

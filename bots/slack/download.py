@@ -4,6 +4,7 @@ from aiohttp import ClientResponse
 from yarl import URL
 
 from bots.chat import Attachment, PlatformRefused, PlatformUnavailable
+from bots.chat.downloads import read_at_most
 from bots.chat.proxy import proxy_for
 from bots.slack.api import SCOPE_FIX, Api, reaching_slack
 
@@ -40,15 +41,11 @@ async def _read(response: ClientResponse, attachment: Attachment, max_bytes: int
         raise PlatformUnavailable(f"Slack's file host failed ({response.status}).")
     if response.status != 200:
         raise PlatformRefused(f"Slack would not hand over that file ({response.status}). Upload it again.")
-    data = bytearray()
-    async for chunk in response.content.iter_any():
-        data += chunk
-        if len(data) > max_bytes:
-            raise _too_large(max_bytes)
+    data = await read_at_most(response.content.iter_any(), max_bytes, _too_large(max_bytes))
     # A request that lacks the right gets the login page, with status 200.
     if response.content_type == "text/html" and len(data) != attachment.size:
         raise PlatformRefused(f"Slack sent its login page: the app may lack files:read. {SCOPE_FIX}")
-    return bytes(data)
+    return data
 
 
 def _too_large(max_bytes: int) -> PlatformRefused:

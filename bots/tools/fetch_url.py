@@ -4,22 +4,20 @@ import asyncio
 import re
 import socket
 from collections.abc import Iterable, Mapping
-from importlib import import_module
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
+import aiohttp
 from langchain.tools import ToolRuntime
 from langchain_core.tools import BaseTool, ToolException, tool
 from pydantic import BaseModel
 from yarl import URL
 
+from bots.chat.downloads import read_at_most
 from bots.chat.proxy import proxy_for
 from bots.tools.addresses import AllowList, is_public
 from bots.tools.context import ToolContext
 from bots.tools.readers import Unreadable, read_text_apart
 from bots.tools.vouching import is_vouched
-
-if TYPE_CHECKING:
-    from aiohttp import ClientResponse, ClientSession
 
 MAX_BYTES = 10 * 2**20  # once decompressed
 MAX_CHARS = 30_000
@@ -111,7 +109,6 @@ def _parse(text: str, base: URL | None = None) -> URL:
 
 
 async def _follow(start: URL, allowed: AllowList, confined: bool) -> Page:
-    await asyncio.to_thread(import_module, "aiohttp")
     url = start
     deadline = asyncio.get_running_loop().time() + MAX_SECONDS
     for _ in range(MAX_REDIRECTS + 1):
@@ -132,8 +129,6 @@ async def _follow(start: URL, allowed: AllowList, confined: bool) -> Page:
 
 async def _get(url: URL, listed: bool, deadline: float) -> Page | URL:
     """The page, or where it redirects."""
-    import aiohttp
-
     try:
         async with asyncio.timeout_at(deadline), aiohttp.ClientSession(headers=HEADERS) as session:
             response = await _request(session, url, listed)
@@ -142,12 +137,9 @@ async def _get(url: URL, listed: bool, deadline: float) -> Page | URL:
                     return _parse(response.headers["Location"], url)
                 if response.status >= 300:
                     raise _http_failure(response.status, response.headers.get("Retry-After", ""))
-                body = bytearray()
-                async for chunk in response.content.iter_chunked(2**16):
-                    body += chunk
-                    if len(body) > MAX_BYTES:
-                        raise FetchFailed(f"The page is larger than {MAX_BYTES // 2**20} MB.")
-                return Page(url, response.headers.get("Content-Type", ""), bytes(body))
+                too_large = FetchFailed(f"The page is larger than {MAX_BYTES // 2**20} MB.")
+                body = await read_at_most(response.content.iter_chunked(2**16), MAX_BYTES, too_large)
+                return Page(url, response.headers.get("Content-Type", ""), body)
     except TimeoutError:
         raise FetchFailed("The page timed out.", 504) from None
     except (aiohttp.ClientError, OSError, UnicodeError) as error:
@@ -161,9 +153,7 @@ def _http_failure(status: int, retry_after: str) -> FetchFailed:
     return FetchFailed(message, status if status in HOST_TROUBLE or status in (404, 410) else 422)
 
 
-async def _request(session: "ClientSession", url: URL, listed: bool) -> "ClientResponse":
-    import aiohttp
-
+async def _request(session: aiohttp.ClientSession, url: URL, listed: bool) -> aiohttp.ClientResponse:
     options: dict[str, Any] = {"allow_redirects": False, "proxy": proxy_for(str(url))}
     if listed:
         return await session.get(url, **options)

@@ -4,7 +4,6 @@ import asyncio
 import hashlib
 import json
 import logging
-import re
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -16,6 +15,7 @@ from langchain_core.tools import BaseTool, ToolException
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from bots.tools.mcp_config import McpConfig
+from bots.tools.names import MAX_NAME_CHARS, valid_name
 
 if TYPE_CHECKING:
     from mcp.types import CallToolResult, Tool
@@ -24,8 +24,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-MAX_NAME_CHARS = 64  # OpenAI's limits
-MAX_DESCRIPTION_CHARS = 1024
+MAX_DESCRIPTION_CHARS = 1024  # OpenAI's limit
 
 
 class McpTool(BaseTool):
@@ -134,18 +133,14 @@ class McpServers:
         name = prefix + tool
         rivals = (_prefix(other) for other in self._config.servers if other != server)
         contested = any(name.startswith(rival) and len(rival) >= len(prefix) for rival in rivals)
-        if name == _valid(name) and name not in self.reserved and not contested:
+        if name == valid_name(name) and name not in self.reserved and not contested:
             return name
         mark = hashlib.sha256(json.dumps([server, tool]).encode()).hexdigest()[:8]
-        return f"{_valid(name)[: MAX_NAME_CHARS - 9]}_{mark}"
-
-
-def _valid(name: str) -> str:
-    return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:MAX_NAME_CHARS]
+        return f"{valid_name(name)[: MAX_NAME_CHARS - 9]}_{mark}"
 
 
 def _prefix(server: str) -> str:
-    return _valid(server)[: MAX_NAME_CHARS // 2] + "_"
+    return valid_name(server)[: MAX_NAME_CHARS // 2] + "_"
 
 
 def _can_be_offered(tool: BaseTool) -> bool:

@@ -17,9 +17,8 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from bots.settings import SetupError
 from bots.tools.context import METADATA_KEYS
+from bots.tools.names import TOOL_NAME
 from memory.gatekeeper.declarations import Declaration
-
-TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")  # what OpenAI accepts
 
 
 def load_tools(names: Iterable[str]) -> list[BaseTool]:

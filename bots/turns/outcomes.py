@@ -6,6 +6,7 @@ from bots.agent.agent import Answer
 from bots.agent.context import TurnContext
 from bots.agent.model.failures import Cause, ModelFailure
 from bots.chat import Button, Card, File
+from bots.chat.cleaning import escape_unseen
 from bots.chat.markdown import as_code, as_text
 from bots.sessions.journal import Attempt, Call, Outcome
 from memory.secrets import redact
@@ -18,7 +19,7 @@ def answered(turn: TurnContext, answer: Answer, *, keep_tool_details: bool) -> O
     outcome = _with_tool_effects(turn, Outcome("answered", answer.text, answer.text))
     outcome.dropped_through = answer.dropped_through
     if keep_tool_details:
-        outcome.tool_details = "\n".join(map(_detail, _calls(turn.claim.attempt)))
+        outcome.tool_details = "\n".join(map(_detail, turn.claim.attempt.calls))
     return outcome
 
 
@@ -43,8 +44,7 @@ def approval_card(attempt: Attempt) -> Card:
         approval.approvers, "Its approvers"
     )
     arguments = json.dumps(call.arguments, ensure_ascii=False, indent=2)
-    # Characters that do not show, or that reorder the text, are spelled out.
-    exact = "".join(c if c.isprintable() or c == "\n" else json.dumps(c)[1:-1] for c in arguments)
+    exact = escape_unseen(arguments)
     exact = exact.replace("```", r"\u0060\u0060\u0060")  # the same JSON, and the block stays closed
     return Card(
         f"I need approval to run `{call.tool}` with these arguments. "
@@ -56,13 +56,9 @@ def approval_card(attempt: Attempt) -> Card:
     )
 
 
-def _calls(attempt: Attempt) -> list[Call]:
-    return [call for step in attempt.steps for call in step.calls]
-
-
 def _with_tool_effects(turn: TurnContext, outcome: Outcome) -> Outcome:
     """Blocks and notes are added here, since the model cannot be relied on to mention them."""
-    artifacts = [call.result.artifact for call in _calls(turn.claim.attempt) if call.result]
+    artifacts = [call.result.artifact for call in turn.claim.attempt.calls if call.result]
     verdicts = [each["gatekeeper"] for each in artifacts if "gatekeeper" in each]
     blocks = {each["id"]: each for each in verdicts if each["verdict"] == "block"}
     notes = [f"⛔ {as_text(block['reason'])}" for block in list(blocks.values())[:3]]

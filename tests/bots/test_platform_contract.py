@@ -3,7 +3,6 @@
 A new platform adds a line to PLATFORMS. What only one platform does is tested in its own folder.
 """
 
-import asyncio
 import logging
 import time
 from contextlib import AsyncExitStack
@@ -15,7 +14,7 @@ from bots.app import chat_platforms
 from bots.chat import Button, Card, File, PlatformRefused, PlatformUnavailable
 from bots.settings import Settings
 from tests.doubles.discord import DiscordDouble
-from tests.doubles.intake import RecordingIntake
+from tests.doubles.intake import RecordingIntake, listen
 from tests.doubles.proxy import Proxy
 from tests.doubles.server import eventually
 from tests.doubles.slack import SlackDouble
@@ -41,10 +40,7 @@ async def start(chat):
         stack.push_async_callback(platform.close)
         await platform.open()
         if intake:
-            listening = asyncio.create_task(platform.listen(intake))
-            stack.push_async_callback(asyncio.wait, [listening])
-            stack.callback(listening.cancel)
-            await eventually(lambda: listening.result() if listening.done() else platform.is_connected)
+            await listen(stack, platform, intake)
         return platform
 
     async with AsyncExitStack() as stack:

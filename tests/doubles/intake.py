@@ -6,6 +6,19 @@ from bots.chat import Card
 from tests.doubles.server import eventually
 
 
+async def listen(stack, platform, intake, **waiting):
+    """Have the platform listen until the stack is left, and return its task once it is connected."""
+
+    async def stop():
+        task.cancel()
+        await asyncio.gather(task, return_exceptions=True)
+
+    task = asyncio.create_task(platform.listen(intake))
+    stack.push_async_callback(stop)
+    await eventually(lambda: task.result() if task.done() else platform.is_connected, **waiting)
+    return task
+
+
 class RecordingIntake:
     def __init__(self):
         self.received, self.edits, self.deletions, self.commands = [], [], [], []

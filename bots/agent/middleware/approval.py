@@ -65,14 +65,13 @@ class ApprovalMiddleware(Middleware):
         approval = Approval(
             secrets.token_hex(4), call.id, tuple(map(str, approvers)), time.time() + self._wait_seconds
         )
-        calls = [each for step in turn.claim.attempt.steps for each in step.calls]
+        calls = turn.claim.attempt.calls
         decision = _already_decided(call, calls[: calls.index(call)])
         if turn.place.kind == "dm" and approval.approvers and not is_among(turn.person, approval.approvers):
-            refused = replace(call, result=Result(NO_APPROVER_HERE, failed=True))
-            await turn.record(lambda attempt: attempt.steps[-1].update(refused))
+            await turn.record_call(replace(call, result=Result(NO_APPROVER_HERE, failed=True)))
             logs.audit(turn.person.key, turn.place.session, f"tool:{call.tool}", "not approved")
         elif decision:
-            await turn.record(lambda attempt: attempt.steps[-1].update(replace(call, decision=decision)))
+            await turn.record_call(replace(call, decision=decision))
         else:
             await turn.record(lambda attempt: setattr(attempt, "approval", approval))
             raise Parked

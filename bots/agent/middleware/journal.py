@@ -7,7 +7,6 @@ from langchain_core.messages import ToolMessage
 
 from bots import logs
 from bots.agent import transcript
-from bots.agent.context import TurnContext
 from bots.agent.middleware.base import (
     CallModel,
     CallTool,
@@ -20,7 +19,7 @@ from bots.agent.middleware.base import (
 )
 from bots.chat.cleaning import clean
 from bots.sessions.journal import Call, Result, Step
-from bots.tools.operator import TOOL_NAME
+from bots.tools.names import TOOL_NAME
 from memory.tokens import clip
 
 UNKNOWN_OUTCOME = (
@@ -78,13 +77,13 @@ class JournalMiddleware(Middleware):
         elif tool is None:
             result, outcome = Result("This tool is no longer available.", failed=True), "unavailable"
         else:
-            await _write(turn, replace(call, started=True))
+            await turn.record_call(replace(call, started=True))
             result = self._result(await handler(request.override(tool=tool)))
             outcome = result.artifact.get("gatekeeper", {}).get("verdict") or (
                 "failed" if result.failed else "ok"
             )
         call = replace(call, result=result)
-        await _write(turn, call)
+        await turn.record_call(call)
         logs.audit(turn.person.key, turn.place.session, f"tool:{call.tool}", outcome)
         return transcript.result_message(call)
 
@@ -100,7 +99,3 @@ class JournalMiddleware(Middleware):
         if isinstance(file := given.get("file"), dict) and {"name", "text"} <= file.keys():
             artifact["file"] = {part: clean(str(file[part]), self._credentials) for part in ("name", "text")}
         return Result(text or "(no output)", response.status == "error", artifact)
-
-
-async def _write(turn: TurnContext, call: Call) -> None:
-    await turn.record(lambda attempt: attempt.steps[-1].update(call))

@@ -23,6 +23,7 @@ from bots.agent.model import failures
 from bots.agent.model.failures import Cause, ModelFailure
 from bots.agent.model.reasoning import without_reasoning
 from bots.chat.cleaning import clean
+from bots.tools.names import valid_name
 
 LONGEST_CALL_SECONDS = 1800  # keep-alive lines and endless answers never trip the read timeout
 MAX_CALLS = 20  # in one step
@@ -81,7 +82,7 @@ class Completion:
             if arguments is None:
                 malformed[call_id] = "The arguments were cut off or not a JSON object. Call the tool again."
             # An invented name goes back to the server with the error, and must be one that it accepts.
-            name = "".join(c if c.isascii() and (c.isalnum() or c == "-") else "_" for c in call["name"][:64])
+            name = valid_name(call["name"])
             calls[call_id] = {"id": call_id, "name": name or "_", "args": arguments or {}}
             if call["extra_content"]:
                 echoed.setdefault("extra_content", {})[call_id] = call["extra_content"]

@@ -1,4 +1,3 @@
-import asyncio
 from contextlib import AsyncExitStack
 
 import pytest
@@ -7,8 +6,7 @@ from bots.discord import gateway
 from bots.discord.platform import DiscordPlatform
 from bots.settings import Settings
 from tests.doubles.discord import DiscordDouble
-from tests.doubles.intake import RecordingIntake
-from tests.doubles.server import eventually
+from tests.doubles.intake import RecordingIntake, listen
 
 
 @pytest.fixture
@@ -35,17 +33,12 @@ def intake():
 async def start(settings):
     """Open a platform, which listens if it is given an intake."""
 
-    async def stop(task):
-        task.cancel()
-        await asyncio.gather(task, return_exceptions=True)
-
     async def start(intake=None, **changes):
         platform = DiscordPlatform(settings(**changes))
         stack.push_async_callback(platform.close)
         await platform.open()
         if intake:
-            stack.push_async_callback(stop, asyncio.create_task(platform.listen(intake)))
-            await eventually(lambda: platform.is_connected, timeout=10)
+            await listen(stack, platform, intake, timeout=10)
         return platform
 
     async with AsyncExitStack() as stack:

@@ -1,4 +1,3 @@
-import asyncio
 import contextlib
 from types import SimpleNamespace
 
@@ -6,8 +5,8 @@ import pytest
 
 from bots.settings import Settings
 from bots.slack.platform import SlackPlatform
-from tests.doubles.intake import RecordingIntake
-from tests.doubles.server import Server, eventually
+from tests.doubles.intake import RecordingIntake, listen
+from tests.doubles.server import Server
 from tests.doubles.slack import SIGNING_SECRET, SlackDouble
 
 
@@ -41,10 +40,7 @@ async def start(slack, settings):
                 await stack.enter_async_context(server)
                 slack.events.url = f"{server.url}/slack/events"
             await platform.open()
-            listening = asyncio.create_task(platform.listen(intake))
-            stack.push_async_callback(asyncio.wait, [listening])
-            stack.callback(listening.cancel)
-            await eventually(lambda: listening.result() if listening.done() else platform.is_connected)
+            listening = await listen(stack, platform, intake)
 
             async def hear(user, room, text="hello", **options):
                 sent = await slack.say(user, room, text, **options)
