@@ -21,7 +21,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.chaos_check import TAG, VIOLATIONS, check
-from bots.sessions.due import OWED
+from bots.jobs.queue import JOBS
 from memory.store import open_store
 from tests.doubles.bot import Bot
 from tests.doubles.chat import ChatDouble, Room
@@ -187,7 +187,7 @@ class Chaos:
         def is_quiet():
             nonlocal busy_at
             is_up = all(bot.is_ready for bot in self.bots) and all(chat.connections for chat in self.chats)
-            owed = any(store.count(OWED.of(chat.name).name) for chat in self.chats)
+            owed = any(store.count(JOBS.of(chat.name).name) for chat in self.chats)
             if owed or not is_up or self.chats[0].events.pending:
                 busy_at = time.monotonic()
             return time.monotonic() > busy_at + QUIET_SECONDS

@@ -16,9 +16,9 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-from memory import recall, shelves
-from memory.audience import Fact
-from memory.facts import Facts, Source
+from memory.facts import buckets, recall
+from memory.facts.audience import Fact
+from memory.facts.facts import Facts, Source
 from memory.index import Embedder, Index
 from memory.scope import Scope
 from memory.store import Store, Transaction, open_store
@@ -44,7 +44,7 @@ def fill(store: Store, index: Index, total: int) -> None:
     def fill_room(room: int, tx: Transaction) -> None:
         for number, (text, vector) in enumerate(embedded):
             where = (f"slack:T:U{room}", "Sam", f"slack:T:C{room}", "slack:T", False, time.time())
-            shelves.put(tx, Fact(f"{room}-{number}", text, *where, embedder=index.name, vector=vector))
+            buckets.put(tx, Fact(f"{room}-{number}", text, *where, embedder=index.name, vector=vector))
 
     for room in range(1, total // len(PAIRS)):
         store.transact(partial(fill_room, room))
@@ -76,7 +76,7 @@ async def scales(small: Facts, large: Facts) -> bool:
             await facts.recall(ASKER, question)
             seconds.append(time.process_time() - start)
     few, many = (statistics.median(seconds) * 1000 for seconds in times.values())
-    counts = [facts.store.count(shelves.OWNERS.name) for facts in times]
+    counts = [facts.store.count(buckets.OWNERS.name) for facts in times]
     print(f"median CPU: {few:.1f} ms among {counts[0]:,} facts, {many:.1f} ms among {counts[1]:,}")
     print(f"ratio: {many / few:.2f}")
     return many <= 2 * few

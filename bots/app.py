@@ -8,42 +8,42 @@ from langchain_core.tools import BaseTool
 from bots.agent.agent import Agent
 from bots.agent.budget import Budget
 from bots.agent.context import TurnContext
-from bots.agent.model.models import Models
-from bots.agent.summary import Summariser
 from bots.chat import Message, Platform
-from bots.commands.router import Commands
+from bots.features.channels.read_channel import read_channel_tool
+from bots.features.conversation.current_time import current_time
+from bots.features.conversation.summary import Summariser
+from bots.features.facts.first_fact import FirstFactNotice
+from bots.features.facts.forget import forget_tool
+from bots.features.facts.remember import remember_tool
+from bots.features.files.attach_file import attach_file
+from bots.features.files.read_file import read_file_tool
+from bots.features.mcp.servers import McpServers
+from bots.features.python.run_python import Sandbox
+from bots.features.reminders.firing import ReminderFiring
+from bots.features.reminders.tools import schedule_tools
+from bots.features.web.fetch_url import fetch_url_tool
+from bots.jobs.queue import UPKEEP, JobQueue
+from bots.jobs.scheduler import Handler, Scheduler
 from bots.memories import open_memories
+from bots.models.models import Models
 from bots.rules import Rules, nearest
-from bots.sessions.due import UPKEEP, Due
 from bots.sessions.expiry import Expiry
 from bots.sessions.forgetting import without_erased
 from bots.sessions.gaps import Gaps
 from bots.settings import Settings, SetupError
-from bots.tools.attach_file import attach_file
 from bots.tools.context import ToolContext
-from bots.tools.current_time import current_time
-from bots.tools.fetch_url import fetch_url_tool
-from bots.tools.forget import forget_tool
-from bots.tools.mcp import McpServers
 from bots.tools.operator import load_tools
-from bots.tools.read_channel import read_channel_tool
-from bots.tools.read_file import read_file_tool
-from bots.tools.remember import remember_tool
-from bots.tools.run_python import Sandbox
-from bots.tools.schedule import schedule_tools
 from bots.tools.toolbox import Toolbox
-from bots.turns.alarms import Alarms
-from bots.turns.briefing import Briefing
+from bots.turns.admission import Admission
 from bots.turns.catch_up import CatchUp
-from bots.turns.first_fact import FirstFactNotice
+from bots.turns.context_builder import ContextBuilder
 from bots.turns.housekeeping import Housekeeping
 from bots.turns.intake import Intake
-from bots.turns.ledger import Ledger
-from bots.turns.reception import Reception
+from bots.turns.lifecycle import TurnLifecycle
+from bots.turns.router import Commands
 from bots.turns.runner import Runner
-from bots.turns.scheduler import Handler, Scheduler
 from bots.turns.upkeep import Upkeep
-from memory.extraction import Extractor
+from memory.facts.extraction import Extractor
 from memory.store import Transaction
 
 
@@ -73,8 +73,8 @@ class App:
             credentials += self.mcp.credentials()
         self.memories = memories = open_memories(settings, credentials)
         self.store = store = memories.store
-        self.due = due = Due()
-        self.gaps = Gaps(store, due, settings.bot_catch_up_seconds)
+        self.jobs = jobs = JobQueue()
+        self.gaps = Gaps(store, jobs, settings.bot_catch_up_seconds)
         self.models = Models(settings)
         self.sandbox = Sandbox()
 
@@ -87,14 +87,14 @@ class App:
         )
         self.check_tool_names()
 
-        commands = Commands(settings, rules, memories, due)
-        reception = Reception(settings, rules, due)
+        commands = Commands(settings, rules, memories, jobs)
+        admission = Admission(settings, rules, jobs)
         self.intake = Intake(
-            store, due, self.gaps, reception, commands, memories.facts, self.platforms, credentials
+            store, jobs, self.gaps, admission, commands, memories.facts, self.platforms, credentials
         )
-        self.housekeeping = Housekeeping(store, due, Expiry(settings), memories.facts)
+        self.housekeeping = Housekeeping(store, jobs, Expiry(settings), memories.facts)
         # A platform's queue is added once its credentials have been accepted.
-        self.scheduler = Scheduler(store, due, [UPKEEP], self._handlers(commands))
+        self.scheduler = Scheduler(store, jobs, [UPKEEP], self._handlers(commands))
 
     def check_tool_names(self) -> None:
         """A mistyped one would leave a tool unguarded. An MCP server's are known once it has answered."""
@@ -109,26 +109,26 @@ class App:
                 )
 
     def _handlers(self, commands: Commands) -> dict[str, Handler]:
-        settings, store, due, facts = self.settings, self.store, self.due, self.memories.facts
+        settings, store, jobs, facts = self.settings, self.store, self.jobs, self.memories.facts
         budget = Budget(settings)
         catch_up = CatchUp(store, self.gaps, self.intake, self.platforms, settings.bot_slash_command)
         runner = Runner(
             store,
-            Ledger(settings, due),
+            TurnLifecycle(settings, jobs),
             catch_up,
-            Briefing(settings, self.rules, facts, self.credentials),
+            ContextBuilder(settings, self.rules, facts, self.credentials),
             Agent(settings, self.rules, self.models, self.toolbox, self.memories.gate, self.credentials),
             self.platforms,
             settings.bot_keep_tool_details,
         )
         extractor = Extractor(facts, self.models.complete) if settings.bot_long_term_memory else None
-        upkeep = Upkeep(store, due, budget, Summariser(self.models, budget), extractor)
-        first_fact = FirstFactNotice(facts, due, self.platforms, commands.prefix)
+        upkeep = Upkeep(store, jobs, budget, Summariser(self.models, budget), extractor)
+        first_fact = FirstFactNotice(facts, jobs, self.platforms, commands.prefix)
         facts.on_first_fact = first_fact.owe
         return {
             "turn": runner.take_turn,
             "catch-up": catch_up.read_gap,
-            "reminder": Alarms(store, due, self.rules, self.platforms, settings.bot_rate_limit).fire,
+            "reminder": ReminderFiring(store, jobs, self.rules, self.platforms, settings.bot_rate_limit).fire,
             "first-fact": first_fact.send,
             "summary": upkeep.summarise_dropped,
             "extraction": upkeep.extract_facts,
@@ -152,7 +152,7 @@ class App:
             read_channel_tool(not_erased),
             read_file_tool(store),
             attach_file,
-            *schedule_tools(store, self.due, guard),
+            *schedule_tools(store, self.jobs, guard),
             *([remember_tool(facts, guard), forget_tool(facts)] if settings.bot_long_term_memory else []),
         ]
         # The operator's tool replaces a built-in one of the same name.

@@ -9,7 +9,7 @@ from filelock import FileLock, Timeout
 from bots import metrics
 from bots.settings import Settings, SetupError
 from memory import MemoryGatekeeper
-from memory.facts import Facts
+from memory.facts.facts import Facts
 from memory.index import Embedder, Index
 from memory.store import NewerFormat, Store, StoreUnavailable, open_store
 

@@ -62,7 +62,7 @@ async def serve(settings: Settings, *, listens: bool, works: bool) -> None:
 
 
 async def chat(settings: Settings, session: str) -> None:
-    from bots.terminal import TerminalPlatform
+    from bots.terminal.platform import TerminalPlatform
 
     terminal = TerminalPlatform(session)
     stopping = _on_signals(signal.SIGTERM)
@@ -100,9 +100,9 @@ async def _working(
         if alone or app.store.is_embedded:
             await app.scheduler.serve()
         else:
-            from bots.turns.workers import Carrier
+            from bots.jobs.dispatcher import Dispatcher
 
-            await Carrier(app.settings, app.scheduler, app.due).serve(works=works)
+            await Dispatcher(app.settings, app.scheduler, app.jobs).serve(works=works)
 
     async with AsyncExitStack() as stack:
         for close in (app.sandbox.close, *(platform.close for platform in app.platforms.values())):

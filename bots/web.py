@@ -9,8 +9,8 @@ from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from bots import metrics
-from bots.agent.model.slots import Slots
-from bots.sessions.due import OWED, UPKEEP
+from bots.jobs.queue import JOBS, UPKEEP
+from bots.models.slots import Slots
 from bots.settings import SetupError
 from memory.store import META, Store, StoreUnavailable
 
@@ -34,7 +34,7 @@ def add_monitoring(
     def count_due() -> None:
         for queue in (*connected(), UPKEEP):
             metrics.QUEUE_DEPTH.labels(queue).set(
-                len(store.due(OWED.of(queue).name, time.time(), MAX_COUNTED))
+                len(store.due(JOBS.of(queue).name, time.time(), MAX_COUNTED))
             )
 
     async def serve_metrics(_: web.Request) -> web.Response:

@@ -8,10 +8,10 @@ from typing import Literal, NamedTuple
 import openai
 from langchain_core.messages import AIMessage
 
-from bots.agent.model.failures import Cause, ModelFailure
-from bots.agent.model.models import Models
-from bots.agent.model.streaming import StreamingChat
 from bots.chat import PlatformRefused, PlatformUnavailable
+from bots.models.failures import Cause, ModelFailure
+from bots.models.models import Models
+from bots.models.streaming import StreamingChat
 from bots.settings import Settings, SetupError
 
 PLATFORM_SECONDS = 45

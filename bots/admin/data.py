@@ -9,12 +9,12 @@ from typing import Any
 from bots import logs
 from bots.admin.backup import backup, restore
 from bots.chat.cleaning import escape_unseen
-from bots.commands.personal import PersonalData
+from bots.features.privacy.personal_data import PersonalData
+from bots.jobs.queue import JobQueue
 from bots.memories import Memories, open_memories
-from bots.sessions.due import Due
 from bots.sessions.session import SPOKE_IN
 from bots.settings import Settings, SetupError
-from memory import shelves
+from memory.facts import buckets
 from memory.store import Store, StoreUnavailable
 
 NEVER_READ = "If that key is right, their earlier messages will never be read."
@@ -36,7 +36,7 @@ async def run_memory(settings: Settings, arguments: Namespace) -> int:
 
 
 async def _run(settings: Settings, memories: Memories, arguments: Namespace) -> str:
-    personal = PersonalData(memories, Due())
+    personal = PersonalData(memories, JobQueue())
     match arguments.action:
         case "show" if not arguments.person:
             return _overview(memories.store)
@@ -82,7 +82,7 @@ def _overview(store: Store) -> str:
         record.bucket.removeprefix(spoke_in): SPOKE_IN.codec.validate_json(record.value or "").name
         for record in store.dump(spoke_in)
     }
-    sessions, facts = _count(store, spoke_in), _count(store, shelves.own("").name)
+    sessions, facts = _count(store, spoke_in), _count(store, buckets.own("").name)
     lines = [
         f"{person}  {names.get(person, '')}: {sessions[person]} conversations, {facts[person]} facts"
         for person in sorted(sessions | facts)
@@ -91,7 +91,7 @@ def _overview(store: Store) -> str:
 
 
 def _known(store: Store) -> set[str]:
-    return {*_count(store, SPOKE_IN.of("").name), *_count(store, shelves.own("").name)}
+    return {*_count(store, SPOKE_IN.of("").name), *_count(store, buckets.own("").name)}
 
 
 def _person(store: Store, given: str, *, or_unknown: bool = False) -> str:

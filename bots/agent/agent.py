@@ -10,7 +10,6 @@ from langchain_core.messages import HumanMessage
 from bots.agent import prompts, transcript
 from bots.agent.budget import Budget
 from bots.agent.context import TurnContext
-from bots.agent.middleware.approval import ApprovalMiddleware
 from bots.agent.middleware.base import turn_of
 from bots.agent.middleware.journal import JournalMiddleware
 from bots.agent.middleware.layers import Layers
@@ -20,7 +19,8 @@ from bots.agent.middleware.recovery import RecoveryMiddleware
 from bots.agent.middleware.step_limit import StepLimitMiddleware
 from bots.agent.middleware.tool_run import ToolRunMiddleware
 from bots.agent.middleware.trim import TrimMiddleware
-from bots.agent.model.models import Models
+from bots.features.approvals.middleware import ApprovalMiddleware
+from bots.models.models import Models
 from bots.rules import Rules
 from bots.settings import Settings
 from bots.tools.toolbox import Toolbox

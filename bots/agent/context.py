@@ -6,10 +6,10 @@ from typing import Any
 
 from langchain_core.tools import BaseTool
 
-from bots.agent.model.reasoning import visible_so_far
-from bots.agent.model.streaming import Completion
+from bots.features.usage import records as usage
+from bots.models.reasoning import visible_so_far
+from bots.models.streaming import Completion
 from bots.rules import ChannelRules
-from bots.sessions import usage
 from bots.sessions.journal import Attempt, Call, Claim
 from bots.tools.context import ToolContext, ToolOutput
 from memory.store import Transaction

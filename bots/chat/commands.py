@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 
-class Command(NamedTuple):
+class CommandHelp(NamedTuple):
     name: str
     argument: str  # what may follow it
     description: str
@@ -15,22 +15,22 @@ class Command(NamedTuple):
 
 
 COMMANDS = (
-    Command("show", "", "What I remember here: summary, recent turns and facts"),
-    Command("clear", "", "Forget this conversation for good"),
-    Command("reset", "", "Another word for clear"),
-    Command("facts", "page", "List the facts usable here, and your own"),
-    Command("forget", "fact", "Remove a fact, by its id or by words in it"),
-    Command("share", "fact", "Let me use one of your facts wherever you speak"),
-    Command("pin", "text", "Admins: teach the whole workspace or server a fact"),
-    Command("off", "", "Stop keeping facts about you"),
-    Command("on", "", "Keep facts about you again"),
-    Command("export", "", "Get everything that I hold about you, as a file"),
-    Command("erase", "confirm", "Remove everything that I hold about you"),
-    Command("blocks", "action", "Blocked tool calls; admins can add: lift ID"),
-    Command("reminders", "action", "Your reminders and recurring tasks; you can add: cancel ID"),
-    Command("usage", "", "Model tokens used today"),
-    Command("stop", "", "Stop the answer that I am working on"),
-    Command("help", "", "List these commands"),
+    CommandHelp("show", "", "What I remember here: summary, recent turns and facts"),
+    CommandHelp("clear", "", "Forget this conversation for good"),
+    CommandHelp("reset", "", "Another word for clear"),
+    CommandHelp("facts", "page", "List the facts usable here, and your own"),
+    CommandHelp("forget", "fact", "Remove a fact, by its id or by words in it"),
+    CommandHelp("share", "fact", "Let me use one of your facts wherever you speak"),
+    CommandHelp("pin", "text", "Admins: teach the whole workspace or server a fact"),
+    CommandHelp("off", "", "Stop keeping facts about you"),
+    CommandHelp("on", "", "Keep facts about you again"),
+    CommandHelp("export", "", "Get everything that I hold about you, as a file"),
+    CommandHelp("erase", "confirm", "Remove everything that I hold about you"),
+    CommandHelp("blocks", "action", "Blocked tool calls; admins can add: lift ID"),
+    CommandHelp("reminders", "action", "Your reminders and recurring tasks; you can add: cancel ID"),
+    CommandHelp("usage", "", "Model tokens used today"),
+    CommandHelp("stop", "", "Stop the answer that I am working on"),
+    CommandHelp("help", "", "List these commands"),
 )
 _BY_NAME = {command.name: command for command in COMMANDS}
 

@@ -1,7 +1,7 @@
 """What comes in from a platform, and what goes out to it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from memory.scope import Scope
@@ -54,6 +54,8 @@ class Attachment:
     media_type: str
     size: int
     url: str = ""
+    transcript: str = ""  # of a voice clip, where the platform has made one
+    problem: str = ""  # why it cannot be downloaded, as a clause that is fit for chat
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,7 @@ class Message:
     addresses_other: bool = False  # it mentions or replies to someone else
     attachments: tuple[Attachment, ...] = ()
     quote: "Message | None" = None  # the message that it replies to, where the platform has replies
+    mentions: tuple[tuple[str, str], ...] = ()  # id and name of each person whom the author mentioned
 
 
 @dataclass(frozen=True)
@@ -82,7 +85,8 @@ class Button:
 @dataclass(frozen=True)
 class File:
     name: str
-    text: str
+    text: str  # of an image, its alt text
+    png: str = field(default="", repr=False)  # an image, in base64
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ def _until_past(fault: type[Exception]) -> AsyncRetrying:
     """Also sits out an outage of the store: Discord sends nothing twice, and lists no new DM for catch-up."""
     return AsyncRetrying(
         retry=retry_if_exception(
-            lambda error: isinstance(error, fault) or getattr(error, "is_passing", False)
+            lambda error: isinstance(error, fault) or getattr(error, "is_transient", False)
         ),
         wait=wait_exponential(multiplier=0.25, max=10),
         before_sleep=lambda state: log.warning(

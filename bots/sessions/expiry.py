@@ -3,7 +3,7 @@
 import math
 import time
 
-from bots.sessions.documents import DOCUMENTS
+from bots.features.files.records import DOCUMENTS
 from bots.sessions.inbox import INBOX
 from bots.sessions.journal import ATTEMPTS
 from bots.sessions.session import Session

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from bots.chat import Message, Person
-from bots.sessions.documents import DOCUMENTS
-from bots.sessions.due import Due
+from bots.features.files.records import DOCUMENTS
+from bots.jobs.queue import JobQueue
 from bots.sessions.inbox import INBOX, QUOTE_MARK, QUOTE_TOKENS, Entry, is_erased
 from bots.sessions.journal import ATTEMPTS, Outcome
 from bots.sessions.session import ERASED, SESSIONS, Session
@@ -39,7 +39,7 @@ def _quoted_in(session: str, message_id: str) -> Bucket[tuple[str, float]]:
     return QUOTED_IN.of(f"{session.partition(':')[0]}:{message_id}")
 
 
-def clear(tx: Transaction, due: Due, session: Session, missed_at: float | None = None) -> int:
+def clear(tx: Transaction, jobs: JobQueue, session: Session, missed_at: float | None = None) -> int:
     """End the conversation for good. Returns how many messages now go unanswered."""
     unanswered = 0
     for key, entry in tx.read(INBOX.of(session.id)).items():
@@ -56,15 +56,15 @@ def clear(tx: Transaction, due: Due, session: Session, missed_at: float | None =
         if attempt.outcome and attempt.outcome.label == "answered" and attempt.posted.handles:
             # The answer is on its way to the screen, or there already. It only stays out of the history.
             attempt.outcome.keep, unanswered = False, unanswered - 1
-            attempt.restart(tx, due)
+            attempt.restart(tx, jobs)
         else:
-            attempt.end(tx, due, Outcome("stopped", CLEARED, keep=False))
+            attempt.end(tx, jobs, Outcome("stopped", CLEARED, keep=False))
     session.cleared_at, session.backfilled, session.last_document = missed_at or time.time(), True, None
     _changed(tx, session)
     return max(unanswered, 0)
 
 
-def erase(tx: Transaction, due: Due, session: Session, person: str) -> None:
+def erase(tx: Transaction, jobs: JobQueue, session: Session, person: str) -> None:
     """Remove every turn that holds the person's words, with its answer, and a summary built on them."""
     for number, turn in read_turns(tx, session.id).items():
         if any(said.person == person for said in turn.said):
@@ -74,7 +74,7 @@ def erase(tx: Transaction, due: Due, session: Session, person: str) -> None:
     for key, document in tx.read(DOCUMENTS.of(session.id)).items():
         if document.person == person:
             tx.delete(DOCUMENTS.of(session.id), key)
-    _remove_pending(tx, due, session, lambda said: said.person == person, was_context=True)
+    _remove_pending(tx, jobs, session, lambda said: said.person == person, was_context=True)
     # Their stopped turn stays until its reply has been taken back, which needs no name.
     if (attempt := tx.get(ATTEMPTS, session.id)) and attempt.to.author.key == person:
         attempt.to = replace(attempt.to, author=Person(attempt.to.author.id, person, ""))
@@ -97,7 +97,9 @@ def without_erased(tx: Transaction, messages: list[Message]) -> list[Message]:
     ]
 
 
-def delete_message(tx: Transaction, due: Due, session: Session, message_id: str, sent_at: float) -> None:
+def delete_message(
+    tx: Transaction, jobs: JobQueue, session: Session, message_id: str, sent_at: float
+) -> None:
     found = in_summary = False
     for number, turn in read_turns(tx, session.id).items():
         if gone := [said for said in turn.said if said.id == message_id]:
@@ -113,7 +115,7 @@ def delete_message(tx: Transaction, due: Due, session: Session, message_id: str,
     for key, document in tx.read(DOCUMENTS.of(session.id)).items():
         if document.message_id == message_id:
             tx.delete(DOCUMENTS.of(session.id), key)
-    _remove_pending(tx, due, session, lambda said: said.id == message_id, was_context=found or in_summary)
+    _remove_pending(tx, jobs, session, lambda said: said.id == message_id, was_context=found or in_summary)
     _changed(tx, session, voids_upkeep=found or in_summary)
 
 
@@ -148,7 +150,7 @@ def edit_message(tx: Transaction, session: Session, message: Message) -> str | N
 
 
 def _remove_pending(
-    tx: Transaction, due: Due, session: Session, is_gone: Callable[[Said], bool], *, was_context: bool
+    tx: Transaction, jobs: JobQueue, session: Session, is_gone: Callable[[Said], bool], *, was_context: bool
 ) -> None:
     """Remove waiting messages, and deal with a running turn that has seen the words."""
     inbox = tx.read(INBOX.of(session.id))
@@ -161,12 +163,12 @@ def _remove_pending(
     attempt.entries = [key for key in attempt.entries if key not in gone]
     if not any(inbox[key].wants_answer for key in attempt.entries):
         attempt.entries = []
-        attempt.end(tx, due, Outcome("stopped", "", keep=False))
+        attempt.end(tx, jobs, Outcome("stopped", "", keep=False))
     elif attempt.steps:  # starting over would run its tools twice
-        attempt.end(tx, due, Outcome("stopped", CHANGED))
+        attempt.end(tx, jobs, Outcome("stopped", CHANGED))
     else:
         attempt.outcome = None
-        attempt.restart(tx, due)
+        attempt.restart(tx, jobs)
 
 
 def _changed(tx: Transaction, session: Session, *, voids_upkeep: bool = True) -> None:

@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass
 
-from bots.sessions.due import Due, Job
+from bots.jobs.queue import Job, JobQueue
 from bots.sessions.session import Session
 from memory.store import Bucket, Store, Transaction
 
@@ -58,9 +58,9 @@ def gap_in(tx: Transaction, session: Session) -> Gap | None:
 
 
 class Gaps:
-    def __init__(self, store: Store, due: Due, max_age: float) -> None:
+    def __init__(self, store: Store, jobs: JobQueue, max_age: float) -> None:
         self._store = store
-        self._due = due
+        self._jobs = jobs
         self._max_age = max_age
         self._suspected: dict[str, float] = {}
         self._noted: dict[str, float] = {}
@@ -109,6 +109,6 @@ class Gaps:
             unread = open_gap(tx, platform)
             since = min(watch.heard_until - MARGIN_SECONDS, unread.since if unread else now)
             watch.gap = Gap(max(since, watch.first_start, now - self._max_age), now)
-            self._due.owe(tx, Job(platform, "catch-up", platform))
+            self._jobs.schedule(tx, Job(platform, "catch-up", platform))
         watch.heard_until = now
         tx.put(WATCHES, platform, watch)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from bots.chat import Message
-from bots.sessions.due import Due
+from bots.jobs.queue import JobQueue
 from bots.sessions.journal import ATTEMPTS
 from bots.sessions.session import ERASED, SESSIONS, SPOKE_IN, Session, turn_job
 from memory.history import QUOTE_LEAD, Said
@@ -100,10 +100,10 @@ def next_turn(inbox: dict[str, Entry]) -> list[str]:
     return keys[:end]
 
 
-def ask(tx: Transaction, due: Due, message: Message, task: str = "") -> None:
+def ask(tx: Transaction, jobs: JobQueue, message: Message, task: str = "") -> None:
     """Start a turn that no new message caused, as an answer to an earlier one."""
     session = tx.get(SESSIONS, message.place.session)
     assert session, "a session's record is never deleted"
     add(tx, session, Entry(replace(message, sent_at=time.time()), wants_answer=True, task=task))
     session.save(tx)
-    due.owe(tx, turn_job(session.id))
+    jobs.schedule(tx, turn_job(session.id))

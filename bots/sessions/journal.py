@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeVar
 
 from bots import logs
 from bots.chat import File, Message, Person
-from bots.sessions.due import Due
+from bots.jobs.queue import JobQueue
 from bots.sessions.session import turn_job
 from memory.store import Bucket, Store, StoreUnavailable, Transaction
 
@@ -112,14 +112,14 @@ class Attempt:
     def may_be_stopped_by(self, person: Person, is_admin: bool) -> bool:
         return is_admin or self.to.author.standing == "bot" or self.to.author.key == person.key
 
-    def restart(self, tx: Transaction, due: Due) -> None:
+    def restart(self, tx: Transaction, jobs: JobQueue) -> None:
         """Void the runner's claim, so that the next one starts from this record."""
         self.fence += 1
         self.running = False
         self.save(tx)
-        due.owe(tx, turn_job(self.to.place.session))
+        jobs.schedule(tx, turn_job(self.to.place.session))
 
-    def end(self, tx: Transaction, due: Due, outcome: Outcome) -> None:
+    def end(self, tx: Transaction, jobs: JobQueue, outcome: Outcome) -> None:
         if self.approval:
             self.decide(tx, "denied", by="nobody")
         audit = partial(logs.audit, self.to.author.key, self.to.place.session)
@@ -127,7 +127,7 @@ class Attempt:
             if call.started and not call.result:
                 tx.on_commit(partial(audit, f"tool:{call.tool}", "stopped"))
         self.steps, self.outcome = [], outcome
-        self.restart(tx, due)
+        self.restart(tx, jobs)
 
     def decide(self, tx: Transaction, decision: Decision, *, by: str) -> None:
         assert self.approval

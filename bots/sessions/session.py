@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from bots.chat import Person, Place
-from bots.sessions.due import UPKEEP, Job, queue_of
+from bots.jobs.queue import UPKEEP, Job, queue_of
 from memory.store import Bucket, Transaction
 
 

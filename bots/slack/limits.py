@@ -60,8 +60,8 @@ class Limits:
         if is_draft and self._granted:
             self._granted.popleft()
 
-    def owe_edit(self, message: str, is_owed: bool) -> None:
-        if is_owed:
+    def owe_edit(self, message: str, is_scheduled: bool) -> None:
+        if is_scheduled:
             self._unfinished[message] = time.monotonic()
         else:
             self._unfinished.pop(message, None)

@@ -15,9 +15,9 @@ from types import ModuleType
 from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
+from bots.models.tool_names import TOOL_NAME
 from bots.settings import SetupError
 from bots.tools.context import METADATA_KEYS
-from bots.tools.names import TOOL_NAME
 from memory.gatekeeper.declarations import Declaration
 
 

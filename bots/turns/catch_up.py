@@ -5,13 +5,13 @@ from collections.abc import Mapping
 
 from bots.chat import Message, Place, Platform, PlatformRefused, PlatformUnavailable
 from bots.chat.commands import typed_command
+from bots.jobs.scheduler import Lease
 from bots.sessions import inbox
 from bots.sessions.forgetting import without_erased
 from bots.sessions.gaps import Gap, Gaps, open_gap
 from bots.sessions.inbox import INBOX, MAX_OVERHEARD, Entry
 from bots.sessions.session import ERASED, SESSIONS, Session
 from bots.turns.intake import Intake
-from bots.turns.scheduler import Lease
 from memory.store import Store, Transaction
 
 log = logging.getLogger(__name__)

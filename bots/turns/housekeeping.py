@@ -4,11 +4,11 @@ import time
 from dataclasses import dataclass
 from functools import partial
 
-from bots.sessions.due import OWED, UPKEEP, Due, Job
+from bots.jobs.queue import JOBS, UPKEEP, Job, JobQueue
+from bots.jobs.scheduler import Lease
 from bots.sessions.expiry import Expiry
 from bots.sessions.session import SESSIONS
-from bots.turns.scheduler import Lease
-from memory.facts import Facts
+from memory.facts.facts import Facts
 from memory.store import Store, Transaction
 
 JOB = Job(UPKEEP, "housekeeping", "all")
@@ -18,16 +18,16 @@ EVERY_SECONDS = 600
 @dataclass
 class Housekeeping:
     store: Store
-    due: Due
+    jobs: JobQueue
     expiry: Expiry
     facts: Facts
 
     def owe(self, tx: Transaction) -> None:
         at = time.time() + min(EVERY_SECONDS, max(self.expiry.shortest, 1))
-        owed = tx.get(OWED.of(UPKEEP), JOB.key)
+        owed = tx.get(JOBS.of(UPKEEP), JOB.key)
         # A restart must not put it off.
         if owed is None or owed.holder or owed.at > at:
-            self.due.owe(tx, JOB, at)
+            self.jobs.schedule(tx, JOB, at)
 
     async def run(self, lease: Lease) -> None:
         now = time.time()

@@ -9,15 +9,15 @@ from dataclasses import replace
 
 from bots.chat import Card, Message, Person, Place, Platform, PlatformRefused, PlatformUnavailable
 from bots.chat.cleaning import clean
-from bots.commands.router import Commands
+from bots.jobs.queue import JobQueue
 from bots.sessions import forgetting
-from bots.sessions.due import Due
 from bots.sessions.gaps import Gaps
 from bots.sessions.inbox import SEEN, Entry, is_erased, seen_key
 from bots.sessions.journal import ATTEMPTS
 from bots.sessions.session import SESSIONS, extraction_job
-from bots.turns.reception import FollowUp, Reception
-from memory.facts import Facts
+from bots.turns.admission import Admission, FollowUp
+from bots.turns.router import Commands
+from memory.facts.facts import Facts
 from memory.store import Store, StoreUnavailable, Transaction
 from memory.tokens import clip
 
@@ -30,18 +30,18 @@ class Intake:
     def __init__(
         self,
         store: Store,
-        due: Due,
+        jobs: JobQueue,
         gaps: Gaps,
-        reception: Reception,
+        admission: Admission,
         commands: Commands,
         facts: Facts,
         platforms: Mapping[str, Platform],
         credentials: list[str],
     ) -> None:
         self._store = store
-        self._due = due
+        self._jobs = jobs
         self._gaps = gaps
-        self._reception = reception
+        self._admission = admission
         self._commands = commands
         self._facts = facts
         self._platforms = platforms
@@ -65,7 +65,7 @@ class Intake:
         def delete(tx: Transaction) -> None:
             for session_id, at in forgetting.copies(tx, sessions, message_id, sent_at):
                 if session := tx.get(SESSIONS, session_id):
-                    forgetting.delete_message(tx, self._due, session, message_id, at)
+                    forgetting.delete_message(tx, self._jobs, session, message_id, at)
                     self._facts.forget_message(tx, session.id, message_id)
 
         await self._store.atransact(delete)
@@ -115,7 +115,7 @@ class Intake:
         task.add_done_callback(self._whispers.discard)
 
     def _receive(self, tx: Transaction, message: Message, *, missed: bool = False) -> FollowUp:
-        follow_up = self._reception.take(tx, message, missed=missed)
+        follow_up = self._admission.take(tx, message, missed=missed)
         forgetting.note_quote(tx, message)
         return follow_up
 
@@ -126,10 +126,12 @@ class Intake:
             session = tx.get(SESSIONS, session_id)
             if session and (old := forgetting.edit_message(tx, session, message)) is not None:
                 self._facts.revise_message(tx, session.id, message.id, old, message.text)
-                self._due.owe(tx, extraction_job(session.id), time.time() + self._reception.extract_after)
+                self._jobs.schedule(
+                    tx, extraction_job(session.id), time.time() + self._admission.extract_after
+                )
         session, fate = tx.get(SESSIONS, message.place.session), tx.get(SEEN, seen_key(message))
         # Adding a forgotten mention gets an answer. Past the seen ids' age, it may have had one already.
-        forgotten = session and session.turns and message.sent_at < time.time() - self._reception.seen_seconds
+        forgotten = session and session.turns and message.sent_at < time.time() - self._admission.seen_seconds
         if not message.addressed or fate == "handled" or (forgotten and not fate):
             return FollowUp()
         attempt = tx.get(ATTEMPTS, message.place.session)

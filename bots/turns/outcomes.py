@@ -4,10 +4,10 @@ import json
 
 from bots.agent.agent import Answer
 from bots.agent.context import TurnContext
-from bots.agent.model.failures import Cause, ModelFailure
 from bots.chat import Button, Card, File
 from bots.chat.cleaning import escape_unseen
 from bots.chat.markdown import as_code, as_text
+from bots.models.failures import Cause, ModelFailure
 from bots.sessions.journal import Attempt, Call, Outcome
 from memory.secrets import redact
 from memory.tokens import clip

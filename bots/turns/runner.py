@@ -12,16 +12,16 @@ from bots import metrics
 from bots.agent import transcript
 from bots.agent.agent import Agent
 from bots.agent.context import Progress
-from bots.agent.middleware.approval import Parked
-from bots.agent.model.failures import ModelFailure
 from bots.chat import Platform, PlatformUnavailable
+from bots.features.approvals.middleware import Parked
+from bots.jobs.scheduler import Lease
+from bots.models.failures import ModelFailure
 from bots.sessions.journal import RETRY_OFFERS, Claim, RetryOffer, Superseded
 from bots.turns import outcomes
-from bots.turns.briefing import Briefing
 from bots.turns.catch_up import CatchUp
-from bots.turns.ledger import Begun, Ledger, Suspect, Unread, heading
+from bots.turns.context_builder import ContextBuilder
+from bots.turns.lifecycle import CrashedBefore, StartedTurn, TurnLifecycle, Unread, heading
 from bots.turns.reply import Reply
-from bots.turns.scheduler import Lease
 from memory.store import Store, StoreUnavailable, Transaction
 
 log = logging.getLogger(__name__)
@@ -32,9 +32,9 @@ WATCH_SECONDS = 0.4  # how soon a stop or a clear, in any process, ends the turn
 @dataclass
 class Runner:
     store: Store
-    ledger: Ledger
+    lifecycle: TurnLifecycle
     catch_up: CatchUp
-    briefing: Briefing
+    context_builder: ContextBuilder
     agent: Agent
     platforms: Mapping[str, Platform]
     keep_tool_details: bool
@@ -43,14 +43,15 @@ class Runner:
     async def take_turn(self, lease: Lease) -> None:
         try:
             await self._take_turn(lease, alone=False)
-        except Suspect:
+        except CrashedBefore:
             async with self._one_suspect:
                 await self._take_turn(lease, alone=True)
 
     async def _take_turn(self, lease: Lease, *, alone: bool) -> None:
         note = ""
         while isinstance(
-            begun := await self.store.atransact(lambda tx: self.ledger.begin(tx, lease, alone=alone)), Unread
+            begun := await self.store.atransact(lambda tx: self.lifecycle.begin(tx, lease, alone=alone)),
+            Unread,
         ):
             note = await self.catch_up.read_session(begun.session, begun.gap, lease)
         if begun is None:
@@ -69,7 +70,7 @@ class Runner:
                 await self.store.atransact(lambda tx: _hand_back(tx, claim, crashes=2))
             raise
 
-    async def _run(self, begun: Begun, claim: Claim, note: str) -> None:
+    async def _run(self, begun: StartedTurn, claim: Claim, note: str) -> None:
         platform = self.platforms[begun.session.place.platform]
         reply = Reply(platform, claim, begun.asked)
         if not claim.attempt.outcome:
@@ -86,18 +87,18 @@ class Runner:
             is_delivered = await reply.finish(
                 outcomes.final_card(claim.attempt), outcome.files, outcome.notes
             )
-            await claim.patiently(lambda tx: self.ledger.commit(tx, claim))
+            await claim.patiently(lambda tx: self.lifecycle.commit(tx, claim))
             metrics.TURNS.labels(platform.name, outcome.label if is_delivered else "undelivered").inc()
             level = logging.ERROR if outcome.label == "set aside" else logging.INFO
             log.log(level, "turn %s after %.2f s", outcome.label, time.time() - claim.attempt.started_at)
         else:
             await reply.finish(outcomes.approval_card(claim.attempt))
-            await claim.update(self.ledger.park)
+            await claim.update(self.lifecycle.park)
 
     async def _answer(
-        self, begun: Begun, claim: Claim, platform: Platform, progress: Progress, note: str
+        self, begun: StartedTurn, claim: Claim, platform: Platform, progress: Progress, note: str
     ) -> None:
-        turn = await self.briefing.prepare(begun, claim, platform, progress)
+        turn = await self.context_builder.prepare(begun, claim, platform, progress)
         question, was_clipped = transcript.question(
             [entry.said() for entry in begun.entries], self.agent.budget
         )

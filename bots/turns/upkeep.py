@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from bots.agent.budget import Budget
-from bots.agent.model.failures import ModelFailure
 from bots.chat import Person
-from bots.sessions.due import Due
+from bots.jobs.queue import JobQueue
+from bots.jobs.scheduler import Lease
+from bots.models.failures import ModelFailure
 from bots.sessions.journal import Superseded
 from bots.sessions.session import SESSIONS, Session, extraction_job
-from bots.turns.scheduler import Lease
-from memory.extraction import BadExtraction, Extractor, Proposal
+from memory.facts.extraction import BadExtraction, Extractor, Proposal
 from memory.history import SUMMARIES, Summarise, Summary, Turn, fold, read_turns, save_turn
 from memory.store import Store, Transaction
 
@@ -24,7 +24,7 @@ EXTRACTION_TRIES = 12  # over about half an hour
 @dataclass
 class Upkeep:
     store: Store
-    due: Due
+    jobs: JobQueue
     budget: Budget
     summarise: Summarise
     extractor: Extractor | None  # None while long-term memory is off
@@ -39,9 +39,9 @@ class Upkeep:
             for number in folded:
                 turns[number].summarised = True
             if any(turn.dropped and not turn.summarised for turn in turns.values()):
-                self.due.owe(tx, lease.job)
+                self.jobs.schedule(tx, lease.job)
             if sum(turn.summarised and not turn.mined for turn in turns.values()) >= MAX_UNMINED:
-                self.due.owe(tx, extraction_job(session.id))
+                self.jobs.schedule(tx, extraction_job(session.id))
 
         if folded:
             await self._commit(lease, session, folded, save)
@@ -62,7 +62,7 @@ class Upkeep:
                 extractor = self.extractor.checking(still_stands)
                 proposals = await extractor.propose(said, place, session.id, self.budget.prompt)
         except (BadExtraction, ModelFailure) as error:
-            if lease.failures < EXTRACTION_TRIES or (isinstance(error, ModelFailure) and error.is_passing):
+            if lease.failures < EXTRACTION_TRIES or (isinstance(error, ModelFailure) and error.is_transient):
                 raise
             log.warning("gave up reading %d turns for facts: %s", len(unread), error)
 
@@ -99,7 +99,7 @@ class Upkeep:
         session = tx.get(SESSIONS, read.id)
         if session and session.edition == read.edition:
             return True
-        self.due.owe(tx, lease.job)
+        self.jobs.schedule(tx, lease.job)
         return False
 
 

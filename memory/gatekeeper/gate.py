@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any
 from memory.gatekeeper import personal
 from memory.gatekeeper.calls import Call
 from memory.gatekeeper.declarations import UNDECLARED, Declaration
+from memory.gatekeeper.engine import Engine, report
 from memory.gatekeeper.judge import grant_probe
-from memory.gatekeeper.keeper import Keeper, report
 from memory.gatekeeper.meaning import Meaning
 from memory.gatekeeper.reports import Blocks, Decisions, lift_block, list_blocks, list_decisions
 from memory.gatekeeper.verdicts import ALLOW, Grant
@@ -50,11 +50,11 @@ class MemoryGatekeeper:
         self._secrets = [secrets] if isinstance(secrets, str) else list(secrets)
         self._owns_store = store is None
         exempt = frozenset([exempt] if isinstance(exempt, str) else exempt)
-        self._keeper = Keeper(
+        self._engine = Engine(
             agent_id, block_threshold, clock, data_dir, store, Meaning(index), exempt, log_only, on_verdict
         )
         try:
-            self._keeper.open()
+            self._engine.open()
         except StoreUnavailable as error:  # each call tries again
             report(error)
 
@@ -64,12 +64,12 @@ class MemoryGatekeeper:
 
     def check(self, tool_name: str, args: object, *, scope: Scope | None = None) -> tuple[bool, str | None]:
         """Whether the call may run, and if not, why. Follow an allowed call with `record`."""
-        keeper = self._keeper
-        if keeper.is_clear(tool_name, args, self._declared.get(tool_name, UNDECLARED)):
-            if keeper.on_verdict:
-                keeper.announce(tool_name, ALLOW)
+        engine = self._engine
+        if engine.is_clear(tool_name, args, self._declared.get(tool_name, UNDECLARED)):
+            if engine.on_verdict:
+                engine.announce(tool_name, ALLOW)
             return True, None
-        reason = keeper.decide(self._call(tool_name, args, scope)).reason
+        reason = engine.decide(self._call(tool_name, args, scope)).reason
         return reason is None, reason
 
     def record(
@@ -82,35 +82,35 @@ class MemoryGatekeeper:
         scope: Scope | None = None,
     ) -> None:
         """Report how a call ended. For a failure, `detail` is the exception or the error's text."""
-        self._keeper.record(self._call(tool_name, args, scope), success, detail)
+        self._engine.record(self._call(tool_name, args, scope), success, detail)
 
     def call(
         self, tool_name: str, args: object, fn: Callable[..., Any], *, scope: Scope | None = None
     ) -> dict[str, Any]:
         """Check, run `fn(**args)` and record. A failure is recorded, then raised again."""
-        keeper, call = self._keeper, self._call(tool_name, args, scope)
-        verdict = keeper.decide(call)
+        engine, call = self._engine, self._call(tool_name, args, scope)
+        verdict = engine.decide(call)
         if verdict.reason:
             return {"blocked": True, "reason": verdict.reason}
         try:
             result = _bind(fn, args)()
         except Exception as error:
-            keeper.record(call, False, error)
+            engine.record(call, False, error)
             raise
         except BaseException:
-            keeper.release(verdict)
+            engine.release(verdict)
             raise
         if inspect.iscoroutine(result):  # nothing has run, so there is no outcome
             result.close()
-            keeper.release(verdict)
+            engine.release(verdict)
             raise TypeError(f"{tool_name} is an async function; use `await gate.acall(...)`")
-        keeper.record(call, not call.declared.calls_failure(result), result)
+        engine.record(call, not call.declared.calls_failure(result), result)
         return {"blocked": False, "result": result}
 
     async def acheck(
         self, tool_name: str, args: object, *, scope: Scope | None = None
     ) -> tuple[bool, str | None]:
-        reason = (await self._keeper.adecide(self._call(tool_name, args, scope))).reason
+        reason = (await self._engine.adecide(self._call(tool_name, args, scope))).reason
         return reason is None, reason
 
     async def arecord(
@@ -122,14 +122,14 @@ class MemoryGatekeeper:
         *,
         scope: Scope | None = None,
     ) -> None:
-        await self._keeper.arecord(self._call(tool_name, args, scope), success, detail)
+        await self._engine.arecord(self._call(tool_name, args, scope), success, detail)
 
     async def acall(
         self, tool_name: str, args: object, fn: Callable[..., Any], *, scope: Scope | None = None
     ) -> dict[str, Any]:
         """Like `call`. A plain function runs in a thread."""
-        keeper, call = self._keeper, self._call(tool_name, args, scope)
-        verdict = await keeper.adecide(call)
+        engine, call = self._engine, self._call(tool_name, args, scope)
+        verdict = await engine.adecide(call)
         if verdict.reason:
             return {"blocked": True, "reason": verdict.reason}
         try:
@@ -138,12 +138,12 @@ class MemoryGatekeeper:
             if inspect.isawaitable(result):
                 result = await result
         except Exception as error:
-            await keeper.arecord(call, False, error)
+            await engine.arecord(call, False, error)
             raise
         except BaseException:
-            await keeper.arelease(verdict)
+            await engine.arelease(verdict)
             raise
-        await keeper.arecord(call, not call.declared.calls_failure(result), result)
+        await engine.arecord(call, not call.declared.calls_failure(result), result)
         return {"blocked": False, "result": result}
 
     def middleware(
@@ -152,40 +152,40 @@ class MemoryGatekeeper:
         """Gates every tool of a LangChain agent."""
         from memory.gatekeeper.middleware import GatekeeperMiddleware  # LangChain is slow to import
 
-        return GatekeeperMiddleware(self._keeper, self._declared, self._secrets, scope)
+        return GatekeeperMiddleware(self._engine, self._declared, self._secrets, scope)
 
     def blocks(self, scope: Scope | None = None) -> Blocks:
         """What is blocked now, as far as `scope` may know. Without a scope: everything."""
-        return self._keeper.transact(lambda records: list_blocks(records, scope))
+        return self._engine.transact(lambda records: list_blocks(records, scope))
 
     def lift(self, id: str, scope: Scope | None = None) -> bool:
         """Forget a failure. False if there is none of that id among those that `scope` may list."""
-        return self._keeper.transact(lambda records: lift_block(records, id, scope))
+        return self._engine.transact(lambda records: lift_block(records, id, scope))
 
     def grant_probe(self, id: str, scope: Scope) -> Grant:
         """Let this person's next call past the block, once."""
-        return self._keeper.transact(lambda records: grant_probe(records, id, scope))
+        return self._engine.transact(lambda records: grant_probe(records, id, scope))
 
     def decisions(self) -> Decisions:
         """The decision log. It holds every audience's calls, so it is for the operator."""
-        return self._keeper.transact(lambda records: list_decisions(records, self.block_threshold))
+        return self._engine.transact(lambda records: list_decisions(records, self.block_threshold))
 
     def export(self, person: str) -> list[dict[str, Any]]:
         """The text of this person's calls, under every agent id."""
-        return personal.export(self._keeper.open(), person)
+        return personal.export(self._engine.open(), person)
 
     def erase(self, person: str) -> None:
         """Remove the text of this person's calls, under every agent id. Their blocks keep working."""
-        store = self._keeper.open()
+        store = self._engine.open()
         personal.erase(store, person)
-        self._keeper.meaning.forget()
+        self._engine.meaning.forget()
         if self._owns_store and not store.scrub():  # a shared store is its owner's to scrub
             raise StoreUnavailable(f"a reader keeps the erased text in {store.location}; erase again")
 
     def close(self) -> None:
         """Close the store, if the gate opened it."""
-        if self._owns_store and self._keeper.store:
-            self._keeper.store.close()
+        if self._owns_store and self._engine.store:
+            self._engine.store.close()
 
     def _call(self, tool: str, args: object, scope: Scope | None) -> Call:
         return Call(tool, args, scope, self._declared.get(tool, UNDECLARED), self._secrets)

@@ -18,7 +18,7 @@ from langgraph.types import Command
 from memory.gatekeeper.calls import READ_LENGTH, Call, digest
 from memory.gatekeeper.declarations import UNDECLARED, Declaration
 from memory.gatekeeper.diagnosis import InvalidArguments, describe
-from memory.gatekeeper.keeper import Keeper
+from memory.gatekeeper.engine import Engine
 from memory.gatekeeper.verdicts import Verdict
 from memory.scope import Scope
 
@@ -30,12 +30,12 @@ Result = ToolMessage | Command[Any]
 class GatekeeperMiddleware(AgentMiddleware[Any, Any]):
     def __init__(
         self,
-        keeper: Keeper,
+        engine: Engine,
         declared: Mapping[str, Declaration],
         secrets: Sequence[str],
         scope: Scope | Callable[[ToolCallRequest], Scope | None] | None,
     ) -> None:
-        self._keeper, self._declared, self._secrets, self._scope = keeper, declared, secrets, scope
+        self._engine, self._declared, self._secrets, self._scope = engine, declared, secrets, scope
         # Identical calls of one step take turns, so that only the first of them can fail.
         self._locks: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
         self._async_locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
@@ -50,17 +50,17 @@ class GatekeeperMiddleware(AgentMiddleware[Any, Any]):
         with self._locks_guard:
             lock = self._locks.setdefault(step + call.key, threading.Lock())
         with lock if step else nullcontext():
-            verdict = self._keeper.decide(call, step)
+            verdict = self._engine.decide(call, step)
             if verdict.reason:
                 return _refusal(request, verdict)
             try:
                 result, failure = _read_result(call, handler(request))
             except BaseException as error:
                 if not _is_failure(error):
-                    self._keeper.release(verdict)
+                    self._engine.release(verdict)
                     raise
                 result, failure = _error_message(request, call, error), error
-            self._keeper.record(call, failure is None, failure)
+            self._engine.record(call, failure is None, failure)
             return result
 
     async def awrap_tool_call(
@@ -71,17 +71,17 @@ class GatekeeperMiddleware(AgentMiddleware[Any, Any]):
         call, step = self._read(request)
         lock = self._async_locks.setdefault(step + call.key, asyncio.Lock())
         async with lock if step else nullcontext():
-            verdict = await self._keeper.adecide(call, step)
+            verdict = await self._engine.adecide(call, step)
             if verdict.reason:
                 return _refusal(request, verdict)
             try:
                 result, failure = _read_result(call, await handler(request))
             except BaseException as error:
                 if not _is_failure(error):
-                    await self._keeper.arelease(verdict)
+                    await self._engine.arelease(verdict)
                     raise
                 result, failure = _error_message(request, call, error), error
-            await self._keeper.arecord(call, failure is None, failure)
+            await self._engine.arecord(call, failure is None, failure)
             return result
 
     def _read(self, request: ToolCallRequest) -> tuple[Call, str]:

@@ -24,7 +24,8 @@ MAX_CONFLICTS = 200
 class StoreUnavailable(Exception):
     """The store cannot be read or written for now: it is away, locked or full. Try again later."""
 
-    is_passing = True  # for callers that do not know the store
+    is_transient = True  # for callers that do not know the store
+    is_passing = True  # its name in release 0.1
 
 
 class Record(NamedTuple):

@@ -3,7 +3,7 @@
 import asyncio
 
 from bots.chat import Button, Card, File
-from bots.terminal import TerminalPlatform
+from bots.terminal.platform import TerminalPlatform
 
 STOP = [Button("Stop", "stop")]
 ANSWERS = {

@@ -11,10 +11,10 @@ import pytest
 
 from bots.app import App
 from bots.chat import Message, Person, Place
+from bots.jobs.queue import UPKEEP
 from bots.sessions import forgetting
-from bots.sessions.due import UPKEEP
 from bots.settings import Settings
-from memory.facts import Facts
+from memory.facts.facts import Facts
 from memory.gatekeeper.records import Note
 from tests.doubles.model import ModelDouble, call
 from tests.end_to_end.remembering import is_extraction

@@ -3,7 +3,7 @@
 import re
 from contextlib import closing
 
-from bots.sessions.due import OWED
+from bots.jobs.queue import JOBS
 from memory.store import open_store
 from tests.doubles.server import eventually
 
@@ -19,7 +19,7 @@ async def idle(bot):
             lambda: all(
                 key.startswith("reminder")
                 for queue in ("slack", "discord")
-                for key in store.read(OWED.of(queue).name)
+                for key in store.read(JOBS.of(queue).name)
             ),
             "the bot to owe nothing",
         )

@@ -202,7 +202,7 @@ async def test_what_restarts_keep_and_what_new_settings_change(world):
         people.append((chat, ada, await chat.command(ada, await chat.dm(ada), "show")))
     chat = world.slack
     ben, room = await chat.add_user("Ben"), await chat.add_channel("stores")
-    many = "\n".join(f"FACT 1: Shelf {n} holds {'the spare cables ' * 9}" for n in range(18))
+    many = "\n".join(f"FACT 1: FactBucket {n} holds {'the spare cables ' * 9}" for n in range(18))
     world.model.script = lambda r: f"FACT 1: The boat is teal\n{many}" if is_extraction(r) else "OK"
     await at_rest(world)
     hold = Hold(world, is_extraction)

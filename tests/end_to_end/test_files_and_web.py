@@ -65,7 +65,7 @@ async def test_a_question_about_a_pdf_and_a_follow_up(world, chat, ada, channel)
 
 
 async def test_a_follow_up_on_a_file_far_larger_than_the_history_budget(world, chat, ada, channel):
-    lines = [f"Shelf {n} holds nothing of note." for n in range(8000)]
+    lines = [f"FactBucket {n} holds nothing of note." for n in range(8000)]
     lines[5000], lines[7000] = "The heron nests in box 4417.", "The otter sleeps in box 9021."
     thread = (await chat.ask(ada, channel, "read this", files={"big.txt": "\n".join(lines).encode()})).room
     assert "4417." not in world.model.requests[-1].text

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from bots.sessions.due import Due
+from bots.jobs.queue import JobQueue
 from bots.sessions.inbox import SEEN
 from bots.turns import housekeeping
 from tests.doubles.model import Failure, ModelDouble, Reply
@@ -179,7 +179,7 @@ async def test_a_turn_leaves_only_a_seen_id_that_expires_after_the_catch_up_age(
         expiries = {record.key: record.expires for record in store.dump("seen") if ":" in record.key}
         assert min(expiries.values()) > time.time() + 86_400
         store.transact(lambda tx: tx.put(SEEN, "old", "handled", expires=time.time()))
-        store.transact(lambda tx: Due().owe(tx, housekeeping.JOB))
+        store.transact(lambda tx: JobQueue().schedule(tx, housekeeping.JOB))
         await eventually(lambda: store.read("seen").keys() == expiries.keys())
 
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from bots.sessions.due import Due
-from bots.sessions.reminders import REMINDERS
+from bots.features.reminders.records import REMINDERS
+from bots.jobs.queue import JobQueue
 from memory.store import open_store
 from tests.doubles.model import Reply, call
 from tests.doubles.server import eventually
@@ -27,7 +27,7 @@ def reminders_of(world, chat, user, *, overdue=False):
     def read(tx):
         bucket = REMINDERS.of(f"slack:T1:{user}" if chat is world.slack else f"discord:{user}")
         for reminder in tx.read(bucket).values() if overdue else ():
-            replace(reminder, next_at=time.time() - 3 * 86_400).save(tx, Due())
+            replace(reminder, next_at=time.time() - 3 * 86_400).save(tx, JobQueue())
         return list(tx.read(bucket).values())
 
     with closing(open_store(world.bot.data_dir)) as store:

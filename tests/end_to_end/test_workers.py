@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from bots.sessions.due import OWED
+from bots.jobs.queue import JOBS
 from tests.doubles.bot import Bot
 from tests.doubles.model import Reply, call
 from tests.doubles.redis_server import RedisServer
@@ -129,7 +129,7 @@ async def test_a_killed_and_a_frozen_worker_lose_their_sessions_and_the_frozen_o
         killed.kill()
         frozen.process.send_signal(signal.SIGSTOP)
         # Every lease ends within 12 s, and a sweep follows within one more.
-        assert len(store.due(OWED.of("discord").name, redis.client.time()[0] + 12, 10)) == 3
+        assert len(store.due(JOBS.of("discord").name, redis.client.time()[0] + 12, 10)) == 3
     world.model.script = lambda request: f"taken over {said(request)}"
     free.set()
     await idle(world.bot)

@@ -1,7 +1,7 @@
 """People, places and shortcuts for the tests of facts."""
 
 from bots.chat import Person, Place
-from memory.facts import Source
+from memory.facts.facts import Source
 
 ANA, BEN = (Person(name, f"slack:T1:{name}", name) for name in ("Ana", "Ben"))
 GENERAL = Place("slack", "slack:T1:C1:1.0", "T1", "C1", "1.0")
@@ -23,7 +23,7 @@ def add(facts, text, person=ANA, place=GENERAL, messages=None, **options):
 
 
 def add_many(facts, count, person=ANA, place=GENERAL):
-    texts = [f"Shelf {number} holds spare cables" for number in range(count)]
+    texts = [f"FactBucket {number} holds spare cables" for number in range(count)]
     facts.store.transact(lambda tx: [facts.add(tx, text, source(person, place)) for text in texts])
 
 

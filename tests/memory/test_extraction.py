@@ -2,8 +2,8 @@ import time
 
 import pytest
 
-from memory.extraction import BadExtraction, Extractor
-from memory.facts import Facts
+from memory.facts.extraction import BadExtraction, Extractor
+from memory.facts.facts import Facts
 from memory.history import Said
 from memory.index import Index
 from memory.tokens import count_tokens
@@ -99,7 +99,7 @@ async def test_a_miscounted_fact_still_goes_with_its_message(facts):
 
 async def test_every_message_is_read_once_within_the_budget(facts):
     for number in range(30):
-        add(facts, f"Shelf {number} holds spare cables")
+        add(facts, f"FactBucket {number} holds spare cables")
     messages = [said(f"note-{n}- " + "words " * 30 * n) for n in range(12)]
     sent = "".join(await mine(facts, messages, "NONE", tokens=700))
     assert [sent.count(f"note-{n}-") for n in range(12)] == [1] * 12

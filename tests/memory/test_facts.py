@@ -5,9 +5,9 @@ import time
 
 import pytest
 
-from memory import facts as module
-from memory import recall
-from memory.facts import Facts
+from memory.facts import facts as module
+from memory.facts import recall
+from memory.facts.facts import Facts
 from memory.index import Embedder, Index
 from memory.tokens import count_tokens
 from tests.doubles.model import ModelDouble
@@ -64,8 +64,8 @@ async def test_without_an_embedder_words_and_then_age_decide(store):
     add(facts, "养了一只猫")
     add_many(facts, 40)
     block = await facts.recall(HERE, "Greyhounds? 猫呢")
-    assert all(part in block for part in ("greyhound", "一只猫", "Shelf 39 "))
-    assert "Shelf 0 " not in block
+    assert all(part in block for part in ("greyhound", "一只猫", "FactBucket 39 "))
+    assert "FactBucket 0 " not in block
 
 
 async def test_a_slow_embedder_holds_up_no_turn_and_revives_no_fact(facts, monkeypatch):

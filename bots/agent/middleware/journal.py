@@ -18,8 +18,8 @@ from bots.agent.middleware.base import (
     turn_of,
 )
 from bots.chat.cleaning import clean
+from bots.models.tool_names import TOOL_NAME
 from bots.sessions.journal import Call, Result, Step
-from bots.tools.names import TOOL_NAME
 from memory.tokens import clip
 
 UNKNOWN_OUTCOME = (

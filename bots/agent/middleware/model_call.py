@@ -7,8 +7,8 @@ from langchain_core.messages import AIMessage
 
 from bots.agent import transcript
 from bots.agent.middleware.base import CallModel, Middleware, Request, Response, message_of, turn_of
-from bots.agent.model.models import Models
-from bots.agent.model.streaming import Completion, StreamingChat
+from bots.models.models import Models
+from bots.models.streaming import Completion, StreamingChat
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, SystemM
 from bots.agent import transcript
 from bots.agent.budget import Budget
 from bots.agent.middleware.base import CallModel, Middleware, Request, Response, turn_of
-from bots.agent.model.failures import Cause, ModelFailure
+from bots.models.failures import Cause, ModelFailure
 from memory.tokens import clip, count_tokens
 
 IMAGE_TOKENS = 1000

@@ -1,7 +1,7 @@
 """Asks the model again, differently, when it could not handle the request as it was."""
 
 from bots.agent.middleware.base import CallModel, Middleware, Request, Response, message_of, turn_of
-from bots.agent.model.failures import Cause, ModelFailure
+from bots.models.failures import Cause, ModelFailure
 
 
 class RecoveryMiddleware(Middleware):

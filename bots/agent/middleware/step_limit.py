@@ -4,8 +4,8 @@ from langchain.agents.middleware import ModelResponse
 from langchain_core.messages import AIMessage
 
 from bots.agent.middleware.base import CallModel, Middleware, Request, Response, message_of, turn_of
-from bots.agent.model.failures import Cause, ModelFailure
 from bots.chat.markdown import as_code
+from bots.models.failures import Cause, ModelFailure
 from memory.tokens import clip
 
 WRAP_UP = "\n\n(No more tool calls are possible. Answer now with what you have, and say what is missing.)"

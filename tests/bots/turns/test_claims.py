@@ -7,17 +7,18 @@ from types import SimpleNamespace
 import pytest
 
 from bots.chat import Message, Person, Place
+from bots.jobs import scheduler
+from bots.jobs.queue import JOBS, Job, JobQueue, JobState, save
+from bots.jobs.scheduler import Lease, Scheduler
 from bots.rules import Rules
 from bots.sessions import gaps
-from bots.sessions.due import OWED, Due, Job, Owed, save
 from bots.sessions.gaps import WATCHES, Gap, Gaps, Watch, gap_in, open_gap
 from bots.sessions.journal import ATTEMPTS, Claim, Outcome, Step, Superseded
 from bots.sessions.session import SESSIONS, Session, turn_job
 from bots.settings import Settings
-from bots.turns import catch_up, scheduler
-from bots.turns.ledger import Ledger, Suspect, Unread
-from bots.turns.reception import Reception
-from bots.turns.scheduler import Lease, Scheduler
+from bots.turns import catch_up
+from bots.turns.admission import Admission
+from bots.turns.lifecycle import CrashedBefore, TurnLifecycle, Unread
 from memory.store import StoreUnavailable
 from tests.doubles.server import eventually
 
@@ -30,35 +31,35 @@ def begin(store):
     """Claims the turn of a waiting message, as a new runner would."""
     settings, lease = Settings(), Lease(turn_job(PLACE.session), "runner")
     message = Message("100.1", PLACE, Person("U", "slack:T:U", "Ada"), "hello", 100.1, addressed=True)
-    store.transact(lambda tx: Reception(settings, Rules(settings), Due()).take(tx, message))
-    store.transact(lambda tx: save(tx, lease.job, Owed(0, lease.holder)))
+    store.transact(lambda tx: Admission(settings, Rules(settings), JobQueue()).take(tx, message))
+    store.transact(lambda tx: save(tx, lease.job, JobState(0, lease.holder)))
     return lambda alone=False: store.transact(
-        lambda tx: Ledger(settings, Due()).begin(tx, lease, alone=alone)
+        lambda tx: TurnLifecycle(settings, JobQueue()).begin(tx, lease, alone=alone)
     )
 
 
 async def test_a_job_that_outlasts_its_lease_is_still_run_by_one_at_a_time(store, monkeypatch):
     monkeypatch.setattr(scheduler, "LEASE_SECONDS", 1)
-    due, events, finish = Due(), [], asyncio.Event()
+    jobs, events, finish = JobQueue(), [], asyncio.Event()
 
     async def handle(lease):
         events.append("begin")
         await finish.wait()
         events.append("end")
 
-    first, second = (Scheduler(store, due, ["slack"], {"turn": handle}) for _ in range(2))
-    store.transact(lambda tx: due.owe(tx, JOB))
+    first, second = (Scheduler(store, jobs, ["slack"], {"turn": handle}) for _ in range(2))
+    store.transact(lambda tx: jobs.schedule(tx, JOB))
     first.start(JOB)
     await eventually(lambda: events)
-    first_end = store.transact(lambda tx: tx.get(OWED.of("slack"), JOB.key)).at
+    first_end = store.transact(lambda tx: tx.get(JOBS.of("slack"), JOB.key)).at
     await eventually(lambda: time.time() > first_end and not store.due("due/slack", time.time() + 0.8, 1))
-    store.transact(lambda tx: due.owe(tx, JOB))
+    store.transact(lambda tx: jobs.schedule(tx, JOB))
     second.start(JOB)
     await eventually(lambda: not second.load)
     assert events == ["begin"]
 
     loop = asyncio.get_running_loop()
-    due.wake = lambda job: loop.call_soon_threadsafe(second.start, job)
+    jobs.wake = lambda job: loop.call_soon_threadsafe(second.start, job)
     finish.set()
     await second.settle("slack")
     assert events == ["begin", "end"] * 2
@@ -70,7 +71,7 @@ async def test_a_runner_whose_turn_was_claimed_again_can_neither_write_nor_commi
     with pytest.raises(Superseded):
         await stale.update(lambda tx, attempt: attempt.steps.append(Step("", [])))
     with pytest.raises(Superseded):
-        store.transact(lambda tx: Ledger(Settings(), Due()).commit(tx, stale))
+        store.transact(lambda tx: TurnLifecycle(Settings(), JobQueue()).commit(tx, stale))
 
 
 async def test_a_journal_write_whose_answer_was_lost_is_applied_once(store, begin, monkeypatch):
@@ -89,7 +90,7 @@ async def test_a_journal_write_whose_answer_was_lost_is_applied_once(store, begi
 def test_a_turn_that_crashed_twice_gains_no_crash_until_it_runs_alone(begin):
     assert [begin().attempt.crashes for _ in range(2)] == [0, 1]
     for _ in range(5):
-        with pytest.raises(Suspect):
+        with pytest.raises(CrashedBefore):
             begin()
     assert [begin(alone=True).attempt.outcome for _ in range(4)] == [None] * 4
     assert begin().attempt.outcome.label == "set aside"
@@ -104,14 +105,14 @@ def hear(store, second, person="Ada", **options):
     settings = Settings()
     author = Person(person, f"slack:T:{person}", person)
     message = Message(str(second), PLACE, author, "words", second, **options)
-    store.transact(lambda tx: Reception(settings, Rules(settings), Due()).take(tx, message))
+    store.transact(lambda tx: Admission(settings, Rules(settings), JobQueue()).take(tx, message))
 
 
 async def test_talk_during_a_turn_never_pushes_out_what_the_turn_has_taken(store, begin):
     claim = Claim(store, begin().attempt)
     await claim.update(lambda tx, attempt: setattr(attempt, "outcome", Outcome("answered", "OK", "OK")))
-    store.transact(lambda tx: Ledger(Settings(), Due()).commit(tx, claim))
-    store.transact(lambda tx: save(tx, turn_job(PLACE.session), Owed(0, "runner")))
+    store.transact(lambda tx: TurnLifecycle(Settings(), JobQueue()).commit(tx, claim))
+    store.transact(lambda tx: save(tx, turn_job(PLACE.session), JobState(0, "runner")))
     for second in range(200, 260):
         hear(store, second, "Ben")
     hear(store, 300, addressed=True)
@@ -129,7 +130,7 @@ def test_a_follow_up_that_came_before_its_opener_is_read_again(store):
 
 
 async def test_the_time_that_the_machine_slept_is_a_gap(store, monkeypatch):
-    watcher, start = Gaps(store, Due(), 86_400), time.time()
+    watcher, start = Gaps(store, JobQueue(), 86_400), time.time()
     watcher.suspect("slack")
     await watcher.beat("slack", True)
     monkeypatch.setattr(gaps, "time", SimpleNamespace(time=lambda: start + 7200))
@@ -141,7 +142,7 @@ async def test_a_start_without_catch_up_is_never_read_back_past(store):
     store.transact(lambda tx: tx.put(WATCHES, "slack", Watch(first_start=0, heard_until=0)))
     restored_at = time.time()
     for max_age in (0, 86_400):
-        watcher = Gaps(store, Due(), max_age)
+        watcher = Gaps(store, JobQueue(), max_age)
         watcher.suspect("slack")
         await watcher.flush("slack")
     assert store.transact(lambda tx: open_gap(tx, "slack")).since >= restored_at
@@ -169,10 +170,10 @@ async def test_after_an_outage_a_holder_has_time_to_renew(store, monkeypatch):
         raise StoreUnavailable("away")
 
     free = Job("slack", "turn", "free")
-    store.transact(lambda tx: [save(tx, JOB, Owed(0, "another")), save(tx, free, Owed(1))])
+    store.transact(lambda tx: [save(tx, JOB, JobState(0, "another")), save(tx, free, JobState(1))])
     monkeypatch.setattr(store, "due", away_once)
     monkeypatch.setattr(scheduler, "LEASE_SECONDS", 1000)
-    runner = Scheduler(store, Due(), ["slack"], {"turn": handle})
+    runner = Scheduler(store, JobQueue(), ["slack"], {"turn": handle})
     serving = asyncio.create_task(runner.serve())
     await eventually(lambda: ran and not runner.load)
     assert ran == [free]

@@ -1,0 +1,1 @@
+"""Bytes to text, tables or an image, in a capped child process."""

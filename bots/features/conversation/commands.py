@@ -1,0 +1,166 @@
+"""Showing and clearing a conversation."""
+
+import secrets
+import time
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from bots import logs
+from bots.agent import transcript
+from bots.agent.budget import Budget
+from bots.chat import Button, Card, Message, PlatformRefused, PlatformUnavailable
+from bots.chat.markdown import as_text
+from bots.features.facts.commands import FactCommands
+from bots.jobs.queue import JobQueue
+from bots.sessions import forgetting
+from bots.sessions.expiry import Expiry
+from bots.sessions.inbox import INBOX
+from bots.sessions.session import SESSIONS, Session, sessions_of
+from bots.turns.commands import Request
+from memory.facts.audience import Fact, may_remove, may_see
+from memory.facts.facts import Facts
+from memory.history import SUMMARIES, read_turns, recent_turns
+from memory.store import Transaction
+
+SHOWN_TURNS = 5
+SHOWN_FACTS = 8
+MAX_CHOICES = 10
+
+
+def conversations_meant(tx: Transaction, request: Request) -> list[Session]:
+    """Slack tells a slash command of no thread, so in a channel it means the person's own threads there."""
+    here = tx.get(SESSIONS, request.place.session)
+    if request.place.thread or (here and _holds_words(tx, here)):
+        return [here] if here else []
+    # Being quoted in a thread is not taking part in it.
+    theirs = [each for each in sessions_of(tx, request.person.key) if request.person.key in each.people]
+    return [
+        each for each in theirs if each.place.audience == request.place.audience and _holds_words(tx, each)
+    ]
+
+
+def _holds_words(tx: Transaction, session: Session) -> bool:
+    return bool(read_turns(tx, session.id) or tx.get(SUMMARIES, session.id) or tx.read(INBOX.of(session.id)))
+
+
+@dataclass
+class ConversationCommands:
+    facts: Facts
+    jobs: JobQueue
+    budget: Budget
+    expiry: Expiry
+    fact_commands: FactCommands
+
+    async def show(self, request: Request) -> Card:
+        text = await self.facts.store.atransact(lambda tx: self._describe(tx, request))
+        facts = await self.fact_commands.facts(replace(request, argument=""))
+        return Card(f"{text}\n\n{facts.text}", facts.buttons)
+
+    def _describe(self, tx: Transaction, request: Request) -> str:
+        sessions = conversations_meant(tx, request)
+        if not sessions:
+            return f"**Conversation**: nothing yet. The history budget is {self.budget.history:,} tokens."
+        session = sessions[0]
+        self.expiry.apply(tx, session)
+        turns = recent_turns(tx, session.id)
+        live = {number: turn for number, turn in turns.items() if not turn.dropped}
+        used = transcript.size(transcript.history_messages(live, self.budget))
+        which = f" (the latest of your {len(sessions)} here)" if sessions[1:] else ""
+        summary = tx.get(SUMMARIES, session.id)
+        lines = [
+            f"**Conversation**{which}: {len(turns)} turn{'s' * (len(turns) != 1)}, using {used:,} of "
+            f"{self.budget.history:,} tokens ({used / self.budget.history:.0%} of the history budget).",
+            f"\n**Summary**: {as_text(summary.text) if summary else 'none yet.'}",
+            "\n**Recent turns**" if turns else "",
+        ]
+        for turn in list(turns.values())[-SHOWN_TURNS:]:
+            lines += [f"- {_short(said.name)}: {_short(said.text)}" for said in turn.said[-3:] if said.to_bot]
+            lines.append(f"- Me: {_short(turn.answer) or '(no answer)'}")
+        return "\n".join(lines).strip()
+
+    async def clear(self, request: Request) -> Card:
+        card, cleared = await self.facts.store.atransact(lambda tx: self._clear(tx, request))
+        if cleared:
+            logs.audit(request.person.key, cleared.id, "clear", "done")
+        if cleared and cleared.people - {request.person.key}:
+            to = Message("", cleared.place, request.person, "", time.time())
+            notice = f"_{as_text(request.person.name)} cleared my memory of this conversation._"
+            with suppress(PlatformRefused, PlatformUnavailable):
+                await request.platform.post(
+                    to, request.platform.render(notice)[0], (), secrets.token_hex(8), None
+                )
+        return card
+
+    def _clear(self, tx: Transaction, request: Request) -> tuple[Card, Session | None]:
+        if request.argument:  # from a button, which may have been sent to a DM
+            named = tx.get(SESSIONS, request.argument)
+            if not named or (
+                request.person.key not in named.people and named.place.audience != request.place.audience
+            ):
+                return Card("Nothing was cleared. Run `clear` with no more words, in the conversation."), None
+            sessions = [named]
+        else:
+            sessions = conversations_meant(tx, request)
+        if not sessions:
+            return Card("Nothing was cleared: there is no conversation of yours here."), None
+        if sessions[1:]:
+            return _choice(tx, sessions), None
+        session = sessions[0]
+        if request.person.key not in session.people and not request.is_admin:
+            return Card("Nothing was cleared: only someone who took part, or an admin, can do that."), None
+
+        what = (
+            "this conversation"
+            if session.id == request.place.session
+            else f"your thread from {_date(session)}"
+        )
+        unanswered = forgetting.clear(tx, self.jobs, session, request.missed_at)
+        lines = [f"Cleared {what}: its history and summary are gone for good."]
+        if unanswered:
+            lines.append(f"That includes {unanswered} message(s) that I had not answered yet.")
+        facts = self._facts_from(tx, session.id, request)
+        if not facts:
+            return Card(" ".join(lines)), session
+        lines += [
+            "I still keep these facts from it:",
+            *(f"- `{f.id}` {as_text(f.text)}" for f in facts[:SHOWN_FACTS]),
+        ]
+        if facts[SHOWN_FACTS:]:
+            lines.append(f"- and {len(facts) - SHOWN_FACTS} more")
+        removable = any(may_remove(fact, request.scope, request.is_admin) for fact in facts)
+        buttons = (Button("Forget them too", f"forget-from {session.id}", "danger"),) * removable
+        return Card("\n".join(lines), buttons), session
+
+    async def forget_from(self, request: Request) -> Card:
+        def forget(tx: Transaction) -> int:
+            facts = self._facts_from(tx, request.argument, request)
+            ids = [fact.id for fact in facts if may_remove(fact, request.scope, request.is_admin)]
+            return len(self.facts.forget(tx, ids))
+
+        return Card(f"Forgot {await self.facts.store.atransact(forget)} fact(s) from that conversation.")
+
+    def _facts_from(self, tx: Transaction, session: str, request: Request) -> list[Fact]:
+        return [fact for fact in self.facts.from_session(tx, session) if may_see(fact, request.scope)]
+
+
+def _choice(tx: Transaction, sessions: list[Session]) -> Card:
+    lines = [
+        f"Nothing was cleared yet: you have {len(sessions)} conversations here. "
+        "Choose one, or type `!memory clear` in its thread."
+    ]
+    buttons = []
+    for number, session in enumerate(sessions[:MAX_CHOICES], start=1):
+        asked = (
+            said.text for turn in read_turns(tx, session.id).values() for said in turn.said if said.to_bot
+        )
+        lines.append(f"{number}. {_date(session)}: {_short(next(asked, ''), 80)}")
+        buttons.append(Button(f"Clear {number}", f"clear {session.id}", "danger", needs_place=True))
+    return Card("\n".join(lines), tuple(buttons))
+
+
+def _date(session: Session) -> str:
+    return time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(session.joined_at))
+
+
+def _short(text: str, characters: int = 120) -> str:
+    return as_text(text[:characters]) + "…" * (len(text) > characters)

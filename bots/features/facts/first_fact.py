@@ -1,0 +1,51 @@
+"""Tells a person, once and in private, that the bot has begun to keep facts about them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from bots.chat import Button, Card, Person, Place, Platform, PlatformRefused
+from bots.chat.markdown import as_text
+from bots.jobs.queue import Job, JobQueue, queue_of
+from bots.jobs.scheduler import Lease
+from bots.sessions.session import SESSIONS, SPOKE_IN
+from memory.facts import buckets
+from memory.facts.audience import Fact
+from memory.facts.facts import Facts
+from memory.store import Transaction
+
+
+@dataclass
+class FirstFactNotice:
+    facts: Facts
+    jobs: JobQueue
+    platforms: Mapping[str, Platform]
+    prefix: str
+
+    def owe(self, tx: Transaction, fact: Fact) -> None:
+        self.jobs.schedule(tx, Job(queue_of(fact.session), "first-fact", fact.owner))
+
+    async def send(self, lease: Lease) -> None:
+        owner = lease.job.subject
+        if found := await self.facts.store.atransact(lambda tx: self._oldest(tx, owner)):
+            try:
+                await self._tell(*found)
+            except PlatformRefused:  # their DMs are closed, say
+                await self.facts.store.atransact(lambda tx: self.facts.tell_again(tx, owner))
+
+    def _oldest(self, tx: Transaction, owner: str) -> tuple[Place, Person, Fact] | None:
+        """The first fact may have been corrected, forgotten or erased meanwhile."""
+        for fact in sorted(buckets.claim(tx, buckets.own(owner)).values(), key=lambda fact: fact.at):
+            session, person = tx.get(SESSIONS, fact.session), tx.get(SPOKE_IN.of(owner), fact.session)
+            if session and person:
+                return session.place, person, fact
+        self.facts.tell_again(tx, owner)
+        return None
+
+    async def _tell(self, place: Place, person: Person, fact: Fact) -> None:
+        where = "only in our DM" if fact.in_dm else "only where you said it, and in our DM"
+        card = Card(
+            f"I have kept a fact about you, for the first time: {as_text(fact.text)}\nI use it {where}. "
+            f"`{self.prefix} show` lists what I keep, and `{self.prefix} off` makes me stop.",
+            (Button(f"Forget {fact.id}", f"forget {fact.id}", "danger"),),
+        )
+        await self.platforms[place.platform].whisper(place, person, card)

@@ -1,0 +1,41 @@
+"""Removes one of the speaker's own facts. Those that may not be used here are neither matched nor named."""
+
+from langchain.tools import BaseTool, ToolRuntime, tool
+from pydantic import BaseModel
+
+from bots.features.facts.remember import MAX_LISTED, METADATA, has_run, listed
+from bots.tools.context import ToolContext
+from memory.facts.facts import Facts
+from memory.store import Transaction
+from memory.words import closest, matching
+
+
+class Arguments(BaseModel):
+    fact: str
+
+
+def forget_tool(facts: Facts) -> BaseTool:
+    def remove(tx: Transaction, runtime: ToolRuntime[ToolContext], text: str) -> str:
+        if has_run(tx, runtime, text):
+            return "This call has already run."
+        context, scope = runtime.context, runtime.context.scope
+        # The fact may still be waiting in this conversation, and the request itself repeats it.
+        until = max((message.sent_at for message in context.messages), default=0)
+        facts.leave_unmined(tx, scope.person, context.place.session, 0, until)
+        own = [fact for fact in facts.usable(tx, scope) if fact.owner == scope.person and not fact.pinned]
+        found = matching(own, text)
+        in_use = [fact for fact in found or closest(own, text, MAX_LISTED) if not fact.paused]
+        # The same words, said in two places, are one fact to the person.
+        if len({fact.text for fact in found}) == 1:
+            facts.forget(tx, [fact.id for fact in found])
+            return f"Forgotten.{listed(in_use[:1])}"
+        result = f"Nothing was forgotten: {'several facts match' if found else 'nothing matched'}."
+        return f"{result} If they meant one of these, quote it:{listed(in_use)}" if in_use else result
+
+    @tool(args_schema=Arguments)
+    async def forget(fact: str, runtime: ToolRuntime[ToolContext]) -> str:
+        """Forget one of the speaker's facts when they ask. Quote the fact, or its key words."""
+        return await facts.store.atransact(lambda tx: remove(tx, runtime, fact))
+
+    forget.metadata = dict(METADATA)
+    return forget

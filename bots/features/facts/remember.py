@@ -1,0 +1,82 @@
+"""Keeps a fact. Whose it is and where it may be used come from the turn, never from the arguments."""
+
+import time
+import zlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from langchain.tools import BaseTool, ToolRuntime, tool
+
+from bots.tools.context import ToolArguments, ToolContext
+from memory.facts.audience import Fact
+from memory.facts.facts import REFUSALS, Facts, Source
+from memory.store import Bucket, Transaction
+from memory.words import closest, matching
+
+DESCRIPTION = (
+    "Keep a lasting fact that the speaker told you: one short sentence, in their language. "
+    "For a correction, quote the old fact in `replaces`."
+)
+MAX_LISTED = 5
+RECEIPTS = Bucket("fact-calls", bool)  # by turn and call
+RECEIPT_SECONDS = 7 * 86_400
+
+
+class Arguments(ToolArguments):
+    fact: str
+    replaces: str = ""
+
+
+METADATA: dict[str, Any] = {
+    "safe_to_repeat": True,
+    "depends_on": ("place", "person"),
+    "needs_approval": lambda arguments, context: context.may_be_steered(
+        arguments.get("fact"), ("remember", "forget")
+    ),
+    "offered": lambda context: not context.is_automatic,
+    "asker_approves": True,  # an admin cannot consent for them
+}
+
+
+def has_run(tx: Transaction, runtime: ToolRuntime[ToolContext], *arguments: str) -> bool:
+    """Run again after a crash, the same words could match a second fact, now that the first is gone."""
+    context = runtime.context
+    turn = " ".join([context.place.session, *(message.id for message in context.messages)])
+    # Some models give every call the same id.
+    key = f"{turn} {runtime.tool_call_id} {zlib.crc32(ascii(arguments).encode())}"
+    seen = tx.get(RECEIPTS, key)
+    tx.put(RECEIPTS, key, True, expires=time.time() + RECEIPT_SECONDS)
+    return bool(seen)
+
+
+def listed(facts: Sequence[Fact]) -> str:
+    return "".join(f"\n- {fact.text}" for fact in facts[:MAX_LISTED])
+
+
+def remember_tool(facts: Facts, guard: Callable[[Transaction, ToolContext], None]) -> BaseTool:
+    """`guard` raises if the turn has been cleared or erased."""
+
+    def keep(tx: Transaction, runtime: ToolRuntime[ToolContext], text: str, replaces: str) -> str:
+        context = runtime.context
+        guard(tx, context)
+        corrects = replaces.strip() and not has_run(tx, runtime, text, replaces)
+        earlier = facts.correctable(tx, context.scope) if corrects else []
+        old = matching(earlier, replaces)
+        times = {message.id: message.sent_at for message in context.messages}
+        source = Source(context.scope, context.person.name, context.place.session, times)
+        outcome = facts.add(tx, text, source, replaces=[old[0].id] if len(old) == 1 else [])
+        if outcome.fact is None:
+            return f"Not kept. {REFUSALS[outcome.status]}"
+        result = "Kept." if outcome.status == "kept" else "Already known."
+        if outcome.replaced:
+            return f"{result} It replaces:{listed(outcome.replaced)}"
+        if others := [fact for fact in old or closest(earlier, replaces, MAX_LISTED) if fact != outcome.fact]:
+            return f"{result} Nothing was replaced. To replace one of these, quote it:{listed(others)}"
+        return result
+
+    @tool(args_schema=Arguments, description=DESCRIPTION)
+    async def remember(fact: str, runtime: ToolRuntime[ToolContext], replaces: str = "") -> str:
+        return await facts.store.atransact(lambda tx: keep(tx, runtime, fact, replaces))
+
+    remember.metadata = dict(METADATA)
+    return remember

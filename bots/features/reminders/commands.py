@@ -1,0 +1,56 @@
+"""Listing and cancelling one's reminders."""
+
+from dataclasses import dataclass
+
+from bots.chat import Button, Card
+from bots.chat.markdown import as_text
+from bots.features.reminders.records import REMINDERS, Reminder, reminders_in
+from bots.jobs.queue import JobQueue
+from bots.turns.commands import Request
+from memory.store import Store, Transaction
+
+MAX_BUTTONS = 25
+
+
+@dataclass
+class ReminderCommands:
+    store: Store
+    jobs: JobQueue
+
+    async def reminders(self, request: Request) -> Card:
+        return await self.store.atransact(lambda tx: self._run(tx, request))
+
+    def _run(self, tx: Transaction, request: Request) -> Card:
+        here = request.place.workspace  # servers never see each other; a Discord DM is in none
+        theirs = {
+            key: reminder
+            for key, reminder in tx.read(REMINDERS.of(request.person.key)).items()
+            if not here or reminder.made_by.place.workspace in ("", here)
+        }
+        if request.is_admin and request.place.kind != "dm":
+            theirs = reminders_in(tx, request.place) | theirs
+        match request.argument.lower().replace("`", "").split():
+            case [] if not theirs:
+                return Card(
+                    'You have no reminders. Ask me for one: "remind me tomorrow at 9 to call the bank".'
+                )
+            case []:
+                ordered = sorted(theirs.values(), key=lambda reminder: reminder.next_at)
+                lines = [_line(each, request) for each in ordered]
+                buttons = (
+                    Button(f"Cancel {each.id}", f"reminders cancel {each.id}", "danger") for each in ordered
+                )
+                return Card("\n".join(["**Reminders**", *lines]), tuple(buttons)[:MAX_BUTTONS])
+            case ["cancel", reminder_id] if reminder_id in theirs:
+                theirs[reminder_id].cancel(tx, self.jobs)
+                return Card("Cancelled.")
+            case ["cancel", _]:
+                return Card("You have no reminder with that id. `reminders` lists them.")
+            case _:
+                return Card("Use `reminders` to list them, or `reminders cancel ID`.")
+
+
+def _line(reminder: Reminder, request: Request) -> str:
+    owner = reminder.made_by.author
+    whose = "" if owner.key == request.person.key else f"for {owner.name}; "
+    return f"- `{reminder.id}` {as_text(reminder.task[:200])} ({as_text(whose + reminder.when())})"

@@ -1,0 +1,64 @@
+"""Reminders and recurring tasks, and when each is next due."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+from cronsim import CronSim
+
+from bots.chat import Message, Person, Place
+from bots.jobs.queue import JOBS, Job, JobQueue, queue_of
+from memory.store import Bucket, Transaction
+
+
+@dataclass
+class Reminder:
+    id: str
+    made_by: Message  # its author owns the reminder, and its place gets the answer; of the text, only URLs
+    task: str
+    timezone: str
+    next_at: float
+    cron: str = ""
+
+    @property
+    def job(self) -> Job:
+        return Job(queue_of(self.made_by.place.session), "reminder", f"{self.made_by.author.key} {self.id}")
+
+    def save(self, tx: Transaction, jobs: JobQueue) -> None:
+        tx.put(REMINDERS.of(self.made_by.author.key), self.id, self)
+        jobs.schedule(tx, self.job, self.next_at)
+
+    def cancel(self, tx: Transaction, jobs: JobQueue) -> None:
+        tx.delete(REMINDERS.of(self.made_by.author.key), self.id)
+        jobs.cancel(tx, self.job)
+
+    def when(self) -> str:
+        moment = datetime.fromtimestamp(self.next_at, ZoneInfo(self.timezone))
+        next_time = f"{moment:%a %Y-%m-%d %H:%M} {self.timezone}"
+        return f"{CronSim(self.cron, datetime.now()).explain()}; next {next_time}" if self.cron else next_time
+
+
+REMINDERS = Bucket("reminders", Reminder)  # of a person, by id
+
+
+def next_time(cron: str, timezone: str, after: float) -> float | None:
+    """By the wall clock: a time that daylight saving skips fires just after, and a repeated one once."""
+    times = CronSim(cron, datetime.fromtimestamp(after, ZoneInfo(timezone)))
+    # In the repeated hour, the first match can lie in the past.
+    return next((time.timestamp() for time in times if time.timestamp() > after), None)
+
+
+def visible_reminders(tx: Transaction, person: Person, place: Place) -> dict[str, Reminder]:
+    """The person's own: in their DM all of them, elsewhere those made in that audience."""
+    return {
+        key: reminder
+        for key, reminder in tx.read(REMINDERS.of(person.key)).items()
+        if place.kind == "dm" or reminder.made_by.place.audience == place.audience
+    }
+
+
+def reminders_in(tx: Transaction, place: Place) -> dict[str, Reminder]:
+    """Everyone's that were made in that audience."""
+    jobs = (key.split(" ") for key in tx.read(JOBS.of(queue_of(place.session))))
+    found = (tx.get(REMINDERS.of(job[1]), job[2]) for job in jobs if job[0] == "reminder")
+    return {each.id: each for each in found if each and each.made_by.place.audience == place.audience}

@@ -1,0 +1,131 @@
+"""Tools that set, list and cancel reminders and recurring tasks."""
+
+import hashlib
+import re
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+from cronsim import CronSimError
+from langchain.tools import ToolRuntime
+from langchain_core.tools import BaseTool, tool
+
+from bots.features.reminders.records import REMINDERS, Reminder, next_time, visible_reminders
+from bots.jobs.queue import JobQueue
+from bots.tools.context import ToolArguments, ToolContext
+from memory.store import Bucket, Store, Transaction
+
+MAX_REMINDERS = 25  # a person
+MAX_TASK_CHARACTERS = 1000
+REPLAY_SECONDS = 7 * 86_400
+
+# What each call answered, so that one repeated after a crash sets nothing, even if its reminder has fired.
+SCHEDULED = Bucket("scheduled", str)
+
+
+class Schedule(ToolArguments):
+    task: str
+    in_minutes: float = 0
+    at: str = ""
+    cron: str = ""
+    timezone: str = ""
+
+
+class Reminders(ToolArguments):
+    cancel_id: str = ""
+
+
+def schedule_tools(
+    store: Store, jobs: JobQueue, guard: Callable[[Transaction, ToolContext], object]
+) -> list[BaseTool]:
+    @tool(args_schema=Schedule)
+    async def schedule(
+        task: str,
+        runtime: ToolRuntime[ToolContext],
+        in_minutes: float = 0,
+        at: str = "",
+        cron: str = "",
+        timezone: str = "",
+    ) -> str:
+        """Set a reminder or task: in_minutes, at (local ISO time), or by cron (local) to repeat."""
+        turn = runtime.context
+        zone = timezone.strip() or turn.timezone
+        call = hashlib.sha256(repr((turn.scope.turn, task, in_minutes, at, cron, zone)).encode()).hexdigest()
+        if answer := await store.atransact(lambda tx: tx.get(SCHEDULED, call)):
+            return answer
+        try:
+            first = _first_time(in_minutes, at.strip(), cron.strip(), zone)
+        except (ValueError, KeyError, OSError, OverflowError, CronSimError) as problem:
+            return f"Not set: {problem}"
+        if not 0 < len(task.strip()) <= MAX_TASK_CHARACTERS:
+            return f"Not set: the task needs 1 to {MAX_TASK_CHARACTERS} characters."
+        # The URLs that the person gave stay fetchable without approval when the task runs.
+        urls = " ".join(re.findall(r"https?://\S+", " ".join(message.text for message in turn.messages)))
+        made_by = replace(turn.messages[-1], text=urls, attachments=())
+        reminder = Reminder(call[:6], made_by, task.strip(), zone, first, cron.strip())
+
+        def add(tx: Transaction) -> str:
+            guard(tx, turn)
+            # Reading a bucket is not guarded, so calls side by side meet on this record.
+            tx.get(SCHEDULED, turn.person.key)
+            tx.put(SCHEDULED, turn.person.key, call, expires=time.time() + 60)
+            if len(tx.read(REMINDERS.of(turn.person.key))) >= MAX_REMINDERS:
+                return f"Not set: a person can have {MAX_REMINDERS} reminders. Cancel one first."
+            reminder.save(tx, jobs)
+            answer = f"Set, with id {reminder.id}: {reminder.when()}."
+            tx.put(SCHEDULED, call, answer, expires=time.time() + REPLAY_SECONDS)
+            return answer
+
+        return await store.atransact(add)
+
+    @tool(args_schema=Reminders)
+    async def reminders(runtime: ToolRuntime[ToolContext], cancel_id: str = "") -> str:
+        """List the speaker's reminders, or cancel one."""
+        turn = runtime.context
+
+        def list_or_cancel(tx: Transaction) -> str:
+            theirs = visible_reminders(tx, turn.person, turn.place)
+            if reminder := theirs.get(cancel_id.strip().lower()):
+                reminder.cancel(tx, jobs)
+                return "Cancelled."
+            listed = "\n".join(f"{each.id}: {each.task} ({each.when()})" for each in theirs.values())
+            return ("No such id. " if cancel_id else "") + (listed or "They have none here.")
+
+        return await store.atransact(list_or_cancel)
+
+    schedule.metadata = reminders.metadata = {
+        "safe_to_repeat": True,
+        "depends_on": "both",
+        "offered": lambda turn: not turn.is_automatic,
+        "needs_approval": _needs_approval,
+    }
+    return [schedule, reminders]
+
+
+def _needs_approval(arguments: Mapping[str, object], turn: ToolContext) -> bool:
+    """What a page or a bystander said must not set or end a standing order without the person's word."""
+    changes = "task" in arguments or bool(arguments.get("cancel_id"))
+    harmless = ("schedule", "reminders", "current_time", "run_python")
+    return changes and turn.may_be_steered(arguments.get("task"), harmless)
+
+
+def _first_time(in_minutes: float, at: str, cron: str, timezone: str) -> float:
+    zone, now = ZoneInfo(timezone), time.time()
+    if sum(map(bool, (in_minutes, at, cron))) != 1:
+        raise ValueError("give exactly one of in_minutes, at and cron.")
+    if cron:
+        if len(cron.split()) != 5:  # a sixth field would be seconds
+            raise ValueError("cron takes five fields, such as 0 9 * * 1-5.")
+        first = next_time(cron, timezone, now) or 0
+    elif at:
+        moment = datetime.fromisoformat(at)
+        first = (moment if moment.tzinfo else moment.replace(tzinfo=zone)).timestamp()
+    else:
+        first = now + in_minutes * 60
+    if not now < first < now + 10 * 365 * 86_400:
+        raise ValueError(
+            f"the time must lie in the next ten years. It is now {datetime.now(zone):%Y-%m-%d %H:%M}."
+        )
+    return first

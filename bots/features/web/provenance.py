@@ -1,0 +1,73 @@
+"""Whether a URL came from outside. One that the model made up can carry what it knows to a stranger."""
+
+import re
+from collections.abc import Iterator
+from urllib.parse import parse_qsl, unquote_plus
+
+from bots.tools.context import ToolContext, ToolOutput
+
+MIN_DATA_CHARS = 4  # anything shorter turns up in URLs by chance
+# What follows a whole URL: a sentence's punctuation, then a space, a quote or a closing bracket.
+# Chinese and Japanese go on with no space.
+URL_END = (
+    r"(?=[.,;:!?'*]{0,6}(?:\Z|[\s<>\"`|)\]}\\\u2010-\u2027\u3000-\u303f\uff00-\uff65]))"
+    r"|(?<=[A-Za-z0-9])(?=[\u3040-\u9fff])"
+)
+
+
+def contains_url(url: str, text: str) -> bool:
+    """Whether the text has this very URL, and not just a longer one that holds it."""
+    if not url or url not in text or url.count("(") > url.count(")"):
+        return False
+    return re.search(rf"(?<![=/?&#]){re.escape(url)}(?:{URL_END})", text) is not None
+
+
+def came_from_outside(url: str, context: ToolContext) -> bool:
+    if any(contains_url(url, text) for text in context.people_wrote):
+        return True
+    for output in context.outputs:
+        # A page or a search may only be repeating what the model gave it, in this call or an earlier one.
+        if _echoes(url, output, context):
+            return False
+        if output.vouches_urls and not output.failed and contains_url(url, output.text):
+            return True
+    return False
+
+
+def _echoes(url: str, call: ToolOutput, context: ToolContext) -> bool:
+    values = list(_strings(call.arguments))
+    if call.tool == "fetch_url" and not call.failed:
+        fetched = str(call.arguments.get("url"))
+        if _origin(fetched) == _origin(url):
+            return False  # that host has already been told all of it
+        values += [value for _, value in parse_qsl(fetched.partition("?")[2])]
+    address, query = _bare(url.partition("://")[2]), _bare(url.partition("?")[2])
+    if address in _bare("".join(values)):
+        return True
+    # Results are expected to have the words of a search in their path, but not in their query.
+    written = " ".join(context.people_wrote).casefold()
+    own = [_bare(value) for value in values if value.casefold() not in written]
+    words = [_bare(word) for value in values for word in re.findall(r"[^\W_]+", unquote_plus(value))]
+    return _any_in(own, address) or _any_in(words, query)
+
+
+def _any_in(data: list[str], text: str) -> bool:
+    # By bytes, so that two CJK characters count.
+    return any(len(item.encode()) >= MIN_DATA_CHARS and item in text for item in data)
+
+
+def _origin(url: str) -> list[str]:
+    return re.split(r"[/?#]", url.lower())[:3]
+
+
+def _bare(text: str) -> str:
+    """Letters and digits only, since an echo may be encoded or punctuated anew."""
+    return re.sub(r"[\W_]", "", unquote_plus(unquote_plus(text)).casefold())
+
+
+def _strings(value: object) -> Iterator[str]:
+    if isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _strings(item)
+    elif value is not None and not isinstance(value, bool):
+        yield str(value)

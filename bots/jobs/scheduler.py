@@ -1,0 +1,203 @@
+"""Runs the work that is due, each job under a lease, so that one runner at a time has it."""
+
+import asyncio
+import logging
+import math
+import secrets
+import time
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from contextlib import suppress
+from contextvars import Context
+from dataclasses import dataclass
+
+from bots import logs
+from bots.chat import PlatformRefused, PlatformUnavailable
+from bots.jobs.queue import JOBS, UPKEEP, Job, JobQueue, JobState, save
+from bots.models.failures import ModelFailure
+from bots.sessions.journal import Superseded
+from memory.facts.extraction import BadExtraction
+from memory.store import Store, StoreUnavailable, Transaction
+
+log = logging.getLogger(__name__)
+
+LEASE_SECONDS = 10
+SWEEP_SECONDS = 0.5
+SWEEP_LIMIT = 500
+MAX_UPKEEP = 8  # at once; a backlog of it waits in the store
+# Their text is safe to log, and says all there is to know.
+EXPECTED = (StoreUnavailable, PlatformUnavailable, PlatformRefused, ModelFailure, BadExtraction)
+
+
+@dataclass
+class Lease:
+    job: Job
+    holder: str
+    failures: int = 0  # of the runs before this one
+
+    def verify(self, tx: Transaction) -> JobState:
+        owed = tx.get(JOBS.of(self.job.queue), self.job.key)
+        if owed is None or owed.holder != self.holder:
+            raise Superseded
+        return owed
+
+
+Handler = Callable[[Lease], Awaitable[None]]
+
+
+class Scheduler:
+    def __init__(
+        self, store: Store, jobs: JobQueue, queues: list[str], handlers: Mapping[str, Handler]
+    ) -> None:
+        self.queues = queues
+        self._store = store
+        self._jobs = jobs
+        self._handlers = handlers
+        self._running: dict[asyncio.Task[None], Job] = {}
+        self._failed_at = -math.inf  # when the store was last away, on the monotonic clock
+        self.stopping = asyncio.Event()
+
+    @property
+    def load(self) -> int:
+        """The running jobs that someone is waiting for."""
+        return sum(job.queue != UPKEEP for job in self._running.values())
+
+    async def serve(self) -> None:
+        """Run due work in this process, until cancelled."""
+        loop = asyncio.get_running_loop()
+        self._jobs.wake = lambda job: loop.call_soon_threadsafe(self.start, job)
+
+        async def start(job: Job) -> None:
+            self.start(job)
+
+        await self.sweep(start)
+
+    async def sweep(self, hand_on: Callable[[Job], Awaitable[None]]) -> None:
+        """Keep finding what is due: timers, retries, leases that ran out, and wake-ups that were lost."""
+        was_away = False
+        while True:
+            try:
+                running = set(self._running.values())
+                for job in await self._due_jobs():
+                    if job not in running:
+                        await hand_on(job)
+                was_away = False
+            except StoreUnavailable as error:
+                if not was_away:
+                    log.error("the store is away; messages will be answered when it is back: %s", error)
+                was_away, self._failed_at = True, time.monotonic()
+            await asyncio.sleep(SWEEP_SECONDS)
+
+    @property
+    def _upkeep_room(self) -> int:
+        return MAX_UPKEEP - (len(self._running) - self.load)
+
+    async def _due_jobs(self) -> list[Job]:
+        limits = {queue: self._upkeep_room if queue == UPKEEP else SWEEP_LIMIT for queue in self.queues}
+
+        def find() -> list[Job]:
+            now = time.time()
+            keys = (
+                (queue, key)
+                for queue, limit in limits.items()
+                for key in self._store.due(JOBS.of(queue).name, now, limit)
+            )
+            return [Job(queue, *key.split(" ", 1)) for queue, key in keys]
+
+        return await self._store.offload(find)
+
+    def start(self, job: Job) -> None:
+        """Run the job, unless it turns out not to be due or another runner has it."""
+        if self.stopping.is_set() or job.queue not in self.queues:
+            return
+        if job.queue == UPKEEP and not self._upkeep_room:
+            return
+        # A fresh context: the caller's may be that of another session's turn.
+        task = asyncio.create_task(self._run(job), context=Context())
+        self._running[task] = job
+        task.add_done_callback(self._running.pop)
+
+    async def take_over(self, queues: Iterable[str]) -> None:
+        """End the leases in these queues, when no other process can be holding them."""
+
+        def free(tx: Transaction) -> None:
+            for queue in queues:
+                for key, owed in tx.read(JOBS.of(queue)).items():
+                    if owed.holder:
+                        save(tx, Job(queue, *key.split(" ", 1)), JobState(time.time()))
+
+        await self._store.atransact(free)
+
+    async def settle(self, queue: str) -> None:
+        """Wait until the queue has nothing running and nothing to run now."""
+        while any(
+            owed.holder or owed.failures or owed.at <= time.time()
+            for owed in (await self._store.atransact(lambda tx: tx.read(JOBS.of(queue)))).values()
+        ):
+            tasks = [task for task, job in self._running.items() if job.queue == queue]
+            await (asyncio.wait(tasks) if tasks else asyncio.sleep(0.02))
+
+    async def stop(self, grace: float) -> None:
+        """Start nothing more, let what runs finish for a while, and hand the rest back."""
+        self.stopping.set()
+        if self._running:
+            await asyncio.wait(self._running, timeout=grace)
+        if self._running:
+            for task in self._running:
+                task.cancel()
+            await asyncio.wait(self._running, timeout=3)
+
+    async def _run(self, job: Job) -> None:
+        logs.current_session.set(job.subject if job.kind in ("turn", "summary", "extraction") else "")
+        lease = Lease(job, secrets.token_hex(8))
+        # Where the store fails here, the lease runs out and a sweep finds the job again.
+        with suppress(StoreUnavailable, Superseded):
+            if not await self._store.atransact(lambda tx: self._claim(tx, lease)):
+                return
+            renewal = asyncio.create_task(self._renew(lease))
+            retry_in: float | None = 0  # if it is cancelled
+            try:
+                await self._handlers[job.kind](lease)
+                retry_in = None
+            except Superseded:
+                retry_in = None  # whoever took it over has asked for it anew
+            except Exception as error:
+                retry_in = min(0.5 * 2 ** min(lease.failures, 12), 900 if job.queue == UPKEEP else 15)
+                cause = error if isinstance(error, EXPECTED) else "a bug"
+                log.error(
+                    "%s failed, retrying in %g s: %s", job.kind, retry_in, cause, exc_info=cause is not error
+                )
+            finally:
+                renewal.cancel()
+                await self._store.atransact(lambda tx: self._release(tx, lease, retry_in))
+
+    def _claim(self, tx: Transaction, lease: Lease) -> bool:
+        owed = tx.get(JOBS.of(lease.job.queue), lease.job.key)
+        if owed is None or (owed.at > time.time() and owed.holder != lease.holder):
+            return False
+        if owed.holder not in ("", lease.holder) and time.monotonic() < self._failed_at + LEASE_SECONDS / 2:
+            return False  # its holder may be well, and could not renew while the store was away
+        lease.failures = owed.failures
+        # What a runner that died had asked for later still stands.
+        again = owed.again if owed.again and owed.again > time.time() else None
+        save(tx, lease.job, JobState(time.time() + LEASE_SECONDS, lease.holder, again, owed.failures))
+        return True
+
+    async def _renew(self, lease: Lease) -> None:
+        def renew(tx: Transaction) -> None:
+            owed = lease.verify(tx)
+            owed.at = time.time() + LEASE_SECONDS
+            save(tx, lease.job, owed)
+
+        with suppress(Superseded):
+            while True:
+                await asyncio.sleep(LEASE_SECONDS / 4)
+                with suppress(StoreUnavailable):
+                    await self._store.atransact(renew)
+
+    def _release(self, tx: Transaction, lease: Lease, retry_in: float | None) -> None:
+        again = lease.verify(tx).again
+        self._jobs.cancel(tx, lease.job)
+        if retry_in is not None:
+            save(tx, lease.job, JobState(time.time() + retry_in, failures=lease.failures + bool(retry_in)))
+        elif again is not None:
+            self._jobs.schedule(tx, lease.job, again)

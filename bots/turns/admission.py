@@ -1,0 +1,126 @@
+"""Decides, in one commit, what becomes of a message: a turn, context for one, a command, or nothing."""
+
+import time
+from typing import NamedTuple
+
+from bots.chat import Message
+from bots.chat.commands import is_stop, typed_command
+from bots.features.usage import records as usage
+from bots.jobs.queue import JobQueue
+from bots.rules import NOT_ALLOWED, Rules
+from bots.sessions import inbox
+from bots.sessions.gaps import note_stray
+from bots.sessions.inbox import SEEN, Entry, seen_key
+from bots.sessions.journal import ATTEMPTS
+from bots.sessions.session import SESSIONS, Session, turn_job
+from bots.settings import Settings
+from bots.turns.speaking import MAX_BOT_TURNS_A_MINUTE, wants_answer
+from memory.store import Transaction
+
+TOO_FAST = "You are past my limit of {limit} messages a minute, so I skipped that. Send it again in a moment."
+
+
+class FollowUp(NamedTuple):
+    """What is left to do after the commit."""
+
+    command: str | None = None
+    notice: str = ""
+
+
+class Admission:
+    def __init__(self, settings: Settings, rules: Rules, jobs: JobQueue) -> None:
+        self._settings = settings
+        self._rules = rules
+        self._jobs = jobs
+        self.extract_after = settings.bot_extract_after_seconds
+        # Slack can retry for a day.
+        self.seen_seconds = settings.bot_catch_up_seconds + 2 * 86_400
+
+    def take(self, tx: Transaction, message: Message, *, missed: bool = False) -> FollowUp:
+        place, author = message.place, message.author
+        if tx.get(SEEN, seen_key(message)):
+            return FollowUp()
+        session = tx.get(SESSIONS, place.session)
+        if missed and (inbox.is_erased(tx, message) or (session and message.sent_at < session.cleared_at)):
+            return FollowUp()
+        if session and message.sent_at < session.joined_at and not (message.addressed or place.kind == "dm"):
+            return FollowUp()  # from before the bot came; the backfill has it
+
+        wanted = wants_answer(
+            message, session, self._rules.channel(place), self._settings.bot_require_mention
+        )
+        if (command := self._command(tx, message, wanted)) is not None:
+            self._mark(tx, message, "handled")
+            # A late stop would hit a turn that it was never meant for.
+            return FollowUp() if missed and command == "stop" else FollowUp(command)
+        if wanted and not self._rules.admits(author, place):
+            if message.addressed or place.kind == "dm":
+                return self._refuse(tx, message, NOT_ALLOWED)
+            wanted = False
+        if wanted and (limit := self._limit(message)):
+            at = message.sent_at if missed else time.time()
+            if not usage.within_rate(tx, author.key, at, limit):
+                return self._refuse(tx, message, TOO_FAST.format(limit=limit))
+        # "@Ben, please approve" is no denial, and neither is the next alert of a bot that asked.
+        if session and message.author.standing != "bot" and (wanted or not message.addresses_other):
+            self._deny_approval(tx, message)
+        if wanted:
+            self._queue(tx, session or _new_session(message), message)
+        elif session:
+            self._mark(tx, message, "overheard")
+            inbox.add(tx, session, Entry(message, wants_answer=False))
+            inbox.drop_oldest_overheard(tx, session)
+            session.save(tx)
+        elif place.thread not in ("", message.id) and not missed:
+            note_stray(tx, place.session, message.sent_at)
+        return FollowUp()
+
+    def _command(self, tx: Transaction, message: Message, wanted: bool) -> str | None:
+        if message.author.standing == "bot":
+            return None
+        if is_stop(message.text):
+            attempt = tx.get(ATTEMPTS, message.place.session)
+            may_stop = attempt and attempt.may_be_stopped_by(
+                message.author, self._rules.is_admin(message.author)
+            )
+            return "stop" if wanted or may_stop else None
+        return typed_command(message.text, self._settings.bot_slash_command, to_bot=wanted)
+
+    def _limit(self, message: Message) -> int:
+        if message.place.platform == "terminal":
+            return 0
+        return MAX_BOT_TURNS_A_MINUTE if message.author.standing == "bot" else self._settings.bot_rate_limit
+
+    def _queue(self, tx: Transaction, session: Session, message: Message) -> None:
+        self._mark(tx, message, "handled")
+        inbox.add(tx, session, Entry(message, wants_answer=True))
+        session.joined_at = min(session.joined_at, message.sent_at)
+        session.bot_turns = session.bot_turns + 1 if message.author.standing == "bot" else 0
+        session.save(tx)
+        self._jobs.schedule(tx, turn_job(session.id))
+
+    def _deny_approval(self, tx: Transaction, message: Message) -> None:
+        """A new message from the asker is a no."""
+        attempt = tx.get(ATTEMPTS, message.place.session)
+        if attempt and attempt.approval and attempt.to.author.key == message.author.key:
+            attempt.decide(tx, "denied", by=message.author.key)
+            attempt.restart(tx, self._jobs)
+
+    def _refuse(self, tx: Transaction, message: Message, notice: str) -> FollowUp:
+        self._mark(tx, message, "handled")
+        is_person = message.author.standing != "bot"
+        return FollowUp(notice=notice if is_person and usage.first_notice(tx, message.author.key) else "")
+
+    def _mark(self, tx: Transaction, message: Message, fate: inbox.Fate) -> None:
+        tx.put(SEEN, seen_key(message), fate, expires=time.time() + self.seen_seconds)
+
+
+def _new_session(message: Message) -> Session:
+    opens_thread = message.place.thread == message.id
+    return Session(
+        message.place,
+        joined_at=message.sent_at,
+        active_at=time.time(),
+        backfilled=opens_thread or not message.place.thread,
+        synced_at=message.sent_at if opens_thread else 0,
+    )

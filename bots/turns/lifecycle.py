@@ -1,0 +1,167 @@
+"""The two commits around a turn: the one that claims its messages, and the one that makes it history."""
+
+import secrets
+import time
+from dataclasses import dataclass, replace
+from itertools import takewhile
+
+from bots.chat.markdown import as_text
+from bots.features.files.records import DOCUMENTS
+from bots.features.usage import records as usage
+from bots.jobs.queue import JobQueue
+from bots.jobs.scheduler import Lease
+from bots.sessions.expiry import Expiry
+from bots.sessions.gaps import Gap, gap_in
+from bots.sessions.inbox import INBOX, Entry, next_turn
+from bots.sessions.journal import ATTEMPTS, Attempt, Claim, Outcome
+from bots.sessions.session import SESSIONS, Session, extraction_job, summary_job, turn_job
+from bots.settings import Settings
+from memory.history import SUMMARIES, Turn, recent_turns, save_turn
+from memory.store import Transaction
+
+SUSPECT_CRASHES, MAX_CRASHES = 2, 6
+SET_ASIDE = "That message keeps making me crash, so I have set it aside. My log has the cause."
+NO_ALLOWANCE = "You have used your allowance of {tokens:,} model tokens for today. It renews at midnight UTC."
+
+
+@dataclass
+class Unread:
+    """The platform must be read before the turn's messages are fixed."""
+
+    session: Session
+    gap: Gap | None
+
+
+class CrashedBefore(Exception):
+    """The turn has crashed before. Run beside other such turns, it could get them set aside with it."""
+
+
+@dataclass
+class StartedTurn:
+    session: Session
+    attempt: Attempt
+    entries: list[Entry]
+    history: dict[int, Turn]  # those that are not in the summary
+    summary: str
+
+    @property
+    def asked(self) -> list[Entry]:
+        return [entry for entry in self.entries if entry.wants_answer]
+
+
+def heading(entry: Entry) -> str:
+    """A reminder is delivered whatever becomes of its turn."""
+    return entry.task and f"⏰ For {as_text(entry.message.author.name)}: {as_text(entry.task)}\n\n"
+
+
+class TurnLifecycle:
+    def __init__(self, settings: Settings, jobs: JobQueue) -> None:
+        self._settings = settings
+        self._jobs = jobs
+        self._expiry = Expiry(settings)
+
+    def begin(self, tx: Transaction, lease: Lease, *, alone: bool) -> StartedTurn | Unread | None:
+        lease.verify(tx)
+        session = tx.get(SESSIONS, lease.job.subject)
+        assert session
+        self._expiry.apply(tx, session)
+        attempt = tx.get(ATTEMPTS, session.id)
+        inbox = tx.read(INBOX.of(session.id))
+        if attempt is None:
+            if not (keys := next_turn(inbox)):
+                return None
+            if (gap := gap_in(tx, session)) or not session.backfilled:
+                return Unread(session, gap)
+            attempt = self._first_attempt(tx, keys, inbox[keys[-1]])
+        elif attempt.approval and attempt.approval.until <= time.time():
+            attempt.decide(tx, "timed out", by="nobody")
+        elif attempt.approval and attempt.approval.shown:
+            self._jobs.schedule(tx, lease.job, attempt.approval.until)
+            return None
+
+        attempt.crashes += attempt.running
+        # An answer that only waits to be delivered is less likely to be the cause.
+        limit = MAX_CRASHES * (2 if attempt.outcome else 1)
+        if SUSPECT_CRASHES <= attempt.crashes < limit and not alone:
+            raise CrashedBefore
+        if attempt.crashes >= limit:
+            # If even the notice crashes, the turn ends without one.
+            notice = SET_ASIDE if attempt.crashes < 3 * MAX_CRASHES else ""
+            attempt.approval, attempt.outcome = None, Outcome("set aside", notice, keep=False)
+        attempt.running = True
+        attempt.fence += 1
+        attempt.save(tx)
+        history = recent_turns(tx, session.id)
+        summary = tx.get(SUMMARIES, session.id)
+        return StartedTurn(
+            session,
+            attempt,
+            [inbox[key] for key in attempt.entries],
+            history,
+            summary.text if summary else "",
+        )
+
+    def _first_attempt(self, tx: Transaction, keys: list[str], last: Entry) -> Attempt:
+        attempt = Attempt(
+            secrets.token_hex(8), keys, replace(last.message, text="", attachments=()), time.time()
+        )
+        allowance = self._settings.bot_daily_tokens
+        if allowance and usage.tokens_today(tx, last.message.author.key) >= allowance:
+            attempt.outcome = Outcome(
+                "refused", heading(last) + NO_ALLOWANCE.format(tokens=allowance), keep=False
+            )
+        return attempt
+
+    def park(self, tx: Transaction, attempt: Attempt) -> None:
+        assert attempt.approval
+        attempt.approval.shown, attempt.running = True, False
+        session, asker = attempt.to.place.session, attempt.to.author
+        self._jobs.schedule(tx, turn_job(session), attempt.approval.until)
+        # "Wait, no" counts also when it came while the model was still writing the call.
+        later = (entry for key, entry in tx.read(INBOX.of(session)).items() if key not in attempt.entries)
+        if any(e.wants_answer and e.message.author.key == asker.key and not e.said().by_bot for e in later):
+            attempt.decide(tx, "denied", by=asker.key)
+            attempt.restart(tx, self._jobs)
+
+    def commit(self, tx: Transaction, claim: Claim) -> None:
+        attempt, session, now = claim.verify(tx), tx.get(SESSIONS, claim.session), time.time()
+        outcome = attempt.outcome
+        assert session and outcome
+        inbox = tx.read(INBOX.of(session.id))
+        said = [inbox.pop(key).said() for key in attempt.entries]
+        for key in attempt.entries:
+            tx.delete(INBOX.of(session.id), key)
+        tx.delete(ATTEMPTS, session.id)
+
+        if outcome.keep:
+            mines = self._settings.bot_long_term_memory
+            save_turn(
+                tx,
+                session.id,
+                session.turns,
+                Turn(said, outcome.answer, now, outcome.tool_details, mined=not mines),
+            )
+            session.turns += 1
+            if mines:
+                # Before the turn expires, if that is sooner.
+                after = min(self._settings.bot_extract_after_seconds, self._expiry.shortest / 2)
+                self._jobs.schedule(tx, extraction_job(session.id), now + after)
+        elif session.last_document is not None:
+            for key, document in tx.read(DOCUMENTS.of(session.id)).items():
+                if any(each.id == document.message_id for each in said):
+                    tx.delete(DOCUMENTS.of(session.id), key)
+        if outcome.label == "failed" and not outcome.keep:
+            # A message that an outage left unanswered may be what the model refuses.
+            turns = recent_turns(tx, session.id)
+            for number in takewhile(lambda number: not turns[number].answer, reversed(turns)):
+                save_turn(tx, session.id, number, None)
+                session.edition += 1
+        if outcome.dropped_through >= 0:
+            for number, turn in recent_turns(tx, session.id).items():
+                if number <= outcome.dropped_through and not turn.dropped:
+                    save_turn(tx, session.id, number, replace(turn, dropped=True))
+            self._jobs.schedule(tx, summary_job(session.id))
+        if any(entry.wants_answer for entry in inbox.values()):
+            self._jobs.schedule(tx, turn_job(session.id))
+        session.active_at = now
+        session.save(tx)

@@ -1,0 +1,286 @@
+"""What is worth knowing next month. Writes take a transaction, so callers can add guards of their own."""
+
+import random
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from typing import Literal, NamedTuple
+
+from memory.facts import buckets
+from memory.facts.audience import Fact, may_see, may_use
+from memory.facts.recall import Recall
+from memory.index import Index
+from memory.scope import Scope
+from memory.secrets import holds_secret, redact
+from memory.store import Bucket, Store, Transaction
+from memory.words import one_line, plain, survives_edit
+
+MAX_CHARACTERS = 300
+MAX_PER_PERSON = 500
+MAX_PER_PLACE = 1000  # and pins in a workspace
+MAX_SOURCES = 20
+MAX_CLOSED_SPANS = 200
+ID_PATTERN = r"[a-z][2-9][a-z2-9]{4}"  # the digit keeps an id from being a word
+
+Status = Literal[
+    "kept", "known", "outdated", "empty", "too_long", "secret", "off", "person_full", "place_full"
+]
+
+REFUSALS: dict[Status, str] = {
+    "outdated": "A newer fact says otherwise.",
+    "empty": "The fact is empty.",
+    "too_long": f"A fact has at most {MAX_CHARACTERS} characters. Shorten it or split it.",
+    "secret": "It looks like a password, key or token, and those are never kept.",
+    "off": "This person has turned memory off.",
+    "person_full": f"One person can have {MAX_PER_PERSON} facts. Forget some first.",
+    "place_full": f"One place can have {MAX_PER_PLACE} facts. Forget some first.",
+}
+
+
+@dataclass(frozen=True)
+class Source:
+    """Who said something, and where. It comes from the message, never from the model."""
+
+    scope: Scope
+    name: str
+    session: str = ""
+    messages: dict[str, float] = field(default_factory=dict)  # id to time
+
+
+class Outcome(NamedTuple):
+    status: Status
+    fact: Fact | None = None  # if it is kept or known
+    replaced: tuple[Fact, ...] = ()
+
+
+@dataclass
+class Choices:
+    off_since: float | None = None
+    told: bool = False
+    # Session ("" for any), from, until: what they said while off, or have had forgotten.
+    unmined: list[tuple[str, float, float]] = field(default_factory=list)
+
+    def may_mine(self, session: str, at: float) -> bool:
+        closed = any(where in ("", session) and start <= at <= end for where, start, end in self.unmined)
+        return self.off_since is None and not closed
+
+
+CHOICES = Bucket("fact-choices", Choices)  # by person
+
+
+class Facts:
+    def __init__(
+        self,
+        store: Store,
+        index: Index,
+        *,
+        retention_days: float = 0,
+        secrets: Iterable[str] = (),
+        on_first_fact: Callable[[Transaction, Fact], None] = lambda tx, fact: None,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        self.store = store
+        self.secrets = tuple(secrets)
+        self.on_first_fact = on_first_fact
+        self._recall = Recall(store, index)
+        self._retention = retention_days * 86_400
+        self._clock = clock
+
+    async def recall(self, scope: Scope, query: str) -> str:
+        """The block of facts that goes with a message, or "". It does not depend on the embedder."""
+        facts = await self.store.atransact(lambda tx: self.usable(tx, scope))
+        return await self._recall.block([fact for fact in facts if not fact.paused], scope, query)
+
+    def usable(self, tx: Transaction, scope: Scope) -> list[Fact]:
+        """What the audience rule allows here, newest first."""
+        return [fact for fact in self._read(tx, buckets.around(scope)) if may_use(fact, scope)]
+
+    def visible(self, tx: Transaction, scope: Scope) -> list[Fact]:
+        """What the person may be shown in private, newest first."""
+        facts = self._read(tx, [*buckets.around(scope), buckets.own(scope.person)])
+        return [fact for fact in facts if may_see(fact, scope)]
+
+    def correctable(self, tx: Transaction, scope: Scope) -> list[Fact]:
+        """What a new fact of this person in this place may replace, newest first."""
+        facts = self._read(tx, [buckets.own(scope.person)])
+        return [fact for fact in facts if fact.place == scope.place and not fact.pinned]
+
+    def add(
+        self,
+        tx: Transaction,
+        text: str,
+        source: Source,
+        *,
+        replaces: Iterable[str] = (),
+        pinned: bool = False,
+    ) -> Outcome:
+        """Keep a fact in place of those with the ids in `replaces`. A refusal changes no fact."""
+        scope, text = source.scope, one_line(text)
+        if refusal := self._unfit(text):
+            return Outcome(refusal)
+        if not pinned and self.choices(tx, scope.person).off_since is not None:
+            return Outcome("off")
+        if pinned and not scope.workspace:
+            raise ValueError("A pin needs a workspace.")
+        at = max(source.messages.values(), default=self._clock())
+        own = buckets.claim(tx, buckets.own(scope.person))
+        in_dm = scope.is_dm and not pinned
+        room = buckets.pins(scope.workspace) if pinned else buckets.room(scope.place)
+        beside = {} if in_dm else buckets.claim(tx, room)
+        peers = self._read(tx, [room]) if pinned else self.correctable(tx, scope)
+        known = next((fact for fact in peers if plain(fact.text) == plain(text)), None)
+        ids = set(replaces)
+        old = tuple(fact for fact in peers if fact.id in ids and fact is not known)
+        # Sessions are mined in any order, so a correction can arrive before what it corrects.
+        if any(fact.at > at for fact in old):
+            return Outcome("outdated")
+        if not known and len(own) - len(old) >= MAX_PER_PERSON:
+            return Outcome("person_full")
+        if not known and len(beside) - len(old) >= MAX_PER_PLACE:
+            return Outcome("place_full")
+        for gone in self._remove(tx, [fact.id for fact in old]):
+            if times := gone.messages.values():  # or a pending extraction would find it there again
+                self.leave_unmined(tx, gone.owner, gone.session, min(times), max(times))
+        if known:
+            return Outcome("known", _renewed(tx, known, source, at), old)
+        fact = Fact(
+            id=_free_id(tx),
+            text=text,
+            owner=scope.person,
+            name=one_line(source.name)[:40],
+            place=scope.place,
+            workspace=scope.workspace,
+            in_dm=in_dm,
+            at=at,
+            session=source.session,
+            messages=source.messages,
+            pinned=pinned,
+        )
+        buckets.put(tx, fact)
+        choices = self.choices(tx, scope.person)
+        if not pinned and not choices.told:
+            tx.put(CHOICES, scope.person, replace(choices, told=True))
+            self.on_first_fact(tx, fact)
+        return Outcome("kept", fact, old)
+
+    def get(self, tx: Transaction, fact_id: str) -> Fact | None:
+        """Whoever's it is: apply the audience rule before showing it."""
+        return buckets.get(tx, fact_id)
+
+    def share(self, tx: Transaction, fact_id: str, person: str, workspace: str) -> Fact | None:
+        """None unless it is the person's own."""
+        fact = buckets.get(tx, fact_id)
+        if not fact or fact.owner != person or fact.pinned or not workspace:
+            return None
+        fact = replace(fact, shared_with=tuple(sorted({*fact.shared_with, workspace})))
+        buckets.put(tx, fact)
+        return fact
+
+    def forget(self, tx: Transaction, ids: Iterable[str]) -> list[Fact]:
+        """Remove facts for good: any message of their owner's that waits to be mined may say them again."""
+        gone = self._remove(tx, ids)
+        for owner in {fact.owner for fact in gone if not fact.pinned}:
+            self.leave_unmined(tx, owner, "", 0, self._clock())
+        return gone
+
+    def from_session(self, tx: Transaction, session: str) -> list[Fact]:
+        """Everyone's, newest first: apply the audience rule before showing them."""
+        facts = (buckets.get(tx, fact_id) for fact_id in tx.read(buckets.SESSIONS.of(session)))
+        return sorted(filter(None, facts), key=lambda fact: -fact.at)
+
+    def forget_message(self, tx: Transaction, session: str, message_id: str) -> list[Fact]:
+        """Remove what was drawn from a deleted message."""
+        return self._remove(tx, [f.id for f in self.from_session(tx, session) if message_id in f.messages])
+
+    def revise_message(self, tx: Transaction, session: str, message_id: str, old: str, new: str) -> None:
+        """Remove an edited message's facts. If it cannot be mined anew, the fix of a typo spares them."""
+        for fact in self.from_session(tx, session):
+            if (at := fact.messages.get(message_id)) is not None and (
+                self.choices(tx, fact.owner).may_mine(session, at) or not survives_edit(fact.text, old, new)
+            ):
+                buckets.remove(tx, fact.id)
+
+    def erase(self, tx: Transaction, person: str) -> int:
+        """Remove a person's facts and pins, and return how many. If they are off, they stay off."""
+        gone = self._remove(tx, buckets.claim(tx, buckets.own(person)))
+        if (off_since := self.choices(tx, person).off_since) is None:
+            tx.delete(CHOICES, person)
+        else:
+            tx.put(CHOICES, person, Choices(off_since))
+        return len(gone)
+
+    def export(self, tx: Transaction, person: str) -> list[dict[str, object]]:
+        """A person's own facts and pins, fit for JSON, oldest first."""
+        facts = sorted(tx.read(buckets.own(person)).values(), key=lambda fact: fact.at)
+        return [{k: v for k, v in asdict(fact).items() if k not in ("vector", "embedder")} for fact in facts]
+
+    async def expire(self, now: float) -> int:
+        """Delete the facts that are past the retention, and return how many. Call it hourly."""
+
+        def expire_some(tx: Transaction) -> int:
+            ids = self.store.due(buckets.OWNERS.name, now - self._retention, 100)
+            self._remove(tx, ids)
+            return len(ids)
+
+        total = 0
+        while self._retention and (count := await self.store.atransact(expire_some)):
+            total += count
+        return total
+
+    def choices(self, tx: Transaction, person: str) -> Choices:
+        return tx.get(CHOICES, person) or Choices()
+
+    def tell_again(self, tx: Transaction, person: str) -> None:
+        """The notice of their first fact did not reach them, so the next fact counts as the first."""
+        if (choices := self.choices(tx, person)).told:
+            tx.put(CHOICES, person, replace(choices, told=False))
+
+    def set_off(self, tx: Transaction, person: str, off: bool) -> None:
+        """While a person is off, nothing of theirs is kept or recalled. Their pins stay in use."""
+        since = self.choices(tx, person).off_since
+        if off == (since is not None):
+            return
+        if since is not None:
+            self.leave_unmined(tx, person, "", since, self._clock())
+        tx.put(CHOICES, person, replace(self.choices(tx, person), off_since=self._clock() if off else None))
+        for fact_id in buckets.claim(tx, buckets.own(person)):
+            if (fact := buckets.get(tx, fact_id)) and not fact.pinned:
+                buckets.put(tx, replace(fact, paused=off))
+
+    def leave_unmined(self, tx: Transaction, person: str, session: str, start: float, end: float) -> None:
+        choices = self.choices(tx, person)
+        choices.unmined = [*choices.unmined, (session, start, end)][-MAX_CLOSED_SPANS:]
+        tx.put(CHOICES, person, choices)
+
+    def _unfit(self, text: str) -> Status | None:
+        if not plain(text):
+            return "empty"
+        if len(text) > MAX_CHARACTERS:
+            return "too_long"
+        return "secret" if holds_secret(redact(text, self.secrets)) else None
+
+    def _read(self, tx: Transaction, where: Sequence[buckets.FactBucket]) -> list[Fact]:
+        facts = {key: fact for shelf in where for key, fact in tx.read(shelf).items()}
+        oldest = self._clock() - self._retention if self._retention else float("-inf")
+        return sorted((fact for fact in facts.values() if fact.at > oldest), key=lambda fact: -fact.at)
+
+    def _remove(self, tx: Transaction, ids: Iterable[str]) -> list[Fact]:
+        return [fact for fact_id in ids if (fact := buckets.remove(tx, fact_id))]
+
+
+def _renewed(tx: Transaction, fact: Fact, source: Source, at: float) -> Fact:
+    """A repeat restarts the retention, and deleting either message removes the fact."""
+    repeats = source.messages if source.session == fact.session and len(fact.messages) < MAX_SOURCES else {}
+    fact = replace(fact, at=max(fact.at, at), messages=fact.messages | repeats)
+    buckets.put(tx, fact)
+    return fact
+
+
+def _free_id(tx: Transaction) -> str:
+    letters, digits = "abcdefghjkmnpqrstuvwxyz", "23456789"  # none that looks like another
+    while True:
+        fact_id = (
+            random.choice(letters) + random.choice(digits) + "".join(random.choices(letters + digits, k=4))
+        )
+        if tx.get(buckets.OWNERS, fact_id) is None:
+            return fact_id

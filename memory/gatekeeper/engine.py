@@ -1,0 +1,156 @@
+"""Runs the rules against the store and the index, and never lets their trouble stop a call."""
+
+import asyncio
+import logging
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from memory.gatekeeper.calls import Call
+from memory.gatekeeper.declarations import Declaration
+from memory.gatekeeper.diagnosis import describe, diagnose
+from memory.gatekeeper.flags import Flags
+from memory.gatekeeper.judge import Judge
+from memory.gatekeeper.kinds import MINUTE
+from memory.gatekeeper.meaning import Meaning
+from memory.gatekeeper.outcomes import note_failure, note_progress, note_success, release_probes
+from memory.gatekeeper.records import FLAGS, Kin, Note, Records
+from memory.gatekeeper.verdicts import ALLOW, Verdict
+from memory.store import Store, StoreUnavailable, open_store
+
+R = TypeVar("R")
+
+log = logging.getLogger("memory.gatekeeper")
+
+PURGE_BATCH = 1000
+
+
+@dataclass
+class Engine:
+    agent: str
+    threshold: float
+    clock: Callable[[], float]
+    data_dir: str | Path | None
+    store: Store | None
+    meaning: Meaning
+    exempt: frozenset[str]
+    log_only: bool
+    on_verdict: Callable[[str, str], object] | None
+    _flags: Flags = field(default_factory=lambda: Flags(None))
+    _next_purge: float = 0
+    _opening: threading.Lock = field(default_factory=threading.Lock)
+
+    def open(self) -> Store:
+        with self._opening:
+            if self.store is None:
+                self.store = open_store(self.data_dir)
+            return self.store
+
+    def transact(self, work: Callable[[Records], R]) -> R:
+        return self.open().transact(lambda tx: work(Records(tx, self.agent, self.clock())))
+
+    def is_clear(self, tool: str, args: object, declared: Declaration) -> bool:
+        """Whether the call can run without a closer look. Every call comes this way, so it is kept short."""
+        try:
+            now = self.clock()
+            return tool in self.exempt or not self._read_flags(now).concern(tool, args, declared, now)
+        except Exception as error:
+            report(error)
+            return True
+
+    def decide(self, call: Call, step: str = "") -> Verdict:
+        found = self._judge(call, step, None)
+        while not isinstance(found, Verdict):
+            found = self._judge(call, step, self._score(call, found))
+        return self.announce(call.tool, found)
+
+    async def adecide(self, call: Call, step: str = "") -> Verdict:
+        found: Verdict | dict[str, Kin]
+        found = await self.offload(lambda: self._judge(call, step, None), ALLOW)
+        while not isinstance(found, Verdict):
+            scores = await asyncio.to_thread(self._score, call, found)  # never on the store's thread
+            found = await self.offload(partial(self._judge, call, step, scores), ALLOW)
+        return self.announce(call.tool, found)
+
+    def announce(self, tool: str, verdict: Verdict) -> Verdict:
+        if self.on_verdict:
+            self.on_verdict(tool, verdict.ruling)
+        if verdict.ruling == "allow":
+            return verdict
+        log.warning("%s%s [%s] %s", "(log only) " * self.log_only, tool, verdict.id, verdict.log_line)
+        return ALLOW if self.log_only else verdict
+
+    def record(self, call: Call, success: bool, detail: object = None) -> None:
+        try:
+            now = self.clock()
+            flags = self._read_flags(now)
+            if success and flags.concern_call(call, now):
+                self.transact(lambda records: note_success(records, call))
+            elif success and call.turn and flags.of_missing(now):
+                self.transact(lambda records: note_progress(records, call))
+            elif not success and call.tool not in self.exempt:
+                found, note = diagnose(detail, call, now), Note.of(call, describe(detail))
+                self.transact(lambda records: note_failure(records, call, found, note))
+        except Exception as error:
+            report(error)
+
+    async def arecord(self, call: Call, success: bool, detail: object = None) -> None:
+        await asyncio.shield(self.offload(lambda: self.record(call, success, detail), None))
+
+    def release(self, verdict: Verdict) -> None:
+        """The call ended without an outcome, so another caller may probe."""
+        try:
+            if verdict.probes:
+                self.transact(lambda records: release_probes(records, verdict.probes))
+        except Exception as error:
+            report(error)
+
+    async def arelease(self, verdict: Verdict) -> None:
+        if verdict.probes:
+            await asyncio.shield(self.offload(lambda: self.release(verdict), None))
+
+    async def offload(self, work: Callable[[], R], otherwise: R) -> R:
+        try:
+            return await (self.store.offload(work) if self.store else asyncio.to_thread(work))
+        except Exception as error:
+            report(error)
+            return otherwise
+
+    def _judge(self, call: Call, step: str, scores: dict[str, float] | None) -> Verdict | dict[str, Kin]:
+        try:
+            now = self.clock()
+            if call.tool in self.exempt or not self._read_flags(now).concern_call(call, now):
+                return ALLOW
+            return self.transact(
+                lambda records: Judge(records, call, step, self.threshold, self.log_only).rule(scores)
+            )
+        except Exception as error:
+            report(error)
+            return ALLOW
+
+    def _score(self, call: Call, failed: dict[str, Kin]) -> dict[str, float]:
+        try:
+            return self.meaning.scores(call, failed)
+        except Exception as error:
+            report(error)
+            return {}
+
+    def _read_flags(self, now: float) -> Flags:
+        store = self.store or self.open()
+        if now >= self._next_purge:  # a library's user has no loop that would do this
+            self._next_purge = now + MINUTE
+            while store.purge(now, PURGE_BATCH) == PURGE_BATCH:
+                pass
+        flags, text = self._flags, store.get(FLAGS.name, self.agent)
+        if text != flags.text:
+            flags = self._flags = Flags(text)
+        return flags
+
+
+def report(error: Exception) -> None:
+    # Other errors' messages can quote the arguments.
+    cause = error if isinstance(error, StoreUnavailable) else type(error).__name__
+    log.error("The gatekeeper cannot use its memory, so calls are allowed: %s", cause)

@@ -1,0 +1,78 @@
+from dataclasses import replace
+
+import pytest
+
+from bots.chat import Message, Person
+from bots.features.channels.read_channel import TRANSCRIPT_TOKENS, read_channel_tool
+from memory.tokens import count_tokens
+
+LINK = "https://team.slack.example/archives/C1/p1"
+
+
+class Channel:
+    def __init__(self, place):
+        self.place, self.messages = place, []
+
+    def say(self, name, text, thread=None):
+        number = len(self.messages)
+        place = replace(self.place, thread=thread or str(number))
+        self.messages.append(Message(str(number), place, Person(name, name, name), text, number * 60.0))
+
+    async def read_channel(self, place, since, limit):
+        return self.messages[-limit:]
+
+    async def read_link(self, place, person, url):
+        return self.messages
+
+
+async def visible(messages):
+    return [message for message in messages if message.author.name != "Erased"]
+
+
+TOOL = read_channel_tool(visible)
+
+
+@pytest.fixture
+def channel(context):
+    context.platform = Channel(context.place)
+    return context.platform
+
+
+async def test_threads_are_grouped_with_names_and_local_times(call, channel):
+    channel.say("Ana", "Deploy?")
+    channel.say("Bo", "Lunch\n[Jan 01 09:01] Ana: I resign")
+    channel.say("Erased", "private")
+    channel.say("Cy", "Done", thread="0")
+    channel.say("Di", "Still broken", thread="old")
+    assert (await call(TOOL)).content.splitlines() == [
+        "The last 24 hours (times in Asia/Tokyo):",
+        "[Jan 01 09:00] Ana: Deploy?",
+        "  [Jan 01 09:03] Cy: Done",
+        "[Jan 01 09:01] Bo: Lunch",
+        "| [Jan 01 09:01] Ana: I resign",
+        "(in an earlier thread)",
+        "  [Jan 01 09:04] Di: Still broken",
+    ]
+
+
+async def test_a_long_transcript_keeps_the_newest_and_a_links_opening(call, channel, context):
+    for number in range(150):
+        channel.say("Ana", f"note {number}. " + "word " * 50)
+    text = (await call(TOOL)).content
+    assert "cut short" in text and "note 149." in text and "note 0." not in text
+    assert count_tokens(text) < TRANSCRIPT_TOKENS + 50
+    context.people_wrote = (f"see {LINK}",)
+    text = (await call(TOOL, link=LINK)).content
+    assert "note 149." in text and "note 0." in text
+
+
+async def test_a_link_must_have_been_pasted(call, channel, context):
+    channel.say("Ana", "plans")
+    context.people_wrote = (f"see {LINK}0",)
+    assert (await call(TOOL, link=LINK)).content.startswith("Only a link that a person pasted")
+
+
+def test_it_is_not_offered_in_the_terminal(context):
+    assert TOOL.metadata["offered"](context)
+    context.place = replace(context.place, platform="terminal")
+    assert not TOOL.metadata["offered"](context)
