@@ -30,6 +30,8 @@ class Shown:
     files: dict[str, bytes] = field(default_factory=dict)
     versions: list[str] = field(default_factory=list)  # every text it has had, this one last
     only_for: str = ""  # the one user who sees an ephemeral message
+    pings: list[str] = field(default_factory=list)  # ids that it notified when new; an edit notifies nobody
+    alt_texts: dict[str, str] = field(default_factory=dict)  # by file name
 
 
 class ChatDouble(Server, ABC):
@@ -52,20 +54,23 @@ class ChatDouble(Server, ABC):
         """How many sockets are open and ready for events."""
 
     @abstractmethod
-    async def add_user(self, name, *, timezone="UTC", roles=(), outsider=False):
+    async def add_user(self, name, *, timezone="UTC", roles=(), outsider=False, guest=False):
         """Return a new user's id."""
 
     @abstractmethod
-    async def add_channel(self, name, *, private=False):
-        """Return the Room of a new channel that the bot is in."""
+    async def add_channel(self, name, *, private=False, members=(), topic=""):
+        """Return the Room of a new channel that the bot is in. A private one is for `members`, if given."""
 
     @abstractmethod
     async def dm(self, user):
         """Return the Room of the user's DM with the bot."""
 
     @abstractmethod
-    async def say(self, user, room, text, *, mention=False, files=None):
-        """Post as a person, with `files` as {name: bytes}. Without a bot online, only history has it."""
+    async def say(self, user, room, text, *, mention=False, files=None, at=None):
+        """Post as a person, with `files` as {name: bytes}.
+
+        Only history has it if no bot is online, or if it is said `at` a past time.
+        """
 
     @abstractmethod
     async def alert(self, room, title, detail):

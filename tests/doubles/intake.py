@@ -54,3 +54,31 @@ class RecordingIntake:
 
     async def got(self, sent):
         return await eventually(lambda: next((each for each in self.received if each.id == sent.id), None))
+
+
+class AttentiveIntake(RecordingIntake):
+    """Has the optional abilities too. Its bystanders are those who do not address the bot in a channel."""
+
+    def __init__(self):
+        super().__init__()
+        self.sketches = []  # what was overheard
+        self.changes = []  # of places: ("removed", workspace, channel, thread), and so on
+        self.ratings = []  # (handle, person's key, rating, added)
+
+    async def is_bystander(self, sketch):
+        return not sketch.addressed and sketch.place.kind != "dm"
+
+    async def overheard(self, sketch):
+        await self._store(self.sketches, sketch, "overheard")
+
+    async def removed(self, platform, workspace, channel="", thread=""):
+        await self._store(self.changes, ("removed", workspace, channel, thread), "removed")
+
+    async def restored(self, platform, workspace, channel=""):
+        await self._store(self.changes, ("restored", workspace, channel), "restored")
+
+    async def moved(self, platform, workspace, old_channel, new_channel):
+        await self._store(self.changes, ("moved", workspace, old_channel, new_channel), "moved")
+
+    async def rated(self, platform, handle, person_key, rating, *, added):
+        await self._store(self.ratings, (handle, person_key, rating, added), "rated")
