@@ -20,6 +20,7 @@ class Declaration:
     depends_on: Collection[str] = ()
     runs_user_code: bool = False
     mcp_server: str | None = None
+    read_only: bool | None = None  # None: nobody has said
 
     def __post_init__(self) -> None:
         if self.failure_class is not None:
