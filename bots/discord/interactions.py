@@ -2,10 +2,11 @@
 
 import logging
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 from bots.chat import Card, Intake, Place, PlatformRefused, PlatformUnavailable
-from bots.chat.commands import COMMANDS
+from bots.chat.commands import CommandHelp
 from bots.discord.directory import Directory, name_of, person_of, place_of
 from bots.discord.outgoing import EPHEMERAL, card_bodies, command_of
 from bots.discord.rest import Json, Rest
@@ -15,12 +16,17 @@ log = logging.getLogger(__name__)
 
 SLASH_COMMAND, BUTTON = 2, 3
 DEFERRED = 5
+MAX_SUBCOMMANDS = 25
 FAILED = Card("That did not work. Please try again; if it keeps failing, the bot's log has the cause.")
 
 
-def definition(name: str) -> Json:
+def definition(name: str, commands: Sequence[CommandHelp]) -> Json:
+    if len(commands) > MAX_SUBCOMMANDS:
+        commands = sorted(commands, key=lambda command: command.name != "help")  # it lists the others
+        left_out = ", ".join(command.name for command in commands[MAX_SUBCOMMANDS:])
+        log.warning("Discord lists %d subcommands, so these must be typed: %s", MAX_SUBCOMMANDS, left_out)
     subcommands = []
-    for command in COMMANDS:
+    for command in commands[:MAX_SUBCOMMANDS]:
         subcommand: Json = {"type": 1, "name": command.name, "description": command.description[:100]}
         if command.argument:
             option = "-".join(re.findall(r"[a-z0-9_]+", command.argument.lower()))[:32]
@@ -38,11 +44,14 @@ def _shape(command: Json) -> object:
 class Interactions:
     def __init__(self, rest: Rest, directory: Directory, sender: Sender, name: str) -> None:
         self._rest, self._directory, self._sender, self._name = rest, directory, sender, name
+        self.commands: Sequence[CommandHelp] = ()
 
     async def register(self) -> None:
         """Only on change, since Discord limits how many commands are created a day."""
+        if not self.commands:
+            return
         path, application = "/applications/{application}/commands", self._rest.application.id
-        wanted = definition(self._name)
+        wanted = definition(self._name, self.commands)
         if list(map(_shape, await self._rest.call(f"GET {path}", application=application))) != [
             _shape(wanted)
         ]:

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Sequence
 from dataclasses import replace
 
 from bots.chat import Attachment, Button, Card, File, Intake, Message, Person, Place
+from bots.chat.commands import CommandHelp
 from bots.chat.messages import for_dm
 from bots.discord import files, outgoing
 from bots.discord.directory import Directory, name_of, person_of
@@ -39,6 +40,9 @@ class DiscordPlatform:
     async def open(self) -> str:
         await self._rest.open()
         return str(self._rest.user)
+
+    def set_commands(self, commands: Sequence[CommandHelp]) -> None:
+        self._interactions.commands = commands
 
     async def listen(self, intake: Intake) -> None:
         self._events = events = Events(

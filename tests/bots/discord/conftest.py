@@ -2,11 +2,17 @@ from contextlib import AsyncExitStack
 
 import pytest
 
+from bots.chat.commands import CommandHelp
 from bots.discord import gateway
 from bots.discord.platform import DiscordPlatform
 from bots.settings import Settings
 from tests.doubles.discord import DiscordDouble
 from tests.doubles.intake import RecordingIntake, listen
+
+COMMANDS = [
+    CommandHelp(name, argument, f"Runs {name}")
+    for name, argument in {"show": "", "clear": "", "forget": "fact", "export": "", "help": ""}.items()
+]
 
 
 @pytest.fixture
@@ -33,10 +39,11 @@ def intake():
 async def start(settings):
     """Open a platform, which listens if it is given an intake."""
 
-    async def start(intake=None, **changes):
+    async def start(intake=None, commands=COMMANDS, **changes):
         platform = DiscordPlatform(settings(**changes))
         stack.push_async_callback(platform.close)
         await platform.open()
+        platform.set_commands(commands)
         if intake:
             await listen(stack, platform, intake, timeout=10)
         return platform

@@ -1,8 +1,25 @@
 import asyncio
 
 from bots.chat import Card, File
-from bots.chat.commands import COMMANDS
+from bots.chat.commands import CommandHelp
 from tests.doubles.server import eventually
+
+
+def subcommands(discord):
+    return [option["name"] for command in discord.rest.commands for option in command["options"]]
+
+
+async def test_without_a_list_of_commands_none_is_touched(discord, start, intake, ann, general):
+    await start(intake, commands=[])
+    await intake.got(await discord.say(ann, general, "hi"))
+    assert not {"get_commands", "put_commands"} & set(discord.calls)
+
+
+async def test_past_25_commands_help_is_kept_and_the_rest_are_named(discord, start, intake, caplog):
+    names = [*(f"c{number}" for number in range(26)), "help"]
+    await start(intake, commands=[CommandHelp(name, "", "Runs it") for name in names])
+    assert await eventually(lambda: subcommands(discord)) == ["help", *names[:24]]
+    assert "must be typed: c24, c25" in caplog.text
 
 
 async def test_commands_are_registered_by_listeners_and_only_on_change(discord, start, intake, ann, general):
@@ -12,7 +29,7 @@ async def test_commands_are_registered_by_listeners_and_only_on_change(discord, 
         await start(intake)
         await discord.command(ann, general, "help")
     assert (discord.calls.count("get_commands"), discord.calls.count("put_commands")) == (2, 1)
-    assert [option["name"] for option in discord.rest.commands[0]["options"]] == [c.name for c in COMMANDS]
+    assert subcommands(discord) == ["show", "clear", "forget", "export", "help"]
     await start(intake, bot_slash_command="brain")
     await eventually(lambda: [command["name"] for command in discord.rest.commands] == ["brain"])
 
