@@ -61,6 +61,7 @@ class ModelFailure(Exception):
         self.cause = cause
         self.status = status
         self.retry_after = retry_after
+        self.of_fallback: ModelFailure | None = None  # why the fallback could not step in
 
     @property
     def is_transient(self) -> bool:

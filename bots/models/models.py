@@ -5,12 +5,14 @@ import logging
 import random
 import time
 from collections.abc import Awaitable, Callable
+from typing import cast
 
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
 from pydantic import SecretStr
 
 from bots import metrics
 from bots.models.failures import Cause, ModelFailure
+from bots.models.reply import ModelReply, Usage
 from bots.models.slots import GaveWay, Slots
 from bots.models.streaming import StreamingChat
 from bots.settings import Settings
@@ -23,10 +25,14 @@ LONGEST_WAIT_SECONDS = 20  # past this, a notice serves the person better
 MAX_GIVING_WAY = 3  # or on a busy model no summary would ever be finished
 REST_SECONDS = 300  # after a timeout the fallback goes first, so that not every call sits one out
 
+Request = Callable[[StreamingChat], Awaitable[AIMessage]]
+UsageListener = Callable[[Usage, Scope | None], Awaitable[None]]  # no scope: a background call
+
 
 class Models:
     def __init__(self, settings: Settings) -> None:
         self.slots = Slots(settings.bot_concurrency)
+        self.usage_listeners: list[UsageListener] = []  # told of every call, before its reply is used
         self.main = _connect(settings, settings.bot_model, settings.openai_base_url, settings.openai_api_key)
         self._by_name = {"": self.main}
         self._resting_until: dict[str, float] = {}
@@ -46,20 +52,54 @@ class Models:
             self._by_name[name] = self.main.model_copy(update={"model_name": name})
         return self._by_name[name]
 
-    async def call(
-        self, request: Callable[[StreamingChat], Awaitable[AIMessage]], scope: Scope | None, name: str = ""
-    ) -> AIMessage:
-        """Make the request, on behalf of a person or (without a scope) as upkeep."""
-        models = list(filter(None, [self.named(name), self.fallback]))
+    async def call(self, request: Request, scope: Scope | None, name: str = "") -> ModelReply:
+        """Make the request, on behalf of a person or (without a scope) as upkeep.
+
+        Each model has its own tries, so whatever is wrong with the fallback costs the main model none.
+        """
+        main = self.named(name)
+        models = [main, self.fallback] if self.fallback else [main]
         if time.monotonic() < self._resting_until.get(name, 0):
             models.reverse()
-        tries = gave_way = 0
+        failures: dict[int, ModelFailure] = {}
+        for round_number in range(1, TRIES + 1):
+            for model in models:
+                try:
+                    reply = await self._try(model, request, scope)
+                except ModelFailure as failure:
+                    failures[id(model)] = failure
+                    if model is not main:
+                        self._resting_until.pop(name, None)
+                    elif not failure.is_transient:
+                        raise
+                    elif failure.cause is Cause.TIMEOUT:
+                        self._resting_until[name] = time.monotonic() + REST_SECONDS
+                    continue
+                if model is not main and not (reply.content or reply.tool_calls):
+                    self._resting_until.pop(name, None)  # so that the main model is asked next
+                return reply
+            models = [model for model in models if _is_worth_retrying(failures[id(model)])]
+            if not models or round_number == TRIES:
+                break
+            waits = [failures[id(model)].retry_after for model in models]
+            await asyncio.sleep(min(waits) or random.uniform(0.3, 0.6) * round_number)
+        failures[id(main)].of_fallback = failures.get(id(self.fallback))
+        raise failures[id(main)]
+
+    async def complete(self, system: str, user: str) -> str:
+        messages = [SystemMessage(system), HumanMessage(user)]
+        reply = await self.call(lambda model: model.ainvoke(messages), None)
+        if reply.finish_reason == "length":  # half a summary, or half a fact
+            raise ModelFailure(Cause.CUT_OFF)
+        return reply.text
+
+    async def _try(self, model: StreamingChat, request: Request, scope: Scope | None) -> ModelReply:
+        gave_way = 0
         while True:
-            model = models[tries % len(models)]
             asked_usage = model.stream_usage
             try:
                 async with self.slots.hold(scope, gives_way=not scope and gave_way < MAX_GIVING_WAY):
-                    return _counted(await request(model))
+                    reply = cast(ModelReply, await request(model))
             except GaveWay:
                 gave_way += 1
             except ModelFailure as failure:
@@ -69,38 +109,25 @@ class Models:
                     failure.cause.name.lower(),
                     failure.status or "",
                 )
-                if failure.cause is Cause.NO_USAGE and asked_usage:
-                    model.stream_usage = False
-                    continue
-                if not failure.is_transient:
+                if failure.cause is not Cause.NO_USAGE or not asked_usage:
                     raise
-                if failure.cause is Cause.TIMEOUT:
-                    self._resting_until[name] = (
-                        0 if model is self.fallback else time.monotonic() + REST_SECONDS
-                    )
-                tries += 1
-                if tries % len(models):
-                    continue
-                hopeless = (
-                    failure.cause in (Cause.TIMEOUT, Cause.QUOTA)
-                    or failure.retry_after > LONGEST_WAIT_SECONDS
-                )
-                if hopeless or tries == TRIES * len(models):
-                    raise
-                await asyncio.sleep(failure.retry_after or random.uniform(0.3, 0.6) * tries)
+                model.stream_usage = False
+            else:
+                await self._report(reply.usage, scope)
+                return reply
 
-    async def complete(self, system: str, user: str) -> str:
-        messages = [SystemMessage(system), HumanMessage(user)]
-        answer = await self.call(lambda model: model.ainvoke(messages), None)
-        if answer.response_metadata["finish_reason"] == "length":  # half a summary, or half a fact
-            raise ModelFailure(Cause.CUT_OFF)
-        return answer.text
+    async def _report(self, usage: Usage, scope: Scope | None) -> None:
+        metrics.TOKENS.labels("prompt").inc(usage.input)
+        metrics.TOKENS.labels("completion").inc(usage.output)
+        for listener in self.usage_listeners:
+            try:
+                await listener(usage, scope)
+            except Exception:
+                log.exception("a model call's usage was not recorded")  # no reason to lose its answer
 
 
-def _counted(message: AIMessage) -> AIMessage:
-    for kind in ("prompt", "completion"):
-        metrics.TOKENS.labels(kind).inc(message.response_metadata["usage"].get(f"{kind}_tokens") or 0)
-    return message
+def _is_worth_retrying(failure: ModelFailure) -> bool:
+    return failure.cause in (Cause.OUTAGE, Cause.RATE_LIMIT) and failure.retry_after <= LONGEST_WAIT_SECONDS
 
 
 def _connect(settings: Settings, name: str, url: str, key: SecretStr) -> StreamingChat:

@@ -23,7 +23,9 @@ from bots.chat.cleaning import clean
 from bots.models import failures
 from bots.models.failures import Cause, ModelFailure
 from bots.models.reasoning import without_reasoning
+from bots.models.reply import Echo, FinishReason, ModelReply, Usage
 from bots.models.tool_names import valid_name
+from memory.tokens import count_tokens
 
 LONGEST_CALL_SECONDS = 1800  # keep-alive lines and endless answers never trip the read timeout
 MAX_CALLS = 20  # in one step
@@ -68,8 +70,8 @@ class Completion:
         arguments = function.get("arguments") or ""
         call["arguments"] += arguments if isinstance(arguments, str) else json.dumps(arguments)
 
-    def message(self, credentials: list[str]) -> AIMessage:
-        """A call that must not run gets no arguments, and a reason in `response_metadata["malformed"]`."""
+    def message(self, model: str, credentials: list[str]) -> ModelReply:
+        """A call that must not run gets no arguments, and a reason in `malformed`."""
         calls: dict[str, dict[str, Any]] = {}
         malformed = {}
         # Within a turn, DeepSeek and Kimi want their reasoning back, and Gemini each call's signature.
@@ -86,16 +88,34 @@ class Completion:
             calls[call_id] = {"id": call_id, "name": name or "_", "args": arguments or {}}
             if call["extra_content"]:
                 echoed.setdefault("extra_content", {})[call_id] = call["extra_content"]
-        return AIMessage(
+        finish: FinishReason = (
+            "length" if self.finish_reason == "length" else "tool_calls" if calls else "stop"
+        )
+        return ModelReply(
             clean(without_reasoning("".join(self.pieces)), credentials),
             tool_calls=list(calls.values()),
             additional_kwargs=echoed,
-            response_metadata={
-                "finish_reason": self.finish_reason,
-                "usage": self.usage,
-                "malformed": malformed,
-            },
+            response_metadata={"finish_reason": finish, "malformed": malformed},
+            finish_reason=finish,
+            malformed=malformed,
+            echo=Echo(model, echoed),
+            usage=_usage(model, self.usage),
         )
+
+
+def _usage(model: str, counts: dict[str, Any]) -> Usage:
+    cache = counts.get("prompt_tokens_details") or {}
+    read, written = counts.get("prompt_tokens") or 0, counts.get("completion_tokens") or 0
+    # xAI and Gemini count reasoning only in the total.
+    unlisted = max((counts.get("total_tokens") or 0) - read - written, 0)
+    return Usage(
+        model,
+        input=read,
+        cache_read=cache.get("cached_tokens") or counts.get("prompt_cache_hit_tokens") or 0,
+        cache_write=cache.get("cache_write_tokens") or 0,
+        output=written + unlisted,
+        reasoning=(counts.get("completion_tokens_details") or {}).get("reasoning_tokens") or unlisted,
+    )
 
 
 def _parse(arguments: str) -> dict[str, Any] | None:
@@ -130,7 +150,12 @@ class StreamingChat(ChatOpenAI):
             raise ModelFailure(Cause.OUTAGE) from None
         if completion.finish_reason == "content_filter":
             raise ModelFailure(Cause.FILTERED)
-        return ChatResult(generations=[ChatGeneration(message=completion.message(self.credentials))])
+        reply = completion.message(self.model_name, self.credentials)
+        if not reply.usage.input:
+            read = count_tokens(json.dumps([body["messages"], body.get("tools")], ensure_ascii=False))
+            written = count_tokens(f"{reply.text}{reply.tool_calls or ''}")
+            reply.usage = Usage(self.model_name, input=read, output=written, estimated=True)
+        return ChatResult(generations=[ChatGeneration(message=reply)])
 
     async def _read(self, body: dict[str, Any], completion: Completion) -> None:
         # As extra_body, the messages skip the SDK's slow walk over every field.

@@ -5,7 +5,6 @@ import logging
 from langchain.agents.middleware import ModelResponse
 from langchain_core.messages import AIMessage
 
-from bots.agent import transcript
 from bots.agent.middleware.base import CallModel, Middleware, Request, Response, message_of, turn_of
 from bots.models.models import Models
 from bots.models.streaming import Completion, StreamingChat
@@ -29,9 +28,8 @@ class ModelCallMiddleware(Middleware):
         progress.queued = not self._models.slots.free
         message = await self._models.call(call, turn.scope, turn.channel.model)
 
-        usage = message.response_metadata["usage"]
-        read = usage.get("prompt_tokens") or turn.sent
-        turn.tokens_used += read + (usage.get("completion_tokens") or transcript.size([message]))
+        read = message.usage.input
+        turn.tokens_used += message.usage.total
         # Our estimate errs high, so only a wide gap means anything.
         if read < turn.sent / 2 and turn.sent > 1500 and not turn.images:
             log.warning(

@@ -2,33 +2,45 @@
 
 from bots.agent.middleware.base import CallModel, Middleware, Request, Response, message_of, turn_of
 from bots.models.failures import Cause, ModelFailure
+from bots.models.reply import was_cut_off
 
 
 class RecoveryMiddleware(Middleware):
     async def awrap_model_call(self, request: Request, handler: CallModel) -> Response:
-        turn = turn_of(request)
         was_empty = False
+        outage: ModelFailure | None = None  # of the main model, while we adapt to the fallback
         while True:
             try:
                 response = await handler(request)
             except ModelFailure as failure:
-                if failure.cause is Cause.NO_TOOLS and request.tools:
-                    turn.schemas = []
-                    request = request.override(tools=[])
-                    turn.notes.append("This model cannot use tools, so I answered without them.")
-                elif turn.images and failure.cause in (Cause.NO_IMAGES, Cause.REJECTED, Cause.OVERFLOW):
-                    turn.images = []
-                    turn.notes.append("The model could not take the images, so I answered without them.")
-                elif failure.cause is Cause.OVERFLOW and turn.sent:
-                    # The prompt itself gives up, with nothing sent, once it cannot shrink further.
-                    turn.room, turn.sent = turn.sent * 2 // 3, 0
-                else:
-                    raise
-                continue
-            if message_of(response).content or message_of(response).tool_calls:
+                outage = failure if failure.of_fallback else outage
+                if adapted := _adapted(request, failure.of_fallback or failure):
+                    request = adapted
+                    continue
+                raise (outage if outage and failure.cause is Cause.OVERFLOW else failure) from None
+            reply = message_of(response)
+            if reply.content or reply.tool_calls:
                 return response
-            if message_of(response).response_metadata["finish_reason"] == "length":
+            if was_cut_off(reply):
                 raise ModelFailure(Cause.CUT_OFF)
             if was_empty:
                 raise ModelFailure(Cause.EMPTY)
             was_empty = True
+
+
+def _adapted(request: Request, failure: ModelFailure) -> Request | None:
+    """A request that asks less of the model, if that could help."""
+    turn = turn_of(request)
+    if failure.cause is Cause.NO_TOOLS and request.tools:
+        turn.schemas = []
+        turn.notes.append("This model cannot use tools, so I answered without them.")
+        return request.override(tools=[])
+    if turn.images and failure.cause in (Cause.NO_IMAGES, Cause.REJECTED, Cause.OVERFLOW):
+        turn.images = []
+        turn.notes.append("The model could not take the images, so I answered without them.")
+        return request
+    if failure.cause is Cause.OVERFLOW and turn.sent:
+        # The prompt itself gives up, with nothing sent, once it cannot shrink further.
+        turn.room, turn.sent = turn.sent * 2 // 3, 0
+        return request
+    return None

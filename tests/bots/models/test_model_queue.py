@@ -1,11 +1,15 @@
 import asyncio
 import random
 
+import pytest
+
+from bots.models.failures import Cause, ModelFailure
 from bots.models.models import MAX_GIVING_WAY, Models
+from bots.models.reply import Usage
 from bots.models.slots import Slots
 from bots.settings import Settings
 from memory.scope import Scope
-from tests.doubles.model import ModelDouble, Reply
+from tests.doubles.model import Failure, ModelDouble, Reply
 from tests.doubles.server import eventually
 
 
@@ -77,3 +81,68 @@ async def test_after_a_timeout_the_fallback_goes_first():
         models = models_for(double, bot_fallback_model="spare", bot_model_timeout=1)
         assert [await ask(models), await ask(models)] == ["Hi.", "Hi."]
         assert [request.body["model"] for request in double.requests] == [double.model, "spare", "spare"]
+
+
+def two_models(main, spare):
+    """Each model gives its replies in turn, and then repeats the last."""
+
+    def script(request):
+        replies = spare if request.body["model"] == "spare" else main
+        return replies.pop(0) if len(replies) > 1 else replies[0]
+
+    double = ModelDouble(script)
+    double.models.append("spare")
+    return double
+
+
+BLIP = Failure(503, headers={"Retry-After": "0.01"})
+BROKEN = [
+    Failure(401, "Incorrect API key"),
+    Failure(404, "No such model"),
+    Failure(400, "Unsupported value: 'temperature'"),
+    Failure(400, "spare does not support tools"),
+    Failure(402, "Insufficient balance"),
+    Failure(429, "Slow down", headers={"Retry-After": "3600"}),
+]
+
+
+@pytest.mark.parametrize("broken", BROKEN, ids=lambda failure: failure.message)
+async def test_a_broken_fallback_costs_the_main_model_no_try(broken):
+    async with two_models([BLIP, BLIP, "Hi."], [broken]) as double:
+        assert await ask(models_for(double, bot_fallback_model="spare")) == "Hi."
+        assert [request.body["model"] for request in double.requests].count("spare") == 1
+
+
+async def test_a_broken_fallback_does_not_keep_a_resting_main_model_out():
+    async with two_models([Failure(408), "Hi."], ["Spare.", BROKEN[0]]) as double:
+        models = models_for(double, bot_fallback_model="spare")
+        assert [await ask(models) for _ in range(3)] == ["Spare.", "Hi.", "Hi."]
+        assert len(double.requests) == 5
+
+
+async def test_when_both_fail_the_main_models_failure_is_told():
+    async with two_models([BLIP], [BROKEN[0]]) as double:
+        with pytest.raises(ModelFailure) as raised:
+            await ask(models_for(double, bot_fallback_model="spare"))
+    assert (raised.value.cause, raised.value.of_fallback.cause) == (Cause.OUTAGE, Cause.CREDENTIALS)
+
+
+async def test_listeners_hear_of_every_call_and_cannot_lose_its_answer():
+    counts = {
+        "prompt_tokens": 100,
+        "completion_tokens": 5,
+        "total_tokens": 135,
+        "prompt_tokens_details": {"cached_tokens": 60, "cache_write_tokens": 20},
+    }
+    heard = []
+
+    async def listen(usage, scope):
+        heard.append((usage, scope and scope.person))
+        raise RuntimeError
+
+    async with ModelDouble(lambda request: Reply("Hi.", usage=counts)) as double:
+        models = models_for(double)
+        models.usage_listeners.append(listen)
+        assert [await ask(models), await models.complete("Summarise.", "A talk.")] == ["Hi.", "Hi."]
+    usage = Usage(double.model, input=100, cache_read=60, cache_write=20, output=35, reasoning=30)
+    assert heard == [(usage, "ada"), (usage, None)]

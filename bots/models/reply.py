@@ -1,0 +1,53 @@
+"""What a model gives back, in the same shape from every API."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, Self
+
+from langchain_core.messages import AIMessage, BaseMessage
+
+FinishReason = Literal["stop", "tool_calls", "length"]
+
+
+@dataclass(frozen=True)
+class Usage:
+    """The tokens of one call. `input` includes both cache figures, and `output` includes `reasoning`."""
+
+    model: str = ""
+    input: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    output: int = 0
+    reasoning: int = 0
+    estimated: bool = False  # the server did not count, so we did
+
+    @property
+    def total(self) -> int:
+        return self.input + self.output
+
+
+@dataclass(frozen=True)
+class Echo:
+    """Private fields, such as signed reasoning, that a model wants back with its tool calls."""
+
+    made_by: str = ""  # empty in steps that were stored before makers were noted
+    fields: dict[str, Any] = field(default_factory=dict)
+
+    def stored(self) -> dict[str, Any]:
+        return {**self.fields, "made_by": self.made_by}
+
+    @classmethod
+    def from_stored(cls, stored: dict[str, Any]) -> Self:
+        return cls(stored.get("made_by", ""), {name: stored[name] for name in stored if name != "made_by"})
+
+
+class ModelReply(AIMessage):
+    """An assistant message, with what the bot needs to know about it."""
+
+    finish_reason: FinishReason = "stop"
+    malformed: dict[str, str] = {}  # noqa: RUF012  # by id, the calls that must not run, and why
+    echo: Echo = Echo()
+    usage: Usage = Usage()
+
+
+def was_cut_off(message: BaseMessage) -> bool:
+    return isinstance(message, ModelReply) and message.finish_reason == "length"
