@@ -59,6 +59,12 @@ def _header_safe(key: SecretStr) -> SecretStr:
     return key
 
 
+def _unguessable(key: SecretStr) -> SecretStr:
+    if 0 < len(key) < 16:
+        raise ValueError("it should have at least 16 characters. `openssl rand -hex 32` makes a good one")
+    return key
+
+
 def _zone(name: str) -> str:
     try:
         return name and ZoneInfo(name).key
@@ -70,6 +76,7 @@ Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
 Url = Annotated[str, AfterValidator(_http_url)]
 UserPath = Annotated[Path, AfterValidator(lambda path: Path(os.path.expanduser(os.path.expandvars(path))))]  # noqa: PTH111
 Key = Annotated[SecretStr, AfterValidator(_header_safe)]
+EncryptionKey = Annotated[Key, AfterValidator(_unguessable)]
 AnyCase = BeforeValidator(str.lower)
 NO_SECRET = SecretStr("")
 
@@ -194,6 +201,10 @@ class Settings(BaseSettings):
 
     bot_data_dir: UserPath = Field(default_factory=default_data_dir)
     """All embedded data. Unset: the user's data directory."""
+    bot_encryption_key: EncryptionKey = NO_SECRET
+    """[Encrypts what is stored](deploy.md#encryption). Without it, that data is lost: keep a copy."""
+    bot_old_encryption_key: EncryptionKey = NO_SECRET
+    """The key before a change, for `twiceshy memory encrypt` and for restoring an older backup."""
     redis_url: SecretStr = NO_SECRET
     """Keep everything in Redis instead of SQLite. Workers need it."""
     redis_verify_tls: bool = True

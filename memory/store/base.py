@@ -55,6 +55,7 @@ class Store(ABC):
 
     location: str  # for people to read; never holds a password
     is_embedded = False  # in files of this machine, not on a server
+    is_encrypted = False  # every value that is written now is encrypted; bucket names and keys never are
 
     def __init__(self, threads: int) -> None:
         # Its own threads, so that slow tools in the default pool cannot hold up a commit.
