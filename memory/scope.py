@@ -11,3 +11,4 @@ class Scope:
     workspace: str = ""  # the workspace or server; empty in a Discord DM
     is_dm: bool = False  # the place is this person's own DM with the bot
     outsiders: bool = False  # people from outside the workspace are there, or may be
+    timezone: str = ""  # the IANA zone in which this person reads times; empty for UTC
