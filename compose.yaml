@@ -5,7 +5,10 @@ x-twiceshy: &twiceshy
   env_file: .env
   environment:
     REDIS_URL: redis://redis:6379/0
+    BOT_SEARCH_URL: postgresql://postgres@postgres/postgres
   depends_on:
+    postgres:
+      condition: service_healthy
     redis:
       condition: service_healthy
   init: true
@@ -32,5 +35,20 @@ services:
       retries: 30
     restart: unless-stopped
 
+  # The search index. Like Redis, it has no password and no published port: only these services reach it.
+  postgres:
+    image: postgres:17-alpine
+    environment:
+      POSTGRES_HOST_AUTH_METHOD: trust
+    shm_size: 256mb
+    volumes:
+      - postgres:/var/lib/postgresql/data
+    healthcheck:
+      test: pg_isready --host 127.0.0.1 --username postgres
+      interval: 2s
+      retries: 30
+    restart: unless-stopped
+
 volumes:
+  postgres:
   redis:

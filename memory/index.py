@@ -20,6 +20,8 @@ from platformdirs import user_cache_path
 log = logging.getLogger(__name__)
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
+MULTILINGUAL_MODEL = "ibm-granite/granite-embedding-97m-multilingual-r2"
+MAX_TEXT_TOKENS = 512  # the multilingual model would read 32,768, and take minutes over them
 MAX_CACHED_AUDIENCES = 128
 MAX_CACHED_VECTORS = 20_000
 RETRY_SECONDS = 60
@@ -38,7 +40,7 @@ class IndexUnavailable(Exception):
 
 @dataclass(frozen=True)
 class Embedder:
-    model: str = ""  # a fastembed model or a local folder; with `url`, a model of that endpoint
+    model: str = ""  # "multilingual", a fastembed model or a local folder; with `url`, a model there
     url: str = ""
     api_key: str = field(default="", repr=False)
 
@@ -47,6 +49,8 @@ class Index:
     """Thread-safe. `embed` and `search` block; `wait` bounds their wait for the model, in seconds."""
 
     def __init__(self, embedder: Embedder = Embedder()) -> None:
+        if embedder.model.lower() == "multilingual" and not embedder.url:
+            embedder = Embedder(MULTILINGUAL_MODEL)
         self._embedder = embedder
         host = urlsplit(embedder.url).hostname
         self.name = f"{embedder.model}@{host}" if host else embedder.model or DEFAULT_MODEL
@@ -209,6 +213,8 @@ def _local_model(embedder: Embedder) -> Encoder:
     folder = Path(name).expanduser()
     is_folder = bool(embedder.model) and folder.is_dir()
     model_file, pooling = "onnx/model.onnx", PoolingType.MEAN
+    if name == MULTILINGUAL_MODEL:
+        model_file, pooling = "onnx/model_quint8_avx2.onnx", PoolingType.CLS
     if is_folder:
         files = sorted([*folder.glob("*.onnx"), *folder.glob("onnx/*.onnx")], key=lambda file: len(file.name))
         if not files:
@@ -219,7 +225,7 @@ def _local_model(embedder: Embedder) -> Encoder:
             pooling = PoolingType.CLS
     with _registry_lock:
         known = {model["model"] for model in TextEmbedding.list_supported_models()}
-        if (is_folder or name == DEFAULT_MODEL) and name not in known:
+        if (is_folder or name in (DEFAULT_MODEL, MULTILINGUAL_MODEL)) and name not in known:
             TextEmbedding.add_custom_model(name, pooling, True, ModelSource(hf=name), 0, model_file)
     model = TextEmbedding(
         name,
@@ -227,6 +233,9 @@ def _local_model(embedder: Embedder) -> Encoder:
         threads=1,  # ONNX's own pool spins, and takes the cores from the turns
         specific_model_path=str(folder) if is_folder else None,
     )
+    tokenizer = getattr(model.model, "tokenizer", None)
+    if tokenizer and tokenizer.truncation["max_length"] > MAX_TEXT_TOKENS:
+        tokenizer.enable_truncation(MAX_TEXT_TOKENS)
     return lambda texts, _: model.embed(texts, batch_size=16)
 
 

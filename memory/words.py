@@ -1,4 +1,4 @@
-"""Finding facts by their words. It needs no embedder, and unlike meaning it is sure enough to delete by."""
+"""Splitting text into words, in any script. Facts and search share it."""
 
 import math
 import re
@@ -6,10 +6,13 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 
+import regex
+
 from memory.facts.audience import Fact
 
-_UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, Japanese, Chinese: a character is a word
-_WORD = re.compile(rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+[+#]*")
+# Scripts in which spaces do not mark off words. In Korean they do, but each word carries its particles.
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_RUN = regex.compile(rf"(?V1)([[{_UNSPACED}]--\p{{P}}]+)|([[\p{{L}}\p{{M}}\p{{N}}_]--[{_UNSPACED}]]+[+#]*)")
 _UNSEEN = re.compile(
     r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufeff\U000e0000-\U000e007f]"
 )
@@ -25,11 +28,26 @@ def plain(text: str) -> str:
     return unicodedata.normalize("NFKC", one_line(text)).casefold().rstrip(".!。 ")
 
 
+def runs(text: str) -> list[tuple[str, str]]:
+    """Pairs of which one half is empty: a stretch of a script without spaces, or a word."""
+    return _RUN.findall(text)
+
+
+def words(text: str) -> list[str]:
+    """In a script without spaces, each character counts as a word."""
+    return [each for unspaced, word in runs(plain(text)) for each in unspaced or [word]]
+
+
+def stems(text: str) -> set[str]:
+    """Rough enough that a plural meets its singular, but "is" stays apart from "I"."""
+    return {word[:3] + word[3:].removesuffix("s")[:3] for word in words(text)}
+
+
 def matching(facts: Sequence[Fact], text: str) -> list[Fact]:
     """The facts that say just this; failing that, those that have all its words."""
-    wanted = set(_words(text))
+    wanted = set(words(text))
     exact = [fact for fact in facts if plain(fact.text) == plain(text)]
-    return exact or [fact for fact in facts if wanted and wanted <= set(_words(fact.text))]
+    return exact or [fact for fact in facts if wanted and wanted <= set(words(fact.text))]
 
 
 def overlap(facts: Sequence[Fact], text: str) -> dict[str, float]:
@@ -50,15 +68,6 @@ def closest(facts: Sequence[Fact], text: str, limit: int) -> list[Fact]:
 
 def survives_edit(fact: str, old: str, new: str) -> bool:
     """Whether an edit changed two words at most, and none of the fact's."""
-    before, after = set(_words(old)), set(_words(new))
+    before, after = set(words(old)), set(words(new))
     lost = before - after
-    return max(len(lost), len(after - before)) <= 2 and lost.isdisjoint(_words(fact))
-
-
-def _words(text: str) -> list[str]:
-    return _WORD.findall(plain(text))
-
-
-def stems(text: str) -> set[str]:
-    """Rough enough that a plural meets its singular, but "is" stays apart from "I"."""
-    return {word[:3] + word[3:].removesuffix("s")[:3] for word in _words(text)}
+    return max(len(lost), len(after - before)) <= 2 and lost.isdisjoint(words(fact))

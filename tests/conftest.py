@@ -49,6 +49,19 @@ def redis_url(redis_server):
     return redis_server.url
 
 
+@pytest.fixture(scope="session")
+def postgres_server():
+    from tests.doubles.postgres_server import PostgresServer  # slow to import, and few tests need it
+
+    with PostgresServer() as server:
+        yield server
+
+
+@pytest.fixture
+def postgres_url(postgres_server):
+    return postgres_server.new_database()
+
+
 @pytest.fixture(params=["sqlite", "redis"])
 def store_options(request, tmp_path):
     """What `open_store` needs to open the `store` fixture's data again."""

@@ -1,0 +1,61 @@
+"""Cuts a document into pieces at its headings and paragraphs."""
+
+import textwrap
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from markdown_it import MarkdownIt
+
+PIECE_CHARS = 1000
+MAX_HEADING_CHARS = 120
+
+_BLOCKS = MarkdownIt().disable("inline")
+
+
+class Piece(NamedTuple):
+    headings: tuple[str, ...]  # from the outermost in
+    text: str
+
+
+def cut(text: str, *, is_markdown: bool = True) -> list[Piece]:
+    lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    sections = _sections(lines) if is_markdown else [Piece((), "\n".join(lines))]
+    return [Piece(headings, piece) for headings, body in sections for piece in _pieces(body)]
+
+
+def _sections(lines: list[str]) -> Iterator[Piece]:
+    # Front matter's closing line would make a heading of all that stands above it.
+    skipped = lines.index("---", 1) + 1 if lines[0] == "---" and "---" in lines[1:] else 0
+    tokens = _BLOCKS.parse("\n".join([""] * skipped + lines[skipped:]))
+    path: dict[str, str] = {}  # by tag, from h1 to h6
+    start = 0
+    for index, token in enumerate(tokens):
+        if token.type == "heading_open" and token.level == 0 and token.map:
+            body = "\n".join(lines[start : token.map[0]]).strip()
+            has_subsection = token.tag > max(path, default="")
+            yield Piece(tuple(path.values()), body or ("" if has_subsection else path[max(path)]))
+            heading = tokens[index + 1].content
+            path = {tag: each for tag, each in path.items() if tag < token.tag}
+            path[token.tag] = " ".join(heading.split())[:MAX_HEADING_CHARS]
+            start = token.map[1 if len(heading) <= MAX_HEADING_CHARS else 0]
+    yield Piece(tuple(path.values()), "\n".join(lines[start:]).strip() or path.get(max(path, default=""), ""))
+
+
+def _pieces(text: str, breaks: tuple[str, ...] = ("\n\n", "\n", ". ", "。")) -> Iterator[str]:
+    """As large as fit, each ending at the widest kind of break that will do."""
+    if not breaks:
+        # In blocks, since wrapping one endless word takes quadratic time.
+        for start in range(0, len(text), 50 * PIECE_CHARS):
+            yield from textwrap.wrap(text[start : start + 50 * PIECE_CHARS], PIECE_CHARS)
+        return
+    *parts, last = text.split(breaks[0])
+    piece = ""
+    for part in [*(each + breaks[0] for each in parts), last]:
+        if len(piece) + len(part.rstrip()) > PIECE_CHARS:
+            yield from filter(None, [piece.strip()])
+            piece = ""
+        if len(part.rstrip()) > PIECE_CHARS:
+            yield from _pieces(part, breaks[1:])
+        else:
+            piece += part
+    yield from filter(None, [piece.strip()])

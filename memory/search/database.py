@@ -1,0 +1,275 @@
+"""The index's tables, in SQL that SQLite and PostgreSQL both take. Each adds its own look-ups."""
+
+import math
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import numpy as np
+
+from memory.search.passages import Passage, SearchUnavailable, Source
+from memory.search.terms import terms_of
+from memory.search.vectors import SOURCE_BITS, Ids, Quantised
+
+FORMAT = 1  # an index in an older one is emptied, and read again from its sources
+BATCH = 500
+
+Sql = Callable[..., list[Any]]  # runs a statement with its `?` values, and returns the rows
+
+TABLES = ("search_meta", "search_sources", "search_passages", "search_terms", "search_vectors")
+META = "CREATE TABLE IF NOT EXISTS search_meta (key TEXT PRIMARY KEY, value TEXT NOT NULL)"
+SCHEMA = """
+CREATE TABLE search_sources (
+    name TEXT PRIMARY KEY, number INTEGER NOT NULL UNIQUE, size INTEGER NOT NULL, state TEXT NOT NULL
+);
+CREATE TABLE search_passages (
+    id {id} PRIMARY KEY, source INTEGER NOT NULL, item TEXT NOT NULL, text TEXT NOT NULL, title TEXT NOT NULL,
+    thread TEXT NOT NULL, at DOUBLE PRECISION NOT NULL, author TEXT NOT NULL, name TEXT NOT NULL,
+    session TEXT NOT NULL, version TEXT NOT NULL, embedded INTEGER NOT NULL DEFAULT 0
+);
+CREATE INDEX search_by_item ON search_passages (item, source);
+CREATE INDEX search_by_thread ON search_passages (source, thread, at, id);
+CREATE INDEX search_by_time ON search_passages (source, at, id);
+CREATE INDEX search_by_author ON search_passages (author);
+CREATE INDEX search_unembedded ON search_passages (at) WHERE embedded = 0
+"""
+FIELDS = ("item", "text", "title", "thread", "at", "author", "name", "session", "version")
+SELECT = (
+    f"SELECT (SELECT name FROM search_sources WHERE number = p.source), {', '.join(FIELDS)}, id"
+    " FROM search_passages p"
+)
+
+
+class Database(ABC):
+    """Every method blocks, is thread-safe, and may raise `SearchUnavailable`."""
+
+    location: str  # for people to read; never holds a password
+    schema: str
+
+    @abstractmethod
+    def reading(self) -> AbstractContextManager[Sql]: ...
+
+    @abstractmethod
+    def writing(self) -> AbstractContextManager[Sql]:
+        """One transaction, with no other writer in any process. Writes inside it become part of it."""
+
+    @abstractmethod
+    def with_term(self, term: str) -> Ids:
+        """The passages that have the term, in all sources."""
+
+    @abstractmethod
+    def nearest(self, vector: Quantised, sources: Ids, among: Ids | None, limit: int) -> Ids:
+        """The passages whose vectors differ from this one in the fewest signs."""
+
+    @abstractmethod
+    def scrub(self) -> bool:
+        """Take what was removed out of the files too. False if some may remain for now."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def _ids(self, query: str) -> Ids: ...
+
+    @abstractmethod
+    def _insert(self, rows: Sequence[tuple[object, ...]], terms: Mapping[int, list[str]]) -> None: ...
+
+    @abstractmethod
+    def _insert_vectors(self, vectors: Mapping[int, Quantised]) -> None: ...
+
+    @abstractmethod
+    def _delete_terms(self, ids: Sequence[int]) -> None: ...
+
+    def _vectors_changed(self) -> None:  # noqa: B027
+        """Called after vectors were deleted."""
+
+    def _prepare(self) -> None:
+        with self.writing() as sql:
+            sql(META)
+            found = int(self._meta("format") or 0)
+            if found > FORMAT:
+                raise SearchUnavailable(f"{self.location} was written by a newer twiceshy. Upgrade this one")
+            if found < FORMAT:
+                for table in TABLES:
+                    sql(f"DROP TABLE IF EXISTS {table}")
+                for statement in (META, *self.schema.split(";")):
+                    sql(statement)
+                self._meta("format", str(FORMAT))
+
+    def sources(self) -> dict[str, Source]:
+        with self.reading() as sql:
+            rows = sql("SELECT name, number, size, state FROM search_sources")
+        return {name: Source(*rest) for name, *rest in rows}
+
+    def source(self, name: str) -> Source | None:
+        with self.reading() as sql:
+            rows = sql("SELECT number, size, state FROM search_sources WHERE name = ?", name)
+        return Source(*rows[0]) if rows else None
+
+    def note(self, source: str, state: str) -> None:
+        with self.writing() as sql:
+            sql("UPDATE search_sources SET state = ? WHERE number = ?", state, self._number(source))
+
+    def put(self, passages: Iterable[Passage]) -> None:
+        """Replace the passages' items. One whose version is unchanged is left alone, with its vectors."""
+        given = list(passages)
+        with self.writing() as sql:
+            numbers = {source: self._number(source) for source in {each.source for each in given}}
+            versions = {(each.item, numbers[each.source]): each.version for each in given}
+            stale = []
+            for items in _batches(list({item for item, _ in versions})):
+                query = f"SELECT id, item, source, version FROM search_passages WHERE item IN {_marks(items)}"
+                for id, item, number, version in sql(query, *items):
+                    if version and versions.get((item, number)) == version:
+                        del versions[item, number]
+                    elif (item, number) in versions:
+                        stale.append(id)
+            self._delete(stale)
+            new = [each for each in given if (each.item, numbers[each.source]) in versions]
+            # An id is never used twice, and its low bits name its source, so ids alone can be filtered.
+            last = int(self._meta("passages") or 0)
+            self._meta("passages", str(last + len(new)))
+            by_id = {n << SOURCE_BITS | numbers[each.source]: each for n, each in enumerate(new, last + 1)}
+            rows = [
+                (id, numbers[each.source], *(_storable(getattr(each, name)) for name in FIELDS))
+                for id, each in by_id.items()
+            ]
+            self._insert(rows, {id: terms_of(each) for id, each in by_id.items()})
+            self._resize(by_id, +1)
+
+    def remove(self, source: str | None = None, *, before: float = math.inf, **equal: str) -> int:
+        """Remove the passages whose fields have these values, and return how many."""
+        where, values = _where(source, before, equal)
+        with self.writing() as sql:
+            ids = [id for (id,) in sql(f"SELECT id FROM search_passages WHERE {where}", *values)]
+            self._delete(ids)
+        return len(ids)
+
+    def drop(self, source: str) -> None:
+        with self.writing() as sql:
+            self.remove(source)
+            sql("DELETE FROM search_sources WHERE name = ?", source)
+
+    def find(self, source: str | None = None, **equal: str) -> list[Passage]:
+        where, values = _where(source, math.inf, equal)
+        with self.reading() as sql:
+            return [Passage(*row) for row in sql(f"{SELECT} WHERE {where} ORDER BY at, id", *values)]
+
+    def versions(self, source: str, since: float = -math.inf) -> dict[str, str]:
+        """By item."""
+        where, values = _where(source, math.inf, {})
+        with self.reading() as sql:
+            return dict(
+                sql(f"SELECT item, version FROM search_passages WHERE {where} AND at > ?", *values, since)
+            )
+
+    def passages(self, ids: Collection[int]) -> dict[int, Passage]:
+        with self.reading() as sql:
+            return {row[-1]: Passage(*row) for row in sql(f"{SELECT} WHERE id IN {listed(ids)}")}
+
+    def between(self, sources: Ids, since: float, until: float) -> Ids:
+        period = f"at >= {max(since, -1e18):f} AND at < {min(until, 1e18):f}"
+        return self._ids(f"SELECT id FROM search_passages WHERE source IN {listed(sources)} AND {period}")
+
+    def unembedded(self, embedder: str, limit: int) -> list[Passage]:
+        """The newest passages that have no vector. Those of another embedder are dropped first."""
+        if self.embedder() != embedder:
+            with self.writing() as sql:
+                sql("DELETE FROM search_vectors")
+                sql("UPDATE search_passages SET embedded = 0 WHERE embedded = 1")
+                self._meta("embedder", embedder)
+                self._vectors_changed()
+        with self.reading() as sql:
+            return [
+                Passage(*row) for row in sql(f"{SELECT} WHERE embedded = 0 ORDER BY at DESC LIMIT ?", limit)
+            ]
+
+    def embedder(self) -> str:
+        """The one that made the vectors."""
+        with self.reading() as sql:
+            return "".join(value for (value,) in sql("SELECT value FROM search_meta WHERE key = 'embedder'"))
+
+    def put_vectors(self, embedder: str, vectors: Mapping[int, Quantised]) -> None:
+        with self.writing() as sql:
+            if self._meta("embedder") == embedder:
+                # Only those that are still there: a passage may have been erased while it was embedded.
+                mark = (
+                    f"UPDATE search_passages SET embedded = 1 WHERE id IN {listed(vectors)} AND embedded = 0"
+                )
+                self._insert_vectors({id: vectors[id] for (id,) in sql(f"{mark} RETURNING id")})
+
+    def vectors(self, ids: Ids) -> dict[int, Quantised]:
+        with self.reading() as sql:
+            rows = sql(f"SELECT id, vector FROM search_vectors WHERE id IN {listed(ids)}")
+        return {id: np.frombuffer(vector, np.int8) for id, vector in rows}
+
+    def _delete(self, ids: Sequence[int]) -> None:
+        if not ids:
+            return
+        with self.writing() as sql:
+            self._delete_terms(ids)
+            for batch in _batches(ids):
+                sql(f"DELETE FROM search_passages WHERE id IN {listed(batch)}")
+                sql(f"DELETE FROM search_vectors WHERE id IN {listed(batch)}")
+            self._resize(ids, -1)
+
+    def _resize(self, ids: Iterable[int], sign: int) -> None:
+        with self.writing() as sql:
+            for number, count in Counter(id % (1 << SOURCE_BITS) for id in ids).items():
+                sql("UPDATE search_sources SET size = size + ? WHERE number = ?", sign * count, number)
+
+    def _number(self, source: str) -> int:
+        with self.writing() as sql:
+            if rows := sql("SELECT number FROM search_sources WHERE name = ?", source):
+                return int(rows[0][0])
+            # Never one that a dropped source had: a search may have been allowed that one a moment ago.
+            number = int(self._meta("sources") or 0) + 1
+            if number >> SOURCE_BITS:
+                raise SearchUnavailable(f"{self.location} has run out of source numbers. Delete it")
+            self._meta("sources", str(number))
+            sql("INSERT INTO search_sources VALUES (?, ?, 0, '')", source, number)
+            return number
+
+    def _meta(self, key: str, value: str | None = None) -> str:
+        """Read a value, or set it."""
+        with self.writing() as sql:
+            if value is None:
+                return "".join(value for (value,) in sql("SELECT value FROM search_meta WHERE key = ?", key))
+            sql(
+                "INSERT INTO search_meta VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET value = ?",
+                key,
+                value,
+                value,
+            )
+            return value
+
+
+def listed(numbers: Iterable[int | np.int64]) -> str:
+    """Numbers as an SQL list. They are written out, since the two databases bind lists differently."""
+    return f"({','.join(str(int(each)) for each in numbers) or 'NULL'})"
+
+
+def _marks(values: Sequence[object]) -> str:
+    return f"({','.join('?' * len(values))})"
+
+
+def _batches(values: Sequence[Any]) -> list[Sequence[Any]]:
+    return [values[start : start + BATCH] for start in range(0, len(values), BATCH)]
+
+
+def _where(source: str | None, before: float, equal: Mapping[str, str]) -> tuple[str, list[object]]:
+    if not equal.keys() <= set(FIELDS):
+        raise TypeError(f"a passage has only these fields: {FIELDS}")
+    tests: dict[str, object] = {f"{name} = ?": value for name, value in equal.items()}
+    if source is not None:
+        tests["source = (SELECT number FROM search_sources WHERE name = ?)"] = source
+    if before < math.inf:
+        tests["at < ?"] = before
+    return " AND ".join(tests), list(tests.values())
+
+
+def _storable(value: object) -> object:
+    """PostgreSQL refuses NUL, and both refuse half an emoji."""
+    return value.replace("\0", " ").encode(errors="replace").decode() if isinstance(value, str) else value

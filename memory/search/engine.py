@@ -1,0 +1,159 @@
+"""Ranks passages by their words and their meaning. docs/search.md has the method and its scores."""
+
+import math
+from collections import Counter
+from collections.abc import Collection
+from functools import reduce
+
+import numpy as np
+
+from memory.index import Index, IndexUnavailable
+from memory.search.database import Database
+from memory.search.neighbours import neighbours
+from memory.search.passages import Hit, Passage, Query
+from memory.search.terms import author_terms, terms
+from memory.search.vectors import SOURCE_BITS, Ids, Quantised, cosines, quantise, within
+
+MAX_QUERY_CHARS = 2000
+MAX_QUERY_TERMS = 64
+CANDIDATES = 100  # by words, and as many by meaning
+SHORTLIST = 1000  # by signs, for the exact cosines to choose from
+WORDS_WEIGHT = 2.0
+PREFIX_WEIGHT = 0.5
+LENT_AFTER = (0.5, 0.25)  # of a passage's score, to those that follow it
+LENT_BEFORE = (0.25, 0.25)
+NAMED_AUTHOR_BOOST = 1.5
+EMBEDDER_WAIT_SECONDS = 1.0  # a query's; after that it goes by words alone
+# Some passage is always the nearest, and embedders differ in what unrelated texts score. So meaning alone
+# finds a passage only if it is clearly nearer to the query than these are.
+UNRELATED = (
+    "The heron stood in the shallow water until dusk.",
+    "Fold the egg whites into the batter.",
+    "Granite forms when magma cools slowly underground.",
+    "The second violins come in at the ninth bar.",
+    "A bishop moves along the diagonals.",
+    "Ok, thanks, see you later.",
+)
+CLEARLY_NEARER = 0.15  # of the way from their cosine to 1
+
+
+class Engine:
+    """Thread-safe. Every method blocks, and may raise `SearchUnavailable`."""
+
+    def __init__(self, database: Database, embedder: Index | None = None) -> None:
+        self.database = database
+        self._embedder = embedder
+        self._unrelated: list[Quantised] = []
+
+    def search(self, query: Query, sources: Collection[str], limit: int = 10) -> list[Hit]:
+        """The best passages of these sources. What other sources hold has no effect on the result."""
+        allowed = [each for name, each in self.database.sources().items() if name in sources and each.size]
+        if not allowed:
+            return []
+        numbers = np.array([source.number for source in allowed], np.int64)
+        among = self._narrowed(query, numbers)
+        text = query.text[:MAX_QUERY_CHARS]
+        shares = self._by_words(text, numbers, among, sum(source.size for source in allowed))
+        own = Counter({id: WORDS_WEIGHT * share for id, share in shares.items()})
+        own.update(self._by_meaning(text, numbers, among, shares))  # type: ignore[arg-type]
+        if among is not None and not terms(text):  # "what did Ada say on Monday?"
+            own.update(dict.fromkeys(np.sort(among)[-CANDIDATES:].tolist(), 1))
+
+        scores = dict(own)
+        for id, near in neighbours(self.database, own).items():
+            for other, part in (*zip(near.after, LENT_AFTER), *zip(near.before, LENT_BEFORE)):  # noqa: B905
+                scores[other] = scores.get(other, 0) + part * own[id]
+        ids = np.fromiter(scores, np.int64)
+        named = set(author_terms(text))
+        hits = [
+            Hit(each, scores[id] * (NAMED_AUTHOR_BOOST if named.intersection(author_terms(each.name)) else 1))
+            for id, each in self.database.passages(ids[within(ids, numbers, among)].tolist()).items()
+        ]
+        return sorted(hits, key=lambda hit: (-hit.score, -hit.passage.at, hit.passage.id))[:limit]
+
+    def around(self, passages: Collection[Passage]) -> dict[int, list[Passage]]:
+        """By id: the passages next to each one."""
+        near = neighbours(self.database, [each.id for each in passages])
+        ids = {id: [*each.before[:1], *each.after] for id, each in near.items()}
+        found = self.database.passages({id for each in ids.values() for id in each})
+        return {id: [found[other] for other in each if other in found] for id, each in ids.items()}
+
+    def embed_more(self, limit: int = 32) -> int:
+        """Embed the newest passages that lack a vector, and return how many. May raise `IndexUnavailable`."""
+        if not self._embedder or not (passages := self.database.unembedded(self._embedder.name, limit)):
+            return 0
+        vectors = self._embedder.embed([_meaning_of(each) for each in passages])
+        made = {each.id: quantise(vector) for each, vector in zip(passages, vectors, strict=True)}
+        self.database.put_vectors(self._embedder.name, made)
+        return len(made)
+
+    def _narrowed(self, query: Query, sources: Ids) -> Ids | None:
+        """The passages of the author and the period, if the query names either."""
+        sets = [self.database.with_term(term) for term in author_terms(query.author)[:MAX_QUERY_TERMS]]
+        if math.isfinite(query.since) or math.isfinite(query.until):
+            sets.append(self.database.between(sources, query.since, query.until))
+        if not sets:
+            return None
+        return reduce(
+            lambda ids, others: ids[within(ids, sources, others)], sets[1:], sets[0][within(sets[0], sources)]
+        )
+
+    def _by_words(self, text: str, sources: Ids, among: Ids | None, total: int) -> dict[int, float]:
+        """Each passage's share of the query's terms, of which rare ones count for more."""
+        found, whole = [], 0.0
+        for term in terms(text)[:MAX_QUERY_TERMS]:
+            ids = self.database.with_term(term)
+            ids = ids[within(ids, sources)]
+            weight = math.log(1 + (max(total - len(ids), 0) + 0.5) / (len(ids) + 0.5))
+            weight *= PREFIX_WEIGHT if term.endswith("*") else 1
+            whole += weight
+            if len(ids := ids if among is None else ids[within(ids, sources, among)]):
+                found.append((ids, weight))
+        if not found:
+            return {}
+        # An id's high bits count up from 1, so they serve as positions.
+        size = int(max(ids.max() for ids, _ in found) >> SOURCE_BITS) + 1
+        sums, id_at = np.zeros(size, np.float32), np.zeros(size, np.int64)
+        for ids, weight in found:
+            sums[ids >> SOURCE_BITS] += weight
+            id_at[ids >> SOURCE_BITS] = ids
+        matched = np.flatnonzero(sums)
+        if len(matched) > CANDIDATES:
+            matched = matched[sums[matched] >= np.partition(sums[matched], -CANDIDATES)[-CANDIDATES]]
+        best = matched[np.argsort(sums[matched], kind="stable")[-CANDIDATES:]]
+        return dict(zip(id_at[best].tolist(), (sums[best] / whole).tolist(), strict=True))
+
+    def _by_meaning(
+        self, text: str, sources: Ids, among: Ids | None, by_words: Collection[int]
+    ) -> dict[int, float]:
+        """The best cosines, scaled from 0 to 1."""
+        if not self._embedder or not text.strip() or self.database.embedder() != self._embedder.name:
+            return {}
+        try:
+            asked, *rest = self._embedder.embed(
+                [text, *(() if self._unrelated else UNRELATED)], EMBEDDER_WAIT_SECONDS
+            )
+        except IndexUnavailable:
+            return {}
+        self._unrelated = self._unrelated or [quantise(each) for each in rest]
+        vector = quantise(asked)
+        if not (vectors := self.database.vectors(self.database.nearest(vector, sources, among, SHORTLIST))):
+            return {}
+        best = sorted(zip(cosines(list(vectors.values()), vector).tolist(), vectors, strict=True))[
+            -CANDIDATES:
+        ]
+        chance = float(cosines(self._unrelated, vector).mean())
+        floor = chance + CLEARLY_NEARER * (1 - chance)
+        low, high = (
+            best[0][0] if len(best) == CANDIDATES else min(best[0][0], chance),
+            max(best[-1][0], floor),
+        )
+        return {
+            id: (cosine - low) / (high - low or 1) for cosine, id in best if cosine > floor or id in by_words
+        }
+
+
+def _meaning_of(passage: Passage) -> str:
+    return "\n".join(
+        filter(None, [passage.title, f"{passage.name}: {passage.text}" if passage.name else passage.text])
+    )

@@ -1,0 +1,141 @@
+"""The index that workers share. It needs PostgreSQL 14 or later, and no extension."""
+
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+from psycopg_pool import ConnectionPool
+
+from memory.search.database import SCHEMA, TABLES, Database, Sql, listed
+from memory.search.passages import SearchUnavailable
+from memory.search.vectors import SOURCE_BITS, Ids, Quantised
+
+MIN_SERVER_VERSION = 140_000  # for bit_count
+WAIT_SECONDS = 5
+WRITE_LOCK = int.from_bytes(b"twiceshy")
+
+Connection = psycopg.Connection[Any]
+
+
+class PostgresDatabase(Database):
+    schema = f"""{SCHEMA.format(id="BIGINT")};
+        CREATE TABLE search_terms (id BIGINT PRIMARY KEY, terms TEXT[] COLLATE "C" NOT NULL);
+        CREATE INDEX search_by_term ON search_terms USING gin (terms);
+        CREATE TABLE search_vectors (id BIGINT PRIMARY KEY, signs VARBIT NOT NULL, vector BYTEA NOT NULL)"""
+
+    def __init__(self, url: str) -> None:
+        try:
+            parts = conninfo_to_dict(url)
+        except psycopg.Error:  # its words may quote the password
+            raise SearchUnavailable(
+                "it is no PostgreSQL URL, such as postgresql://user:password@host/db"
+            ) from None
+        self.location = f"PostgreSQL at {parts.get('host', 'localhost')}/{parts.get('dbname', '')}"
+        self._held = threading.local()  # the connection of this thread's transaction
+        # Without prepared statements, which plan for the average term and which poolers may not carry.
+        options: dict[str, Any] = {"autocommit": True, "prepare_threshold": None, "client_encoding": "utf8"}
+        options["connect_timeout"] = parts.get("connect_timeout", WAIT_SECONDS)
+        # The pool would report a wrong password only as a time-out.
+        with self._guarded(), psycopg.connect(url, **options) as first:
+            if first.info.server_version < MIN_SERVER_VERSION:
+                raise SearchUnavailable(f"{self.location} is older than version 14")
+        self._pool = ConnectionPool(
+            url,
+            kwargs=options,
+            min_size=1,
+            max_size=6,
+            timeout=WAIT_SECONDS,
+            reconnect_timeout=WAIT_SECONDS,
+            check=ConnectionPool.check_connection,
+            open=True,
+        )
+        try:
+            self._prepare()
+        except SearchUnavailable:
+            self.close()
+            raise
+
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        try:
+            yield
+        except psycopg.Error as error:
+            # Only the first line: the details below it may quote a row.
+            cause = str(error).partition("\n")[0]
+            raise SearchUnavailable(f"cannot use {self.location}: {cause}") from None
+
+    @contextmanager
+    def reading(self) -> Iterator[Sql]:
+        if held := getattr(self._held, "connection", None):
+            yield partial(_run, held)
+            return
+        with self._guarded(), self._pool.connection() as connection:
+            yield partial(_run, connection)
+
+    @contextmanager
+    def writing(self) -> Iterator[Sql]:
+        if held := getattr(self._held, "connection", None):
+            yield partial(_run, held)
+            return
+        with self._guarded(), self._pool.connection() as connection, connection.transaction():
+            connection.execute("SELECT pg_advisory_xact_lock(%s)", [WRITE_LOCK])
+            self._held.connection = connection
+            try:
+                yield partial(_run, connection)
+            finally:
+                self._held.connection = None
+
+    def with_term(self, term: str) -> Ids:
+        return self._ids("SELECT id FROM search_terms WHERE terms @> ARRAY[?::text]", term)
+
+    def nearest(self, vector: Quantised, sources: Ids, among: Ids | None, limit: int) -> Ids:
+        where = f"id & {(1 << SOURCE_BITS) - 1} IN {listed(sources)} AND length(signs) = {len(vector)}"
+        values = [_signs(vector)]
+        if among is not None:
+            where += " AND id IN (SELECT unnest(?::bigint[]))"
+            values.insert(0, f"{{{','.join(map(str, among.tolist()))}}}")
+        order = f"ORDER BY bit_count(signs # ?::varbit) LIMIT {limit:d}"
+        return self._ids(f"SELECT id FROM search_vectors WHERE {where} {order}", *values)
+
+    def scrub(self) -> bool:
+        """Frees the dead rows. The server's log and backups keep their bytes, and no client can help that."""
+        with self.reading() as sql:
+            sql(f"VACUUM {', '.join(TABLES)}")
+        return True
+
+    def close(self) -> None:
+        self._pool.close()
+
+    def _ids(self, query: str, *values: object) -> Ids:
+        with self.reading() as sql:  # one string is several times quicker than a Python tuple for each row
+            [(ids,)] = sql(f"SELECT string_agg(int8send(id), '') FROM ({query}) AS found", *values)
+        return np.frombuffer(ids or b"", ">i8").astype(np.int64)
+
+    def _insert(self, rows: Sequence[tuple[object, ...]], terms: Mapping[int, list[str]]) -> None:
+        self._copy("search_passages", [(*row, 0) for row in rows])
+        self._copy("search_terms", list(terms.items()))
+
+    def _insert_vectors(self, vectors: Mapping[int, Quantised]) -> None:
+        self._copy("search_vectors", [(id, _signs(each), each.tobytes()) for id, each in vectors.items()])
+
+    def _delete_terms(self, ids: Sequence[int]) -> None:
+        _run(self._held.connection, "DELETE FROM search_terms WHERE id = ANY(?)", list(ids))
+
+    def _copy(self, table: str, rows: Sequence[tuple[object, ...]]) -> None:
+        with self._held.connection.cursor().copy(f"COPY {table} FROM STDIN") as copy:
+            for row in rows:
+                copy.write_row(row)
+
+
+def _run(connection: Connection, query: str, *values: object) -> list[Any]:
+    cursor = connection.execute(query.replace("?", "%s"), values)
+    return cursor.fetchall() if cursor.description else []
+
+
+def _signs(vector: Quantised) -> str:
+    return ((vector > 0).view(np.uint8) + ord("0")).tobytes().decode()

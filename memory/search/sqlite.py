@@ -1,0 +1,171 @@
+"""The default index: a SQLite file of its own, encrypted if it is given a key."""
+
+import hashlib
+import logging
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import sqlcipher3  # Python's own SQLite may be too old to take deleted words out of FTS5
+from filelock import FileLock
+
+from memory.search.database import SCHEMA, Database, Sql
+from memory.search.passages import SearchUnavailable
+from memory.search.vectors import Ids, Quantised, Signs
+
+log = logging.getLogger(__name__)
+
+SETUP = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON;"
+LOCK_WAIT_SECONDS = 60  # another process may be rewriting the file after an erase
+READER_WAIT_MS = 2000
+# FTS5 takes milliseconds to wipe one row's words. For more rows than this, rewriting them all is quicker.
+MAX_WIPED_SINGLY = 300
+WIPE = "INSERT INTO search_terms (search_terms, rank) VALUES ('secure-delete', {})"
+REWRITE = "INSERT INTO search_terms (search_terms) VALUES ('optimize')"
+
+
+class SqliteDatabase(Database):
+    # The terms arrive split, so the tokenizer only has to part them at spaces.
+    schema = f"""{SCHEMA.format(id="INTEGER")};
+        CREATE VIRTUAL TABLE search_terms USING fts5(
+            terms, tokenize = "ascii tokenchars '_+#@*'", detail = none, columnsize = 0
+        );
+        {WIPE.format(1)};
+        CREATE TABLE search_vectors (id INTEGER PRIMARY KEY, vector BLOB NOT NULL)"""
+
+    def __init__(self, path: Path, key: str = "") -> None:
+        self.location = str(path)
+        self._write_lock, self._read_lock, self._signs_lock = (threading.RLock() for _ in range(3))
+        self._signs: Signs | None = None
+        self._data_version = 0
+        with self._guarded():
+            path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+            with FileLock(f"{path}.lock"):
+                try:
+                    self._writer = _connect(path, key)
+                except sqlcipher3.DatabaseError as error:
+                    if "not a database" not in str(error) and "malformed" not in str(error):
+                        raise
+                    log.warning("%s has another key or is damaged, so it is built again.", path)
+                    for suffix in ("", "-wal", "-shm"):
+                        Path(f"{path}{suffix}").unlink(missing_ok=True)
+                    self._writer = _connect(path, key)
+                self._prepare()
+                self._reader = _connect(path, key)  # so that a search waits for no write
+
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlcipher3.Error, OSError) as error:
+            raise SearchUnavailable(f"cannot use {self.location}: {error}") from error
+
+    @contextmanager
+    def reading(self) -> Iterator[Sql]:
+        with self._guarded(), self._read_lock:
+            yield lambda query, *values: self._reader.execute(query, values).fetchall()
+
+    @contextmanager
+    def writing(self) -> Iterator[Sql]:
+        def sql(query: str, *values: object) -> list[Any]:
+            return list(self._writer.execute(query, values))
+
+        with self._guarded(), self._write_lock:
+            if self._writer.in_transaction:
+                yield sql
+                return
+            sql("BEGIN IMMEDIATE")
+            try:
+                # It changes only when another process writes.
+                if (version := sql("PRAGMA data_version")[0][0]) != self._data_version:
+                    self._data_version, self._signs = version, None
+                yield sql
+                sql("COMMIT")
+            except BaseException:
+                self._writer.rollback()
+                self._signs = None
+                raise
+
+    def with_term(self, term: str) -> Ids:
+        return self._ids("SELECT rowid AS id FROM search_terms WHERE search_terms MATCH ?", f'"{term}"')
+
+    def nearest(self, vector: Quantised, sources: Ids, among: Ids | None, limit: int) -> Ids:
+        signs = self._signs or self._load_signs()
+        with self._signs_lock:
+            return signs.nearest(vector, sources, among, limit)
+
+    def scrub(self) -> bool:
+        with self._guarded(), self._write_lock:
+            self._writer.execute(REWRITE)
+            # Rebalancing leaves stale copies of rows inside pages, where secure_delete does not reach.
+            self._writer.executescript("PRAGMA temp_store = FILE; VACUUM; PRAGMA temp_store = MEMORY")
+            self._writer.execute(f"PRAGMA busy_timeout = {READER_WAIT_MS}")
+            try:
+                [(busy, _, _)] = self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            finally:
+                self._writer.execute(f"PRAGMA busy_timeout = {LOCK_WAIT_SECONDS * 1000}")
+        return not busy
+
+    def close(self) -> None:
+        with self._guarded(), self._write_lock, self._read_lock:
+            self._reader.close()
+            self._writer.close()
+
+    def _ids(self, query: str, *values: object) -> Ids:
+        with self.reading() as sql:  # one string is several times quicker than a Python tuple for each row
+            [(ids,)] = sql(f"SELECT group_concat(id) FROM ({query})", *values)
+        return np.fromstring(ids or "", np.int64, sep=",")
+
+    def _insert(self, rows: Sequence[tuple[object, ...]], terms: Mapping[int, list[str]]) -> None:
+        self._writer.executemany("INSERT INTO search_passages VALUES (?,?,?,?,?,?,?,?,?,?,?,0)", rows)
+        joined = [(id, " ".join(each)) for id, each in terms.items()]
+        self._writer.executemany("INSERT INTO search_terms (rowid, terms) VALUES (?, ?)", joined)
+
+    def _insert_vectors(self, vectors: Mapping[int, Quantised]) -> None:
+        rows = [(id, vector.tobytes()) for id, vector in vectors.items()]
+        self._writer.executemany("INSERT INTO search_vectors VALUES (?, ?)", rows)
+        with self._signs_lock:
+            if self._signs:
+                self._signs.add(vectors)
+
+    def _delete_terms(self, ids: Sequence[int]) -> None:
+        is_many = len(ids) > MAX_WIPED_SINGLY
+        if is_many:
+            self._writer.execute(WIPE.format(0))
+        self._writer.executemany("DELETE FROM search_terms WHERE rowid = ?", [(id,) for id in sorted(ids)])
+        if is_many:
+            self._writer.execute(REWRITE)
+            self._writer.execute(WIPE.format(1))
+        with self._signs_lock:
+            if self._signs:
+                self._signs.remove(np.array(ids, np.int64))
+
+    def _vectors_changed(self) -> None:
+        self._signs = None
+
+    def _load_signs(self) -> Signs:
+        with self.writing():  # so that no vector is added unseen
+            if self._signs is None:
+                signs, rows = Signs(), self._writer.execute("SELECT id, vector FROM search_vectors")
+                while batch := rows.fetchmany(8192):
+                    signs.add({id: np.frombuffer(vector, np.int8) for id, vector in batch})
+                self._signs = signs
+            return self._signs
+
+
+def _connect(path: Path, key: str) -> Any:
+    if not path.exists():
+        path.touch(mode=0o600)
+    connection = sqlcipher3.connect(path, LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False)
+    try:
+        connection.execute("PRAGMA cipher_log_level = NONE")  # or a changed key is reported on stderr
+        if key:  # hashed, because a pragma takes no bound value
+            connection.execute(f"PRAGMA key = '{hashlib.sha256(key.encode()).hexdigest()}'")
+        connection.executescript(SETUP)
+    except BaseException:
+        connection.close()
+        raise
+    return connection

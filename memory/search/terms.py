@@ -1,0 +1,86 @@
+"""The terms under which text is indexed and asked for. A change here needs a new `FORMAT`."""
+
+import unicodedata
+from datetime import UTC, datetime
+from functools import cache, lru_cache
+from itertools import pairwise
+
+import regex
+from py_rust_stemmers import SnowballStemmer
+
+from memory.search.passages import Passage
+from memory.words import runs, words
+
+MAX_TERM_CHARS = 48
+PREFIX_CHARS = 5
+# Too common to tell passages apart, and slow to look up. In other languages, rarity does their job.
+STOP_WORDS = frozenset(
+    """a about after an and any are as at be been being but by can could d did do does doing for from had has
+    have he her hers him his how i if in into is it its ll m me my of on or our re s she should so some t than
+    that the their them then there these they this those to us ve was we were what when where which who whom
+    whose why will with would you your""".split()  # noqa: SIM905
+)
+MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
+# A script says which stemmer to use. Languages that share the Latin script rely on prefixes.
+STEMMERS = {"LATIN": "english", "CYRILLIC": "russian", "GREEK": "greek", "ARABIC": "arabic", "TAMIL": "tamil"}
+
+_NAME_PART = regex.compile(r"_+|(?<=\p{Ll})(?=\p{Lu})|(?<=\p{Lu})(?=\p{Lu}\p{Ll}{2})")
+# Accents, and the vowel signs of Hebrew and Arabic, which people often leave out when they type.
+_OPTIONAL_MARK = regex.compile(r"[\u0300-\u036f\u0591-\u05c7\u064b-\u065f\ufe00-\ufe0f]")
+_IDEOGRAPH = regex.compile(r"\p{Han}")
+
+
+def terms(text: str) -> list[str]:
+    """In order of first use, without repeats."""
+    found: list[str] = []
+    for unspaced, word in runs(unicodedata.normalize("NFKC", text)):
+        found += _of_word(word[: 2 * MAX_TERM_CHARS]) if word else _of_unspaced(unspaced)
+    return list(dict.fromkeys(found))
+
+
+def author_terms(name: str) -> list[str]:
+    """Kept apart from the text's terms, so that a search can be narrowed to an author."""
+    return [f"@{_folded(word)[:MAX_TERM_CHARS]}" for word in words(name)]
+
+
+def terms_of(passage: Passage) -> list[str]:
+    about = f"{passage.title} {passage.name}"
+    if passage.author:  # a document's date is only that of its file
+        day = datetime.fromtimestamp(passage.at, UTC)
+        about += f" {day.day} {MONTHS[day.month - 1]} {day.year}"
+    return terms(f"{about} {passage.text}") + author_terms(passage.name)
+
+
+def _of_unspaced(run: str) -> list[str]:
+    # Pairs stand in for words. An ideograph can also be a word by itself.
+    return [*map("".join, pairwise(run)), *_IDEOGRAPH.findall(run)] or [run]
+
+
+@lru_cache(50_000)
+def _of_word(word: str) -> tuple[str, ...]:
+    """A name from code, such as `maxPoolSize`, is found whole and by its parts."""
+    found = []
+    for part in dict.fromkeys([word, *_NAME_PART.split(word)]):
+        folded = _folded(part)
+        is_acronym = len(part) > 1 and part.isupper()
+        if not folded.strip("_+#") or (folded in STOP_WORDS and not is_acronym):
+            continue
+        stem = _stem(folded)
+        found.append(stem[:MAX_TERM_CHARS])
+        if len(stem) >= PREFIX_CHARS and stem.isalpha():
+            found.append(f"{stem[:PREFIX_CHARS]}*")
+    return tuple(found)
+
+
+def _folded(word: str) -> str:
+    return unicodedata.normalize("NFC", _OPTIONAL_MARK.sub("", unicodedata.normalize("NFD", word.casefold())))
+
+
+def _stem(word: str) -> str:
+    language = STEMMERS.get(unicodedata.name(word[0], "").partition(" ")[0])
+    return (language and _stemmer(language).stem_word(word)) or word
+
+
+@cache
+def _stemmer(language: str) -> SnowballStemmer:
+    return SnowballStemmer(language)

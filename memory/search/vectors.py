@@ -1,0 +1,73 @@
+"""Vectors at one byte a dimension, and their signs at one bit, by which a shortlist is made."""
+
+import base64
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import NDArray
+
+from memory.index import Vector
+
+SOURCE_BITS = 24  # the low bits of a passage's id
+BLOCK = 65_536
+
+Ids = NDArray[np.int64]
+Quantised = NDArray[np.int8]
+
+
+def quantise(vector: Vector) -> Quantised:
+    numbers = np.frombuffer(base64.b64decode(vector), "<f2").astype(np.float32)
+    return np.asarray(np.rint(numbers * (127 / (np.abs(numbers).max() or 1))), np.int8)
+
+
+def cosines(vectors: list[Quantised], query: Quantised) -> NDArray[np.float32]:
+    matrix, asked = np.array(vectors, np.float32), query.astype(np.float32)
+    lengths = np.linalg.norm(matrix, axis=1) * np.linalg.norm(asked)
+    return np.asarray(matrix @ asked / np.maximum(lengths, 1), np.float32)
+
+
+def within(ids: Ids, sources: Ids, among: Ids | None = None) -> NDArray[np.bool_]:
+    """Which of the passages a search may see."""
+    allowed = np.isin(ids & ((1 << SOURCE_BITS) - 1), sources, kind="table")
+    if among is not None:
+        allowed &= np.isin(ids >> SOURCE_BITS, among >> SOURCE_BITS, kind="table")
+    return allowed
+
+
+class Signs:
+    """The signs of many vectors, in memory. In blocks, so that neither growing nor scanning copies all."""
+
+    def __init__(self) -> None:
+        self._blocks: list[tuple[Ids, NDArray[np.uint64]]] = []
+
+    def add(self, vectors: Mapping[int, Quantised]) -> None:
+        if not vectors:
+            return
+        ids, bits = np.fromiter(vectors, np.int64), _packed(np.array(list(vectors.values())))
+        if self._blocks and len(self._blocks[-1][0]) < BLOCK:
+            last_ids, last_bits = self._blocks[-1]
+            self._blocks[-1] = np.concatenate([last_ids, ids]), np.hstack([last_bits, bits])
+        else:
+            self._blocks.append((ids, bits))
+
+    def remove(self, gone: Ids) -> None:
+        for index, (ids, bits) in enumerate(self._blocks):
+            if not (kept := ~np.isin(ids, gone)).all():
+                self._blocks[index] = ids[kept], np.ascontiguousarray(bits[:, kept])
+
+    def nearest(self, vector: Quantised, sources: Ids, among: Ids | None, limit: int) -> Ids:
+        asked = _packed(vector[np.newaxis])
+        blocks = [block for block in self._blocks if len(block[1]) == len(asked)]
+        if not blocks:
+            return np.empty(0, np.int64)
+        ids = np.concatenate([ids for ids, _ in blocks])
+        distances = np.concatenate([np.bitwise_count(bits ^ asked).sum(0, np.uint16) for _, bits in blocks])
+        allowed = within(ids, sources, among)
+        ids, distances = ids[allowed], distances[allowed]
+        return ids[np.argpartition(distances, limit)[:limit]] if len(ids) > limit else ids
+
+
+def _packed(vectors: Quantised) -> NDArray[np.uint64]:
+    """A column for each vector, since numpy adds up rows much faster than it adds within them."""
+    signs = np.pad(vectors > 0, ((0, 0), (0, -vectors.shape[1] % 64)))
+    return np.ascontiguousarray(np.packbits(signs, axis=1).view(np.uint64).T)

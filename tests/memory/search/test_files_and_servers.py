@@ -1,0 +1,75 @@
+"""What is particular to each database."""
+
+import random
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from memory.search import Engine, Passage, Query, SearchUnavailable, open_database
+from memory.search.sqlite import MAX_WIPED_SINGLY
+from tests.doubles.postgres_server import PASSWORD
+
+
+def on_disk(path):
+    return b"".join(file.read_bytes() for file in path.parent.glob("search.db*"))
+
+
+@pytest.mark.parametrize("count", [5, MAX_WIPED_SINGLY + 1])
+def test_an_erase_leaves_no_byte_of_words_name_or_vector(tmp_path, count):
+    rng, path = random.Random(count), tmp_path / "search.db"
+    secrets = ["".join(rng.choices("0123456789", k=24)) for _ in range(count)]
+    vector = np.arange(1, 65, dtype=np.int8)
+    with closing(open_database(path)) as database:
+        for n, secret in enumerate(secrets):
+            others = Passage("c", f"b{n}", f"filler {rng.random()}", author="bob")
+            database.put([Passage("c", f"a{n}", secret, author="key-of-zq", name="Zqxjkvw"), others])
+        database.unembedded("any", 1)
+        database.put_vectors("any", {each.id: vector for each in database.find(author="key-of-zq")})
+        # The word index keeps only the end in which a word differs from the one before it.
+        traces = [*(each[8:].encode() for each in secrets), b"qxjkvw", b"key-of-zq", vector.tobytes()]
+        before = on_disk(path)
+        assert all(trace in before for trace in traces)
+
+        database.remove(author="key-of-zq")
+        assert database.scrub()
+
+        after = on_disk(path)
+        assert [trace for trace in traces if trace in after] == []
+        assert Engine(database).search(Query("filler"), ["c"])
+
+
+def test_a_key_hides_the_words_and_another_key_starts_afresh(tmp_path, capfd):
+    path, key = tmp_path / "search.db", 'it\'s a "key" of 16+'
+    with closing(open_database(path, key)) as database:
+        database.put([Passage("c", "1", "aubergine")])
+        assert b"aubergin" not in on_disk(path)
+        assert database.scrub()
+    with closing(open_database(path, key)) as database:
+        assert Engine(database).search(Query("aubergine"), ["c"])
+    with closing(open_database(path)) as database:
+        assert database.sources() == {}
+    assert path.stat().st_mode & 0o077 == 0
+    assert "sqlcipher" not in capfd.readouterr().err
+
+
+def test_a_folder_that_cannot_be_made_is_named(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(SearchUnavailable, match=r"search\.db"):
+        open_database(tmp_path / "file" / "search.db")
+
+
+def test_a_wrong_password_or_url_is_named_without_the_password(postgres_url):
+    with pytest.raises(SearchUnavailable, match="password authentication failed") as refused:
+        open_database(postgres_url.replace(PASSWORD, "wrong-secret"))
+    with pytest.raises(SearchUnavailable, match="no PostgreSQL URL") as unreadable:
+        open_database("wrong-secret")
+    assert "wrong-secret" not in f"{refused.value} {unreadable.value}"
+
+
+def test_it_carries_on_after_a_restart_of_postgres(postgres_server, postgres_url):
+    with closing(open_database(postgres_url)) as database:
+        database.put([Passage("c", "1", "kept")])
+        postgres_server.stop()
+        postgres_server.start()
+        assert Engine(database).search(Query("kept"), ["c"])
