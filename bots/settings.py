@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError, model_validator
@@ -24,7 +24,11 @@ No model is configured. Run `twiceshy setup`, or put these in .env or the enviro
 
 For Ollama or another OpenAI-compatible server, set its address in place of the key:
 
-  OPENAI_BASE_URL=http://localhost:11434/v1"""
+  OPENAI_BASE_URL=http://localhost:11434/v1
+
+For Claude, set BOT_MODEL_API=anthropic and ANTHROPIC_API_KEY.
+For Gemini, set BOT_MODEL_API=gemini and GEMINI_API_KEY."""
+SECRET_NAME = re.compile(r"auth|key|token|secret|pass|cookie|sig|^code$", re.IGNORECASE)
 
 
 class SetupError(Exception):
@@ -59,6 +63,16 @@ def _header_safe(key: SecretStr) -> SecretStr:
     return key
 
 
+def _headers(value: object) -> object:
+    try:
+        headers = json.loads(value) if isinstance(value, str) else value
+        if isinstance(headers, dict) and all(re.fullmatch(r"[\w.-]+", name, re.ASCII) for name in headers):
+            return headers
+    except (ValueError, RecursionError):
+        pass
+    raise ValueError('it should be a JSON object of headers, such as {"X-Title": "Twiceshy"}')
+
+
 def _unguessable(key: SecretStr) -> SecretStr:
     if 0 < len(key) < 16:
         raise ValueError("it should have at least 16 characters. `openssl rand -hex 32` makes a good one")
@@ -78,6 +92,9 @@ UserPath = Annotated[Path, AfterValidator(lambda path: Path(os.path.expanduser(o
 Key = Annotated[SecretStr, AfterValidator(_header_safe)]
 EncryptionKey = Annotated[Key, AfterValidator(_unguessable)]
 AnyCase = BeforeValidator(str.lower)
+AnyCaseOrUnset = BeforeValidator(lambda value: value.lower() if value else None)
+Headers = Annotated[dict[str, Key], NoDecode, BeforeValidator(_headers)]
+ModelApi = Literal["chat", "responses", "anthropic", "gemini"]
 NO_SECRET = SecretStr("")
 
 
@@ -92,18 +109,36 @@ class Settings(BaseSettings):
 
     bot_model: str = ""
     """The chat model's name. Required."""
+    bot_model_api: Annotated[ModelApi | None, AnyCaseOrUnset] = None
+    """`chat`, `responses`, `anthropic` or `gemini`. Unset: `responses` for OpenAI itself, else `chat`."""
     openai_api_key: Key = NO_SECRET
-    """The model's key. Optional with a base URL."""
+    """The key for `chat` and `responses`. Optional with a base URL."""
     openai_base_url: Url = ""
     """Any OpenAI-compatible endpoint. Unset: OpenAI."""
+    anthropic_api_key: Key = NO_SECRET
+    """The key for `anthropic`."""
+    anthropic_base_url: Url = ""
+    """Its endpoint. Unset: Anthropic."""
+    gemini_api_key: Key = NO_SECRET
+    """The key for `gemini`."""
+    google_api_key: Key = NO_SECRET
+    """Used where `GEMINI_API_KEY` is not set."""
+    google_gemini_base_url: Url = ""
+    """The endpoint for `gemini`. Unset: Google."""
+    bot_model_headers: Headers = {}
+    """JSON of extra HTTP headers for the model's endpoint."""
     bot_model_params: Annotated[dict[str, Any], NoDecode, BeforeValidator(_json_object)] = {}
     """JSON added to every model request: temperature, an output cap, `enable_thinking`."""
     bot_model_timeout: float = Field(120, gt=0)
     """Seconds that the model may stay silent."""
     bot_fallback_model: str = ""
     """A model that takes over in an outage or a rate limit."""
+    bot_fallback_api: Annotated[ModelApi | None, AnyCaseOrUnset] = None
+    """Its API. Unset: the main model's, or with an endpoint of its own, chosen as for `BOT_MODEL_API`."""
     bot_fallback_base_url: Url = ""
-    """Its endpoint. Unset: the main model's, with that one's key and parameters."""
+    """Its endpoint. Unset: that API's usual one, with its key and, if shared, the main model's parameters."""
+    bot_fallback_headers: Headers = {}
+    """Its extra HTTP headers."""
     bot_fallback_api_key: Key = NO_SECRET
     """Its key."""
     bot_concurrency: int = Field(100, ge=1)
@@ -114,7 +149,7 @@ class Settings(BaseSettings):
     bot_system_prompt: str = ""
     """Replaces the default system prompt."""
     bot_context_tokens: int = Field(32_000, ge=1000)
-    """The model's window. The whole prompt and the answer stay inside it."""
+    """The model's window, for prompt and answer. Unset: what its profile or server says, else this."""
     bot_history_tokens: int = Field(8000, ge=50)
     """History budget per session. Older turns are folded into a summary."""
     bot_history_messages: int = Field(0, ge=0)
@@ -228,7 +263,11 @@ class Settings(BaseSettings):
         return {name: value.strip() if isinstance(value, str) else value for name, value in values.items()}
 
     def require_model(self) -> None:
-        if not self.bot_model or not (self.openai_api_key or self.openai_base_url):
+        key_or_url = {
+            "anthropic": self.anthropic_api_key or self.anthropic_base_url,
+            "gemini": self.gemini_api_key or self.google_api_key or self.google_gemini_base_url,
+        }.get(self.bot_model_api or "", self.openai_api_key or self.openai_base_url)
+        if not self.bot_model or not key_or_url:
             raise SetupError(NO_MODEL)
 
     @property
@@ -255,6 +294,13 @@ class Settings(BaseSettings):
         ]
         logins = [url.partition("://")[2].rpartition("@")[0] for url in urls]
         secrets += [unquote(login.partition(":")[2]) for login in logins]
+        for url in (self.openai_base_url, self.bot_fallback_base_url):
+            secrets += [value for name, value in parse_qsl(urlsplit(url).query) if SECRET_NAME.search(name)]
+        for name, header in [*self.bot_model_headers.items(), *self.bot_fallback_headers.items()]:
+            value = header.get_secret_value().rpartition(" ")[2]  # without "Bearer"
+            # Other headers hold ordinary words, such as the bot's name.
+            if SECRET_NAME.search(name) or re.fullmatch(r"(?=.*\d)[\w=+-]{20,}", value):
+                secrets.append(value)
         # A shorter value is a placeholder, such as "ollama", that would be cut out of ordinary talk.
         return [value for value in secrets if len(value) >= 8]
 

@@ -8,7 +8,9 @@ from memory.store import open_store
 from tests.doubles.redis_server import RedisServer
 
 OWN_SETTINGS = re.compile(
-    r"(BOT|OPENAI|SLACK|DISCORD|REDIS|DOCKET|LANGCHAIN|LANGSMITH)_.*|.*_PROXY|PORT|DYNO", re.IGNORECASE
+    r"(BOT|OPENAI|ANTHROPIC|GEMINI|GOOGLE|SLACK|DISCORD|REDIS|DOCKET|LANGCHAIN|LANGSMITH)_.*"
+    r"|.*_PROXY|PORT|DYNO",
+    re.IGNORECASE,
 )
 
 
