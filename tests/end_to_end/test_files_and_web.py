@@ -98,7 +98,7 @@ async def test_the_reply_says_what_became_of_each_file(world, chat, ada, channel
     prompt = world.model.requests[-1].last_user
     assert "Ship in May" in prompt and "name;city\nJosé;Zürich" in prompt
     notes = {line.split("`")[1]: line for line in answer.splitlines() if "`" in line}
-    problems = {"huge.txt": "too large", "broken.png": "damaged", "old.txt": "UTF-8", "long.log": "cut short"}
+    problems = {"huge.txt": "too large", "broken.png": "damaged"}
     assert notes.keys() == problems.keys() and all(problems[name] in notes[name] for name in notes)
 
 

@@ -14,7 +14,8 @@ from yarl import URL
 
 from bots.chat.downloads import read_at_most
 from bots.chat.proxy import proxy_for
-from bots.documents.readers import Unreadable, read_text_apart
+from bots.documents.contents import Unreadable
+from bots.documents.reading import read
 from bots.features.web.addresses import AllowList, is_public
 from bots.features.web.provenance import came_from_outside
 from bots.tools.context import ToolContext
@@ -69,11 +70,16 @@ def fetch_url_tool(allowed_hosts: Iterable[str]) -> BaseTool:
         confined = start in allowed and not came_from_outside(url, runtime.context)
         page = await _follow(start, allowed, confined)
         try:
-            text, cut_short = await read_text_apart("", page.media_type, page.body, str(page.url))
+            contents = await read(
+                page.body, media_type=page.media_type, url=str(page.url), person=runtime.context.person.key
+            )
         except Unreadable as error:
             raise FetchFailed(f"The page cannot be read: {error}.") from None
-        return text[:MAX_CHARS] + (
-            "\n[… the page was cut short]" if cut_short or len(text) > MAX_CHARS else ""
+        text = contents.text or "".join(table.csv.decode() for table in contents.tables)
+        return (
+            "".join(f"[Note: {gap}.]\n" for gap in contents.gaps)
+            + text[:MAX_CHARS]
+            + ("\n[… the page was cut short]" if len(text) > MAX_CHARS else "")
         )
 
     fetch_url.metadata = {

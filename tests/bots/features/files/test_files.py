@@ -52,7 +52,7 @@ async def test_each_file_is_read_or_has_a_note(share):
     )
     assert documents["m1/0"] == Document("a.py", "slack:T1:U1", "m1", "x = 1", "", 5.0)
     assert list(documents) == [f"m1/{n}" for n in (0, 2, 6, 7, 8, 9)]
-    expected = ["limit is 1 MB", "cut short", "send it again", "damaged", "megapixels", "first 10 of the 11"]
+    expected = ["limit is 1 MB", "send it again", "damaged", "megapixels", "first 10 of the 11"]
     assert all(part in note for part, note in zip(expected, notes, strict=True))
 
 

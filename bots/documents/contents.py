@@ -1,0 +1,33 @@
+"""What goes into a reader, and what comes out."""
+
+from dataclasses import dataclass, field
+
+
+class Unreadable(Exception):
+    """The text says why, as a clause that is fit for chat."""
+
+
+@dataclass(frozen=True)
+class Source:
+    data: bytes
+    name: str = ""
+    media_type: str = ""  # with a charset only if that can be trusted
+    url: str = ""  # of a page, to make its links absolute
+    with_images: bool = False  # whether anyone will look at pictures
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str  # the sheet's; empty for a CSV file
+    csv: bytes  # UTF-8, with commas, the header first
+    rows: int  # below the header
+    sample: str  # the header and the first rows, with long cells cut
+    notes: list[str]  # what was changed or set aside on the way, and what is in doubt
+
+
+@dataclass
+class Contents:
+    text: str = ""  # Markdown, or the file's own text; empty for an image or a large table
+    tables: list[Table] = field(default_factory=list)
+    images: list[str] = field(default_factory=list)  # data URLs: the picture, or scanned pages
+    gaps: list[str] = field(default_factory=list)  # what was not read, as clauses that are fit for chat

@@ -1,0 +1,76 @@
+"""Tells what a file is, and hands it to its reader. Readers are imported on need, as each brings a library."""
+
+import re
+from enum import Enum
+from importlib import import_module
+from pathlib import PurePosixPath
+
+from bots.documents.contents import Contents, Source, Unreadable
+
+MAX_CHARS = 25_000_000
+OFFICE_SUFFIXES = {".docx", ".doc", ".odt", ".rtf", ".epub", ".pptx", ".ppt", ".odp", ".xlsx", ".xlsm", ".xls", ".ods"}  # fmt: skip
+DOCUMENT_SUFFIXES = OFFICE_SUFFIXES | {".pdf", ".html", ".htm", ".md", ".mdx", ".markdown", ".rst", ".adoc", ".txt", ".csv", ".tsv"}  # fmt: skip
+DAMAGED = "it is damaged, or not the kind of file that its name says"
+
+
+class Format(Enum):
+    """Each value names the module that reads it."""
+
+    TEXT = "text"
+    CSV = "delimited"
+    HTML = "html"
+    PDF = "pdf"
+    OFFICE = "office"
+    IMAGE = "images"
+
+
+SIGNATURES = {
+    Format.PDF: re.compile(rb"(?:\xef\xbb\xbf)?\s*%PDF-"),
+    Format.OFFICE: re.compile(rb"PK\x03\x04|\xd0\xcf\x11\xe0|\{\\rtf"),
+    Format.IMAGE: re.compile(
+        rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF.{4}WEBP|II\*\0|MM\0\*|BM.{4}\0{4}|.{4}ftyp(?:avif|hei|mif1)",
+        re.S,
+    ),
+}
+HTML_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*<(?:!doctype html|html|head|meta|table)\b", re.IGNORECASE)
+
+
+def format_of(source: Source) -> Format:
+    """By the bytes where they tell, since names lie: many an exported .xls is HTML or tab-separated text."""
+    for known, signature in SIGNATURES.items():
+        if signature.match(source.data):
+            return known
+    suffix, kind = PurePosixPath(source.name.strip().lower()).suffix, source.media_type.lower()
+    if suffix in (".html", ".htm", ".xhtml") or kind.startswith(("text/html", "application/xhtml")):
+        return Format.HTML
+    if suffix in ("", ".xls", ".doc") and not kind.startswith("text/") and HTML_START.match(source.data):
+        return Format.HTML
+    if suffix in (".csv", ".tsv", ".xls") or kind.startswith(("text/csv", "text/tab-separated")):
+        return Format.CSV
+    if suffix == ".pdf" or kind.startswith("application/pdf"):
+        return Format.PDF
+    if suffix in OFFICE_SUFFIXES:
+        return Format.OFFICE
+    if kind.startswith("image/") and not kind.startswith("image/svg"):  # SVG is text
+        return Format.IMAGE
+    return Format.TEXT
+
+
+def convert(source: Source) -> Contents:
+    """This blocks, and has no cap on time or memory: see `reading.read`."""
+    reader = import_module(f"bots.documents.{format_of(source).value}")
+    try:
+        contents: Contents = reader.read(source) if source.data else Contents()
+    except Unreadable:
+        raise
+    except MemoryError:
+        raise Unreadable("it takes too much memory to read") from None
+    except Exception as error:  # parsers raise all kinds on a damaged file
+        raise Unreadable(DAMAGED) from error
+    if not (contents.text.strip() or contents.tables or contents.images):
+        raise Unreadable("it holds no text")
+    if len(contents.text) > MAX_CHARS:
+        contents.gaps.append(f"it was cut short after {MAX_CHARS:,} characters")
+    # A PDF can yield half of a surrogate pair, which no store or request takes.
+    contents.text = contents.text[:MAX_CHARS].encode(errors="replace").decode()
+    return contents

@@ -1,0 +1,158 @@
+"""A page as Markdown. What Markdown cannot say is first written into the page as text."""
+
+import re
+from itertools import product
+from string import ascii_lowercase
+from urllib.parse import urljoin
+
+import turbohtml
+from turbohtml import Document, Element, Markdown, Text
+
+from bots.documents.contents import Contents, Source
+from bots.documents.marks import Shift, aside, checkbox, shifted
+from bots.documents.text import declared_charset
+
+UNSEEN = "script, style, template, datalist, annotation, input[type=hidden i], input[type=password i]"
+HIDING_STYLE = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.IGNORECASE)
+LIST_STYLE = re.compile(r"list-style(?:-type)?\s*:\s*(lower|upper)-(alpha|latin|roman)", re.IGNORECASE)
+SHIFTS: dict[Shift, str] = {
+    "^": "sup, msup > :nth-child(2), msubsup > :nth-child(3), span[style*=vertical-align][style*=super]",
+    "_": "sub, msub > :nth-child(2), msubsup > :nth-child(2), span[style*=vertical-align][style*=sub]",
+}
+ROMAN = {"m": 1000, "cm": 900, "d": 500, "cd": 400, "c": 100, "xc": 90, "l": 50, "xl": 40, "x": 10, "ix": 9, "v": 5, "iv": 4, "i": 1}  # fmt: skip
+MAX_SPAN = 100
+MAX_REPEATED_CHARS = 100
+
+
+def read(source: Source) -> Contents:
+    page = turbohtml.parse(source.data, encoding=declared_charset(source), detect_encoding=True)
+    for step in (_drop_unseen, _spell_out_styles, _spell_out_fields, _label_lists, _square_tables):
+        step(page)
+    if body := page.select_one("body"):
+        for menu in page.select("nav"):  # last, so that the start of a long page is its content
+            body.append(menu.extract())
+    if source.url:
+        base = page.select_one("base[href]")
+        page.resolve_links(urljoin(source.url, base.attr("href") if base else ""))
+    options = Markdown(
+        images=Markdown.Images(mode="alt"),
+        tables=Markdown.Tables(cell_blocks="text"),
+        escaping=Markdown.Escaping(mode="none", asterisks=False, underscores=False),
+    )
+    text, title = page.to_markdown(options).strip(), page.select_one("head > title")
+    if text and title and title.text.strip() not in text:
+        text = f"{aside('title', title.text)}\n\n{text}"
+    return Contents(text)
+
+
+def _drop_unseen(page: Document) -> None:
+    for element in page.select(f"{UNSEEN}, body [hidden]:not([hidden=until-found])"):
+        element.extract()
+    for element in page.select("body [style]"):
+        if HIDING_STYLE.search(element.attr("style") or ""):
+            element.extract()
+
+
+def _spell_out_styles(page: Document) -> None:
+    for shift, selector in SHIFTS.items():
+        for element in reversed(page.select(selector)):  # the innermost first
+            element.replace_with(Text(shifted(shift, element.text)))
+    for fraction in reversed(page.select("mfrac")):
+        fraction.set_text(
+            "/".join(f"({part.text})" for part in fraction.children if isinstance(part, Element))
+        )
+    for root in reversed(page.select("msqrt")):
+        root.set_text(f"√({root.text})")
+    for element in page.select("s, strike, del, [style*=line-through]"):
+        element.insert(0, Text("~~"))
+        element.append(Text("~~"))
+        if element.tag in ("s", "strike", "del"):
+            element.unwrap()
+    for picture in page.select("img[alt]:not([alt=''])"):
+        picture.replace_with(Text(aside("picture", picture.attr("alt") or "")))
+    for frame in page.select("iframe[src]"):
+        frame.replace_with(Text(aside("embedded page, not read", frame.attr("src") or "")))
+
+
+def _spell_out_fields(page: Document) -> None:
+    for field in page.select("input, select, textarea, button, progress, meter"):
+        if (field.attr("type") or "").lower() in ("checkbox", "radio"):
+            shown = checkbox(field.checked)
+        elif field.tag == "select":
+            chosen = field.select("option[selected]") or field.select("option")[:1]
+            shown = f"[{', '.join(option.text.strip() for option in chosen)}]"
+        else:
+            value = field.text.strip() or field.attr("value")
+            shown = f"[{value}]" if value else ""
+        field.replace_with(Text(f" {shown} "))
+
+
+def _label_lists(page: Document) -> None:
+    """Markdown only counts up in digits, so any other list becomes bullets that carry their labels."""
+    for listing in page.select("ol"):
+        items = [each for each in listing.children if isinstance(each, Element) and each.tag == "li"]
+        step = -1 if "reversed" in listing.attrs else 1
+        number = _number(listing, "start", len(items) if step < 0 else 1)
+        labels = []
+        for item in items:
+            number = _number(item, "value", number)
+            labels.append(_label(number, _numbering(item) or _numbering(listing)))
+            number += step
+        if labels != [str(count) for count in range(1, len(items) + 1)]:
+            for item, label in zip(items, labels, strict=True):
+                first = next((each for each in item.children if each.text.strip()), None)
+                (first if isinstance(first, Element) and first.tag == "p" else item).insert(
+                    0, Text(f"{label}. ")
+                )
+            listing.wrap(Element("ul"))
+            listing.unwrap()
+
+
+def _numbering(element: Element) -> str:
+    if style := LIST_STYLE.search(element.attr("style") or ""):
+        letter = "i" if style[2].lower() == "roman" else "a"
+        return letter.upper() if style[1].lower() == "upper" else letter
+    return element.attr("type") or ""
+
+
+def _label(number: int, numbering: str) -> str:
+    if numbering.lower() not in ("a", "i") or not 0 < number < 4000:
+        return str(number)
+    label = ""
+    if numbering.lower() == "i":
+        for letters, value in ROMAN.items():
+            count, number = divmod(number, value)
+            label += letters * count
+    while number:
+        number, letter = divmod(number - 1, 26)
+        label = ascii_lowercase[letter] + label
+    return label.upper() if numbering.isupper() else label
+
+
+def _square_tables(page: Document) -> None:
+    """Gives each position that a merged cell covers a cell of its own, so that columns line up."""
+    for group in page.select("thead, tbody, tfoot"):
+        rows = [each for each in group.children if isinstance(each, Element) and each.tag == "tr"]
+        covered: dict[tuple[int, int], str] = {}
+        for y, row in enumerate(rows):
+            x = 0
+            for cell in [*(each for each in row.children if isinstance(each, Element)), None]:
+                while (y, x) in covered:
+                    filler = Element("td")
+                    filler.set_text(covered.pop((y, x)))
+                    row.append(filler) if cell is None else cell.insert_before(filler)
+                    x += 1
+                if cell is not None:
+                    down, across = (min(_number(cell, span, 1), MAX_SPAN) for span in ("rowspan", "colspan"))
+                    if down > 1 or across > 1:
+                        text = cell.text if len(cell.text) <= MAX_REPEATED_CHARS else ""
+                        for dy, dx in list(product(range(max(down, 1)), range(max(across, 1))))[1:]:
+                            covered[y + dy, x + dx] = text if cell.tag == "th" or not dx else ""
+                    for span in ("rowspan", "colspan"):
+                        cell.attrs.pop(span, None)
+                    x += 1
+
+
+def _number(element: Element, attribute: str, default: int) -> int:
+    found = re.match(r"\s*(-?\d{1,9})", element.attr(attribute) or "")
+    return int(found[1]) if found else default

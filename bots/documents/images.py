@@ -1,0 +1,44 @@
+"""Pictures, scaled down for a model."""
+
+import base64
+import io
+
+from PIL import Image, ImageOps
+
+from bots.documents.contents import Contents, Source, Unreadable
+
+MAX_PIXELS = 50_000_000
+SIDE = 1568  # providers scale larger images down anyway
+FORMATS = ("PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF", "AVIF")
+
+
+def read(source: Source) -> Contents:
+    if not source.with_images:
+        raise Unreadable("it is an image" if source.url else "I am not set up to see images")
+    too_large = Unreadable(f"it is too large (the limit is {MAX_PIXELS // 10**6} megapixels)")
+    try:
+        image = Image.open(io.BytesIO(source.data), formats=FORMATS)
+        if image.width * image.height > MAX_PIXELS:
+            raise too_large
+        has_more = image.format != "MPO" and getattr(image, "is_animated", False)  # MPO: a phone's JPEG
+        image.draft("RGB", (SIDE, SIDE))
+        gaps = ["I looked at only its first frame or page"] if has_more else []
+        return Contents(images=[data_url(image)], gaps=gaps)
+    except Image.DecompressionBombError:
+        raise too_large from None
+    except (OSError, ValueError, SyntaxError):
+        raise Unreadable("it is damaged, or not a PNG, JPEG, GIF, WebP, BMP, TIFF or AVIF image") from None
+
+
+def data_url(image: Image.Image) -> str:
+    """A JPEG, which every model that can see accepts. It has no EXIF, so no location."""
+    if image.mode.startswith("I"):  # 16 bits of grey, which converting would clip to white
+        image = image.point(lambda value: value / 256)
+    if image.mode not in ("RGB", "RGBA") or "transparency" in image.info:
+        image = image.convert("RGBA")
+    image.thumbnail((SIDE, SIDE))
+    upright = ImageOps.exif_transpose(image).convert("RGBA")
+    on_white = Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright)
+    output = io.BytesIO()
+    on_white.convert("RGB").save(output, "JPEG", quality=85)
+    return "data:image/jpeg;base64," + base64.b64encode(output.getvalue()).decode()

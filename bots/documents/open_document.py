@@ -1,0 +1,78 @@
+"""Writes into an OpenDocument file, as plain text, what its viewer shows and the converter would drop."""
+
+from lxml import etree
+
+from bots.documents.marks import Shift, aside, shifted
+from bots.documents.package import Node, Package, attribute
+
+OFFICE = "urn:oasis:names:tc:opendocument:xmlns:office:1.0"
+
+Box = tuple[int, int, int, int]  # top, left, bottom, right
+
+
+def spell_out(package: Package) -> tuple[list[str], list[str]]:
+    content, styles = package.xml("content.xml"), package.xml("styles.xml")
+    remarks = [aside("deleted", _said(each), _author(each)) for each in content.iter("{*}deletion")]
+    for comment in list(content.iter("{*}annotation")):
+        text, parent = aside("comment", _said(comment), _author(comment)), comment.getparent()
+        assert parent is not None
+        if etree.QName(parent).localname in ("p", "span", "h"):
+            comment.tag, comment.text, comment[:] = (
+                f"{{{etree.QName(parent).namespace}}}span",
+                f" {text} ",
+                [],
+            )
+        else:
+            parent.remove(comment)
+            remarks.append(f"{_said(parent)[:40]} {text}".strip())
+    looks = {
+        attribute(style, "name"): style.find("{*}text-properties")
+        for style in [*styles.iter("{*}style"), *content.iter("{*}style")]
+    }
+    for span in content.iter("{*}span"):
+        look = looks.get(attribute(span, "style-name") or "")
+        position = attribute(look, "text-position") or "0"
+        if attribute(look, "display") == "none":
+            span.text = ""
+        elif span.text and not position.startswith("0"):
+            shift: Shift = "_" if position.startswith(("sub", "-")) else "^"
+            span.text = shifted(shift, span.text)
+    for cell in content.iter("{*}table-cell"):
+        if "error" in cell.attrib.values():  # or it passes for an empty cell
+            cell.attrib.clear()
+            cell.set(f"{{{OFFICE}}}value-type", "string")
+    package.write("content.xml", content)
+
+    def margins(kind: str) -> list[str]:
+        shown = [each for each in styles.iter(f"{{*}}{kind}") if attribute(each, "display") != "false"]
+        return [aside(kind, text) for text in dict.fromkeys(map(_said, shown)) if text]
+
+    return margins("header"), remarks + margins("footer")
+
+
+def merged_cells(package: Package) -> dict[str, list[Box]]:
+    """By sheet. The spreadsheet reader knows those of Excel only."""
+    merged: dict[str, list[Box]] = {}
+    for sheet in package.xml("content.xml").iter("{*}table"):
+        boxes, top = merged.setdefault(attribute(sheet, "name") or "", []), 0
+        for row in sheet.iter("{*}table-row"):
+            left = 0
+            for cell in row:
+                down, across = _count(cell, "rows-spanned"), _count(cell, "columns-spanned")
+                if down * across > 1:
+                    boxes.append((top, left, top + down - 1, left + across - 1))
+                left += _count(cell, "columns-repeated")
+            top += _count(row, "rows-repeated")
+    return merged
+
+
+def _count(node: Node, what: str) -> int:
+    return int(attribute(node, f"number-{what}") or 1)
+
+
+def _said(node: Node) -> str:
+    return " ".join("".join(map(str, each.itertext())) for each in node.iter("{*}p")).strip()
+
+
+def _author(node: Node) -> str | None:
+    return node.findtext(".//{*}creator")

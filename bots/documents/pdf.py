@@ -1,0 +1,146 @@
+"""A PDF, read with PDFium: its text by position, form values, comments, and scanned pages as images."""
+
+import ctypes
+import time
+from collections.abc import Callable
+from typing import Any
+
+import pypdfium2 as pdfium
+import pypdfium2.raw as raw
+
+from bots.documents.contents import Contents, Source, Unreadable
+from bots.documents.layout import Layout, Run
+from bots.documents.marks import aside, checkbox
+from bots.documents.pdf_runs import runs_of
+
+MAX_PAGES = 1000
+MAX_CPU_SECONDS = 20  # then the pages so far are given, well before the child is ended
+MAX_PAGE_IMAGES = 4
+SCAN_COVERAGE = 0.4  # of a page, by pictures
+SCAN_CHARS = 300  # with more text than this, a scan has been through OCR
+MARKUP = {
+    raw.FPDF_ANNOT_STRIKEOUT: "struck out",
+    raw.FPDF_ANNOT_HIGHLIGHT: "highlighted",
+    raw.FPDF_ANNOT_UNDERLINE: "underlined",
+}
+
+
+def read(source: Source) -> Contents:
+    try:
+        pdf = pdfium.PdfDocument(source.data)
+    except pdfium.PdfiumError as error:
+        if error.err_code == raw.FPDF_ERR_PASSWORD:
+            raise Unreadable("it has a password; send a copy without one") from None
+        raise
+    pdf.init_forms()
+    contents, layout, deadline = Contents(), Layout(), time.process_time() + MAX_CPU_SECONDS
+    pages: list[str] = []
+    unseen: list[int] = []
+    has_text = False
+    while len(pages) < min(len(pdf), MAX_PAGES) and time.process_time() < deadline:
+        page, number = pdf[len(pages)], len(pages) + 1
+        text = _page_text(pdf, page, layout)
+        has_text |= bool(text)
+        if _is_scan(page, text):
+            if source.with_images and len(contents.images) < MAX_PAGE_IMAGES:
+                contents.images.append(_picture(page))
+                text = f"[This page is a scan or a picture. It is given as an image.]\n{text}"
+            else:
+                unseen.append(number)
+                text = f"[This page is a scan or a picture, which was not read.]\n{text}"
+        pages.append(f"[PDF page {number}]\n{text.strip() or '(no text)'}")
+        page.close()
+    if not has_text and not contents.images:
+        raise Unreadable("it has no text layer, as with a scan; send its pages as images, or run OCR on it")
+    if unseen:
+        listed = ", ".join(map(str, unseen[:10])) + (" and more" if unseen[10:] else "")
+        contents.gaps.append(f"I could not read the scans or pictures on page {listed}")
+    if len(pages) < len(pdf):
+        contents.gaps.append(f"it was cut short after page {len(pages)} of {len(pdf)}")
+    if pdf.get_formtype() == raw.FORMTYPE_XFA_FULL:
+        contents.gaps.append("it is an XFA form, whose values I cannot read; print it to a plain PDF")
+    if pdf.count_attachments():
+        contents.gaps.append("I did not open the files that are attached inside it")
+    contents.text = "\n\n".join(pages)
+    return contents
+
+
+def _page_text(pdf: Any, page: Any, layout: Layout) -> str:
+    characters = page.get_textpage()
+    fields, remarks = _annotations(pdf, page, characters)
+    directions: dict[int, list[Run]] = {0: []}
+    for degrees, run in runs_of(page, characters):
+        directions.setdefault(degrees, []).append(run)
+    texts = [layout.text(runs, [] if degrees else fields) for degrees, runs in directions.items()]
+    return "\n\n".join(filter(None, [*texts, "\n".join(remarks)]))
+
+
+def _annotations(pdf: Any, page: Any, characters: Any) -> tuple[list[Run], list[str]]:
+    """The form's fields, each at its place, and the comments."""
+    fields, remarks, box = [], [], raw.FS_RECTF()
+    for index in range(raw.FPDFPage_GetAnnotCount(page)):
+        note = raw.FPDFPage_GetAnnot(page, index)
+        kind = raw.FPDFAnnot_GetSubtype(note)
+        raw.FPDFAnnot_GetRect(note, box)
+        said, author = (_string(raw.FPDFAnnot_GetStringValue, note, key) for key in (b"Contents", b"T"))
+        if raw.FPDFAnnot_GetFlags(note) & raw.FPDF_ANNOT_FLAG_HIDDEN:
+            pass
+        elif kind == raw.FPDF_ANNOT_WIDGET:
+            height = min(box.top - box.bottom, 24)
+            fields.append(Run(_field(pdf.formenv, note), box.left, box.right, box.top - height / 2 - 3, 14))
+        elif kind in MARKUP:
+            marked = characters.get_text_bounded(box.left, box.bottom, box.right, box.top)
+            remarks.append(aside(MARKUP[kind], marked, author) + (aside("comment", said) if said else ""))
+        elif kind == raw.FPDF_ANNOT_STAMP:
+            remarks.append(
+                aside("stamp", said or _string(raw.FPDFAnnot_GetStringValue, note, b"Name"), author)
+            )
+        elif said and kind not in (raw.FPDF_ANNOT_POPUP, raw.FPDF_ANNOT_LINK):
+            remarks.append(aside("comment", said, author))
+        raw.FPDFPage_CloseAnnot(note)
+    return fields, remarks
+
+
+def _field(form: Any, widget: Any) -> str:
+    kind = raw.FPDFAnnot_GetFormFieldType(form, widget)
+    name = _string(raw.FPDFAnnot_GetFormFieldName, form, widget) or _string(
+        raw.FPDFAnnot_GetStringValue, widget, b"T"
+    )
+    name = name.rpartition(".")[2]
+    if kind in (raw.FPDF_FORMFIELD_CHECKBOX, raw.FPDF_FORMFIELD_RADIOBUTTON):
+        return f"{checkbox(raw.FPDFAnnot_IsChecked(form, widget))} ({name})"
+    value = _string(raw.FPDFAnnot_GetFormFieldValue, form, widget) or _string(
+        raw.FPDFAnnot_GetStringValue, widget, b"V"
+    )
+    options = range(raw.FPDFAnnot_GetOptionCount(form, widget))
+    chosen = [n for n in options if raw.FPDFAnnot_IsOptionSelected(form, widget, n)]
+    labels = ", ".join(_string(raw.FPDFAnnot_GetOptionLabel, form, widget, n) for n in chosen)
+    return aside(name or "field", labels or value or "(empty)")
+
+
+def _string(getter: Callable[..., int], *arguments: object) -> str:
+    size = getter(*arguments, None, 0)
+    buffer = ctypes.create_string_buffer(size)
+    getter(*arguments, ctypes.cast(buffer, ctypes.POINTER(raw.FPDF_WCHAR)), size)
+    return buffer.raw[:-2].decode("utf-16-le", "replace")
+
+
+def _is_scan(page: Any, text: str) -> bool:
+    if not text:
+        return bool(raw.FPDFPage_CountObjects(page))
+    if len(text) > SCAN_CHARS:
+        return False
+    area = 0.0
+    for picture in page.get_objects(filter=[raw.FPDF_PAGEOBJ_IMAGE]):
+        outermost = picture
+        while outermost.container:  # only its bounds are in the page's own units
+            outermost = outermost.container
+        left, bottom, right, top = outermost.get_bounds()
+        area += (right - left) * (top - bottom)
+    return bool(area > SCAN_COVERAGE * page.get_width() * page.get_height())
+
+
+def _picture(page: Any) -> str:
+    from bots.documents.images import SIDE, data_url
+
+    return data_url(page.render(scale=SIDE / max(page.get_size())).to_pil())

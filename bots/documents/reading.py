@@ -1,0 +1,26 @@
+"""The package's entry point."""
+
+import asyncio
+
+from bots.documents.child import run_in_child
+from bots.documents.contents import Contents, Source
+from bots.documents.formats import Format, convert, format_of
+
+MAX_THREAD_BYTES = 2**17
+
+
+async def read(
+    data: bytes,
+    *,
+    name: str = "",
+    media_type: str = "",
+    url: str = "",
+    with_images: bool = False,
+    person: str = "",
+    background: bool = False,
+) -> Contents:
+    """What a person sees on opening the file, or `Unreadable`. It may wait behind that person's other files."""
+    source = Source(data, name, media_type, url, with_images)
+    if len(data) <= MAX_THREAD_BYTES and format_of(source) in (Format.TEXT, Format.CSV):
+        return await asyncio.to_thread(convert, source)
+    return await run_in_child(convert, source, person=None if background else person)

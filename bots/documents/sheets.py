@@ -1,0 +1,147 @@
+"""A workbook: each sheet as a table of exact values, and a small one also as its cells are shown."""
+
+import datetime
+import io
+import re
+from collections.abc import Callable
+from html import unescape
+from typing import Any
+
+from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import PasswordError as PasswordError
+
+from bots.documents import markup, open_document
+from bots.documents.contents import Contents, Unreadable
+from bots.documents.marks import aside
+from bots.documents.open_document import Box
+from bots.documents.package import RELATION_ID, Package, text_of
+from bots.documents.tables import MAX_CELLS, make_table
+
+MAX_SHOWN_CELLS = 50_000
+MAX_SHEETS = 100
+MAX_TREE_BYTES = 10 * 2**20  # of XML, which takes many times that once parsed
+NOT_LOOKED_AT = "[Any comments, text boxes and headers were not read. The tables include hidden rows.]"
+HEADING_ROWS = 10
+UNCALCULATED = re.compile(
+    rb'<c ([^>]*?)(?: t="\w+")?><f(?: [^>]*)?(?:/>|>([^<]*)</f>)(?:<v ?/>|<v></v>)?</c>'
+)
+HIDDEN_LINES = re.compile(rb'<(?:row|col) [^>]*hidden="(?:1|true)"')
+MARGIN = re.compile(rb"<(?:odd|even|first)(Header|Footer)>([^<]+)")
+MARGIN_CODE = re.compile(r'&(?:"[^"]*"|K\w{6}|\d+|[A-Z])')  # alignment, font, colour, page number
+ISO_DURATION = re.compile(r"PT(\d+)H(\d+)M(\d+)S")
+
+Rows = list[list[Any]]
+
+
+def read(data: bytes, package: Package | None, as_shown: Callable[[bytes], str]) -> Contents:
+    contents = Contents()
+    merged: dict[str, list[Box]] = {}
+    if package is None:
+        remarks = [NOT_LOOKED_AT]
+    elif "content.xml" in package.names:
+        remarks = [NOT_LOOKED_AT]
+        if len(package.read("content.xml")) <= MAX_TREE_BYTES:
+            remarks = [line for lines in open_document.spell_out(package) for line in lines]
+            merged = open_document.merged_cells(package)
+    else:
+        remarks = _spell_out_excel(package, contents.gaps)
+    data = package.data() if package else data
+    workbook, cells = CalamineWorkbook.from_filelike(io.BytesIO(data)), 0
+    sheets = [each for each in workbook.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
+    if sheets[MAX_SHEETS:]:
+        contents.gaps.append(f"I read only the first {MAX_SHEETS} of its {len(sheets)} sheets")
+    for about in sheets[:MAX_SHEETS]:
+        sheet = workbook.get_sheet_by_name(about.name)
+        cells += sheet.height * sheet.width
+        if cells > MAX_CELLS:
+            raise Unreadable(f"it has more than {MAX_CELLS:,} cells")
+        rows = sheet.to_python()
+        boxes = [(*first, *last) for first, last in sheet.merged_cell_ranges or []]
+        _unmerge(rows, merged.get(about.name, boxes), sheet.start or (0, 0))
+        notes = [] if about.visible == SheetVisibleEnum.Visible else ["This sheet is hidden."]
+        for index, row in enumerate(rows):
+            rows[index] = [cell if type(cell) is str and cell[:2] != "PT" else _text(cell) for cell in row]
+        if table := make_table(about.name, rows, notes, decimal_mark="."):
+            contents.tables.append(table)
+    if contents.tables:
+        shown = as_shown(data) if cells <= MAX_SHOWN_CELLS else ""
+        contents.text = "\n".join([shown, *remarks]).strip()
+    return contents
+
+
+def _text(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.15g}" if abs(value) < 1e15 else f"{value:.0f}"  # Excel's own precision
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, datetime.timedelta):
+        minutes, seconds = divmod(round(abs(value.total_seconds())), 60)
+        return f"{'-' * (value.days < 0)}{minutes // 60}:{minutes % 60:02}:{seconds:02}"
+    if isinstance(value, str) and (duration := ISO_DURATION.fullmatch(value)):
+        return ":".join(duration.groups())
+    return str(value)
+
+
+def _unmerge(rows: Rows, merged: list[Box], start: tuple[int, int]) -> None:
+    """A label goes to each row that it spans, and a heading to each column under it. A number counts once."""
+    boxes = [(y - start[0], x - start[1], y2 - start[0], x2 - start[1]) for y, x, y2, x2 in merged]
+    boxes = [box for box in boxes if 0 <= box[0] < len(rows) and 0 <= box[1] < len(rows[0])]
+    for top, left, bottom, _ in boxes:
+        if not isinstance(rows[top][left], int | float):
+            for row in rows[top + 1 : bottom + 1]:
+                row[left] = rows[top][left]
+    headings = set()
+    for top, left, bottom, right in boxes:
+        if top == bottom < min(HEADING_ROWS, len(rows) - 1) and sum(cell != "" for cell in rows[top]) > 1:
+            below = rows[top + 1]
+            if all(isinstance(cell, str) for cell in below) and all(below[left : right + 1]):
+                below[left : right + 1] = [
+                    f"{_text(rows[top][left])} {cell}" for cell in below[left : right + 1]
+                ]
+                headings.add(top)
+    for top in headings:
+        rows[top + 1] = [cell or above for cell, above in zip(rows[top + 1], rows[top], strict=True)]
+        rows[top] = [""] * len(rows[top])
+
+
+def _spell_out_excel(package: Package, gaps: list[str]) -> list[str]:
+    """Keeps errors and formulas with no result from passing for empty cells. Gives what is beside the cells."""
+    for name in package.matching(r"xl/sharedStrings\.xml"):
+        if b"vertAlign" in package.read(name):
+            markup.mark_shifts(strings := package.xml(name), markup.vertical_alignment)
+            package.write(name, strings)
+    parts, remarks = package.related("xl/workbook.xml"), []
+    for sheet in package.xml("xl/workbook.xml").iter("{*}sheet"):
+        if not (name := parts.get(sheet.get(RELATION_ID, ""), "")):
+            continue
+        title, original = sheet.get("name"), package.read(name)
+        xml = original.replace(b' t="e"', b' t="str"')
+        if b"</f>" in xml:
+            xml, formulas = _keep_formulas(xml)
+            if formulas:
+                gaps.append(f"{formulas:,} formulas in it have no saved result; open and save it to get them")
+        if xml != original:
+            package.write(name, xml)
+        if b' hidden="' in xml and HIDDEN_LINES.search(xml):
+            remarks.append(aside(f"{title} has hidden rows or columns, which only its table includes"))
+        for kind, text in MARGIN.findall(xml, max(xml.rfind(b"</sheetData>"), 0)):
+            if words := MARGIN_CODE.sub(" ", unescape(text.decode())).strip():
+                remarks.append(aside(f"{kind.decode().lower()} of {title}", words))
+        for part in package.related(name, r"/comments?[^/]*\.xml|/drawing[^/]*\.xml").values():
+            for each in package.xml(part).iter("{*}comment", "{*}txBody"):
+                kind = f"comment on {title}!{each.get('ref')}" if each.get("ref") else f"text box on {title}"
+                remarks += [aside(kind, text_of(each))] if text_of(each) else []
+    return remarks
+
+
+def _keep_formulas(xml: bytes) -> tuple[bytes, int]:
+    count = 0
+
+    def as_text(cell: re.Match[bytes]) -> bytes:
+        nonlocal count
+        if b' t="str"' in cell[0]:  # its result is an empty text
+            return cell[0]
+        count += 1
+        return b'<c %s t="str"><v>=%s</v></c>' % (cell[1], cell[2] or b"?")
+
+    return UNCALCULATED.sub(as_text, xml), count

@@ -1,0 +1,116 @@
+"""Numbers and dates as people write them, to the form that Python reads. In doubt, nothing is changed."""
+
+import re
+from collections.abc import Iterable
+from datetime import datetime
+from itertools import islice
+
+SAMPLE = 200
+NOT_IN_PLAIN_NUMBERS = re.compile(r"[^0-9.\n-]|\d-|\.\d+\.")
+CURRENCY = r"[A-Z]{0,2}[$€£¥₹₽₩]|USD|EUR|GBP|CHF|JPY|CNY|kr\.?|zł|元"
+NUMBER = re.compile(
+    rf"(?P<before>[-+−(]?)(?:(?P<prefix>{CURRENCY})\s?)?(?P<sign>[-−(]?)(?P<digits>\d(?:[\d.,'’\s]*\d)?)"
+    rf"(?P<closed>\)?)\s?(?P<suffix>{CURRENCY}|%)?(?P<after>[-)]?)"
+)
+# By decimal mark. Groups of two digits are India's.
+DIGITS = {
+    ".": re.compile(r"(?:\d+|[1-9]\d{0,2}(?:[,'’\s]\d{3})+|[1-9]\d?(?:,\d\d)+,\d{3})(?:\.\d+)?"),
+    ",": re.compile(r"(?:\d+|[1-9]\d{0,2}(?:[.'’\s]\d{3})+)(?:,\d+)?"),
+}
+IP_ADDRESS = re.compile(r"\d{1,3}(?:\.\d{1,3}){3}")
+DATE = re.compile(
+    r"(\d{1,4}[-/.年]\d\d?[-/.月]\d{1,4}日?|\d\d?[- ][A-Za-z]{3,9}[- ]\d{2,4}|[A-Za-z]{3,9} \d\d?, \d{4})( \d\d?:.+)?"
+)
+DATE_FORMS = [
+    "%Y/%m/%d",
+    "%Y.%m.%d",
+    "%Y年%m月%d日",
+    "%d.%m.%Y",
+    "%b %d, %Y",
+    "%B %d, %Y",
+    "%d %B %Y",
+    "%d %b %Y",
+] + [form + year for form in ("%d/%m/", "%m/%d/", "%d-%m-", "%m-%d-", "%d-%b-") for year in ("%Y", "%y")]
+
+
+def standardise(names: list[str], columns: list[list[str]], decimal_mark: str) -> list[str]:
+    """Changes the columns, and returns notes on what it did and on what it could not tell."""
+    notes = []
+    numeric: dict[int, dict[str, re.Match[str]]] = {}
+    for index, column in enumerate(columns):
+        sample = list(islice(filter(None, column), SAMPLE))
+        if _mostly(DATE, sample):
+            notes += _dates(names[index], column)
+        elif _mostly(NUMBER, sample) and not _mostly(IP_ADDRESS, sample):
+            is_plain = not NOT_IN_PLAIN_NUMBERS.search("\n".join(column))
+            if not (is_plain and decimal_mark):
+                numeric[index] = {cell: found for cell in set(column) if (found := NUMBER.fullmatch(cell))}
+    marks = {index: _possible_marks(found.values()) for index, found in numeric.items()}
+    settled = {each for each in marks.values() if len(each) == 1}
+    usual = settled.pop() if len(settled) == 1 else decimal_mark
+    for index, found in numeric.items():
+        notes += _numbers(names[index], columns[index], found, marks[index], usual)
+    return notes
+
+
+def _mostly(pattern: re.Pattern[str], sample: list[str]) -> bool:
+    return 2 * sum(bool(pattern.fullmatch(cell)) for cell in sample) > len(sample)
+
+
+def _possible_marks(numbers: Iterable[re.Match[str]]) -> str:
+    digits = [each["digits"] for each in numbers]
+    return "".join(mark for mark, pattern in DIGITS.items() if all(map(pattern.fullmatch, digits)))
+
+
+def _numbers(
+    name: str, column: list[str], found: dict[str, re.Match[str]], marks: str, usual: str
+) -> list[str]:
+    marked = min((cell for cell, each in found.items() if re.search("[.,]", each["digits"])), default="")
+    units = {each["prefix"] or each["suffix"] for each in found.values()} - {None}
+    if not marks:  # such as phone numbers or versions
+        return [f"{name} is left as written: its numbers, such as {marked}, follow no one format."] * bool(
+            marked
+        )
+    if len(units) > 1:
+        return [f"{name} is left as written: it mixes {' and '.join(sorted(units))}."]
+    if len(marks) > 1 and marked and not usual:
+        return [
+            f"{name} is left as written: in {marked}, the mark may be for decimals or thousands. Ask which."
+        ]
+    mark = marks if len(marks) == 1 else usual or "."
+    plain = {cell: _plain(each, mark) for cell, each in found.items()}
+    notes = []
+    if changed := min((cell for cell in plain if plain[cell] != cell), default=None):
+        notes.append(f"In {name}, {changed} is given as {plain[changed]}, and so on.")
+    if other := min((cell for cell in set(column) - plain.keys() if cell), default=None):
+        notes.append(f"{name} also has cells that are no numbers, such as {other[:40]}.")
+    column[:] = [plain.get(cell, cell) for cell in column]
+    return notes
+
+
+def _plain(number: re.Match[str], mark: str) -> str:
+    signs = number["before"] + number["sign"] + number["after"]
+    digits = re.sub(rf"[^\d{mark}]", "", number["digits"]).replace(",", ".")
+    sign = "-" if signs.strip("+") else signs  # a plus may be a phone number's
+    return sign + digits + ("%" if number["suffix"] == "%" else "")
+
+
+def _dates(name: str, column: list[str]) -> list[str]:
+    found = {cell: match for cell in set(column) if (match := DATE.fullmatch(cell))}
+    days = {match[1] for match in found.values() if not re.fullmatch(r"\d{4}-\d\d-\d\d", match[1])}
+    readings = []
+    for form in DATE_FORMS if days else ():
+        try:
+            reading = {day: datetime.strptime(day, form).date().isoformat() for day in days}
+        except ValueError:
+            continue
+        readings += [reading] if reading not in readings else []
+    if len(readings) > 1:
+        return [f"{name} is left as written: in {min(days)}, the day or the month may come first. Ask which."]
+    if not readings:
+        return (
+            [f"{name} is left as written: {min(days)} and the others follow no one format."] if days else []
+        )
+    iso = {cell: readings[0].get(match[1], match[1]) + (match[2] or "") for cell, match in found.items()}
+    column[:] = [iso.get(cell, cell) for cell in column]
+    return [f"In {name}, {min(days)} is given as {readings[0][min(days)]}, and so on."]

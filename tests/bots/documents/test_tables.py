@@ -1,0 +1,96 @@
+import csv
+import io
+
+import pytest
+from hypothesis import given, settings, strategies
+
+from bots.documents.contents import Source
+from bots.documents.formats import convert
+
+CLEAN = "city,day,amount\nZürich,2026-03-14,1234.50\nBern,2026-04-02,-7.25\nBasel,2026-05-01,\n"
+
+
+def table(text):
+    return convert(Source(text.encode(), "a.csv")).tables[0]
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        CLEAN,
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", " | "),
+        CLEAN.replace("\n", ",,\n"),
+        CLEAN.replace("\n", "\n\n,,\n"),
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        "Sales report\nExported,2026-06-01\n\n" + CLEAN,
+        "Sales, by city,\n" + CLEAN,
+        CLEAN + "Total,,1227.25\n\nSource: the ledger\n",
+        CLEAN.replace("Bern", "city,day,amount\nBern"),
+        "city;day;amount\nZürich;14.03.2026;1.234,50 €\nBern;02.04.2026;−7,25 €\nBasel;01.05.2026;\n",
+        "city;day;amount\nZürich;14/03/2026;1\u202f234,50\nBern;02/04/2026;7,25-\nBasel;01/05/2026\n",
+        'city,day,amount\nZürich,3/14/26,"$1,234.50"\nBern,4/2/26,($7.25)\nBasel,5/1/26,\n',
+        "city,day,amount\nZürich,14-Mar-26,1'234.50\nBern,2-Apr-26,-7.25\nBasel,1-May-26,\n",
+    ],
+)
+def test_a_table_as_people_save_it_equals_the_clean_one(saved):
+    assert (table(saved).csv.decode(), table(saved).rows) == (CLEAN, 3)
+
+
+@pytest.mark.parametrize(
+    ("saved", "rows", "note"),
+    [
+        ("a;b\nx;1.234\ny;2.500\n", "a,b x,1.234 y,2.500", "decimals or thousands"),
+        ("a;b;c\nx;1.234;0,5\n", "a,b,c x,1234,0.5", "1.234 is given as 1234"),
+        ("a,b\nx,01/02/2026\n", "a,b x,01/02/2026", "the day or the month"),
+        ("a,b\nx,$1\ny,€2\n", "a,b x,$1 y,€2", "mixes $ and €"),
+        ("a,b\nx,1\ny,2\nz,n/a\n", "a,b x,1 y,2 z,n/a", "no numbers, such as n/a"),
+        ("a,b\nx,1\ny,1,5\nz,2\n", "a,b,column_3 x,1, y,1,5 z,2,", "more cells than the header"),
+        ("a,b\nx,1\nSubtotal,1\ny,2\n", "a,b x,1 Subtotal,1 y,2", "may repeat the sum"),
+        ("x,1\ny,2\n", "column_1,column_2 x,1 y,2", "no header row"),
+        ("amount\n1,5\n2,25\n", "amount 1.5 2.25", "1,5 is given as 1.5"),
+    ],
+)
+def test_what_is_changed_or_in_doubt_has_a_note(saved, rows, note):
+    assert table(saved).csv.decode().split() == rows.split()
+    assert note in " ".join(table(saved).notes)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "zip,phone,host,version\n00501,+41791234567,10.100.200.250,1.10\n02134,+14155550100,192.168.100.200,1.2.3\n",
+        "team,2025,2026\nOps,10,20\nSales,30,40\n",
+        'name,remark\nAda,a; b; c\nBen,"two\nlines"\n',
+        "name,role,team\nAda,,\nBen,chair,Ops\nCy,clerk,Ops\n",
+        "name\nAda\nBen\n",
+        "name,amount\n",
+    ],
+)
+def test_a_clean_table_is_left_alone(text):
+    assert table(text).csv.decode() == text
+
+
+def test_a_stray_quote_does_not_swallow_rows():
+    contents = convert(Source(b'a,b\nx,1\n"y,2\nz,3\n', "a.csv"))
+    assert not contents.tables and "line 3" in contents.gaps[0] and "z,3" in contents.text
+
+
+@settings(derandomize=True, deadline=None, max_examples=40)
+@given(
+    strategies.lists(
+        strategies.tuples(strategies.text('ab ,;"\n', max_size=6), strategies.integers(-(10**9), 10**9)),
+        min_size=1,
+        max_size=8,
+    ),
+    strategies.sampled_from(",;\t"),
+    strategies.booleans(),
+)
+def test_no_row_or_cent_is_lost(rows, separator, european):
+    writer = csv.writer(saved := io.StringIO(), delimiter=separator)
+    marks = str.maketrans(",.", ".," if european else ",.")
+    writer.writerows(
+        [("label", "amount"), *((label, f"{cents / 100:,.2f}".translate(marks)) for label, cents in rows)]
+    )
+    found = csv.DictReader(io.StringIO(table(saved.getvalue()).csv.decode()))
+    assert [round(float(row["amount"]) * 100) for row in found] == [cents for _, cents in rows]

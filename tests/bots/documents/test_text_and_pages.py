@@ -1,0 +1,117 @@
+import pytest
+
+from bots.documents import formats
+from bots.documents.contents import Unreadable
+from tests.doubles.files import docx, pdf
+
+CSV = "name;city;price\nJosé;Zürich;12 €\nRenée;Málaga;9 €\n"
+CHINESE = "图书馆今天关门，明天上午九点开门。\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        *((CSV, encoding) for encoding in ("utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-16-le")),
+        ("city;price\nZürich;12 €\n", "cp1252"),
+        (CHINESE, "utf-8"),
+        (CHINESE, "gbk"),
+        ("Имя;Город\nИван;Москва\n", "cp1251"),
+        ("\x1b[31mERROR\x1b[0m ✗ 🎉\n", "utf-8"),
+        ("é\n", "utf-8"),
+        pytest.param("plain\n" * 50_000 + "Zürich\n", "utf-8", id="late"),
+    ],
+)
+def test_text_as_people_save_it(read, text, encoding):
+    assert read("a.txt", text.replace("\n", "\r\n").encode(encoding)).text == text
+
+
+def test_a_log_that_was_cut_within_characters(read):
+    assert read("a.log", CHINESE.encode()[1:-2]).text.strip("\ufffd") == CHINESE[1:-2]
+
+
+@pytest.mark.parametrize(
+    ("page", "encoding", "media_type"),
+    [
+        ("<meta charset=shift_jis><p>東京", "shift_jis", "text/html"),
+        (
+            '<meta http-equiv="Content-Type" content="text/html; charset=windows-1251"><p>Да',
+            "cp1251",
+            "text/html",
+        ),
+        ("<meta charset=utf-8><p>Да", "koi8-r", 'text/html; Charset="KOI8-R"'),
+        ("<p>東京", "utf-8", "text/html; charset=nonsense"),
+    ],
+)
+def test_a_page_is_read_in_the_charset_that_it_declares(read, page, encoding, media_type):
+    assert read("", page.encode(encoding), media_type=media_type).text == page[-2:]
+
+
+@pytest.mark.parametrize(
+    ("page", "text"),
+    [
+        ("10<sup>6</sup> H<sub>2</sub>O x<sup>n+1</sup>", "10^6 H_2O x^(n+1)"),
+        ('10<span style="vertical-align: super">-3</span>', "10^-3"),
+        ("<math><mfrac><mn>1</mn><msup><mi>x</mi><mn>2</mn></msup></mfrac></math>", "(1)/(x^2)"),
+        ('<ol type="a"><li>x<li><p>y</ol>', "- a. x - b. y"),
+        ('<ol style="list-style-type: upper-roman" start=4><li>x</ol>', "- IV. x"),
+        ('<ol><li value="7">x<li>y</ol>', "- 7. x - 8. y"),
+        ("<ol reversed><li>x<li>y</ol>", "- 2. x - 1. y"),
+        ("<ol><li>x<li>y</ol>", "1. x 2. y"),
+        (
+            "<nav>Menu</nav><header>Withdrawn</header><main>a_b</main><footer>Old</footer>",
+            "Withdrawn a_b Old Menu",
+        ),
+        ('<s>9</s> <span style="text-decoration: line-through">8</span> 7', "~~9~~ ~~8~~ 7"),
+        ('a<p hidden>b<p style="display: none">c<script>d</script>', "a"),
+        (
+            "<input value=Ada><input type=checkbox checked><select><option>a<option selected>b",
+            "[Ada] [x] [b]",
+        ),
+        ("<title>Outage</title>Fixed <img alt=Graph src=a.png>", "[title: Outage] Fixed [picture: Graph]"),
+        (
+            "<table><tr><th>a<th colspan=2>b<tr><td rowspan=2>r<td>1<td>2<tr><td><td>3</table>",
+            "| a | b | b | | --- | --- | --- | | r | 1 | 2 | | r | | 3 |",
+        ),
+    ],
+)
+def test_a_page_reads_as_a_browser_shows_it(read, page, text):
+    assert " ".join(read("a.html", page.encode()).text.split()) == text
+
+
+def test_deep_html_is_not_dropped(read):
+    assert read("a.html", b"<p>top</p>" + b"<div>" * 5000 + b"bottom").text.split() == ["top", "bottom"]
+
+
+@pytest.mark.parametrize(
+    ("name", "make", "text"),
+    [
+        ("notes.txt", lambda: pdf("one"), "[PDF page 1]\none"),
+        ("a.xlsx", lambda: docx("one"), "one"),
+        ("export.xls", lambda: b"<table><tr><td>one</table>", "| one |\n| --- |"),
+        ("export.xls", lambda: b"a\tb\n1\t2\n", "a\tb\n1\t2\n"),
+    ],
+)
+def test_the_bytes_outrank_the_name(read, name, make, text):
+    assert read(name, make()).text == text
+
+
+@pytest.mark.parametrize(
+    ("name", "make", "problem"),
+    [
+        ("a.pdf", lambda: pdf("x", password="secret"), "password"),
+        ("a.pdf", lambda: pdf("", ""), "scan"),
+        ("a.pdf", lambda: pdf("x")[:200], "damaged"),
+        ("a.docx", lambda: b"words", "damaged"),
+        ("a.bin", lambda: bytes(range(256)), "not text"),
+        ("a.txt", lambda: b"", "no text"),
+    ],
+)
+def test_an_unreadable_file_says_why(read, name, make, problem):
+    with pytest.raises(Unreadable, match=problem):
+        read(name, make())
+
+
+def test_a_text_past_the_limit_is_said_to_be_cut(read, monkeypatch):
+    monkeypatch.setattr(formats, "MAX_CHARS", 5)
+    contents = read("a.log", b"line\n" * 2)
+    assert (contents.text, contents.gaps) == ("line\n", ["it was cut short after 5 characters"])
