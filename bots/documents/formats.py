@@ -1,4 +1,4 @@
-"""Tells what a file is, and hands it to its reader. Readers are imported on need, as each brings a library."""
+"""Tells what a file is, and hands it to its reader, which is imported only then."""
 
 import re
 from enum import Enum
@@ -8,8 +8,10 @@ from pathlib import PurePosixPath
 from bots.documents.contents import Contents, Source, Unreadable
 
 MAX_CHARS = 25_000_000
-OFFICE_SUFFIXES = {".docx", ".doc", ".odt", ".rtf", ".epub", ".pptx", ".ppt", ".odp", ".xlsx", ".xlsm", ".xls", ".ods"}  # fmt: skip
-DOCUMENT_SUFFIXES = OFFICE_SUFFIXES | {".pdf", ".html", ".htm", ".md", ".mdx", ".markdown", ".rst", ".adoc", ".txt", ".csv", ".tsv"}  # fmt: skip
+WORKBOOK_SUFFIXES = {".xlsx", ".xlsm", ".xls", ".ods"}
+OFFICE_SUFFIXES = {".docx", ".doc", ".odt", ".rtf", ".epub", ".pptx", ".ppt", ".odp"} | WORKBOOK_SUFFIXES
+TEXT_SUFFIXES = {".md", ".mdx", ".markdown", ".rst", ".adoc", ".txt", ".csv", ".tsv"}
+DOCUMENT_SUFFIXES = {".pdf", ".html", ".htm"} | OFFICE_SUFFIXES | TEXT_SUFFIXES
 DAMAGED = "it is damaged, or not the kind of file that its name says"
 
 

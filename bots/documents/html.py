@@ -19,7 +19,8 @@ SHIFTS: dict[Shift, str] = {
     "^": "sup, msup > :nth-child(2), msubsup > :nth-child(3), span[style*=vertical-align][style*=super]",
     "_": "sub, msub > :nth-child(2), msubsup > :nth-child(2), span[style*=vertical-align][style*=sub]",
 }
-ROMAN = {"m": 1000, "cm": 900, "d": 500, "cd": 400, "c": 100, "xc": 90, "l": 50, "xl": 40, "x": 10, "ix": 9, "v": 5, "iv": 4, "i": 1}  # fmt: skip
+ROMAN_LETTERS = ("m", "cm", "d", "cd", "c", "xc", "l", "xl", "x", "ix", "v", "iv", "i")
+ROMAN_VALUES = (1000, 900, 500, 400, 100, 90, 50, 40, 10, 9, 5, 4, 1)
 MAX_SPAN = 100
 MAX_REPEATED_CHARS = 100
 
@@ -120,7 +121,7 @@ def _label(number: int, numbering: str) -> str:
         return str(number)
     label = ""
     if numbering.lower() == "i":
-        for letters, value in ROMAN.items():
+        for letters, value in zip(ROMAN_LETTERS, ROMAN_VALUES, strict=True):
             count, number = divmod(number, value)
             label += letters * count
     while number:

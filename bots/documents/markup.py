@@ -1,4 +1,4 @@
-"""Writes into a Word or PowerPoint file, as plain text, what its viewer shows and the converter would drop."""
+"""Writes into a DOCX or PPTX, as plain text, what its viewer shows and the converter would drop."""
 
 from collections.abc import Callable
 from itertools import groupby

@@ -19,7 +19,7 @@ async def read(
     person: str = "",
     background: bool = False,
 ) -> Contents:
-    """What a person sees on opening the file, or `Unreadable`. It may wait behind that person's other files."""
+    """What a person sees on opening the file, or `Unreadable`. It waits behind their other files."""
     source = Source(data, name, media_type, url, with_images)
     if len(data) <= MAX_THREAD_BYTES and format_of(source) in (Format.TEXT, Format.CSV):
         return await asyncio.to_thread(convert, source)

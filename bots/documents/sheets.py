@@ -105,7 +105,7 @@ def _unmerge(rows: Rows, merged: list[Box], start: tuple[int, int]) -> None:
 
 
 def _spell_out_excel(package: Package, gaps: list[str]) -> list[str]:
-    """Keeps errors and formulas with no result from passing for empty cells. Gives what is beside the cells."""
+    """Keeps errors and uncalculated formulas from passing for empty. Gives what is beside the cells."""
     for name in package.matching(r"xl/sharedStrings\.xml"):
         if b"vertAlign" in package.read(name):
             markup.mark_shifts(strings := package.xml(name), markup.vertical_alignment)

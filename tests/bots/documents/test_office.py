@@ -58,7 +58,8 @@ def test_word_labels_and_what_stands_around_the_body(read):
     document = word(item + run("Scope"), run("Between"), item + run("Term"))
     level = '<w:start w:val="7"/><w:numFmt w:val="decimal"/><w:lvlText w:val="Article %1"/>'
     for xml in (
-        f'<w:abstractNum {nsdecls("w")} w:abstractNumId="90"><w:lvl w:ilvl="0">{level}</w:lvl></w:abstractNum>',
+        f'<w:abstractNum {nsdecls("w")} w:abstractNumId="90">'
+        f'<w:lvl w:ilvl="0">{level}</w:lvl></w:abstractNum>',
         f'<w:num {nsdecls("w")} w:numId="90"><w:abstractNumId w:val="90"/></w:num>',
     ):
         document.part.numbering_part.element.append(parse_xml(xml))
