@@ -26,6 +26,10 @@ _ID_NAME = re.compile(
     r"(?:^|[_-]|(?<=[a-z])(?=[A-Z]))(?i:id|uuid|key|sha|slug|path|file|filename|dir|folder|ur[il]|host|email"
     r"|ref|branch|repo|table|bucket|username|login|sql|command)s?$"
 )
+_SEARCH = re.compile(r"search", re.IGNORECASE)
+_QUERY_NAME = re.compile(
+    r"^q$|quer(?:y|ies)|search|keyword|^(?:terms?|pattern|phrase|question)$", re.IGNORECASE
+)
 # camelCase, kebab-case and dotted.names
 _ID_SHAPE = re.compile(r"\b[a-z]++[A-Z]|^[a-z]++-[a-z-]++$|\w\.\w\w|\w\w\.\w")
 _SECRET_IN_VALUE = re.compile(r"[?&]([\w-]{1,40})=([^&#\s]++)|://[^\s/:@]*+:([^\s/@]++)@")
@@ -64,51 +68,59 @@ class Call:
     ) -> None:
         self.tool, self.declared, self._known = tool, declared, known
         self.scope = scope = scope or Scope()
-        self.service = declared.service_of(tool, args)
+        named = declared.named_service(tool, args)
+        self.service, self.service_is_guessed = named or declared.guessed_service(tool), not named
         if isinstance(args, Mapping):
             args = {name: value for name, value in args.items() if name not in declared.cosmetic_args}
-        self._parts = list(islice(_walk({} if args is None else args), MAX_PARTS))
-        if len(self._parts) == MAX_PARTS:
-            self._parts.append(Part("rest", uuid.uuid4().hex, "id"))
+        self.parts = list(islice(_walk({} if args is None else args), MAX_PARTS))
+        if len(self.parts) == MAX_PARTS:
+            self.parts.append(Part("rest", uuid.uuid4().hex, "id"))
         self._owner = digest(*(f"{name}={getattr(scope, name)}" for name in sorted(declared.depends_on)))
         self.caller = digest(scope.person, scope.place)
         self.turn = digest(scope.turn, scope.place) if scope.turn else ""
+        self.work = self.turn or self.caller  # where changes and repairs are looked for
         self.service_key = digest("service", self._owner, self.service)
 
     def _key(self, purpose: str, texts: Iterable[str]) -> str:
         return digest(purpose, self._owner, self.tool, self.declared.mcp_server or "", *texts)
 
     @cached_property
+    def tool_key(self) -> str:
+        return self._key("tool", ())
+
+    @cached_property
     def key(self) -> str:
         return self._key(
-            "same", (f"{part.type}{part.unprinted}:{normal_url(part.text)}" for part in self._parts)
+            "same", (f"{part.type}{part.unprinted}:{normal_url(part.text)}" for part in self.parts)
         )
 
     @cached_property
     def near_key(self) -> str:
-        return self._key("near", map(_loosely, self._parts))
+        return self._key("near", map(_loosely, self.parts))
 
     @cached_property
     def words(self) -> dict[int, str]:
-        """The values that are plain words, by position."""
-        plain = ((place, part.text) for place, part in enumerate(self._parts) if self._is_plain(part))
+        """The values that are plain words, by position. A search has none: rewording is how it is fixed."""
+        if _SEARCH.search(self.tool):
+            return {}
+        plain = ((place, part.text) for place, part in enumerate(self.parts) if self._is_plain(part))
         return dict(islice(plain, MAX_WORD_ARGUMENTS))
 
     @cached_property
     def shape_key(self) -> str:
         """Shared by the calls of one audience that differ in plain words only."""
-        rest = ("" if place in self.words else _loosely(part) for place, part in enumerate(self._parts))
+        rest = ("" if place in self.words else _loosely(part) for place, part in enumerate(self.parts))
         return self._key("shape", [audience(self.scope), str(list(self.words)), *rest])
 
     @cached_property
     def values(self) -> list[str]:
         """What an error may echo."""
-        return [part.text[:READ_LENGTH] for part in self._parts[:400] if part.type in ("str", "int", "float")]
+        return [part.text[:READ_LENGTH] for part in self.parts[:400] if part.type in ("str", "int", "float")]
 
     @cached_property
     def shown(self) -> str:
         pieces = []
-        for part in self._parts[:100]:
+        for part in self.parts[:100]:
             if part.type in ("{", "}", "[", "]"):
                 pieces.append(part.type if part.type in "{[" else f"{part.type}, ")
                 continue
@@ -118,7 +130,7 @@ class Call:
             else:
                 pieces.append(f"{json.dumps(text, ensure_ascii=False) if part.type == 'str' else text}, ")
         inside = "".join(pieces).replace(", }", "}").replace(", ]", "]").removesuffix(", ")
-        if self._parts[0].type == "{":
+        if self.parts[0].type == "{":
             inside = inside[1:].removesuffix("}")
         return f"{self.tool}({_clip(inside)})"
 
@@ -133,7 +145,7 @@ class Call:
     @cached_property
     def _secrets(self) -> list[str]:
         found = list(self._known)
-        for part in self._parts[:400]:
+        for part in self.parts[:400]:
             if part.secret:
                 found += [part.text, part.text.rpartition(" ")[2]]  # with and without "Bearer"
             for name, value, password in _SECRET_IN_VALUE.findall(part.text[:READ_LENGTH]):
@@ -150,6 +162,7 @@ class Call:
                 unicodedata.category(char)[0] in "LMZ" or char in ".,'’-&?!()，。、？！・" for char in text
             )
             and not (part.secret or _ID_NAME.search(part.under) or _ID_SHAPE.search(text))
+            and not _QUERY_NAME.search(part.under)
             and self.redact(text) == text
         )
 

@@ -1,11 +1,12 @@
 """What a tool says about itself."""
 
 import logging
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from memory.gatekeeper.kinds import Kind
+from memory.gatekeeper.results import is_plain_failure
 from memory.gatekeeper.urls import host_in, machine_in
 
 log = logging.getLogger(__name__)
@@ -21,6 +22,7 @@ class Declaration:
     runs_user_code: bool = False
     mcp_server: str | None = None
     read_only: bool | None = None  # None: nobody has said
+    input_schema: Mapping[str, Any] | Callable[[], Mapping[str, Any]] | None = None
 
     def __post_init__(self) -> None:
         if self.failure_class is not None:
@@ -29,8 +31,17 @@ class Declaration:
         self.depends_on = _names(("place", "person") if self.depends_on == "both" else self.depends_on)
         if not self.depends_on <= {"place", "person"}:
             raise ValueError(f'depends_on has {set(self.depends_on)}; it takes "place", "person" or "both"')
+        if not isinstance(self.read_only, bool | None):
+            raise ValueError(f"read_only is {self.read_only!r}; it takes True or False")
 
     def service_of(self, tool: str, args: object) -> str:
+        return self.named_service(tool, args) or self.guessed_service(tool)
+
+    def guessed_service(self, tool: str) -> str:
+        """Only a guess: one server, or one tool, can stand in front of many services."""
+        return self.mcp_server or tool
+
+    def named_service(self, tool: str, args: object) -> str | None:
         service = self.service
         if callable(service):
             try:
@@ -42,12 +53,19 @@ class Declaration:
             return str(service)
         # Two machines that are down say nothing about a third, nor an SSH login about the web server there.
         machine = machine_in(args, self.cosmetic_args)
-        return f"{tool} on {machine}" if machine else self.mcp_server or tool
+        return f"{tool} on {machine}" if machine else None
 
-    def calls_failure(self, *forms: object) -> bool:
+    def schema(self) -> Mapping[str, Any] | None:
+        try:
+            return self.input_schema() if callable(self.input_schema) else self.input_schema
+        except Exception as error:
+            log.warning("A tool's schema raised %s, so it counts as listing nothing", type(error).__name__)
+            return {}
+
+    def calls_failure(self, tool: str, *forms: object) -> bool:
         """Whether a returned value is a failure, going by the first of its forms that can be judged."""
         if self.is_failure is None:
-            return False
+            return self.mcp_server is not None and is_plain_failure(tool, forms[0])
         for form in forms:
             try:
                 return bool(self.is_failure(form))

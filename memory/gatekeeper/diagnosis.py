@@ -5,7 +5,14 @@ from dataclasses import dataclass
 from memory.gatekeeper.calls import READ_LENGTH, Call, text_of
 from memory.gatekeeper.kinds import DAY, Kind
 from memory.gatekeeper.retry_time import wait_in_headers, wait_in_words
-from memory.gatekeeper.wording import kind_in, may_be_about_target, own_words, says_retry, status_in
+from memory.gatekeeper.wording import (
+    has_invalid_arguments_code,
+    kind_in,
+    may_be_about_target,
+    own_words,
+    says_retry,
+    status_in,
+)
 
 _BY_STATUS = {
     429: Kind.RATE_LIMIT,
@@ -18,6 +25,7 @@ _BY_STATUS = {
 }
 # These can mean something else: GitHub's rate limit is a 403, and OpenAI's spent quota a 429.
 _AMBIGUOUS = (400, 403, 429)
+_INVALID_PARAMS = -32602  # JSON-RPC's code
 _BY_TYPE = {
     name: kind
     for kind, names in {
@@ -79,13 +87,17 @@ def diagnose(detail: object, call: Call, now: float) -> Diagnosis:
 
 
 def _proven_kind(chain: list[BaseException], words: str, worded: Kind, call: Call) -> Kind | None:
-    """What a status or an exception's type says."""
+    """What a status, a code or an exception's type says."""
     for error in chain:
         if status := _status(error):
             return _kind_of_status(status, worded)
+        if _attribute(error, "error", "code") == _INVALID_PARAMS:
+            return Kind.INVALID
         for base in type(error).__mro__:
             if base.__name__ in _BY_TYPE:
                 return _BY_TYPE[base.__name__]
+    if has_invalid_arguments_code(words):
+        return Kind.INVALID
     if status := status_in(words, call.values):
         return _kind_of_status(status, worded)
     return None

@@ -4,22 +4,23 @@ import asyncio
 import logging
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 from memory.gatekeeper.calls import Call
+from memory.gatekeeper.changes import counts_as_change, note_change
 from memory.gatekeeper.declarations import Declaration
 from memory.gatekeeper.diagnosis import describe, diagnose
 from memory.gatekeeper.flags import Flags
 from memory.gatekeeper.judge import Judge
 from memory.gatekeeper.kinds import MINUTE
 from memory.gatekeeper.meaning import Meaning
-from memory.gatekeeper.outcomes import note_failure, note_progress, note_success, release_probes
+from memory.gatekeeper.outcomes import note_failure, note_success, release_probes
 from memory.gatekeeper.records import FLAGS, Kin, Note, Records
 from memory.gatekeeper.verdicts import ALLOW, Verdict
-from memory.store import Store, StoreUnavailable, open_store
+from memory.store import Store, StoreUnavailable, Transaction, open_store
 
 R = TypeVar("R")
 
@@ -62,18 +63,39 @@ class Engine:
             return True
 
     def decide(self, call: Call, step: str = "") -> Verdict:
-        found = self._judge(call, step, None)
-        while not isinstance(found, Verdict):
-            found = self._judge(call, step, self._score(call, found))
-        return self.announce(call.tool, found)
+        return self.announce(call.tool, self._rule(call, step, commit=True))
 
     async def adecide(self, call: Call, step: str = "") -> Verdict:
+        return self.announce(call.tool, await self._arule(call, step, commit=True))
+
+    def peek(self, call: Call) -> Verdict:
+        """What `decide` would say. Nothing is stored, logged or used up."""
+        return ALLOW if self.log_only else replace(self._rule(call, "", commit=False), probes=())
+
+    async def apeek(self, call: Call, step: str = "") -> Verdict:
+        return ALLOW if self.log_only else replace(await self._arule(call, step, commit=False), probes=())
+
+    async def ascreen(self, call: Call, step: str) -> Verdict:
+        """Stop a call early, as `decide` would. One that may run is left for `decide`, with no trace."""
+        if not (await self.apeek(call, step)).reason:
+            return ALLOW
+        verdict = await self._arule(call, step, commit=True)
+        await self.arelease(verdict.probes)  # its window may have ended just now
+        return self.announce(call.tool, verdict) if verdict.reason else ALLOW
+
+    def _rule(self, call: Call, step: str, *, commit: bool) -> Verdict:
+        found = self._judge(call, step, None, commit)
+        while not isinstance(found, Verdict):
+            found = self._judge(call, step, self._score(call, found), commit)
+        return found
+
+    async def _arule(self, call: Call, step: str, *, commit: bool) -> Verdict:
         found: Verdict | dict[str, Kin]
-        found = await self.offload(lambda: self._judge(call, step, None), ALLOW)
+        found = await self.offload(lambda: self._judge(call, step, None, commit), ALLOW)
         while not isinstance(found, Verdict):
             scores = await asyncio.to_thread(self._score, call, found)  # never on the store's thread
-            found = await self.offload(partial(self._judge, call, step, scores), ALLOW)
-        return self.announce(call.tool, found)
+            found = await self.offload(partial(self._judge, call, step, scores, commit), ALLOW)
+        return found
 
     def announce(self, tool: str, verdict: Verdict) -> Verdict:
         if self.on_verdict:
@@ -89,28 +111,29 @@ class Engine:
             flags = self._read_flags(now)
             if success and flags.concern_call(call, now):
                 self.transact(lambda records: note_success(records, call))
-            elif success and call.turn and flags.of_missing(now):
-                self.transact(lambda records: note_progress(records, call))
+            elif success and counts_as_change(call) and flags.of_curable(now):
+                self.transact(lambda records: note_change(records, call))
             elif not success and call.tool not in self.exempt:
-                found, note = diagnose(detail, call, now), Note.of(call, describe(detail))
-                self.transact(lambda records: note_failure(records, call, found, note))
+                text = describe(detail)
+                found, note = diagnose(detail, call, now), Note.of(call, text)
+                self.transact(lambda records: note_failure(records, call, found, note, text))
         except Exception as error:
             report(error)
 
     async def arecord(self, call: Call, success: bool, detail: object = None) -> None:
         await asyncio.shield(self.offload(lambda: self.record(call, success, detail), None))
 
-    def release(self, verdict: Verdict) -> None:
+    def release(self, probes: tuple[str, ...]) -> None:
         """The call ended without an outcome, so another caller may probe."""
         try:
-            if verdict.probes:
-                self.transact(lambda records: release_probes(records, verdict.probes))
+            if probes:
+                self.transact(lambda records: release_probes(records, probes))
         except Exception as error:
             report(error)
 
-    async def arelease(self, verdict: Verdict) -> None:
-        if verdict.probes:
-            await asyncio.shield(self.offload(lambda: self.release(verdict), None))
+    async def arelease(self, probes: tuple[str, ...]) -> None:
+        if probes:
+            await asyncio.shield(self.offload(lambda: self.release(probes), None))
 
     async def offload(self, work: Callable[[], R], otherwise: R) -> R:
         try:
@@ -119,14 +142,17 @@ class Engine:
             report(error)
             return otherwise
 
-    def _judge(self, call: Call, step: str, scores: dict[str, float] | None) -> Verdict | dict[str, Kin]:
+    def _judge(
+        self, call: Call, step: str, scores: dict[str, float] | None, commit: bool
+    ) -> Verdict | dict[str, Kin]:
+        def rule(records: Records) -> Verdict | dict[str, Kin]:
+            return Judge(records, call, step, self.threshold, self.log_only).rule(scores)
+
         try:
             now = self.clock()
             if call.tool in self.exempt or not self._read_flags(now).concern_call(call, now):
                 return ALLOW
-            return self.transact(
-                lambda records: Judge(records, call, step, self.threshold, self.log_only).rule(scores)
-            )
+            return self.transact(rule) if commit else rule(Records(Transaction(self.open()), self.agent, now))
         except Exception as error:
             report(error)
             return ALLOW

@@ -4,7 +4,7 @@ from functools import lru_cache
 
 from memory.gatekeeper.calls import Call
 from memory.gatekeeper.declarations import Declaration
-from memory.gatekeeper.records import ANYTHING, FLAGS, SOMETHING_MISSING, service_flag
+from memory.gatekeeper.records import ANYTHING, FLAGS, LESSON_MARK, SOMETHING_CURABLE, service_flag
 
 _service_flag = lru_cache(maxsize=256)(service_flag)
 
@@ -15,6 +15,9 @@ class Flags:
     def __init__(self, text: str | None) -> None:
         self.text = text
         self._until = {name: flag.until for name, flag in FLAGS.codec.validate_json(text or "{}").items()}
+        for name, until in list(self._until.items()):  # so that a healthy call looks up one name
+            if name.startswith(LESSON_MARK):
+                self._until[name[1:]] = max(until, self._until.get(name[1:], 0))
         self._anything = self._until.get(ANYTHING, 0)
         self._services = max((until for name, until in self._until.items() if name[:1] == "@"), default=0)
 
@@ -30,5 +33,5 @@ class Flags:
             now < self._until.get(name, 0) for name in (call.tool, ANYTHING, _service_flag(call.service))
         )
 
-    def of_missing(self, now: float) -> bool:
-        return now < self._until.get(SOMETHING_MISSING, 0)
+    def of_curable(self, now: float) -> bool:
+        return now < self._until.get(SOMETHING_CURABLE, 0)

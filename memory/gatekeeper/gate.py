@@ -5,25 +5,33 @@ from __future__ import annotations
 import asyncio
 import inspect
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from memory.gatekeeper import personal
 from memory.gatekeeper.calls import Call
 from memory.gatekeeper.declarations import UNDECLARED, Declaration
 from memory.gatekeeper.engine import Engine, report
+from memory.gatekeeper.guard import arun, guarded, run, schema_of
 from memory.gatekeeper.judge import grant_probe
 from memory.gatekeeper.meaning import Meaning
 from memory.gatekeeper.reports import Blocks, Decisions, lift_block, list_blocks, list_decisions
-from memory.gatekeeper.verdicts import ALLOW, Grant
+from memory.gatekeeper.verdicts import ALLOW, Grant, Verdict
 from memory.index import Index
 from memory.scope import Scope
 from memory.store import Store, StoreUnavailable
 
 if TYPE_CHECKING:
-    from langchain.agents.middleware import AgentMiddleware, ToolCallRequest
+    from langchain.agents.middleware import ToolCallRequest
+
+    from memory.gatekeeper.middleware import GatekeeperMiddleware
+
+F = TypeVar("F", bound=Callable[..., Any])
+ScopeSource = Scope | Callable[[], Scope | None] | None
 
 
 class MemoryGatekeeper:
@@ -92,20 +100,51 @@ class MemoryGatekeeper:
         verdict = engine.decide(call)
         if verdict.reason:
             return {"blocked": True, "reason": verdict.reason}
-        try:
-            result = _bind(fn, args)()
-        except Exception as error:
-            engine.record(call, False, error)
-            raise
-        except BaseException:
-            engine.release(verdict)
-            raise
-        if inspect.iscoroutine(result):  # nothing has run, so there is no outcome
-            result.close()
-            engine.release(verdict)
-            raise TypeError(f"{tool_name} is an async function; use `await gate.acall(...)`")
-        engine.record(call, not call.declared.calls_failure(result), result)
-        return {"blocked": False, "result": result}
+        return {"blocked": False, "result": run(engine, call, verdict, lambda: _bind(fn, args)())}
+
+    @overload
+    def guard(self, fn: F, /) -> F: ...
+
+    @overload
+    def guard(self, *, name: str = "", scope: ScopeSource = None, **declared: Any) -> Callable[[F], F]: ...
+
+    def guard(
+        self,
+        fn: Callable[..., Any] | None = None,
+        /,
+        *,
+        name: str = "",
+        scope: ScopeSource = None,
+        **declared: Any,
+    ) -> Any:
+        """Decorates a function, sync or async. A stopped call raises `CallStopped`.
+
+        `scope` may be a function, which is asked at each call. The other keywords are those of `declare`.
+        """
+        if fn is None:
+            return partial(self.guard, name=name, scope=scope, **declared)
+        tool = name or getattr(fn, "__name__", "")
+        if not callable(fn) or not tool:
+            raise TypeError('guard takes a function; give any other name as @gate.guard(name="…")')
+        known = self._declared.get(tool, UNDECLARED)
+        self._declared[tool] = replace(
+            known, **{"input_schema": known.input_schema or schema_of(fn), **declared}
+        )
+        return guarded(
+            fn, self._engine, lambda args: self._call(tool, args, scope() if callable(scope) else scope)
+        )
+
+    def peek(self, tool_name: str, args: object, *, scope: Scope | None = None) -> Verdict:
+        """What `check` would decide. Nothing is logged or used up, so the call still needs its `check`."""
+        return self._engine.peek(self._call(tool_name, args, scope))
+
+    def release(self, tool_name: str, args: object, *, scope: Scope | None = None) -> None:
+        """In place of `record`, for an allowed call that ended with no outcome, such as a cancelled one."""
+        call = self._call(tool_name, args, scope)
+        self._engine.release((call.key, call.service_key))
+
+    async def apeek(self, tool_name: str, args: object, *, scope: Scope | None = None) -> Verdict:
+        return await self._engine.apeek(self._call(tool_name, args, scope))
 
     async def acheck(
         self, tool_name: str, args: object, *, scope: Scope | None = None
@@ -132,34 +171,28 @@ class MemoryGatekeeper:
         verdict = await engine.adecide(call)
         if verdict.reason:
             return {"blocked": True, "reason": verdict.reason}
-        try:
+
+        async def work() -> Any:
             bound = _bind(fn, args)
             result = bound() if inspect.iscoroutinefunction(fn) else await asyncio.to_thread(bound)
-            if inspect.isawaitable(result):
-                result = await result
-        except Exception as error:
-            await engine.arecord(call, False, error)
-            raise
-        except BaseException:
-            await engine.arelease(verdict)
-            raise
-        await engine.arecord(call, not call.declared.calls_failure(result), result)
-        return {"blocked": False, "result": result}
+            return await result if inspect.isawaitable(result) else result
+
+        return {"blocked": False, "result": await arun(engine, call, verdict, work)}
 
     def middleware(
         self, scope: Scope | Callable[[ToolCallRequest], Scope | None] | None = None
-    ) -> AgentMiddleware[Any, Any]:
+    ) -> GatekeeperMiddleware:
         """Gates every tool of a LangChain agent."""
         from memory.gatekeeper.middleware import GatekeeperMiddleware  # LangChain is slow to import
 
         return GatekeeperMiddleware(self._engine, self._declared, self._secrets, scope)
 
     def blocks(self, scope: Scope | None = None) -> Blocks:
-        """What is blocked now, as far as `scope` may know. Without a scope: everything."""
+        """The blocks and lessons, as far as `scope` may know them. Without a scope: all."""
         return self._engine.transact(lambda records: list_blocks(records, scope))
 
     def lift(self, id: str, scope: Scope | None = None) -> bool:
-        """Forget a failure. False if there is none of that id among those that `scope` may list."""
+        """Forget a failure or a lesson. False if `scope` may list none of that id."""
         return self._engine.transact(lambda records: lift_block(records, id, scope))
 
     def grant_probe(self, id: str, scope: Scope) -> Grant:
@@ -169,6 +202,11 @@ class MemoryGatekeeper:
     def decisions(self) -> Decisions:
         """The decision log. It holds every audience's calls, so it is for the operator."""
         return self._engine.transact(lambda records: list_decisions(records, self.block_threshold))
+
+    def calls_saved(self, since: float = 0) -> dict[str, int]:
+        """By tool, most first: the calls that were stopped and never ran. The log goes back two weeks."""
+        stops = (each for each in self.decisions().log if each.ruling != "allow" and each.at >= since)
+        return dict(Counter(each.tool for each in stops if not each.ran).most_common())
 
     def export(self, person: str) -> list[dict[str, Any]]:
         """The text of this person's calls, under every agent id."""

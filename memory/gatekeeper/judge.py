@@ -3,7 +3,9 @@
 from dataclasses import dataclass, replace
 
 from memory.gatekeeper.calls import Call, digest
+from memory.gatekeeper.changes import ruling_after_change
 from memory.gatekeeper.kinds import HOUR, MINUTE, Kind
+from memory.gatekeeper.lessons import lessons_against
 from memory.gatekeeper.records import (
     DECISIONS,
     FAILURES,
@@ -11,12 +13,13 @@ from memory.gatekeeper.records import (
     Decision,
     Failure,
     Kin,
+    Lesson,
     Note,
     Pending,
     Records,
     Ruling,
 )
-from memory.gatekeeper.verdicts import ALLOW, Grant, Rule, Verdict, stop
+from memory.gatekeeper.verdicts import ALLOW, Grant, Rule, Verdict, hold_for, stop
 from memory.scope import Scope
 
 PROBE_SECONDS = 2 * MINUTE  # after that, a probe that never reported back is given to the next caller
@@ -42,48 +45,64 @@ class Judge:
         service = self.records.get(FAILURES, self.call.service_key)
         evidence = [(Rule.SAME, same)] if same else []
         evidence += [(Rule.WHOLE_SERVICE, service)] if service and service.whole_service else []
-        blocks = [doubt for doubt in evidence if doubt[1].blocks(now) and not self._may_exist_now(doubt[1])]
-        if blocks:
+        live = [(self._weigh(doubt[1]), doubt) for doubt in evidence if doubt[1].blocks(now)]
+        lessons = lessons_against(self.records, self.call)
+        if blocks := [doubt for ruling, doubt in live if ruling == "block"]:
             if self._spend_grant(blocks):
                 return self._probe(evidence)
-            return self._stop(
-                "block", max(blocks, key=lambda doubt: (doubt[1].stated_until > now, doubt[1].until))
-            )
+            longest = max(blocks, key=lambda doubt: (doubt[1].stated_until > now, doubt[1].until))
+            return self._stop("block", longest, lessons)
 
-        doubt, similarity = self._suspicion(same, service), None
+        softened = next((doubt for ruling, doubt in live if ruling == "hold"), None)
+        doubt, similarity = softened or self._suspicion(same, service), None
+        if lessons and not doubt:
+            if self._is_repeat():
+                return self._probe(evidence)
+            self._log("hold", Rule.LESSON, Kind.INVALID)
+            return hold_for(lessons)
         if not doubt and not same and (candidates := self._candidates()):
             if scores is None:
                 return candidates
             doubt, similarity = self._most_similar(scores)
         if doubt and similarity is not None and similarity < self.threshold:
-            self._log("allow", doubt, similarity)
+            self._log("allow", doubt[0], doubt[1].kind, similarity)
         elif doubt and not any([self._is_repeat(), self._spend_grant([doubt])]):
-            return self._stop("hold", doubt, similarity)
+            return self._stop("hold", doubt, lessons, similarity)
         return self._probe(evidence)
 
-    def _may_exist_now(self, failure: Failure) -> bool:
-        """Read, create, read again."""
-        now = self.records.now
-        if failure.kind is not Kind.NOT_FOUND or now < max(failure.stated_until, failure.probe_until):
-            return False
-        turn = self.records.turn(self.call.turn)
-        has_succeeded = turn.succeeded_at is not None and turn.succeeded_at >= failure.at
-        return has_succeeded and failure.key not in turn.failed_since
+    def _weigh(self, failure: Failure) -> Ruling:
+        """A failure inside its window blocks, unless it may not apply to this call."""
+        call = self.call
+        if ruling := ruling_after_change(self.records, call, failure):
+            return ruling
+        if failure.first_call and (call.service_is_guessed or call.tool not in failure.tools):
+            return "hold"
+        met_only_by_another = len(failure.people) < 2 and digest(call.scope.person) not in failure.people
+        return "hold" if failure.kind.is_personal and met_only_by_another else "block"
 
     def _suspicion(self, same: Failure | None, service: Failure | None) -> Doubt | None:
-        if same and same.lasting:
+        if same and same.lasting and not self._is_cured(same):
             return Rule.SAME, same
         for key in reversed(self.records.kin(self.call.near_key)):
             if key != self.call.key and (near := self._unrefuted(key)):
                 return Rule.NEAR, near
-        if service and self.records.now < service.until:
+        if service and self.records.now < service.until and not self._is_another_tools_outage(service):
             return Rule.SERVICE, service
         return None
 
+    def _is_another_tools_outage(self, service: Failure) -> bool:
+        """One tool that times out says little about the rest of its MCP server."""
+        is_guessed_outage = self.call.service_is_guessed and service.kind is Kind.OUTAGE
+        return is_guessed_outage and len(service.tools) < 2 and self.call.tool not in service.tools
+
+    def _is_cured(self, failure: Failure) -> bool:
+        return ruling_after_change(self.records, self.call, failure) == "allow"
+
     def _unrefuted(self, key: str) -> Failure | None:
-        """Another call's failure, unless this call has worked since."""
+        """Another call's failure, unless this call has worked since, or a change may have cured it."""
         failure, worked_at = self.records.get(FAILURES, key), self.records.succeeded_at(self.call.key)
-        return failure if failure and (worked_at is None or worked_at < failure.at) else None
+        stands = failure and (worked_at is None or worked_at < failure.at) and not self._is_cured(failure)
+        return failure if stands else None
 
     def _candidates(self) -> dict[str, Kin]:
         kin = self.records.kin(self.call.shape_key) if self.call.words else {}
@@ -122,16 +141,17 @@ class Judge:
             self.records.put(FAILURES, failure.key, failure)
         return replace(ALLOW, probes=tuple(failure.key for _, failure in evidence))
 
-    def _stop(self, ruling: Ruling, doubt: Doubt, similarity: float | None = None) -> Verdict:
-        self._log(ruling, doubt, similarity)
-        return stop(ruling, *doubt, self.call.scope, self.records.now)
+    def _stop(
+        self, ruling: Ruling, doubt: Doubt, lessons: list[Lesson], similarity: float | None = None
+    ) -> Verdict:
+        rule, failure = doubt
+        self._log(ruling, rule, failure.kind, similarity)
+        return stop(ruling, rule, failure, lessons, self.call, self.records.now)
 
-    def _log(self, ruling: Ruling, doubt: Doubt, similarity: float | None) -> None:
-        (rule, failure), call, now = doubt, self.call, self.records.now
+    def _log(self, ruling: Ruling, rule: Rule, kind: Kind, similarity: float | None = None) -> None:
+        call, now = self.call, self.records.now
         runs = self.log_only or ruling == "allow"
-        key = self.records.log(
-            Decision(now, call.tool, ruling, rule, failure.kind, Note.of(call), similarity, runs)
-        )
+        key = self.records.log(Decision(now, call.tool, ruling, rule, kind, Note.of(call), similarity, runs))
         if runs or ruling == "hold":
             pending = Pending(now + REPEAT_SECONDS, key, ruling == "hold", self.step)
             self.records.put(PENDING, digest(call.key, call.caller), pending)

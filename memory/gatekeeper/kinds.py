@@ -28,6 +28,16 @@ class Kind(StrEnum):
         """Whether the failure says more about the service than about the call."""
         return self in (Kind.RATE_LIMIT, Kind.OUTAGE, Kind.CREDENTIALS)
 
+    @property
+    def is_curable(self) -> bool:
+        """Whether something that the caller does with another tool could put it right."""
+        return self not in (Kind.RATE_LIMIT, Kind.CREDENTIALS)
+
+    @property
+    def is_personal(self) -> bool:
+        """Whether it may depend on who asked."""
+        return self in (Kind.CREDENTIALS, Kind.FORBIDDEN)
+
     def window(self, streak: int) -> int:
         """Seconds of blocking after this many failures in a row."""
         first, longest = _WINDOWS.get(self, (HOUR, HOUR))

@@ -7,11 +7,13 @@ import threading
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import fields, replace
+from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
 
 from langchain.agents.middleware import AgentMiddleware, ToolCallRequest
-from langchain_core.messages import HumanMessage, ToolMessage
+from langchain_core.messages import HumanMessage, ToolCall, ToolMessage
+from langchain_core.tools import BaseTool
 from langgraph.errors import GraphBubbleUp, is_invalid_resume
 from langgraph.types import Command
 
@@ -46,18 +48,18 @@ class GatekeeperMiddleware(AgentMiddleware[Any, Any]):
     ) -> Result:
         if request.tool is None:  # a name that the model made up; LangGraph answers with the real ones
             return handler(request)
-        call, step = self._read(request)
+        call, step = self._read(request, request.tool)
         with self._locks_guard:
             lock = self._locks.setdefault(step + call.key, threading.Lock())
         with lock if step else nullcontext():
             verdict = self._engine.decide(call, step)
             if verdict.reason:
-                return _refusal(request, verdict)
+                return _refusal(request.tool_call, call, verdict)
             try:
                 result, failure = _read_result(call, handler(request))
             except BaseException as error:
                 if not _is_failure(error):
-                    self._engine.release(verdict)
+                    self._engine.release(verdict.probes)
                     raise
                 result, failure = _error_message(request, call, error), error
             self._engine.record(call, failure is None, failure)
@@ -68,23 +70,35 @@ class GatekeeperMiddleware(AgentMiddleware[Any, Any]):
     ) -> Result:
         if request.tool is None:
             return await handler(request)
-        call, step = self._read(request)
+        call, step = self._read(request, request.tool)
         lock = self._async_locks.setdefault(step + call.key, asyncio.Lock())
         async with lock if step else nullcontext():
             verdict = await self._engine.adecide(call, step)
             if verdict.reason:
-                return _refusal(request, verdict)
+                return _refusal(request.tool_call, call, verdict)
             try:
                 result, failure = _read_result(call, await handler(request))
             except BaseException as error:
                 if not _is_failure(error):
-                    await self._engine.arelease(verdict)
+                    await self._engine.arelease(verdict.probes)
                     raise
                 result, failure = _error_message(request, call, error), error
             await self._engine.arecord(call, failure is None, failure)
             return result
 
-    def _read(self, request: ToolCallRequest) -> tuple[Call, str]:
+    async def screen(
+        self, tool: BaseTool, tool_call: ToolCall, scope: Scope, step: str
+    ) -> ToolMessage | None:
+        """The refusal that a call would get, for use before asking a person to approve it.
+
+        A refusal counts, so the call must not go on. None leaves no trace: the call meets the gate as usual.
+        `step` names the model's step, whose calls are not repeats of each other.
+        """
+        call = Call(tool.name, tool_call["args"], scope, self._declaration(tool), self._secrets)
+        verdict = await self._engine.ascreen(call, step)
+        return _refusal(tool_call, call, verdict) if verdict.reason else None
+
+    def _read(self, request: ToolCallRequest, tool: BaseTool) -> tuple[Call, str]:
         """The call, and a name for the model's step if that made several calls at once."""
         state, name = request.state, request.tool_call["name"]
         messages = state.get("messages", []) if isinstance(state, Mapping) else getattr(state, "messages", [])
@@ -93,17 +107,24 @@ class GatekeeperMiddleware(AgentMiddleware[Any, Any]):
         scope = replace(scope, turn=scope.turn or asked)
         is_parallel = messages and len(getattr(messages[-1], "tool_calls", ())) > 1
         step = digest(scope.turn, scope.place, str(len(messages))) if is_parallel else ""
-        return Call(name, request.tool_call["args"], scope, self._declaration(request), self._secrets), step
+        return Call(name, request.tool_call["args"], scope, self._declaration(tool), self._secrets), step
 
-    def _declaration(self, request: ToolCallRequest) -> Declaration:
-        name, metadata = request.tool_call["name"], getattr(request.tool, "metadata", None) or {}
+    def _declaration(self, tool: BaseTool) -> Declaration:
+        name, metadata = tool.name, tool.metadata or {}
         declared = self._declared.get(name, UNDECLARED)
+        if declared.input_schema is None:
+            declared = replace(declared, input_schema=partial(_schema_of, tool))
         own = {each.name: metadata[each.name] for each in fields(Declaration) if each.name in metadata}
         try:
             return replace(declared, **own) if own else declared
         except (TypeError, ValueError) as error:
             log.error("The gatekeeper ignores the metadata of %s: %s", name, error)
             return declared
+
+
+def _schema_of(tool: BaseTool) -> dict[str, Any]:
+    schema: Any = tool.tool_call_schema
+    return schema if isinstance(schema, dict) else dict(schema.model_json_schema())
 
 
 def _is_failure(error: BaseException) -> bool:
@@ -128,7 +149,7 @@ def _read_result(call: Call, result: Result) -> tuple[Result, object]:
     if call.declared.is_failure:
         with suppress(ValueError, RecursionError):  # LangChain has turned a returned dict or list into JSON
             forms.insert(0, json.loads(text))
-    return result, text if call.declared.calls_failure(*forms) else None
+    return result, text if call.declared.calls_failure(call.tool, *forms) else None
 
 
 def _error_message(request: ToolCallRequest, call: Call, error: BaseException) -> ToolMessage:
@@ -136,17 +157,19 @@ def _error_message(request: ToolCallRequest, call: Call, error: BaseException) -
     return ToolMessage(text, name=call.tool, tool_call_id=request.tool_call["id"], status="error")
 
 
-def _refusal(request: ToolCallRequest, verdict: Verdict) -> ToolMessage:
+def _refusal(tool_call: ToolCall, call: Call, verdict: Verdict) -> ToolMessage:
     about = {
         "verdict": verdict.ruling,
         "id": verdict.id,
         "reason": verdict.reason,
         "can_try": verdict.can_try,
     }
+    if call.scope.timezone and verdict.notice:
+        about["notice"] = verdict.notice
     return ToolMessage(
         f"This call was not made. {verdict.reason}",
-        name=request.tool_call["name"],
-        tool_call_id=request.tool_call["id"],
+        name=tool_call["name"],
+        tool_call_id=tool_call["id"],
         status="error",
         artifact={"gatekeeper": about},
     )

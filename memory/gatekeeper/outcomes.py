@@ -1,13 +1,20 @@
 """What a failure or a success changes."""
 
 from memory.gatekeeper.calls import Call, digest
+from memory.gatekeeper.changes import (
+    MAX_FAILURES_PER_TURN,
+    note_change,
+    note_failed_since,
+    ruling_after_change,
+)
 from memory.gatekeeper.diagnosis import Diagnosis
 from memory.gatekeeper.kinds import DAY, MINUTE, WEEK, Kind
+from memory.gatekeeper.lessons import REPAIR_SECONDS, learn_from_success, note_mistake
 from memory.gatekeeper.records import (
     DECISIONS,
     FAILURES,
     PENDING,
-    SOMETHING_MISSING,
+    SOMETHING_CURABLE,
     TURNS,
     Failure,
     Kin,
@@ -16,28 +23,29 @@ from memory.gatekeeper.records import (
     service_flag,
 )
 
-MAX_FAILURES_PER_TURN = 50
 # A second call that times out can take longer to do so than the first one's window lasts.
 CORROBORATION = 15 * MINUTE
 
 
-def note_failure(records: Records, call: Call, found: Diagnosis, note: Note) -> None:
+def note_failure(records: Records, call: Call, found: Diagnosis, note: Note, error: str) -> None:
     previous = records.get(FAILURES, call.key)
+    if previous and ruling_after_change(records, call, previous) == "allow":
+        previous.streak = 0  # ten rounds of test and edit are no reason to block the tests for a day
     failure = _next_failure(call.key, previous, call, found, note, records.now)
     failure.lasting = found.lasting
     failure.expires = failure.until + (WEEK if found.lasting else DAY)
-    records.add_failure(
-        failure, [call.tool, SOMETHING_MISSING] if found.kind is Kind.NOT_FOUND else [call.tool]
-    )
+    records.add_failure(failure, [call.tool, SOMETHING_CURABLE] if found.kind.is_curable else [call.tool])
     records.add_kin(call.near_key, call.key, Kin(failure.expires if found.lasting else failure.until))
     is_about_target = found.kind in (Kind.NOT_FOUND, Kind.FORBIDDEN)
     if call.words and (is_about_target or (found.kind is Kind.UNKNOWN and found.lasting)):
         records.add_kin(call.shape_key, call.key, Kin(failure.until, call.turn, note.person, call.words))
     _note_for_service(records, call, found, note)
     _settle(records, call, succeeded=False)
+    note_failed_since(records, call)
+    if found.kind in (Kind.INVALID, Kind.UNKNOWN) and not call.declared.runs_user_code:
+        note_mistake(records, call, error)
     if call.turn:
         turn = records.turn(call.turn)
-        turn.failed_since = [*turn.failed_since, call.key][-MAX_FAILURES_PER_TURN:]
         turn.unfixed = dict([*turn.unfixed.items(), (call.key, call.tool)][-MAX_FAILURES_PER_TURN:])
         records.put(TURNS, call.turn, turn)
 
@@ -47,26 +55,24 @@ def note_success(records: Records, call: Call) -> None:
     records.clear_failure(call.service_key)
     records.add_success(call.key)
     _settle(records, call, succeeded=True)
-    note_progress(records, call)
+    _note_what_worked(records, call)
+    learn_from_success(records, call)
+    note_change(records, call)
 
 
-def note_progress(records: Records, call: Call) -> None:
-    """A success in a turn may have fixed that tool's failed calls, or created what another found missing."""
-    if not call.turn:
-        return
+def _note_what_worked(records: Records, call: Call) -> None:
     turn = records.turn(call.turn)
     for key in [key for key, tool in turn.unfixed.items() if tool == call.tool]:
         del turn.unfixed[key]
-        if failure := records.get(FAILURES, key):
+        records.put(TURNS, call.turn, turn)
+        if (failure := records.get(FAILURES, key)) and records.now < failure.at + REPAIR_SECONDS:
             failure.worked = Note.of(call)
             records.put(FAILURES, key, failure)
-    turn.succeeded_at, turn.failed_since = records.now, []
-    records.put(TURNS, call.turn, turn)
 
 
 def release_probes(records: Records, keys: tuple[str, ...]) -> None:
     for key in keys:
-        if failure := records.get(FAILURES, key):
+        if (failure := records.get(FAILURES, key)) and failure.probe_until:
             failure.probe_until = 0
             records.put(FAILURES, key, failure)
 
@@ -83,7 +89,8 @@ def _note_for_service(records: Records, call: Call, found: Diagnosis, note: Note
     failure.first_call = call.near_key
     if previous and previous.kind is found.kind:
         is_corroborated = previous.first_call != call.near_key and not found.ambiguous
-        failure.whole_service = previous.whole_service or is_corroborated
+        failure.whole_service = (previous.whole_service or is_corroborated) and not call.service_is_guessed
+        failure.tools = sorted({*previous.tools, call.tool})
     elif previous and previous.until > failure.until:
         return  # a stray timeout does not end an hour's rate limit
     failure.expires = failure.until + (DAY if failure.whole_service else CORROBORATION)
@@ -100,7 +107,8 @@ def _next_failure(
         failure.stated_until = previous.stated_until
     if previous and previous.kind is found.kind:
         # Calls that were already in flight fail together; only a fresh attempt doubles the window.
-        failure.streak = previous.streak + (previous.until <= now or previous.probe_until > 0)
+        failure.streak = max(1, previous.streak + (previous.until <= now or previous.probe_until > 0))
+        failure.people = list(dict.fromkeys([*previous.people, *failure.people]))[:2]
     if found.wait is None:
         failure.until = max(now + found.kind.window(failure.streak), failure.stated_until)
     else:

@@ -4,7 +4,20 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from memory.gatekeeper.records import DECISIONS, FAILURES, KIN, Decision, Failure, Kin, Note
+from memory.gatekeeper.lessons import sentence
+from memory.gatekeeper.records import (
+    DECISIONS,
+    FAILURES,
+    KIN,
+    LESSONS,
+    MISTAKES,
+    Decision,
+    Failure,
+    Kin,
+    Mistakes,
+    Note,
+)
+from memory.gatekeeper.shapes import shown
 from memory.gatekeeper.verdicts import moment
 from memory.store import Bucket, Store, Transaction
 
@@ -23,7 +36,7 @@ def erase(store: Store, person: str) -> None:
 
 
 def _records(store: Store, person: str) -> Iterator[tuple[Bucket[Any], str, object]]:
-    kinds: list[Bucket[Any]] = [FAILURES, DECISIONS, KIN]
+    kinds: list[Bucket[Any]] = [FAILURES, DECISIONS, KIN, LESSONS, MISTAKES]
     for kind in kinds:
         for stored in store.dump(f"{kind.name}/"):
             record = kind.codec.validate_json(stored.value or "")
@@ -40,6 +53,18 @@ def _entries(record: object, person: str) -> Iterator[dict[str, Any]]:
             yield {"what": "worked", "call": note.call}
     elif isinstance(record, Decision) and (note := _theirs(record.note, person)) is not None:
         yield {"what": record.ruling, "at": moment(record.at), "call": note.call}
+    elif isinstance(record, Mistakes) and record.person == person:
+        paths = sorted({shown(path) for each in record.calls for path in each.shape.forms if path})
+        yield {"what": "awaits a repair", "call": record.tool, "arguments": paths}
+    elif isinstance(record, list):
+        for lesson in record:
+            if lesson.person == person:
+                yield {
+                    "what": "lesson",
+                    "at": moment(lesson.at),
+                    "call": lesson.tool,
+                    "text": sentence(lesson),
+                }
     elif isinstance(record, dict):
         for kin in record.values():
             if kin.words and kin.person == person:
@@ -55,6 +80,11 @@ def _erase_from(tx: Transaction, bucket: Bucket[Any], key: str, person: str) -> 
     if isinstance(record, dict):
         others: dict[str, Kin] = {each: kin for each, kin in record.items() if kin.person != person}
         tx.put(bucket, key, others, expires=max(kin.until for kin in record.values()) if record else 0)
+    elif isinstance(record, list):
+        kept = [lesson for lesson in record if lesson.person != person]
+        tx.put(bucket, key, kept, expires=max((lesson.expires for lesson in kept), default=0))
+    elif isinstance(record, Mistakes):
+        tx.delete(bucket, key)
     elif record is not None:
         if _theirs(record.note, person):
             record.note = None

@@ -1,10 +1,11 @@
-"""What the gate stores. People's text lives only in a `Note` or in `Kin.words`, where an erase finds it."""
+"""What the gate stores. A record that holds someone's text names them, so that an erase finds it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple, TypeVar
 
 from memory.gatekeeper.calls import Call, audience, digest
 from memory.gatekeeper.kinds import DAY, WEEK, Kind
+from memory.gatekeeper.shapes import Shape
 from memory.scope import Scope
 from memory.store import Bucket, Transaction
 
@@ -16,7 +17,10 @@ ID_LENGTH = 8
 MAX_KIN = 100
 MAX_FLAGS = 64
 MAX_DECISIONS = 10_000
-ANYTHING, SOMETHING_MISSING = "*", "?"  # flags, beside those of tools and services
+MAX_LESSONS = 50  # for each tool
+ANYTHING, SOMETHING_CURABLE = "*", "?"  # flags, beside those of tools, services and lessons
+LESSON_MARK = "+"
+PERSONAL = "/personal"
 
 
 @dataclass
@@ -57,6 +61,14 @@ class Failure:
     first_call: str = ""  # set on a service's failure only
     whole_service: bool = False
     flags: list[str] = field(default_factory=list)
+    tools: list[str] = field(default_factory=list)  # of a service: those that failed
+    people: list[str] = field(default_factory=list)  # hashes of the first two who met it
+
+    def __post_init__(self) -> None:
+        # Release 0.1 stored neither list.
+        self.tools = self.tools or [self.tool]
+        if not self.people and self.note:
+            self.people = [digest(self.note.person)]
 
     @property
     def id(self) -> str:
@@ -79,9 +91,49 @@ class Kin:
 @dataclass
 class Turn:
     expires: float
-    succeeded_at: float | None = None
+    succeeded_at: float | None = None  # the last success that may have changed something
     failed_since: list[str] = field(default_factory=list)
     unfixed: dict[str, str] = field(default_factory=dict)  # failed calls, and their tools
+    changed_at: float | None = None  # the last success of a tool that says it changes things
+    failed_since_change: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Mistake:
+    shape: Shape
+    words: set[str]  # of the error, hashed
+
+
+@dataclass
+class Mistakes:
+    """One tool's failed calls in one turn, which wait for a repair."""
+
+    expires: float
+    person: str
+    tool: str
+    calls: list[Mistake]
+
+
+@dataclass
+class Lesson:
+    """Calls with the `bad` form at `path` fail, and the `good` one worked."""
+
+    claim: str  # a hash of the tool, the path and the bad form
+    tool: str
+    path: str
+    bad: str
+    good: str
+    at: float
+    expires: float
+    workspace: str
+    audience: str  # hashed
+    holds_anyone: bool  # or only calls from that audience
+    person: str | None  # whose words the path is; None if the tool's schema lists it
+    sole_format: bool = False  # of a date: the good format is the only one that has been seen to work
+
+    @property
+    def id(self) -> str:
+        return digest(self.claim, "" if self.holds_anyone else self.audience)[:ID_LENGTH]
 
 
 @dataclass
@@ -125,8 +177,11 @@ SUCCESSES = Bucket("gate/successes", float)
 TURNS = Bucket("gate/turns", Turn)
 PENDING = Bucket("gate/pending", Pending)
 DECISIONS = Bucket("gate/decisions", Decision)
+MISTAKES = Bucket("gate/mistakes", Mistakes)
+LESSONS = Bucket("gate/lessons", list[Lesson])  # by tool
+REFUTED = Bucket("gate/refuted", bool)  # by a lesson's claim. Hashes only, and kept for good
 
-Expiring = TypeVar("Expiring", Failure, Turn, Pending, Decision)
+Expiring = TypeVar("Expiring", Failure, Turn, Pending, Decision, Mistakes)
 
 
 def service_flag(service: str) -> str:
@@ -162,7 +217,8 @@ class Records:
         self.clear_failure(failure.key)
         flags = self._flags()
         for name in names:
-            name = name if name in flags or len(flags) < MAX_FLAGS else ANYTHING
+            has_room = sum(not each.startswith(LESSON_MARK) for each in flags) < MAX_FLAGS
+            name = name if name in flags or has_room else ANYTHING
             until, failures = flags.get(name, (0, 0))
             flags[name] = Flag(max(until, failure.expires), failures + 1)
             failure.flags.append(name)
@@ -198,6 +254,36 @@ class Records:
         members = dict([*others, (key, kin)][-MAX_KIN:])
         self.tx.put(KIN.of(self.agent), group, members, expires=max(each.until for each in members.values()))
 
+    def lessons(self, tool_key: str) -> list[Lesson]:
+        stored = (self.tx.get(LESSONS.of(self.agent), key) or [] for key in (tool_key, tool_key + PERSONAL))
+        return [each for part in stored for each in part if self.now < each.expires]
+
+    def all_lessons(self) -> dict[str, list[Lesson]]:
+        keys = {key.removesuffix(PERSONAL) for key in self.tx.store.read(LESSONS.of(self.agent).name)}
+        return {key: self.lessons(key) for key in sorted(keys)}
+
+    def put_lessons(self, tool_key: str, tool: str, lessons: list[Lesson]) -> None:
+        """Replace a tool's lessons, and keep its flag up for as long as it has any."""
+        flags, name = self._flags(), LESSON_MARK + tool
+        until, count = flags.pop(name, (0, 0))
+        count += bool(lessons) - bool(self.lessons(tool_key))
+        if count > 0:
+            flags[name] = Flag(max([until, *(each.expires for each in lessons)]), count)
+        self._put_flags(flags)
+        # Apart, so that personal ones expire sooner, and cannot crowd out those that serve everyone.
+        for key, is_personal in ((tool_key, False), (tool_key + PERSONAL, True)):
+            part = [each for each in lessons if (each.person is not None) == is_personal]
+            if part := sorted(part, key=lambda each: each.at)[-MAX_LESSONS:]:
+                self.tx.put(LESSONS.of(self.agent), key, part, expires=part[-1].expires)
+            else:
+                self.delete(LESSONS, key)
+
+    def refute(self, claim: str) -> None:
+        self.tx.put(REFUTED.of(self.agent), claim, True)
+
+    def is_refuted(self, claim: str) -> bool:
+        return bool(self.tx.get(REFUTED.of(self.agent), claim))
+
     def succeeded_at(self, key: str) -> float | None:
         return self.tx.get(SUCCESSES.of(self.agent), key)
 
@@ -205,7 +291,7 @@ class Records:
         self.tx.put(SUCCESSES.of(self.agent), key, self.now, expires=self.now + WEEK)
 
     def turn(self, key: str) -> Turn:
-        return self.get(TURNS, key) or Turn(expires=self.now + DAY)
+        return replace(self.get(TURNS, key) or Turn(0), expires=self.now + DAY)
 
     def log(self, decision: Decision) -> str:
         number = (self.tx.get(COUNTS, self.agent) or 0) + 1

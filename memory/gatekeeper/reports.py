@@ -1,9 +1,12 @@
 """What is blocked, and what the gate has decided, for people to read."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from memory.gatekeeper.records import DECISIONS, FAILURES, Decision, Failure, Records
+from memory.gatekeeper.calls import audience, digest
+from memory.gatekeeper.lessons import sentence
+from memory.gatekeeper.records import DECISIONS, FAILURES, Decision, Failure, Lesson, Records
 from memory.gatekeeper.verdicts import moment
 from memory.scope import Scope
 
@@ -22,21 +25,42 @@ class Block:
     whole_service: bool
     call: str | None  # this and the error are None outside the audience, and after an erase
     error: str | None
+    timezone: str = ""
 
     def __str__(self) -> str:
         what = (
             f"the service behind {self.call or self.tool}" if self.whole_service else self.call or self.tool
         )
-        line = f"{self.id}  {what}: {self.failure_class}, until {moment(self.until)}"
+        line = f"{self.id}  {what}: {self.failure_class}, until {moment(self.until, self.timezone)}"
         return f"{line}\n    {self.error}" if self.error else line
 
 
-class Blocks(list[Block]):
-    """Newest first."""
+@dataclass(frozen=True)
+class Advice:
+    """A lesson, in words."""
+
+    id: str
+    tool: str
+    text: str
+    learned_at: float
 
     def __str__(self) -> str:
-        more = [f"… and {len(self) - MAX_LINES} more."] if len(self) > MAX_LINES else []
-        return "\n".join([*map(str, self[:MAX_LINES]), *more]) or "Nothing is blocked."
+        return f"{self.id}  {self.tool}: {self.text}"
+
+
+class Blocks(list[Block]):
+    """Newest first, as are the lessons."""
+
+    lessons: Sequence[Advice] = ()
+
+    def __str__(self) -> str:
+        lessons = ["", "Lessons:", *_first_lines(self.lessons)] if self.lessons else []
+        return "\n".join([*(_first_lines(self) or ["Nothing is blocked."]), *lessons])
+
+
+def _first_lines(entries: Sequence[object]) -> list[str]:
+    more = [f"… and {len(entries) - MAX_LINES} more."] if len(entries) > MAX_LINES else []
+    return [*map(str, entries[:MAX_LINES]), *more]
 
 
 def is_listed(failure: Failure, scope: Scope | None) -> bool:
@@ -45,22 +69,37 @@ def is_listed(failure: Failure, scope: Scope | None) -> bool:
     return failure.note is not None and failure.note.is_for(scope)
 
 
+def _visible(lessons: Iterable[Lesson], scope: Scope | None) -> list[Lesson]:
+    return [
+        each
+        for each in lessons
+        if scope is None
+        or each.audience == digest(audience(scope))
+        or (each.person is None and scope.workspace and scope.workspace == each.workspace)
+    ]
+
+
 def list_blocks(records: Records, scope: Scope | None) -> Blocks:
-    blocks = Blocks()
+    blocks, zone = Blocks(), scope.timezone if scope else ""
+    lessons = _visible((each for of_tool in records.all_lessons().values() for each in of_tool), scope)
+    lessons.sort(key=lambda lesson: -lesson.at)
+    blocks.lessons = [Advice(each.id, each.tool, sentence(each), each.at) for each in lessons]
     for each in sorted(records.all(FAILURES), key=lambda failure: -failure.at):
         if each.blocks(records.now) and is_listed(each, scope):
             text = (
                 (each.note.call, each.note.error) if each.note and each.note.is_for(scope) else (None, None)
             )
             until = max(each.until, each.probe_until)
-            blocks.append(Block(each.id, each.tool, each.kind, each.at, until, each.whole_service, *text))
+            blocks.append(
+                Block(each.id, each.tool, each.kind, each.at, until, each.whole_service, *text, zone)
+            )
     return blocks
 
 
 def lift_block(records: Records, id: str, scope: Scope | None) -> bool:
     failure = records.find(id)
     if failure is None or not is_listed(failure, scope):
-        return False
+        return _remove_lesson(records, id.strip().lower(), scope)
     records.clear_failure(failure.key)
     # Lifted for a service means for its calls too, and a lifted call must not be held for its own failure.
     for other in records.all(FAILURES):
@@ -68,6 +107,15 @@ def lift_block(records: Records, id: str, scope: Scope | None) -> bool:
         if is_related and (failure.first_call or (other.first_call and not other.whole_service)):
             records.clear_failure(other.key)
     return True
+
+
+def _remove_lesson(records: Records, id: str, scope: Scope | None) -> bool:
+    for tool_key, lessons in records.all_lessons().items():
+        for lesson in _visible(lessons, scope):
+            if lesson.id == id:
+                records.put_lessons(tool_key, lesson.tool, [each for each in lessons if each is not lesson])
+                return True
+    return False
 
 
 class WhatIf(NamedTuple):

@@ -11,6 +11,7 @@ _TRACKING = re.compile(
     r"|_g[al]|_hs(?:enc|mi))(?:=|$)",
     re.IGNORECASE,
 )
+_MACHINE_NAMES = ("host", "hostname", "server", "service", "target", "cluster", "instance", "domain")
 
 
 def host_in(args: object, ignored: Collection[str]) -> str | None:
@@ -24,12 +25,10 @@ def host_in(args: object, ignored: Collection[str]) -> str | None:
 
 
 def machine_in(args: object, ignored: Collection[str]) -> str | None:
-    """The value of an argument that names a machine without a URL."""
+    """What the arguments name without a URL. All of them count: one service of a cluster can be down."""
     named = args if isinstance(args, dict) else {}
-    for name in ("host", "hostname", "server"):
-        if isinstance(value := named.get(name), str) and name not in ignored:
-            return value.strip().lower()
-    return None
+    values = (named[name] for name in _MACHINE_NAMES if name in named and name not in ignored)
+    return " ".join(str(value).strip().lower() for value in values if isinstance(value, str | int)) or None
 
 
 def normal_url(text: str, *, keep_slash: bool = True) -> str:

@@ -2,12 +2,17 @@
 
 import math
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from enum import StrEnum
 
+from memory.gatekeeper.calls import Call
 from memory.gatekeeper.kinds import DAY, HOUR, MINUTE
-from memory.gatekeeper.records import Failure, Ruling
-from memory.scope import Scope
+from memory.gatekeeper.lessons import sentence
+from memory.gatekeeper.notices import notice, zone_of
+from memory.gatekeeper.records import Failure, Lesson, Ruling
+
+MAX_SENTENCES = 5
+REPEAT = "If you have reason to think that this call will work, repeat it and it will run."
 
 
 class Rule(StrEnum):
@@ -18,6 +23,7 @@ class Rule(StrEnum):
     WHOLE_SERVICE = "more than one call to this service"
     NEAR = "a nearly identical call"
     SIMILAR = "a call that seems to mean the same"
+    LESSON = "a call written this way"
 
 
 class Grant(StrEnum):
@@ -35,35 +41,53 @@ class Grant(StrEnum):
 class Verdict:
     ruling: Ruling = "allow"
     id: str = ""
-    reason: str | None = None
+    reason: str | None = None  # for the model
     log_line: str = ""  # the reason without anybody's text
     can_try: bool = False
     probes: tuple[str, ...] = ()  # the failures that this caller is now testing
+    notice: str = ""  # a block, in words for the person
 
 
 ALLOW = Verdict()
 
 
-def stop(ruling: Ruling, rule: Rule, failure: Failure, scope: Scope, now: float) -> Verdict:
+def stop(
+    ruling: Ruling, rule: Rule, failure: Failure, lessons: list[Lesson], call: Call, now: float
+) -> Verdict:
+    scope = call.scope
     what = (
         f"{'Blocked' if ruling == 'block' else 'Held'}: {rule} failed {span(now - failure.at)} ago,"
-        f" at {moment(failure.at)} ({failure.kind})."
+        f" at {moment(failure.at, scope.timezone)} ({failure.kind})."
     )
     details = []
     if failure.note and failure.note.is_for(scope):
         details.append(f"It was {failure.note.call}, and the error was: {failure.note.error or 'not given'}")
     if failure.worked and failure.worked.is_for(scope):
         details.append(f"What worked then: {failure.worked.call}")
-    advice = _advice(ruling, failure, now)
-    reason = "\n".join([what, *details, advice])
-    return Verdict(ruling, failure.id, reason, f"{what} {advice}", can_try=failure.stated_until <= now)
+    advice = _advice(ruling, failure, now, scope.timezone)
+    return Verdict(
+        ruling,
+        failure.id,
+        "\n".join([what, *details, *_sentences(lessons), advice]),
+        f"{what} {advice}",
+        can_try=failure.stated_until <= now,
+        notice=notice(call.tool, failure, scope, now) if ruling == "block" else "",
+    )
 
 
-def _advice(ruling: Ruling, failure: Failure, now: float) -> str:
-    when = f"in {span(failure.until - now)}, at {moment(failure.until)}"
+def hold_for(lessons: list[Lesson]) -> Verdict:
+    what = f"Held: {Rule.LESSON} failed before, and worked once it was rewritten."
+    return Verdict("hold", lessons[0].id, "\n".join([what, *_sentences(lessons), REPEAT]), what, can_try=True)
+
+
+def _sentences(lessons: list[Lesson]) -> list[str]:
+    return list(dict.fromkeys(map(sentence, lessons)))[:MAX_SENTENCES]
+
+
+def _advice(ruling: Ruling, failure: Failure, now: float, timezone: str) -> str:
+    when = f"in {span(failure.until - now)}, at {moment(failure.until, timezone)}"
     if ruling == "hold":
-        repeat = "If you have reason to think that this call will work, repeat it and it will run."
-        return f"{repeat} Otherwise try again {when}." if now < failure.until else repeat
+        return f"{REPEAT} Otherwise try again {when}." if now < failure.until else REPEAT
     if now < failure.until:
         return (
             f"The service said to try again {when}." if now < failure.stated_until else f"Try again {when}."
@@ -71,8 +95,8 @@ def _advice(ruling: Ruling, failure: Failure, now: float) -> str:
     return f"It is being tried again right now. Try again within {span(failure.probe_until - now)}."
 
 
-def moment(timestamp: float) -> str:
-    return f"{datetime.fromtimestamp(timestamp, UTC):%Y-%m-%d %H:%M:%S} UTC"
+def moment(timestamp: float, timezone: str = "") -> str:
+    return f"{datetime.fromtimestamp(timestamp, zone_of(timezone)):%Y-%m-%d %H:%M:%S %Z}"
 
 
 def span(seconds: float) -> str:

@@ -25,6 +25,8 @@ _STATUS_WITH_PHRASE = re.compile(
     "|".join(rf"\b({code})\W{{1,3}}{re.escape(code.phrase)}" for code in HTTPStatus if code >= 400),
     re.IGNORECASE,
 )
+# Zod's and JSON-RPC's. The text around them names arguments, which may be called `timeout_ms`.
+_INVALID_ARGUMENTS_CODE = re.compile(r"\binvalid type\b|(?<!\w)-32602\b")
 
 
 def own_words(error: str, values: Sequence[str]) -> str:
@@ -46,6 +48,10 @@ def status_in(words: str, values: Sequence[str]) -> int | None:
             if is_http and (pattern is not _LIKELY_STATUS or code not in values):
                 return int(code)
     return None
+
+
+def has_invalid_arguments_code(words: str) -> bool:
+    return _INVALID_ARGUMENTS_CODE.search(words) is not None
 
 
 def kind_in(words: str) -> Kind:

@@ -11,6 +11,7 @@ import openai
 import pytest
 import requests
 from aiohttp import web
+from mcp import MCPError
 from slack_sdk import WebClient
 
 from memory.gatekeeper.calls import Call
@@ -191,3 +192,16 @@ def test_an_echo_of_the_arguments_decides_nothing(error, value):
 )
 def test_stated_retry_times(text, wait):
     assert diagnosed(text).wait == wait
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        'Error: [ { "code": "invalid_type", "expected": "number", "path": [ "timeout_ms" ] } ]',
+        "MCP error -32602: timeout_ms is out of bounds, status 500",
+        "-32602 api_key required",
+        MCPError(-32602, "timeout_ms"),
+    ],
+)
+def test_a_validators_code_outweighs_the_names_of_arguments(error):
+    assert diagnosed(error).kind is Kind.INVALID

@@ -193,6 +193,7 @@ def test_blocks_are_listed_by_audience_and_lifted(gate):
 
 
 def test_lifting_a_service_lifts_its_calls(gate):
+    gate.declare("get", service="shop")
     for number in (1, 2):
         gate.fail("get", {"n": number}, "401 Unauthorized")
     gate.fail("get", {"n": 3}, "404 Not Found")
@@ -208,6 +209,80 @@ def test_log_only_runs_everything_and_logs_what_it_would_have_stopped(make_gate)
     assert "Blocked in the log only: 1, of which 1 succeeded" in str(gate.decisions())
 
 
+async def test_a_peek_changes_nothing(make_gate, store, clock):
+    gate = make_gate(store=store)
+    gate.fail("get", {"n": 1}, "timed out", ANN)
+    gate.fail("put", {}, "timed out", ANN)
+    gate.grant_probe(next(block.id for block in gate.blocks() if block.tool == "put"), ANN)
+    before = list(store.dump("gate/"))
+    for _ in range(2):
+        assert [gate.peek("get", {"n": n}, scope=ANN).ruling for n in (1, 2)] == ["block", "hold"]
+        assert (await gate.apeek("put", {}, scope=ANN)).ruling == "allow"
+    clock.now += 30
+    assert gate.peek("get", {"n": 1}).ruling == "allow"
+    assert list(store.dump("gate/")) == before and gate.rulings == []
+
+
+def test_a_released_probe_goes_to_the_next_caller(gate, clock):
+    gate.fail("get", {}, "timed out")
+    clock.now += 30
+    assert gate.ruling("get", {}) == "allow"
+    gate.release("get", {})
+    assert [gate.ruling("get", {}) for _ in range(2)] == ["allow", "block"]
+
+
+def test_calls_saved_leaves_out_what_ran_after_all(gate, clock):
+    gate.fail("get", {"n": 1}, "not found")
+    gate.fail("put", {}, "not found")
+    gate.check("put", {})
+    clock.now += 10
+    for number in (1, 1, "1", "1"):  # two blocks, and a hold that is repeated
+        gate.check("get", {"n": number})
+    assert list(gate.calls_saved().items()) == [("get", 2), ("put", 1)]
+    assert gate.calls_saved(since=clock.now) == {"get": 2}
+
+
+@pytest.mark.parametrize(
+    ("zone", "error", "ending"),
+    [
+        (
+            "Asia/Tokyo",
+            "404",
+            "about 2 minutes ago (“404”). I can try again at 18:00 Tokyo time, in about an hour.",
+        ),
+        (
+            "America/New_York",
+            "429, retry after 150s",
+            "asked me to come back at 03:02 New York time, in 30 seconds.",
+        ),
+        ("UTC", "429, retry after 20 hours", "tomorrow at 04:00 UTC, in about 20 hours."),
+        ("Nowhere/Land", "404", "at 09:00 UTC, in about an hour."),
+    ],
+)
+def test_a_notice_is_in_plain_words_and_the_readers_time(gate, clock, zone, error, ending):
+    gate.fail("get", {}, error, ANN)
+    clock.now += 120
+    notice = gate.peek("get", {}, scope=replace(ANN, timezone=zone)).notice
+    assert notice.startswith("Blocked for now: I didn't run get, because the same call ")
+    assert notice.endswith(ending)
+    assert error not in gate.peek("get", {}, scope=BOB).notice
+
+
+def test_a_failure_as_the_first_release_stored_it_still_blocks(make_gate, store):
+    gate = make_gate(store=store)
+    for path in "ab":
+        gate.fail("get", {"url": f"https://a.example/{path}"}, "401 Unauthorized", ANN)
+    for record in list(store.dump("gate/failures/")):
+        old = {
+            name: value for name, value in json.loads(record.value).items() if name not in ("tools", "people")
+        }
+        store.commit([record._replace(value=json.dumps(old))], {})
+    assert [gate.ruling("get", {"url": "https://a.example/c"}, who) for who in (ANN, BOB)] == [
+        "block",
+        "hold",
+    ]
+
+
 def test_the_decision_log_is_bounded(gate, monkeypatch):
     monkeypatch.setattr(records, "MAX_DECISIONS", 5)
     gate.fail("get", {}, "boom")
@@ -219,10 +294,10 @@ def test_the_decision_log_is_bounded(gate, monkeypatch):
 def test_export_and_erase_cover_every_agent_and_one_person(make_gate, tmp_path):
     gates = [make_gate("one"), make_gate("two/b")]
     for gate in gates:
-        gate.fail("find", {"q": "quince"}, "quince not found", ANN)
+        gate.fail("find", {"name": "quince"}, "quince not found", ANN)
         gate.fail("get", {"url": "https://quince.example/"}, "timed out", ANN)
-        gate.record("find", {"q": "quince jam"}, True, scope=ANN)
-        gate.check("find", {"q": "quince"}, scope=ANN)
+        gate.record("find", {"name": "quince jam"}, True, scope=ANN)
+        gate.check("find", {"name": "quince"}, scope=ANN)
         gate.fail("find", {"q": "medlar"}, "not found", BOB)
     exported = gates[0].export("ann")
     assert {entry["agent_id"] for entry in exported} == {"one", "two/b"}
@@ -230,7 +305,7 @@ def test_export_and_erase_cover_every_agent_and_one_person(make_gate, tmp_path):
     gates[0].erase("ann")
     assert b"quince" not in stored_bytes(tmp_path)
     assert gates[1].export("ann") == [] and "medlar" in json.dumps(gates[1].export("bob"))
-    assert [gate.ruling("find", {"q": "quince"}) for gate in gates] == ["block", "block"]
+    assert [gate.ruling("find", {"name": "quince"}) for gate in gates] == ["block", "block"]
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -240,9 +315,10 @@ def test_no_text_leaves_its_audience(gate, clock, seed):
         scope = replace(dice.choice([ANN, BOB, STRANGER]), turn=str(dice.randrange(4)))
         number, mark = dice.choice([1, "1", 2, 3]), f"<{scope.place}>"
         args = dice.choice([{"n": number}, {"n": number, "where": mark}])
+        notice = gate.peek("get", args, scope=scope).notice
         reason = gate.check("get", args, scope=scope)[1]
         stops += reason is not None
-        assert "<" not in f"{reason} {gate.blocks(scope)}".replace(mark, "")
+        assert "<" not in f"{reason} {gate.blocks(scope)} {notice}".replace(mark, "")
         if reason is None:
             error = dice.choice(["not found", "timed out", "boom", None])
             gate.record("get", args, error is None, f"{error} {mark}", scope=scope)

@@ -47,14 +47,17 @@ def test_the_log_shows_what_other_thresholds_would_have_done(gate):
 @pytest.mark.parametrize(
     ("failed", "following", "error"),
     [
-        ({"q": "order 3"}, {"q": "order 4"}, "not found"),
-        ({"q": "docs/a"}, {"q": "docs/b"}, "not found"),
-        ({"q": "a@example.com"}, {"q": "b@example.com"}, "not found"),
-        ({"q": "api-server"}, {"q": "api-client"}, "not found"),
-        ({"q": "notes.txt"}, {"q": "note.txt"}, "not found"),
+        ({"it": "order 3"}, {"it": "order 4"}, "not found"),
+        ({"it": "docs/a"}, {"it": "docs/b"}, "not found"),
+        ({"it": "a@example.com"}, {"it": "b@example.com"}, "not found"),
+        ({"it": "api-server"}, {"it": "api-client"}, "not found"),
+        ({"it": "notes.txt"}, {"it": "note.txt"}, "not found"),
         ({"user_id": "ann"}, {"user_id": "anne"}, "not found"),
         ({"password": "apple"}, {"password": "apples"}, "not found"),
         (NEW_YORK | {"days": 1}, NYC | {"days": 2}, "not found"),
+        ({"query": "yoga class"}, {"query": "yoga"}, "not found"),
+        ({"q": "yoga class"}, {"q": "yoga"}, "not found"),
+        ({"searchTerms": ["yoga class"]}, {"searchTerms": ["yoga"]}, "not found"),
         (NEW_YORK, NYC, "invalid city"),
         (NEW_YORK, NYC, "Something went wrong. Please try again."),
     ],
@@ -64,6 +67,11 @@ def test_nothing_is_embedded_unless_meaning_could_matter(make_gate, absent_index
     gate.fail("find", failed, error)
     assert gate.ruling("find", following) == "allow"
     assert absent_index.asked == 0
+
+
+def test_nothing_that_a_search_tool_is_given_is_compared_by_meaning(gate):
+    gate.fail("search_places", {"text": "New York"}, "not found")
+    assert gate.ruling("search_places", {"text": "NYC"}) == "allow"
 
 
 def test_without_mem0_blocks_still_work(make_gate, absent_index):

@@ -116,9 +116,51 @@ async def test_every_way_to_fail_is_classed(run, gate):
 
 async def test_an_mcp_server_is_one_service(run, gate):
     gate.declare("search", mcp_server="wiki")
-    gate.fail("search", {}, "Connection refused")
+    gate.fail("search", {}, "429 Too Many Requests")
     lookup, _ = lookup_tool(str, mcp_server="wiki")
     assert rulings(await run([lookup], call("lookup", id=1), call("lookup", id=1))) == ["hold", "ran"]
+
+
+async def test_an_mcp_tools_plain_error_counts_though_it_reports_success(run):
+    lookup, runs = lookup_tool({1: {"error": "No deck is loaded"}, 2: {"error": None}}.get, mcp_server="ppt")
+    await run([lookup], *(call("lookup", id=id) for id in (1, 1, 2, 2)))
+    assert runs == [1, 2, 2]
+
+
+async def test_a_lesson_leaves_its_audience_only_where_the_tools_schema_lists_the_path(run):
+    @tool
+    def insert(day: str, row: dict) -> str:
+        """Add a row."""
+        if "/" in day or "walrus" not in row:
+            raise ValueError("bad day, or walrus is null")
+        return "added"
+
+    repair = call("insert", day="1/2/2027", row={}), call("insert", day="2027-02-01", row={"walrus": 1})
+    await run([insert], *repair, scope=Scope("ann", "dm"))
+    [outside] = await run([insert], call("insert", day="3/4/2027", row={}), scope=Scope("bob", "general"))
+    [inside] = await run([insert], call("insert", day="2027-04-03", row={}), scope=Scope("ann", "dm"))
+    assert "Write day as YYYY-MM-DD" in outside.text and "walrus" not in outside.model_dump_json()
+    assert "Include row.walrus" in inside.text
+
+
+async def test_screening_records_a_stop_and_uses_nothing_up(gate):
+    lookup, _ = lookup_tool(str)
+    gate.fail("lookup", {"id": 1}, "timed out")
+
+    def screen(id, step):
+        return gate.middleware().screen(
+            lookup, {"name": "lookup", "args": {"id": id}, "id": "c"}, Scope(), step
+        )
+
+    assert rulings([await screen(1, "a"), await screen(2, "a"), await screen(2, "a")]) == [
+        "block",
+        "hold",
+        "hold",
+    ]
+    assert await screen(2, "b") is None
+    gate.grant_probe(gate.blocks()[0].id, Scope())
+    assert await screen(1, "b") is None
+    assert [gate.ruling("lookup", {"id": id}) for id in (2, 1, 1)] == ["allow", "allow", "block"]
 
 
 async def test_an_interrupt_passes_through_and_frees_the_probe(run, gate, clock):

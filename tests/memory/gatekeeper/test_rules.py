@@ -97,16 +97,79 @@ def test_a_service_is_held_then_blocked_then_probed_once(make_gate, store, clock
     assert gate.ruling("get", url("b", "other.example.com")) == "allow"
     assert [gate.ruling("post", url("b")) for _ in range(2)] == ["hold", "allow"]
     gate.fail("post", url("b"), "Read timed out")
-    assert [gate.ruling("head", url("c")) for _ in range(2)] == ["block", "block"]
+    assert [gate.ruling(tool, url("c")) for tool in ("get", "get", "post", "head")] == ["block"] * 3 + [
+        "hold"
+    ]
     clock.now += 30
-    assert [gate.ruling("head", url(path)) for path in "cd"] == ["allow", "block"]
-    gate.fail("head", url("c"), "502 Bad Gateway")
+    assert [gate.ruling("get", url(path)) for path in "cd"] == ["allow", "block"]
+    gate.fail("get", url("c"), "502 Bad Gateway")
     clock.now += 59
-    assert gate.ruling("head", url("d")) == "block"
+    assert gate.ruling("get", url("d")) == "block"
     clock.now += 1
-    assert gate.ruling("head", url("d")) == "allow"
-    gate.record("head", url("d"), True)
-    assert [gate.ruling("head", url(path)) for path in "ef"] == ["allow", "allow"]
+    assert gate.ruling("get", url("d")) == "allow"
+    gate.record("get", url("d"), True)
+    assert [gate.ruling("get", url(path)) for path in "ef"] == ["allow", "allow"]
+
+
+@pytest.mark.parametrize("server", [None, "wiki"])
+@pytest.mark.parametrize("error", ["503 Service Unavailable", "429 Too Many Requests", "401 Unauthorized"])
+def test_a_guessed_service_never_blocks(gate, server, error):
+    gate.declare("health", mcp_server=server)
+    for name in ("pay", "billing", "search"):
+        gate.fail("health", {"name": name}, error)
+    assert [gate.ruling("health", {"name": name}) for name in ("mail", "mail", "pay")] == [
+        "hold",
+        "allow",
+        "block",
+    ]
+    assert not any(block.whole_service for block in gate.blocks())
+
+
+def test_an_outage_holds_a_servers_other_tools_once_two_have_failed(gate):
+    for tool in "abc":
+        gate.declare(tool, mcp_server="wiki")
+    for number in (1, 2):
+        gate.fail("a", {"n": number}, "timed out")
+    assert [gate.ruling(tool, {"n": 3}) for tool in "abc"] == ["hold", "allow", "allow"]
+    gate.fail("b", {}, "timed out")
+    assert gate.ruling("c", {}) == "hold"
+
+
+@pytest.mark.parametrize("error", ["401 Unauthorized", "403 Forbidden"])
+def test_a_refusal_blocks_who_met_it_and_everyone_after_a_second_person(gate, error):
+    cy = Scope("cy", "general")
+    for _ in range(2):
+        gate.fail("calendar", {}, error, ANN)
+    assert [gate.ruling("calendar", {}, who) for who in (ANN, cy, BOB, BOB)] == [
+        "block",
+        "hold",
+        "hold",
+        "allow",
+    ]
+    gate.fail("calendar", {}, error, BOB)
+    assert [gate.ruling("calendar", {}, who) for who in (ANN, BOB, cy)] == ["block"] * 3
+
+
+def test_one_persons_credentials_block_a_service_for_them_alone(gate):
+    for path in "ab":
+        gate.fail("get", url(path), "401 Unauthorized", ANN)
+    assert [gate.ruling("get", url("c"), who) for who in (ANN, BOB)] == ["block", "hold"]
+
+
+@pytest.mark.parametrize("error", ["401", "403", "404", "429, retry after 60s", "503", "Invalid date", "Odd"])
+@pytest.mark.parametrize("where", [{}, url("a")])
+def test_no_failure_of_a_personal_tool_touches_anyone_else(gate, error, where):
+    ann, bob = Scope("ann", "general", "1"), Scope("bob", "general", "2")
+    for tool in ("mail", "files"):
+        gate.declare(tool, mcp_server="suite", depends_on="person", input_schema={"properties": {"day": {}}})
+        gate.fail(tool, where | {"day": "1/2/2027"}, error, ann)
+    gate.record("mail", where | {"day": "2027-02-01"}, True, scope=ann)
+    gate.fail("mail", where | {"day": "1/3/2027"}, error, ann)
+    assert gate.ruling("mail", where | {"day": "1/3/2027"}, ann) == "block"
+    days = ("1/2/2027", "1/3/2027", " 1/3/2027", "1/4/2027")
+    assert {gate.ruling(tool, where | {"day": day}, bob) for tool in ("mail", "files") for day in days} == {
+        "allow"
+    }
 
 
 def test_a_success_ends_a_services_holds_but_not_the_failed_calls_block(gate):
@@ -133,6 +196,7 @@ def test_failures_of_different_classes_do_not_block_a_service(gate):
     ],
 )
 def test_only_the_callers_own_credentials_block_a_service(gate, error, ruling):
+    gate.declare("open", service="vault")
     gate.fail("open", {"id": 1}, error)
     gate.fail("open", {"id": 2}, error)
     assert gate.ruling("open", {"id": 3}) == ruling
@@ -145,6 +209,19 @@ def test_each_machine_is_a_service_of_its_own(gate):
         "hold",
         "allow",
     ]
+
+
+@pytest.mark.parametrize("name", ["service", "target", "cluster", "instance", "domain"])
+def test_other_names_for_a_machine(gate, name):
+    for check in ("disk", "load"):
+        gate.fail("health", {name: "pay", "check": check}, "503 Service Unavailable")
+    assert [gate.ruling("health", {name: each}) for each in ("pay", "mail")] == ["block", "allow"]
+
+
+def test_services_of_one_cluster_are_told_apart(gate):
+    for service in ("pay", "billing"):
+        gate.fail("health", {"cluster": "eu", "service": service}, "503 Service Unavailable")
+    assert gate.ruling("health", {"cluster": "eu", "service": "mail"}) == "allow"
 
 
 def test_more_failing_hosts_than_flags_are_all_remembered(gate):
@@ -211,7 +288,7 @@ def test_declared_service_and_class(gate):
 
 @pytest.mark.parametrize(
     ("depends_on", "rulings"),
-    [("person", ["block", "allow"]), ("place", ["allow", "block"]), ("both", ["allow", "allow"])],
+    [("person", ["block", "allow"]), ("place", ["allow", "hold"]), ("both", ["allow", "allow"])],
 )
 def test_a_tool_that_depends_on_the_asker(gate, depends_on, rulings):
     gate.declare("mail", depends_on=depends_on)
@@ -230,7 +307,9 @@ def test_user_code_cannot_switch_a_tool_off(gate, clock):
     }
 
 
-@pytest.mark.parametrize("declared", [{"failure_class": "flaky"}, {"depends_on": "weather"}])
+@pytest.mark.parametrize(
+    "declared", [{"failure_class": "flaky"}, {"depends_on": "weather"}, {"read_only": "no"}]
+)
 def test_a_wrong_declaration_names_the_choices(gate, declared):
     with pytest.raises(ValueError, match=r"one of|it takes"):
         gate.declare("get", **declared)

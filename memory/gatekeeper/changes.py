@@ -1,0 +1,48 @@
+"""Whether something done in the caller's turn may have cured a failure: test, edit, test."""
+
+from typing import Literal
+
+from memory.gatekeeper.calls import Call
+from memory.gatekeeper.kinds import Kind
+from memory.gatekeeper.records import TURNS, Failure, Records
+
+MAX_FAILURES_PER_TURN = 100
+
+
+def counts_as_change(call: Call) -> bool:
+    """Without a turn, nothing bounds "since", so it takes a tool that says it changes things."""
+    return call.declared.read_only is False or (call.declared.read_only is None and bool(call.turn))
+
+
+def note_change(records: Records, call: Call) -> None:
+    if counts_as_change(call):
+        turn = records.turn(call.work)
+        turn.succeeded_at, turn.failed_since = records.now, []
+        if call.declared.read_only is False:
+            turn.changed_at, turn.failed_since_change = records.now, []
+        records.put(TURNS, call.work, turn)
+
+
+def note_failed_since(records: Records, call: Call) -> None:
+    """Times alone cannot tell which came first, when the clock has not moved."""
+    if turn := records.get(TURNS, call.work):
+        keys = [call.key, call.service_key]
+        turn.failed_since = [*turn.failed_since, *keys][-MAX_FAILURES_PER_TURN:]
+        turn.failed_since_change = [*turn.failed_since_change, *keys][-MAX_FAILURES_PER_TURN:]
+        records.put(TURNS, call.work, turn)
+
+
+def ruling_after_change(records: Records, call: Call, failure: Failure) -> Literal["allow", "hold"] | None:
+    """What the failure is still good for. None if nothing has changed that could matter."""
+    if not failure.kind.is_curable or records.now < failure.stated_until:
+        return None
+    turn = records.turn(call.work)
+
+    def is_older(than: float | None, newer: list[str]) -> bool:
+        return than is not None and failure.at <= than and failure.key not in newer
+
+    if is_older(turn.changed_at, turn.failed_since_change):
+        return "hold" if failure.kind is Kind.OUTAGE else "allow"
+    if is_older(turn.succeeded_at, turn.failed_since) and failure.probe_until <= records.now:
+        return "hold"
+    return None

@@ -1,0 +1,106 @@
+"""The gate around a plain function."""
+
+import inspect
+from collections.abc import Awaitable, Callable
+from functools import partial, wraps
+from typing import Any
+
+from memory.gatekeeper.calls import Call
+from memory.gatekeeper.engine import Engine
+from memory.gatekeeper.records import Ruling
+from memory.gatekeeper.verdicts import Verdict
+
+
+class CallStopped(Exception):
+    """A guarded function was not run. The text is the reason, written for the model that called it."""
+
+    def __init__(self, reason: str, verdict: Ruling = "block", id: str = "") -> None:
+        super().__init__(reason)
+        self.reason, self.verdict, self.id = reason, verdict, id
+
+
+def guarded(fn: Callable[..., Any], engine: Engine, read: Callable[[object], Call]) -> Callable[..., Any]:
+    """`read` makes a call of the function's arguments."""
+    if inspect.isgeneratorfunction(fn) or inspect.isasyncgenfunction(fn):
+        raise TypeError(f"{fn.__name__} is a generator, which fails only after it returns; guard its caller")
+    signature = inspect.signature(fn)
+
+    @wraps(fn)
+    def run_sync(*args: Any, **kwargs: Any) -> Any:
+        call = read(_by_name(signature, args, kwargs))
+        return run(engine, call, _allowed(engine.decide(call)), partial(fn, *args, **kwargs))
+
+    @wraps(fn)
+    async def run_async(*args: Any, **kwargs: Any) -> Any:
+        call = read(_by_name(signature, args, kwargs))
+        return await arun(engine, call, _allowed(await engine.adecide(call)), partial(fn, *args, **kwargs))
+
+    is_async = inspect.iscoroutinefunction(fn) or inspect.iscoroutinefunction(type(fn).__call__)
+    return run_async if is_async else run_sync
+
+
+def schema_of(fn: Callable[..., Any]) -> dict[str, Any]:
+    """The parameters' names. What arrives through `**kwargs` was named by the caller, and is not listed."""
+    parameters = inspect.signature(fn).parameters.values()
+    return {"properties": {each.name: {} for each in parameters if each.kind is not each.VAR_KEYWORD}}
+
+
+def run(engine: Engine, call: Call, verdict: Verdict, work: Callable[[], Any]) -> Any:
+    """Make an allowed call, and record how it ends."""
+    try:
+        result = work()
+    except BaseException as error:
+        if _is_failure(error):
+            engine.record(call, False, error)
+        else:
+            engine.release(verdict.probes)
+        raise
+    if inspect.iscoroutine(result):  # nothing has run, so there is no outcome
+        result.close()
+        engine.release(verdict.probes)
+        raise TypeError(
+            f"{call.tool} is an async function; use `await gate.acall(...)`, or guard it directly"
+        )
+    engine.record(call, not call.declared.calls_failure(call.tool, result), result)
+    return result
+
+
+async def arun(engine: Engine, call: Call, verdict: Verdict, work: Callable[[], Awaitable[Any]]) -> Any:
+    try:
+        result = await work()
+    except BaseException as error:
+        if _is_failure(error):
+            await engine.arecord(call, False, error)
+        else:
+            await engine.arelease(verdict.probes)
+        raise
+    await engine.arecord(call, not call.declared.calls_failure(call.tool, result), result)
+    return result
+
+
+def _is_failure(error: BaseException) -> bool:
+    # A stop further in must not block this function: its repeat is what gets a held call through.
+    return isinstance(error, Exception) and not isinstance(error, CallStopped)
+
+
+def _allowed(verdict: Verdict) -> Verdict:
+    if verdict.reason:
+        raise CallStopped(verdict.reason, verdict.ruling, verdict.id)
+    return verdict
+
+
+def _by_name(signature: inspect.Signature, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    """One spelling for f(1), f(a=1) and, if 1 is the default, f()."""
+    try:
+        bound = signature.bind(*args, **kwargs)
+    except TypeError:  # the function will raise the same, and that is a failure to remember
+        return dict(zip(signature.parameters, args, strict=False)) | kwargs
+    bound.apply_defaults()
+    named: dict[str, Any] = {}
+    for name, value in bound.arguments.items():
+        parameter = signature.parameters[name]
+        if parameter.kind is parameter.VAR_KEYWORD:
+            named |= value
+        elif value is not None or parameter.default is not None:  # else it is an option that was left out
+            named[name] = value
+    return named

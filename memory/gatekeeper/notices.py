@@ -1,0 +1,69 @@
+"""A block, told to a person the way a colleague would."""
+
+import math
+from datetime import UTC, datetime, tzinfo
+from zoneinfo import ZoneInfo
+
+from memory.gatekeeper.kinds import DAY, HOUR, MINUTE, Kind
+from memory.gatekeeper.records import Failure
+from memory.scope import Scope
+
+MAX_QUOTE = 160
+
+_WHAT_HAPPENED = {
+    Kind.RATE_LIMIT: "hit a rate limit",
+    Kind.OUTAGE: "ran into an outage",
+    Kind.CREDENTIALS: "had trouble with a sign-in or a quota",
+    Kind.NOT_FOUND: "found nothing",
+    Kind.FORBIDDEN: "was refused access",
+    Kind.INVALID: "was turned down",
+    Kind.UNKNOWN: "failed",
+}
+
+
+def notice(tool: str, failure: Failure, scope: Scope, now: float) -> str:
+    which = "another call to that service" if failure.first_call else "the same call"
+    ago = "a moment" if now - failure.at < MINUTE else _roughly(now - failure.at)
+    said = ""
+    if failure.note and failure.note.is_for(scope) and (error := failure.note.error):
+        said = f" (“{error[:MAX_QUOTE]}{'…' * (len(error) > MAX_QUOTE)}”)"
+    when = f"{_clock_time(failure.until, now, scope.timezone)}, in {_roughly(failure.until - now)}"
+    if now < failure.stated_until:
+        ahead = f"The service asked me to come back {when}."
+    elif now < failure.until:
+        ahead = f"I can try again {when}."
+    else:
+        ahead = "It's being tried again right now, so ask me in a minute or two."
+    return (
+        f"Blocked for now: I didn't run {tool}, because {which} {_WHAT_HAPPENED[failure.kind]} {ago} ago"
+        f"{said}. {ahead}"
+    )
+
+
+def zone_of(name: str) -> tzinfo:
+    try:
+        return ZoneInfo(name) if name else UTC
+    except (KeyError, ValueError, OSError):  # a wrong zone must not cost the verdict
+        return UTC
+
+
+def _clock_time(timestamp: float, now: float, timezone: str) -> str:
+    zone = zone_of(timezone)
+    then, today = datetime.fromtimestamp(timestamp, zone), datetime.fromtimestamp(now, zone).date()
+    day = {0: "", 1: "tomorrow "}.get((then.date() - today).days, f"on {then:%A} ")
+    # Others in the room may live elsewhere, so the zone is named.
+    region, _, city = str(zone).rpartition("/")
+    where = f"{city.replace('_', ' ')} time" if region not in ("", "Etc") else then.tzname()
+    return f"{day}at {then:%H:%M} {where}"
+
+
+def _roughly(seconds: float) -> str:
+    for size, one, unit in (
+        (DAY, "a day", "days"),
+        (HOUR, "an hour", "hours"),
+        (MINUTE, "a minute", "minutes"),
+    ):
+        if seconds >= 0.95 * size:
+            count = round(seconds / size)
+            return f"about {one}" if count == 1 else f"about {count} {unit}"
+    return f"{math.ceil(seconds)} seconds" if seconds > 1 else "a second"

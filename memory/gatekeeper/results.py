@@ -1,0 +1,58 @@
+"""Failures that an MCP server reports as successes. Only the plain cases: a miss costs less than a block."""
+
+import json
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+
+MAX_JSON_LENGTH = 4000
+
+# With any other field that has a value, it is a record that mentions an error, such as a failed job's.
+_ENVELOPE = re.compile(
+    r"error(?:code|message|type|details?)?|message|msg|details?|reason|hint|suggestions?|traceback"
+    r"|status|(?:status)?code|success|ok|iserror|requestid"
+)
+_PAYLOAD = ("data", "result", "response")
+_NO_ERROR = ("none", "null", "no", "no error", "false", "ok", "success", "0")
+# One short line. More lines, or a level in capitals, are more likely somebody's log.
+_SENTENCE = re.compile(
+    r"(?:Error: |Error (?!handling|logging|reporting|tracking)[a-z]{2,20}ing\b[^:\n]{0,80}: |Failed to [a-z])"
+    r"[^\n]{1,300}"
+)
+_READS_ERRORS = re.compile(r"(?<![a-z])(?:logs?|errors?|exceptions?|grep|tail|echo)(?![a-z])")
+_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
+
+
+def is_plain_failure(tool: str, result: object) -> bool:
+    if _READS_ERRORS.search(_HUMP.sub(" ", tool).lower()):
+        return False
+    if isinstance(result, str) and len(result) <= MAX_JSON_LENGTH:
+        if _SENTENCE.fullmatch(result.strip()):
+            return True
+        with suppress(ValueError, RecursionError):
+            result = json.loads(result)
+    return isinstance(result, Mapping) and _is_error_object(
+        {str(name).lower().replace("_", ""): value for name, value in result.items()}
+    )
+
+
+def _is_error_object(fields: dict[str, object]) -> bool:
+    error, status = fields.get("error"), str(fields.get("status", "error")).lower()
+    has_error = (
+        error is True
+        or (isinstance(error, Mapping) and "message" in error)
+        or (isinstance(error, str) and error.strip().lower() not in ("", *_NO_ERROR))
+    )
+    others = {
+        name
+        for name, value in fields.items()
+        if not (_ENVELOPE.fullmatch(name) or value in (None, "", [], {}))
+    }
+    flag = fields.get("success", fields.get("ok"))
+    if flag is True:
+        return False
+    if flag is False and has_error:
+        return True
+    if flag is False or fields.get("iserror") is True or ("status" in fields and status == "error"):
+        return (has_error or bool(fields.get("message"))) and others <= set(_PAYLOAD)
+    return has_error and not others and (status == "error" or status[:1] in ("4", "5"))

@@ -1,0 +1,78 @@
+"""A change lifts a block: test, edit, test."""
+
+import pytest
+
+from memory import Scope
+
+ANN, BOB = Scope("ann", "general", "turn-1"), Scope("bob", "general", "turn-2")
+
+
+@pytest.fixture
+def gate(make_gate):
+    gate = make_gate()
+    gate.declare("edit", read_only=False)
+    gate.declare("read", read_only=True)
+    return gate
+
+
+@pytest.mark.parametrize(
+    ("error", "after_edit", "after_undeclared"),
+    [
+        ("1 failed: assert 1 == 2", "allow", "hold"),
+        ("404 Not Found", "allow", "hold"),
+        ("403 Forbidden", "allow", "hold"),
+        ("Invalid manifest", "allow", "hold"),
+        ("503 Service Unavailable", "hold", "hold"),
+        ("429 Too Many Requests", "block", "block"),
+        ("401 Unauthorized", "block", "block"),
+        ("503, retry after 60s", "block", "block"),
+        ("404, retry after 60s", "block", "block"),
+    ],
+)
+def test_what_each_kind_of_success_lifts(gate, error, after_edit, after_undeclared):
+    gate.fail("test", {}, error, ANN)
+    for tool, ruling in [("read", "block"), ("undeclared", after_undeclared), ("edit", after_edit)]:
+        gate.record(tool, {}, True, scope=ANN)
+        assert gate.peek("test", {}, scope=ANN).ruling == ruling
+
+
+def test_a_change_counts_once_in_its_own_turn_and_only_if_it_worked(gate):
+    gate.fail("other", {}, "red", ANN)
+    gate.record("edit", {"n": 1}, True, scope=ANN)
+    gate.fail("test", {}, "red", ANN)
+    gate.fail("edit", {"n": 2}, "no such line", ANN)
+    assert gate.ruling("test", {}, ANN) == "block"
+    gate.record("edit", {"n": 3}, True, scope=ANN)
+    assert [gate.ruling("test", {}, who) for who in (BOB, ANN)] == ["block", "allow"]
+    gate.fail("test", {}, "red", ANN)
+    assert gate.ruling("test", {}, ANN) == "block"
+
+
+def test_a_change_also_cures_an_earlier_turns_failure_and_its_holds(gate, clock):
+    gate.fail("open", {"path": "a.txt"}, "not found", BOB)
+    clock.now += 7200
+    gate.record("edit", {}, True, scope=ANN)
+    assert [gate.ruling("open", {"path": path}, ANN) for path in ("A.txt", "a.txt")] == ["allow", "allow"]
+
+
+def test_rounds_of_test_and_edit_do_not_double_the_window(gate, clock):
+    for _ in range(10):
+        gate.record("edit", {}, True, scope=ANN)
+        assert gate.ruling("test", {}, ANN) == "allow"
+        gate.fail("test", {}, "red", ANN)
+        clock.now += 20
+    assert [block.until - block.failed_at for block in gate.blocks()] == [300]
+
+
+def test_a_restart_turns_a_services_block_into_a_hold(gate):
+    for path in "ab":
+        gate.fail("get", {"url": f"https://pay.example/{path}"}, "502 Bad Gateway", ANN)
+    gate.record("edit", {}, True, scope=ANN)
+    assert [gate.ruling("get", {"url": "https://pay.example/c"}, ANN) for _ in range(2)] == ["hold", "allow"]
+
+
+def test_without_a_turn_only_a_declared_change_counts(gate):
+    gate.fail("test", {}, "red")
+    for tool, ruling in [("undeclared", "block"), ("edit", "allow")]:
+        gate.record(tool, {}, True)
+        assert gate.ruling("test", {}) == ruling

@@ -1,0 +1,60 @@
+import json
+
+import pytest
+
+from memory.gatekeeper.results import is_plain_failure
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        {"error": "No deck is loaded"},
+        {"Error": {"code": 404, "message": "gone"}},
+        {"error": "Bad request", "status_code": 400, "response": ""},
+        {"error": True, "message": "No such city"},
+        {"status": "error", "message": "Package not found", "data": {"slides": 0}, "output_path": None},
+        {"success": False, "error": "Disk full", "file": "a.txt"},
+        {"ok": False, "message": "Not signed in"},
+        "Error: ENOENT: no such file or directory\n",
+        "Error fetching the page: 503",
+        "Failed to retrieve the prices",
+    ],
+)
+def test_plain_failures(result):
+    assert is_plain_failure("get", result)
+    assert is_plain_failure("get", result if isinstance(result, str) else json.dumps(result, indent=2))
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        {"error": None, "rows": [1]},
+        {"error": ""},
+        {"error": "none"},
+        {"error": False},
+        {"error": 0.03},
+        {"error": {"mean": 0.1}},
+        {"errors": ["line 3: unused import"]},
+        {"id": 7, "error": "Out of memory"},
+        {"status": "failed", "error": "Out of memory"},
+        {"job": "nightly", "status": "error", "message": "2 tests failed"},
+        {"ok": False, "message": "2 checks are red", "checks": ["a", "b"]},
+        {"success": True, "error": "a warning"},
+        {"status": "error"},
+        [{"error": "first"}],
+        "Error handling in Python: an overview",
+        "Error: disk full\nError: disk full\nRecovered",
+        "ERROR: disk full",
+        "Found 3 errors",
+        'The log says {"error": "timeout"}',
+        "[" * 3000,
+        "",
+    ],
+)
+def test_results_that_only_talk_about_errors(result):
+    assert not is_plain_failure("get", result if isinstance(result, str) else json.dumps(result))
+
+
+@pytest.mark.parametrize(("tool", "counts"), [("tail_log", False), ("getLastError", False), ("login", True)])
+def test_a_tool_that_reads_errors_is_believed(tool, counts):
+    assert is_plain_failure(tool, "Error: disk full") is counts
