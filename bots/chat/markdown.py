@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from itertools import accumulate
+from typing import NamedTuple
 
 from markdown_it import MarkdownIt
 from markdown_it.utils import EnvType
@@ -70,15 +71,31 @@ def _inline_code_spans(text: str, start: int, end: int) -> Iterator[tuple[int, i
             yield opening, next(later.end() for later in remaining if len(later[2]) == length)
 
 
-def tables_to_code(text: str) -> str:
+class Table(NamedTuple):
+    """A table's size."""
+
+    rows: int
+    columns: int
+    characters: int
+
+
+def has_table(text: str) -> bool:
+    """A quick look for the rule under a header. It may also find one in code."""
+    return "|" in text and bool(re.search(r"-[ \t:]*\||\|[ \t:]*-", text))
+
+
+def tables_to_code(text: str, keep: Callable[[Table], bool] = lambda table: False) -> str:
     """Turn tables into aligned code blocks. Their links follow them, since code cannot be clicked."""
-    if "|" not in text or not re.search(r"-[ \t:]*\||\|[ \t:]*-", text):
+    if not has_table(text):
         return text
     lines = LINE.findall(text)
     references: EnvType = {}
     for token in BLOCKS.parse(text, references):
         if token.type == "table_open" and token.map:
             first, last = token.map
+            columns = max(line.strip().strip("|").count("|") for line in lines[first:last]) + 1
+            if keep(Table(last - first - 1, columns, sum(map(len, lines[first:last])))):
+                continue
             ending = "\n" if lines[last - 1].endswith(("\r", "\n")) else ""
             lines[first:last] = [_table(lines[first:last], references) + ending] + [""] * (last - first - 1)
     return "".join(lines)

@@ -4,8 +4,9 @@ from slack_sdk.web.async_slack_response import AsyncSlackResponse
 
 from bots.chat import PlatformRefused
 from bots.settings import Settings
-from bots.slack.api import APP_TOKEN_FIX, BOT_TOKEN_FIX, SCOPE_FIX, Api
-from bots.slack.manifest import SCOPES
+from bots.slack.api import Api, field, scopes_of
+from bots.slack.errors import APP_TOKEN_FIX, BOT_TOKEN_FIX, SCOPE_FIX
+from bots.slack.manifest import OPTIONAL_SCOPES, SCOPES
 
 
 async def identify(api: Api, settings: Settings) -> AsyncSlackResponse:
@@ -19,7 +20,10 @@ async def identify(api: Api, settings: Settings) -> AsyncSlackResponse:
         raise PlatformRefused(f"There is no Slack bot token. {BOT_TOKEN_FIX}")
     if app_token and not _is_token(app_token, "xapp-"):
         raise PlatformRefused(f"That is not a Slack app token. {APP_TOKEN_FIX}")
-    return await api.call("auth.test")
+    identity = await api.call("auth.test")
+    for name in ("team_id", "user_id"):
+        field(identity, name, str)
+    return identity
 
 
 def _is_token(text: str, prefix: str) -> bool:
@@ -42,13 +46,18 @@ async def diagnose(settings: Settings) -> str:
     api = Api(settings)
     try:
         identity = await identify(api, settings)
-        granted = {scope.strip() for scope in identity.headers.get("X-OAuth-Scopes", "").split(",")}
+        granted = scopes_of(identity)
         if missing := sorted(set(SCOPES) - granted):
             raise PlatformRefused(f"The Slack app lacks these scopes: {', '.join(missing)}. {SCOPE_FIX}")
+        off = "".join(
+            f". {feature} stay off until the app has the scope {scope}. {SCOPE_FIX}"
+            for scope, feature in OPTIONAL_SCOPES.items()
+            if scope not in granted
+        )
         if not settings.slack_app_token:
             require_http_settings(settings)
-            return f"{describe(identity)}, over HTTP"
+            return f"{describe(identity)}, over HTTP{off}"
         await api.call("apps.connections.open", settings.slack_app_token.get_secret_value())
-        return f"{describe(identity)}, over Socket Mode"
+        return f"{describe(identity)}, over Socket Mode{off}"
     finally:
         await api.close()

@@ -1,45 +1,62 @@
-"""Who people are and what channels are like, asked of Slack as seldom as is safe."""
+"""The workspace: the bot's own identity, its channels and their members."""
 
-import asyncio
-import logging
-import time
-from collections import OrderedDict
-from collections.abc import Awaitable
-from dataclasses import replace
-from typing import Any, Literal, TypeVar
+import math
+from dataclasses import dataclass
+from typing import Literal
 
 from slack_sdk.web.async_slack_response import AsyncSlackResponse
 
-from bots.chat import Person, Place, PlatformRefused, PlatformUnavailable
-from bots.slack.api import Api, Json, SlackRefused
+from bots.chat import Place
+from bots.slack.api import Api, Json
+from bots.slack.cache import Cache
+from bots.slack.users import Users
 
-T = TypeVar("T")
-log = logging.getLogger(__name__)
-
-CACHE_SECONDS = 300
-CACHE_SIZE = 5000
-PATIENCE_SECONDS = 2  # Slack waits 3 s for an acknowledgement
+CHANNEL_TYPES = "public_channel,private_channel,mpim"
+FRESH_SECONDS = 5
+SECONDS_PER_LIST_PAGE = 2.5  # keeps the bot's own list at half the limit of users.conversations
 
 
-async def or_else(look_up: Awaitable[T], default: T) -> T:
-    """For look-ups on a message's way in, which must not hold it up or lose it."""
-    try:
-        async with asyncio.timeout(PATIENCE_SECONDS):
-            return await look_up
-    except (PlatformRefused, PlatformUnavailable, TimeoutError) as error:
-        log.warning("A Slack look-up failed: %s", str(error) or "it took too long")
-        return default
+@dataclass(frozen=True, slots=True)
+class Channel:
+    id: str
+    name: str
+    topic: str  # mrkdwn
+    is_public: bool
+    is_group_dm: bool
+    is_archived: bool
+    has_outsiders: bool  # through Slack Connect
+    is_shared: bool  # that, or with other workspaces of the same organisation
+    has_bot: bool
+
+    @classmethod
+    def of(cls, id: str, raw: Json) -> "Channel":
+        has_outsiders = bool(raw.get("is_ext_shared") or raw.get("is_pending_ext_shared"))
+        return cls(
+            id=id,
+            name=raw.get("name") or "",
+            topic=(raw.get("topic") or {}).get("value") or (raw.get("purpose") or {}).get("value") or "",
+            is_public=raw.get("is_private") is False and not (raw.get("is_im") or raw.get("is_mpim")),
+            is_group_dm=bool(raw.get("is_mpim")),
+            is_archived=bool(raw.get("is_archived")),
+            has_outsiders=has_outsiders,
+            is_shared=has_outsiders or bool(raw.get("is_shared") or raw.get("is_org_shared")),
+            has_bot=raw.get("is_member") is not False,  # lists of the bot's own channels leave it out
+        )
 
 
 class Directory:
     def __init__(self, api: Api, identity: AsyncSlackResponse) -> None:
         self._api = api
-        self._enterprise = identity.get("enterprise_id")
-        self._cache: OrderedDict[tuple[Any, ...], tuple[float, asyncio.Task[Any]]] = OrderedDict()
         self.team: str = identity["team_id"]
-        self.team_name: str = identity["team"]
+        self.team_name: str = identity.get("team") or self.team
         self.bot_user: str = identity["user_id"]
-        self.bot_id: str = identity["bot_id"]
+        self.bot_id: str = identity.get("bot_id") or self.bot_user
+        self.url: str = identity.get("url") or "https://slack.com/"
+        self.users = Users(api, self.team, identity.get("enterprise_id"))
+        self._channels = Cache(self._fetch_channel)
+        self._members = Cache(self._fetch_members, size=200)
+        self._joined = Cache(self._fetch_joined, size=200)  # by user; the bot's own are under ""
+        self._list_pages = 1
 
     def is_own(self, message: Json) -> bool:
         return message.get("user") == self.bot_user or message.get("bot_id") == self.bot_id
@@ -51,90 +68,60 @@ class Directory:
         kind: Literal["dm", "channel"] = "dm" if is_dm(channel) else "channel"
         return Place("slack", self.session(channel, thread), self.team, channel, thread, kind, outsiders)
 
-    def unknown(self, id: str) -> Person:
-        """Until Slack says who someone is, they have a guest's rights."""
-        return Person(id, f"slack:{self.team}:{id}", id, "guest")
-
-    async def person(self, id: str, *, fresh: bool = False) -> Person:
-        user = await self._ask("users.info", "user", fresh, user=id)
-        return replace(
-            self.unknown(id),
-            name=_name(user),
-            standing=self._standing(user),
-            roles=await self._roles(id),
-            timezone=user.get("tz") or "",
-        )
-
     async def name(self, id: str) -> str:
-        """A user's name, or a public channel's. A private channel's name stays private."""
+        """A user's, a user group's or a public channel's. A private channel's name stays private."""
         if id.startswith(("U", "W")):
-            return _name(await self._ask("users.info", "user", user=id))
+            return (await self.users.get(id)).name
+        if id.startswith("S"):
+            return group.handle if (group := (await self.users.groups.all()).get(id)) else id
         channel = await self.channel(id)
-        return id if channel.get("is_private", True) else str(channel["name"])
+        return (channel.is_public and channel.name) or id
 
-    async def channel(self, id: str, *, fresh: bool = False) -> Json:
-        channel: Json = await self._ask("conversations.info", "channel", fresh, channel=id)
-        return channel
+    async def channel(self, id: str, max_age: float | None = None) -> Channel:
+        listed = (self._joined.peek(max_age=max_age) or {}).get(id)
+        return self._channels.peek(id, max_age) or listed or await self._channels.get(id, max_age)
 
-    async def has_outsiders(self, id: str, *, fresh: bool = False) -> bool:
-        return is_shared(await self.channel(id, fresh=fresh))
+    async def has_outsiders(self, id: str, max_age: float | None = None) -> bool:
+        return (await self.channel(id, max_age)).has_outsiders
 
-    def _standing(self, user: Json) -> Literal["member", "guest", "outsider", "bot"]:
-        if user.get("is_bot") or user["id"] == "USLACKBOT":
-            return "bot"
-        organisation = user.get("enterprise_user", {}).get("enterprise_id", "")
-        belongs = user.get("team_id") == self.team or organisation == self._enterprise
-        if not belongs or user.get("is_stranger") or user.get("deleted"):
-            return "outsider"
-        return "guest" if user.get("is_restricted") or user.get("is_ultra_restricted") else "member"
+    def fresh_age(self, method: str) -> float:
+        """How old an answer about access may be: not at all while the method is little used, else seconds."""
+        return 0 if self._api.pacer.used(method) < 0.3 else FRESH_SECONDS
 
-    async def _roles(self, id: str) -> tuple[str, ...]:
-        try:
-            groups = await self._ask("usergroups.list", "usergroups", include_users=True)
-        except SlackRefused:  # free plans have no user groups
-            return ()
-        return tuple(group["id"] for group in groups if id in group.get("users", ()))
+    async def bots_channels(self) -> dict[str, Channel]:
+        """As they stand now, with group DMs."""
+        age = self.fresh_age("users.conversations")
+        return await self._joined.get("", age and max(age, self._list_pages * SECONDS_PER_LIST_PAGE))
 
-    async def _ask(self, method: str, field: str, fresh: bool = False, **arguments: Any) -> Any:
-        """Callers share one request. Answers and refusals are kept; passing faults are not."""
-        key = (method, *arguments.values())
-        expiry, task = self._cache.get(key, (0, None))
-        if not task or (task.done() and (fresh or expiry < time.monotonic() or _failed_in_passing(task))):
-            task = asyncio.create_task(self._fetch(method, field, arguments))
-            self._cache[key] = (time.monotonic() + CACHE_SECONDS, task)
-        self._cache.move_to_end(key)
-        if len(self._cache) > CACHE_SIZE:
-            self._cache.popitem(last=False)
-        result = await asyncio.shield(task)
-        if isinstance(result, Exception):
-            raise result.with_traceback(None)
-        return result
+    async def channels_of(self, user: str) -> set[str]:
+        """As they stand now. Of the private ones, Slack lists those that the bot is in too."""
+        return set(await self._joined.get(user, self.fresh_age("users.conversations")))
 
-    async def _fetch(self, method: str, field: str, arguments: Json) -> Any:
-        # Errors are returned, since everyone who was waiting may have given up.
-        for pause in (0, 0.1, 0.5):
-            await asyncio.sleep(pause)
-            try:
-                return (await self._api.call(method, **arguments))[field]
-            except PlatformRefused as error:
-                return error
-            except PlatformUnavailable as error:
-                fault = error
-        return fault
+    async def members(self, channel: str) -> frozenset[str]:
+        """As they stand now."""
+        return await self._members.get(channel, self.fresh_age("conversations.members"))
+
+    def forget(self, channel: str, user: str = "") -> None:
+        """An event says that the channel has changed, or that this user has joined or left it."""
+        self._members.forget(channel)
+        if user and user != self.bot_user:
+            self._joined.forget(user)
+        else:
+            self._channels.forget(channel)
+            self._joined.forget()
+
+    async def _fetch_channel(self, id: str) -> Channel:
+        return Channel.of(id, await self._api.get("conversations.info", "channel", dict, channel=id))
+
+    async def _fetch_members(self, channel: str) -> frozenset[str]:
+        return frozenset(await self._api.all("conversations.members", "members", channel=channel))
+
+    async def _fetch_joined(self, user: str) -> dict[str, Channel]:
+        raws = await self._api.all("users.conversations", "channels", types=CHANNEL_TYPES, user=user or None)
+        if not user:
+            self._list_pages = math.ceil(len(raws) / 999)
+        return {raw["id"]: Channel.of(raw["id"], raw) for raw in raws if raw.get("id")}
 
 
 def is_dm(channel: str) -> bool:
     return channel.startswith("D")
-
-
-def is_shared(channel: Json) -> bool:
-    return bool(channel.get("is_ext_shared") or channel.get("is_pending_ext_shared"))
-
-
-def _name(user: Json) -> str:
-    profile = user.get("profile", {})
-    return str(profile.get("display_name") or profile.get("real_name") or user.get("name") or user["id"])
-
-
-def _failed_in_passing(task: asyncio.Task[Any]) -> bool:
-    return task.cancelled() or bool(task.exception()) or isinstance(task.result(), PlatformUnavailable)

@@ -2,14 +2,17 @@
 
 import asyncio
 import re
-from collections.abc import Iterator
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
-from bots.chat import Attachment, Message, Person, Place, PlatformRefused
+from bots.chat import Message, Person, Place, PlatformRefused
 from bots.slack.api import Api, Json
-from bots.slack.directory import Directory, is_dm, or_else
+from bots.slack.blocks import card_text, cards_of, words_of
+from bots.slack.cache import or_else
+from bots.slack.directory import Directory, is_dm
+from bots.slack.files import attachment_of, files_of, looked_up
+from bots.slack.users import SLACK_ITSELF
 
 # The other subtypes are notices: someone joined, the topic changed.
 SPOKEN = {None, "bot_message", "file_share", "me_message", "thread_broadcast"}
@@ -17,7 +20,7 @@ MOST_NAMES = 20  # look-ups for one message; further mentions keep their ids
 
 TOKEN = re.compile(r"<([^<>|]+)(?:\|([^<>]*))?>")
 MENTION = re.compile(r"<(?:@|!subteam\^)(\w+)")
-NAMED = re.compile(r"<[@#](\w+)\|?>")
+NAMED = re.compile(r"<(?:[@#]|!subteam\^)(\w+)\|?>")
 ENTITIES = {"&amp;": "&", "&lt;": "<", "&gt;": ">"}
 
 
@@ -27,126 +30,109 @@ def thread_of(channel: str, raw: Json) -> str:
     return "" if is_dm(channel) and thread == raw["ts"] else thread
 
 
-def files_of(raw: Json) -> list[Json]:
-    return [file for file in raw.get("files", ()) if file.get("mode") not in ("tombstone", "hidden_by_limit")]
+def text_of(raw: Json) -> str:
+    return "\n".join(filter(None, [words_of(raw), *map(card_text, cards_of(raw))]))
 
 
 class Incoming:
     def __init__(self, api: Api, directory: Directory) -> None:
-        self._api, self._directory = api, directory
+        self._api, self._directory, self._users = api, directory, directory.users
 
     def is_from_another(self, raw: Json) -> bool:
         return raw.get("subtype") in SPOKEN and not self._directory.is_own(raw)
 
+    async def sketch(self, raw: Json, place: Place) -> Message:
+        """Made of the event, and of what is already known of its people."""
+        if raw.get("bot_id") and not _is_surely_bot(raw):  # a person may post through an app
+            await or_else(self._users.get(raw["user"]), None)
+        names = {id: user.name for id in MENTION.findall(text_of(raw)) if (user := self._users.known(id))}
+        return self._message(raw, place, self._sketched_author(raw), names)
+
     async def message(self, raw: Json, place: Place) -> Message:
         """Raises `PlatformUnavailable` while the author's standing is unknown."""
-        bot = self._directory.bot_user
-        words = _words(raw)
-        mentioned = set(MENTION.findall(words))
-        words = re.sub(rf"\A\s*<@{bot}(?:\|[^<>]*)?>[\s,:]*", "", words)
-        text = "\n".join(filter(None, [words, *map(_attached, raw.get("attachments", ()))]))
-        author, text = await asyncio.gather(self._author(raw), self.readable(text))
+        author, names = await asyncio.gather(self._author(raw), self._names(self._text(raw)))
+        attachments = tuple([await looked_up(self._api, file) for file in files_of(raw)])
+        return replace(self._message(raw, place, author, names), attachments=attachments)
+
+    async def messages(self, raws: list[Json], within: Place, *, background: bool = False) -> list[Message]:
+        """Messages that were read from one channel, each in the place where it is answered."""
+        authors = {raw["user"] for raw in raws if not _is_surely_bot(raw)}
+        named = {id for raw in raws for id in NAMED.findall(self._text(raw))[:MOST_NAMES] if id[0] in "UW"}
+        await self._users.learn(authors | named, background=background)
+        channel = within.channel
+        places = (self._directory.place(channel, thread_of(channel, raw), within.outsiders) for raw in raws)
+        return list(await asyncio.gather(*map(self.message, raws, places)))
+
+    async def readable(self, mrkdwn: str) -> str:
+        return _readable(mrkdwn, await self._names(mrkdwn))
+
+    def _text(self, raw: Json) -> str:
+        leading_mention = rf"\A\s*<@{self._directory.bot_user}(?:\|[^<>]*)?>[\s,:]*"
+        return re.sub(leading_mention, "", text_of(raw))
+
+    def _message(self, raw: Json, place: Place, author: Person, names: Mapping[str, str]) -> Message:
+        bot, words = self._directory.bot_user, words_of(raw)
+        mentioned = dict.fromkeys(MENTION.findall(words))
+        labels = {target[1:]: label for target, label in TOKEN.findall(words) if label}
+        people = [id for id in mentioned if id != bot and id[0] in "UW"]
         return Message(
             id=raw["ts"],
             place=place,
             author=author,
-            text=text.strip(),
+            text=_readable(self._text(raw), names).strip(),
             sent_at=float(raw["ts"]),
             addressed=bot in mentioned or raw.get("type") == "app_mention",
-            addresses_other=bool(mentioned - {bot}),
-            attachments=tuple([await self._attachment(file) for file in files_of(raw)]),
+            addresses_other=bool(mentioned.keys() - {bot}),
+            attachments=tuple(map(attachment_of, files_of(raw))),
+            mentions=tuple((id, names.get(id) or labels.get(id) or id) for id in people),
         )
 
-    async def readable(self, mrkdwn: str) -> str:
+    async def _names(self, mrkdwn: str) -> dict[str, str]:
         ids = list(dict.fromkeys(NAMED.findall(mrkdwn)))[:MOST_NAMES]
         found = await asyncio.gather(*(or_else(self._directory.name(id), id) for id in ids))
-        names = dict(zip(ids, found, strict=True))
-        text = TOKEN.sub(lambda token: _spelled(token[1], token[2], names), mrkdwn)
-        return re.sub("|".join(ENTITIES), lambda entity: ENTITIES[entity[0]], text)
+        return dict(zip(ids, found, strict=True))
 
     async def _author(self, raw: Json) -> Person:
-        unknown = self._directory.unknown(raw.get("user") or raw.get("bot_id") or "USLACKBOT")
-        if raw.get("bot_id") or not raw.get("user"):
-            name = raw.get("username") or raw.get("bot_profile", {}).get("name") or "a bot"
-            return replace(unknown, name=name, standing="bot")
-        with suppress(PlatformRefused):
-            return await self._directory.person(unknown.id)
-        return unknown
+        if not _is_surely_bot(raw):
+            with suppress(PlatformRefused):
+                person = await self._users.person(raw["user"])
+                if person.standing != "bot":
+                    return person
+        return self._sketched_author(raw)
 
-    async def _attachment(self, file: Json) -> Attachment:
-        if file.get("file_access") == "check_file_info":  # Slack Connect sends only the id
-            file = await or_else(self._file_info(file["id"]), file)
-        return Attachment(
-            id=file["id"],
-            name=file.get("name") or file["id"],
-            media_type=file.get("mimetype", ""),
-            size=file.get("size", 0),
-            url=file.get("url_private", ""),
+    def _sketched_author(self, raw: Json) -> Person:
+        person = self._users.sketch(raw.get("user") or raw.get("bot_id") or SLACK_ITSELF[0])
+        is_unknown_app = raw.get("bot_id") and not self._users.known(person.id)
+        if not (_is_surely_bot(raw) or is_unknown_app or person.standing == "bot"):
+            return person
+        name = raw.get("username") or (raw.get("bot_profile") or {}).get("name")
+        unnamed = (
+            "Slack" if person.id in SLACK_ITSELF else "a bot" if person.name == person.id else person.name
         )
-
-    async def _file_info(self, id: str) -> Json:
-        file: Json = (await self._api.call("files.info", file=id))["file"]
-        return file
+        return replace(person, name=name or unnamed, standing="bot")
 
 
-def _spelled(target: str, label: str | None, names: dict[str, str]) -> str:
+def _is_surely_bot(raw: Json) -> bool:
+    return not raw.get("user") or raw["user"] in SLACK_ITSELF or raw.get("subtype") == "bot_message"
+
+
+def _readable(mrkdwn: str, names: Mapping[str, str]) -> str:
+    text = TOKEN.sub(lambda token: _spelled(token[1], token[2], names), mrkdwn)
+    return re.sub("|".join(ENTITIES), lambda entity: ENTITIES[entity[0]], text)
+
+
+def _spelled(target: str, label: str | None, names: Mapping[str, str]) -> str:
     if target[0] in "@#":
         return target[0] + (label or names.get(target[1:], target[1:]))
     if target[0] == "!":
-        is_date = target.startswith("!date")
-        return (label or "") if is_date else "@" + (label or target[1:].rpartition("^")[2]).lstrip("@")
+        group = target[1:].rpartition("^")[2]
+        return (
+            (label or "")
+            if target.startswith("!date")
+            else "@" + (label or names.get(group, group)).lstrip("@")
+        )
     if target.startswith(("mailto:", "tel:")):
         return label or target
     if not re.match(r"[a-z][\w+.-]*://", target):  # a bot's text, which Slack does not escape
         return f"<{target}|{label}>" if label else f"<{target}>"
     return f"[{label}]({target})" if label and label != target else target
-
-
-def _words(raw: Json) -> str:
-    """What the author wrote. A person's blocks repeat the text; a bot's hold more than it."""
-    text: str = raw.get("text") or ""
-    blocks = [block for block in raw.get("blocks") or () if not (text and block.get("type") == "rich_text")]
-    shown = "\n".join(_texts(blocks))
-    return shown if text in shown else f"{text}\n{shown}".strip()
-
-
-def _attached(attachment: Json) -> str:
-    """A card or a forwarded message. A link's preview is the page's words, not the author's."""
-    is_forward = attachment.get("is_share") or attachment.get("is_msg_unfurl")
-    if attachment.get("from_url") and not is_forward:
-        return ""
-    title = attachment.get("title")
-    if title and attachment.get("title_link"):
-        title = f"<{attachment['title_link']}|{title}>"
-    lines = [
-        attachment.get("pretext"),
-        title,
-        attachment.get("text"),
-        *(f"{field.get('title', '')}: {field.get('value', '')}" for field in attachment.get("fields", ())),
-        *_texts(attachment.get("blocks")),
-    ]
-    body = "\n".join(filter(None, lines)) or "\n".join(_texts(attachment.get("message_blocks")))
-    body = body or attachment.get("fallback", "")
-    return f"[Forwarded from {attachment.get('author_name', 'someone')}]\n{body}" if is_forward else body
-
-
-def _texts(node: Any) -> Iterator[str]:
-    """The lines of any Block Kit layout, in mrkdwn."""
-    if isinstance(node, list):
-        for child in node:
-            yield from _texts(child)
-    elif isinstance(node, dict):
-        kind = node.get("type", "")
-        if kind in ("rich_text_section", "rich_text_quote", "rich_text_preformatted"):
-            yield "".join(_texts(node.get("elements")))
-        elif kind == "table":
-            yield from (" | ".join(" ".join(_texts(cell)) for cell in row) for row in node["rows"])
-        elif kind == "user":
-            yield f"<@{node['user_id']}>"
-        elif kind in ("link", "button") and node.get("url"):
-            label = node["text"]["text"] if kind == "button" else node.get("text", "")
-            yield f"<{node['url']}|{label}>"
-        elif isinstance(words := node.get("text") or node.get("alt_text"), str):
-            yield words
-        elif kind != "button" and "options" not in node:
-            yield from _texts(list(node.values()))

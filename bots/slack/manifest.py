@@ -17,6 +17,21 @@ SCOPES = (
     "users:read",
     *(f"{kind}:{right}" for kind in _CONVERSATIONS for right in ("history", "read")),
 )
+# An app that lacks one of these works without that feature.
+OPTIONAL_SCOPES = {"reactions:read": "Ratings by 👍 and 👎"}
+
+MESSAGE_EVENTS = ("app_mention", *(f"message.{kind}" for kind in _CONVERSATIONS))
+# Privacy does not depend on these, since apps from an older manifest lack them.
+_PLACE_EVENTS = (
+    "app_uninstalled",
+    "channel_deleted",
+    "channel_id_changed",
+    "channel_left",
+    "channel_shared",
+    "group_deleted",
+    "group_left",
+    "member_left_channel",
+)
 
 # Slack runs no slash command in a thread. Each shortcut's id is the command that it runs there.
 _SHORTCUTS = (
@@ -45,10 +60,10 @@ def manifest(name: str = "Twiceshy", command: str = "memory", request_url: str =
             ],
             "slash_commands": [slash_command | ({"url": request_url} if request_url else {})],
         },
-        "oauth_config": {"scopes": {"bot": sorted(SCOPES)}},
+        "oauth_config": {"scopes": {"bot": sorted([*SCOPES, *OPTIONAL_SCOPES])}},
         "settings": {
             "event_subscriptions": {
-                "bot_events": ["app_mention", *(f"message.{kind}" for kind in _CONVERSATIONS)],
+                "bot_events": [*MESSAGE_EVENTS, *_PLACE_EVENTS, "reaction_added", "reaction_removed"],
                 **target,
             },
             "interactivity": {"is_enabled": True, **target},

@@ -9,6 +9,7 @@ from bots.chat.markdown import BLOCKS, LINE, as_code, outside_code, tables_to_co
 from bots.chat.splitting import split_markdown
 
 PART_LIMIT = 3000  # a section block's
+SPLIT_AT = PART_LIMIT - 100  # escapes make a part grow
 GAP = "\u200b"
 EDGE = "\0"  # marks where a style begins or ends; the parser lets none through from the text
 
@@ -28,7 +29,7 @@ PUNCTUATED_EDGE = re.compile(f"^(?=[{CJK_PUNCTUATION}])|(?<=[{CJK_PUNCTUATION}])
 
 def render(markdown: str) -> list[str]:
     markdown = markdown.encode(errors="replace").decode()  # half an emoji cannot be sent
-    return _fit(tables_to_code(markdown), PART_LIMIT - 100)
+    return _fit(tables_to_code(markdown), SPLIT_AT)
 
 
 def _fit(markdown: str, limit: int) -> list[str]:

@@ -9,17 +9,26 @@ from slack_bolt.adapter.aiohttp import to_aiohttp_response, to_bolt_request
 from slack_bolt.async_app import AsyncApp
 
 from bots.chat import Attachment, Button, Card, File, Intake, Message, Person, Place
+from bots.chat.abilities import HistoryPage, PlaceInfo
 from bots.settings import Settings
-from bots.slack import mrkdwn
+from bots.slack.access import Access
 from bots.slack.api import Api
+from bots.slack.cache import or_else
 from bots.slack.diagnose import describe, identify, require_http_settings
 from bots.slack.directory import Directory
-from bots.slack.download import download
-from bots.slack.events import Events
+from bots.slack.events import Events, bolt_app
+from bots.slack.files import download
+from bots.slack.history import History
 from bots.slack.incoming import Incoming
+from bots.slack.interactions import Interactions
+from bots.slack.missed import Missed
+from bots.slack.places import Places
+from bots.slack.private import PrivateWriter
 from bots.slack.reading import Reader
 from bots.slack.socket_mode import SocketMode
 from bots.slack.writing import Writer
+
+DESCRIPTION_SECONDS = 60  # workers get no events, so their descriptions have to age
 
 
 class SlackPlatform:
@@ -44,13 +53,22 @@ class SlackPlatform:
         identity = await identify(self._api, self._settings)
         self._directory = Directory(self._api, identity)
         self._incoming = Incoming(self._api, self._directory)
-        self._reader = Reader(self._api, self._directory, self._incoming)
+        self._access = Access(self._api, self._directory)
+        history = History(self._api)
+        self._reader = Reader(history, self._directory, self._incoming, self._access)
+        self._missed = Missed(self._api, history, self._directory, self._incoming)
         self._writer = Writer(self._api, self._directory)
+        self._private = PrivateWriter(self._api, self._directory, self._writer)
         return describe(identity)
 
     async def listen(self, intake: Intake) -> None:
-        events = Events(self._directory, self._incoming, self._writer, intake)
-        app = events.bolt_app(self._api, self._settings.slack_signing_secret.get_secret_value())
+        places = Places(self._directory, intake)
+        events = Events(self._directory, self._incoming, places, intake)
+        interactions = Interactions(self._directory, self._incoming, self._private, intake)
+        app = bolt_app(
+            self._api, self._settings.slack_signing_secret.get_secret_value(), events, interactions
+        )
+        watching = asyncio.create_task(places.watch())
         try:
             if self._settings.slack_app_token:
                 await self._socket.run(app, lambda: intake.connected(self.name))
@@ -61,7 +79,8 @@ class SlackPlatform:
                 await asyncio.Event().wait()
         finally:
             self._http_app = None
-            await events.close()
+            watching.cancel()
+            await interactions.close()
 
     async def _serve_http(self, request: Request) -> Response:
         if not (app := self._http_app):
@@ -76,7 +95,7 @@ class SlackPlatform:
         await self._api.close()
 
     def render(self, markdown: str) -> list[str]:
-        return mrkdwn.render(markdown)
+        return self._writer.render(markdown)
 
     def may_stream(self, place: Place) -> bool:
         return self._writer.may_stream(place)
@@ -89,6 +108,17 @@ class SlackPlatform:
     ) -> str:
         return await self._writer.post(to.place, part, buttons, key, tried_since)
 
+    async def post_mentioning(
+        self,
+        to: Message,
+        part: str,
+        buttons: Sequence[Button],
+        key: str,
+        tried_since: float | None,
+        ids: Sequence[str],
+    ) -> str:
+        return await self._writer.post(to.place, part, buttons, key, tried_since, ids)
+
     async def edit(self, place: Place, handle: str, part: str, buttons: Sequence[Button]) -> None:
         await self._writer.edit(place, handle, part, buttons)
 
@@ -96,16 +126,45 @@ class SlackPlatform:
         await self._writer.delete(place, handle)
 
     async def upload(self, to: Message, file: File) -> None:
-        await self._writer.upload(to.place.channel, to.place.thread, file)
+        await self._writer.upload(to.place, file)
+
+    async def upload_image(self, to: Message, name: str, png: bytes, alt_text: str) -> None:
+        await self._writer.upload_bytes(to.place, name, png, alt_text)
 
     async def whisper(self, place: Place, person: Person, card: Card) -> None:
-        await self._writer.whisper(place, person, card)
+        await self._private.whisper(place, person, card)
+
+    async def send_dm(self, person: Person, card: Card) -> None:
+        await self._private.send_dm(person, card)
 
     async def look_up(self, place: Place, person: Person) -> tuple[Place, Person]:
-        outsiders = await self._directory.has_outsiders(place.channel, fresh=True)
+        directory = self._directory
+        outsiders = await directory.has_outsiders(place.channel, directory.fresh_age("conversations.info"))
         if person.standing != "bot":  # a workflow has no user to look up
-            person = await self._directory.person(person.id, fresh=True)
+            person = await directory.users.person(person.id, directory.fresh_age("users.info"))
         return replace(place, outsiders=outsiders), person
+
+    async def people(self, place: Place, ids: Sequence[str]) -> list[Person]:
+        return await self._directory.users.people(ids)
+
+    async def describe(self, place: Place) -> PlaceInfo:
+        if place.kind == "dm":
+            return PlaceInfo()
+        channel = await or_else(self._directory.channel(place.channel, DESCRIPTION_SECONDS), None)
+        if not channel or channel.is_group_dm:
+            return PlaceInfo()
+        return PlaceInfo(
+            channel.name, await self._incoming.readable(channel.topic), is_public=channel.is_public
+        )
+
+    async def readable(self, room: Place, person: Person, sources: Sequence[Place]) -> list[Place]:
+        return await self._access.readable(room, person, sources)
+
+    async def has_only_members(self, room: Place, person: Person) -> bool:
+        return await self._access.has_only_members(room, person)
+
+    async def is_present(self, place: Place, person: Person) -> bool:
+        return await self._access.is_present(place, person)
 
     async def workspaces_of(self, person: Person) -> dict[str, str]:
         return {} if person.standing == "outsider" else {self._directory.team: self._directory.team_name}
@@ -117,10 +176,35 @@ class SlackPlatform:
         return await self._reader.session(place, since, limit)
 
     def read_missed(self, since: float, joined: Sequence[Place]) -> AsyncIterator[Message]:
-        return self._reader.missed(since, joined)
+        return self._missed.read_all(since, joined)
+
+    async def places_to_catch_up(self, since: float, joined: Sequence[Place]) -> list[Place]:
+        return await self._missed.places(since, joined)
+
+    def read_missed_in(self, place: Place, since: float) -> AsyncIterator[Message]:
+        return self._missed.read(place, since)
 
     async def read_channel(self, place: Place, since: float, limit: int) -> list[Message]:
         return await self._reader.channel(place, since, limit)
 
     async def read_link(self, place: Place, person: Person, url: str) -> list[Message]:
         return await self._reader.link(place, person, url)
+
+    async def channels(self) -> list[Place]:
+        joined = (await self._directory.bots_channels()).values()
+        return [
+            self._directory.place(each.id, "", each.has_outsiders) for each in joined if not each.is_group_dm
+        ]
+
+    async def read_history(
+        self, place: Place, since: float, cursor: str = "", *, background: bool = False
+    ) -> HistoryPage:
+        return await self._reader.page(place, since, cursor, background=background)
+
+    async def read_messages(
+        self, place: Place, ids: Sequence[str], *, background: bool = False
+    ) -> list[Message]:
+        return await self._reader.messages(place, ids, background=background)
+
+    def link_to(self, place: Place, message_id: str) -> str:
+        return self._reader.link_to(place, message_id)

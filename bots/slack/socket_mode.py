@@ -6,8 +6,10 @@ connection has begun before it hands on that connection's events.
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
+import time
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
+from typing import Any
 
 from aiohttp import ClientWebSocketResponse, WSMsgType
 from slack_bolt.async_app import AsyncApp
@@ -15,61 +17,128 @@ from slack_bolt.request.async_request import AsyncBoltRequest
 
 from bots.chat import PlatformUnavailable
 from bots.chat.proxy import proxy_for
-from bots.slack.api import BAD_TOKEN, Api, Json, SlackRefused, reaching_slack
+from bots.slack.api import Api, Json, field
+from bots.slack.errors import BAD_TOKEN, SlackRefused, reaching_slack
 
 log = logging.getLogger(__name__)
 
-FIRST_PAUSE, LONGEST_PAUSE = 0.1, 30.0
+FIRST_PAUSE, REJECTED_PAUSE, LONGEST_PAUSE = 0.1, 5.0, 30.0
+STEADY_SECONDS = 2  # a connection that ends sooner does not reset the back-off
 HEARTBEAT_SECONDS = 10
+OVERLAP_SECONDS = 10  # how long a replaced socket is still read, unless Slack closes it first
+REJECTIONS = {
+    "link_disabled": "Socket Mode is off. Turn it on in the app's settings.",
+    "too_many_websockets": "The app has more than ten sockets open. Stop the other copies of the bot.",
+}
+
+
+class _Rejected(PlatformUnavailable):
+    """Slack closed the socket for a reason that reconnecting at once will not change."""
 
 
 class SocketMode:
     def __init__(self, api: Api, app_token: str) -> None:
         self._api, self._app_token = api, app_token
-        self._handlers: set[asyncio.Task[None]] = set()
-        self.is_connected = False
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._heard: set[ClientWebSocketResponse] = set()  # two, while one replaces the other
+
+    @property
+    def is_connected(self) -> bool:
+        return bool(self._heard)
 
     async def run(self, app: AsyncApp, on_connect: Callable[[], Awaitable[None]]) -> None:
         """Until cancelled, or until Slack refuses the token."""
-        pause = FIRST_PAUSE
+        pause = 0.0
         try:
             while True:
+                began = time.monotonic()
                 try:
                     await self._serve(app, on_connect)
+                    if time.monotonic() - began > STEADY_SECONDS:
+                        pause = 0
                 except (SlackRefused, PlatformUnavailable) as error:
                     if isinstance(error, SlackRefused) and error.code in {*BAD_TOKEN, "missing_scope"}:
                         raise
-                    log.warning("Slack's socket is down: %s", error)
+                    pause = max(pause, REJECTED_PAUSE if isinstance(error, _Rejected) else FIRST_PAUSE)
+                    log.warning("Slack's socket is down, retrying in %g s: %s", pause, error)
                 except Exception:
                     log.exception("Slack's socket could not be taken into use")
-                pause = FIRST_PAUSE if self.is_connected else min(pause * 2, LONGEST_PAUSE)
-                self.is_connected = False
                 await asyncio.sleep(pause)
+                pause = min(max(pause * 2, FIRST_PAUSE), LONGEST_PAUSE)
         finally:
-            self.is_connected = False
-            for task in self._handlers:
+            for task in self._tasks:
                 task.cancel()
-            await asyncio.gather(*self._handlers, return_exceptions=True)
+            await asyncio.gather(*self._tasks, return_exceptions=True)
+            self._heard.clear()
 
     async def _serve(self, app: AsyncApp, on_connect: Callable[[], Awaitable[None]]) -> None:
-        url = (await self._api.call("apps.connections.open", self._app_token))["url"]
+        """Returns when a new socket is needed. This one may then be open still."""
+        url = field(await self._api.call("apps.connections.open", self._app_token), "url", str)
         with reaching_slack():
             socket = await self._api.session.ws_connect(
                 url, heartbeat=HEARTBEAT_SECONDS, proxy=proxy_for(url)
             )
-        async with socket:
-            await on_connect()
-            self.is_connected = True
-            async for frame in socket:
-                envelope = frame.json() if frame.type == WSMsgType.TEXT else {}
-                if envelope.get("type") == "disconnect":  # Slack renews each connection every few hours
-                    if self._handlers:
-                        await asyncio.wait(self._handlers, timeout=3)
-                    return
-                if "envelope_id" in envelope:
-                    task = asyncio.create_task(_handle(app, socket, envelope))
-                    self._handlers.add(task)
-                    task.add_done_callback(self._handlers.discard)
+        is_replaced = False
+        try:
+            await self._greet(socket)
+            if not self._heard:  # else the socket before this one has heard everything up to now
+                await on_connect()
+            self._heard.add(socket)
+            is_replaced = await self._read(app, socket)
+        finally:
+            if is_replaced:
+                self._start(self._drain(app, socket))
+            else:
+                await self._close(socket)
+
+    async def _greet(self, socket: ClientWebSocketResponse) -> None:
+        with reaching_slack():
+            frame = await socket.receive(HEARTBEAT_SECONDS)
+        hello = frame.json() if frame.type == WSMsgType.TEXT else {}
+        _raise_if_rejected(hello)
+        if hello.get("type") != "hello":
+            raise PlatformUnavailable("Slack closed it before its greeting.")
+        if (others := (hello.get("num_connections") or 1) - 1 - len(self._heard)) > 0:
+            log.warning(
+                "This Slack app has %d more open sockets, and each event goes to only one. Unless those have "
+                "just dropped or share this store, a second copy of the bot is running: stop it.",
+                others,
+            )
+
+    async def _read(self, app: AsyncApp, socket: ClientWebSocketResponse) -> bool:
+        """True when Slack asks for a new socket, as it does every few hours. False when this one ends."""
+        async for frame in socket:
+            envelope = frame.json() if frame.type == WSMsgType.TEXT else {}
+            if envelope.get("type") == "disconnect":
+                _raise_if_rejected(envelope)
+                return True
+            if "envelope_id" in envelope:
+                self._start(_handle(app, socket, envelope))
+        return False
+
+    async def _drain(self, app: AsyncApp, socket: ClientWebSocketResponse) -> None:
+        """Slack goes on sending events down a socket until it closes it."""
+        try:
+            with suppress(TimeoutError, _Rejected):
+                async with asyncio.timeout(OVERLAP_SECONDS):
+                    while await self._read(app, socket):
+                        pass
+        finally:
+            await self._close(socket)
+
+    async def _close(self, socket: ClientWebSocketResponse) -> None:
+        self._heard.discard(socket)
+        await socket.close()
+
+    def _start(self, work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+
+def _raise_if_rejected(envelope: Json) -> None:
+    if (reason := envelope.get("reason")) in REJECTIONS:
+        raise _Rejected(f"Slack closed it ({reason}). {REJECTIONS[reason]}")
 
 
 async def _handle(app: AsyncApp, socket: ClientWebSocketResponse, envelope: Json) -> None:

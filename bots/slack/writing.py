@@ -1,167 +1,175 @@
-"""Posting, editing and whispering."""
+"""Posting, editing and uploading."""
 
+import logging
 import time
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
-from bots.chat import Button, Card, File, Person, Place, PlatformRefused, PlatformUnavailable
-from bots.chat.messages import for_dm
-from bots.slack.api import Api, Json, SlackRefused
+from slack_sdk.web.async_slack_response import AsyncSlackResponse
+
+from bots.chat import Button, File, Place, PlatformRefused, PlatformUnavailable
+from bots.slack import markdown_block, mrkdwn
+from bots.slack.api import Api, field
+from bots.slack.cache import or_else
 from bots.slack.directory import Directory
+from bots.slack.errors import NO_THREADS, SlackRefused
+from bots.slack.layout import NO_PREVIEWS, content, with_names
 from bots.slack.limits import Limits
-from bots.slack.mrkdwn import render
+from bots.slack.markdown_block import MarkdownPart
+from bots.slack.pacing import bucket_of
+
+log = logging.getLogger(__name__)
 
 # Its successor, agents.sessions.setStatus, is only for apps that are declared as agents.
 warnings.filterwarnings("ignore", "assistant.threads.setStatus is deprecated")
 
 CLOCK_SLACK_SECONDS = 60  # how far our clock may be ahead of Slack's
-PARTS_PER_WHISPER = 4  # Slack refuses blocks of much more than 12,000 characters in all
-NO_PREVIEWS = {"unfurl_links": False, "unfurl_media": False}
-
-
-def content(parts: Sequence[str], buttons: Sequence[Button], place: Place) -> Json:
-    # Verbatim, or Slack turns a plain "@here" into a ping. Expanded, or it folds a long text away.
-    blocks: list[Json] = [
-        {"type": "section", "expand": True, "text": {"type": "mrkdwn", "text": part, "verbatim": True}}
-        for part in parts
-    ]
-    if buttons:
-        elements = [
-            {
-                "type": "button",
-                "action_id": str(number),
-                "text": {"type": "plain_text", "text": button.label[:75]},
-                "value": button.command,
-            }
-            | ({} if button.style == "plain" else {"style": button.style})
-            for number, button in enumerate(buttons)
-        ]
-        # A press on an ephemeral message names no thread, so the block itself says where it belongs.
-        blocks.append(
-            {"type": "actions", "block_id": f"{place.channel}:{place.thread}", "elements": elements}
-        )
-    # The text serves notifications and screen readers. Edits are reported to count its limit in bytes.
-    text = "\n".join(parts).encode()[:4000].decode(errors="ignore").strip()
-    return {"text": text or "…", "blocks": blocks, "parse": "none"}
+BAD_BLOCKS = {"invalid_blocks", "invalid_blocks_format", "msg_blocks_too_long", "msg_too_long"}
+MRKDWN_ONLY_SECONDS = 600  # after Slack has refused a `markdown` block
+ALT_TEXT_LIMIT = 1000
 
 
 class Writer:
     def __init__(self, api: Api, directory: Directory) -> None:
         self._api, self._directory = api, directory
-        self._limits = Limits()
+        self.limits = Limits()
+        self.mrkdwn_only_until = 0.0
+
+    def render(self, markdown: str) -> list[str]:
+        parts = markdown_block.render(markdown) if time.monotonic() > self.mrkdwn_only_until else []
+        return parts or mrkdwn.render(markdown)
 
     def may_stream(self, place: Place) -> bool:
-        until = max(self._api.limited_until.get(method, 0) for method in ("chat.postMessage", "chat.update"))
-        return until <= time.monotonic() and self._limits.may_stream(place.channel)
+        buckets = bucket_of("chat.postMessage", place.channel), "chat.update"
+        return not any(map(self._api.pacer.limited_for, buckets)) and self.limits.may_stream(place.channel)
 
     async def show_typing(self, place: Place) -> bool:
         if place.thread:
-            with suppress(PlatformRefused):
-                where = {"channel_id": place.channel, "thread_ts": place.thread}
-                await self._api.call("assistant.threads.setStatus", status="is thinking…", **where)
+            where = {"channel_id": place.channel, "thread_ts": place.thread}
+            status = self._api.call("assistant.threads.setStatus", status="is thinking…", **where)
+            if await or_else(status, None) is not None:
                 return True
-        return False
+        # A no brings a placeholder, which needs an edit later. Without room for that, nothing is shown.
+        return not self.may_stream(place)
 
     async def post(
-        self, place: Place, part: str, buttons: Sequence[Button], key: str, tried_since: float | None
+        self,
+        place: Place,
+        part: str,
+        buttons: Sequence[Button],
+        key: str,
+        tried_since: float | None,
+        pinged: Sequence[str] = (),
     ) -> str:
-        metadata = {"event_type": "reply_part", "event_payload": {"key": key}}
         if tried_since is not None and (earlier := await self._find(place, key, tried_since)):
-            await self.edit(place, earlier, part, buttons)
+            await self.edit(place, earlier, part, buttons, pinged)
             return earlier
-        # A message with buttons is edited to take them away. That edit is owed from the moment of asking.
-        self._limits.posting(place.channel, bool(buttons))
-        self._limits.owe_edit(key, bool(buttons))
+        # A draft's last edit is owed from the moment of asking.
+        is_draft = _is_draft(buttons)
+        self.limits.posting(place.channel, is_draft)
+        self.limits.owe_edit(key, is_draft)
+        metadata = {"event_type": "reply_part", "event_payload": {"key": key}}
+        arguments = {"thread_ts": place.thread or None, "metadata": metadata} | NO_PREVIEWS
         try:
-            response = await self._api.call(
-                "chat.postMessage",
-                channel=place.channel,
-                thread_ts=place.thread or None,
-                metadata=metadata,
-                **content([part], buttons, place) | NO_PREVIEWS,
-            )
+            response = await self._write("chat.postMessage", place, part, buttons, pinged, **arguments)
         finally:
-            self._limits.owe_edit(key, False)
-        self._limits.owe_edit(place.channel + response["ts"], bool(buttons))
-        return str(response["ts"])
+            self.limits.owe_edit(key, False)
+        ts = field(response, "ts", str)
+        self.limits.owe_edit(place.channel + ts, is_draft)
+        return ts
 
-    async def _find(self, place: Place, key: str, since: float) -> str | None:
-        """Slack has no idempotency keys, so each post carries its key where only apps see it."""
-        pages = self._api.pages(
-            "conversations.replies" if place.thread else "conversations.history",
-            "messages",
-            channel=place.channel,
-            ts=place.thread or None,
-            oldest=f"{max(0, since - CLOCK_SLACK_SECONDS):.6f}",
-            include_all_metadata=True,
-        )
-        with suppress(PlatformRefused):  # a second answer is better than none
-            async for page in pages:
-                for raw in filter(self._directory.is_own, page):
-                    if raw.get("metadata", {}).get("event_payload", {}).get("key") == key:
-                        return str(raw["ts"])
-        return None
-
-    async def edit(self, place: Place, ts: str, part: str, buttons: Sequence[Button]) -> None:
-        self._limits.editing(bool(buttons))
-        self._limits.owe_edit(place.channel + ts, bool(buttons))
-        await self._api.call("chat.update", channel=place.channel, ts=ts, **content([part], buttons, place))
+    async def edit(
+        self, place: Place, ts: str, part: str, buttons: Sequence[Button], pinged: Sequence[str] = ()
+    ) -> None:
+        self.limits.editing(_is_draft(buttons))
+        self.limits.owe_edit(place.channel + ts, _is_draft(buttons))
+        try:
+            await self._write("chat.update", place, part, buttons, pinged, ts=ts)
+        except PlatformRefused:
+            self.limits.owe_edit(place.channel + ts, False)
+            raise
 
     async def delete(self, place: Place, ts: str) -> None:
-        self._limits.owe_edit(place.channel + ts, False)
+        self.limits.owe_edit(place.channel + ts, False)
         try:
             await self._api.call("chat.delete", channel=place.channel, ts=ts)
         except SlackRefused as error:
             if error.code != "message_not_found":
                 raise
 
-    async def upload(self, channel: str, thread: str, file: File) -> None:
+    async def upload(self, place: Place, file: File) -> None:
         data = file.text.encode(errors="replace") or b"\n"  # Slack takes no empty file
-        slot = await self._api.call("files.getUploadURLExternal", filename=file.name, length=len(data))
-        await self._api.post_to(slot["upload_url"], data=data)
-        files = [{"id": slot["file_id"], "title": file.name}]
-        await self._api.call(
-            "files.completeUploadExternal", files=files, channel_id=channel, thread_ts=thread or None
-        )
+        await self.upload_bytes(place, file.name, data)
 
-    async def whisper(self, place: Place, person: Person, card: Card, response_url: str = "") -> None:
-        if card.file:
-            await self.upload(await self._dm(person), "", card.file)
-        parts = render(card.text)
-        groups = [
-            parts[start : start + PARTS_PER_WHISPER] for start in range(0, len(parts), PARTS_PER_WHISPER)
-        ]
-        if not groups and not card.buttons:
-            return
-        *first, last = groups or [[]]
-        where = {"thread_ts": place.thread} if await self._has_replies(place) else {}
-        for group, buttons in [*((group, ()) for group in first), (last, card.buttons)]:
-            await self._show_privately(place, person, group, buttons, where, response_url)
+    async def upload_bytes(self, place: Place, name: str, data: bytes, alt_text: str = "") -> None:
+        about = {"filename": name, "length": len(data), "alt_txt": alt_text[:ALT_TEXT_LIMIT] or None}
+        slot = await self._api.call("files.getUploadURLExternal", **about)
+        await self._api.post_to(field(slot, "upload_url", str), data=data)
+        files = [{"id": field(slot, "file_id", str), "title": name}]
+        where = {"channel_id": place.channel, "thread_ts": place.thread or None}
+        await self._send("files.completeUploadExternal", files=files, **where)
 
-    async def _show_privately(
-        self, place: Place, person: Person, parts: list[str], buttons: Sequence[Button], where: Json, url: str
-    ) -> None:
-        body = content(parts, buttons, place)
-        if url:  # it works even where the bot is not a member, but only five times
-            with suppress(PlatformUnavailable):
-                private = {"response_type": "ephemeral", "replace_original": False}
-                return await self._api.post_to(url, json=body | where | private | NO_PREVIEWS)
+    async def _write(
+        self,
+        method: str,
+        place: Place,
+        part: str,
+        buttons: Sequence[Button],
+        pinged: Sequence[str],
+        **more: Any,
+    ) -> AsyncSlackResponse:
+        async def send(parts: list[str]) -> AsyncSlackResponse:
+            return await self._send(
+                method, channel=place.channel, **content(parts, buttons, place, pinged) | more
+            )
+
+        part = await with_names(part, self._directory)
         try:
-            await self._api.call("chat.postEphemeral", channel=place.channel, user=person.id, **body | where)
-        except PlatformRefused:
-            body = content(parts, for_dm(buttons, place), place)
-            await self._api.call("chat.postMessage", channel=await self._dm(person), **body | NO_PREVIEWS)
+            return await send([part])
+        except SlackRefused as error:
+            if error.code not in BAD_BLOCKS or not isinstance(part, MarkdownPart):
+                raise
+            log.warning(
+                "Slack refused a markdown block (%s), so answers go as mrkdwn for a while", error.code
+            )
+        self.mrkdwn_only_until = time.monotonic() + MRKDWN_ONLY_SECONDS
+        try:
+            return await send(mrkdwn.render(part))
+        except SlackRefused as error:
+            if error.code not in BAD_BLOCKS:
+                raise
+            raise PlatformUnavailable("The answer has to be cut into shorter messages.") from None
 
-    async def _has_replies(self, place: Place) -> bool:
-        """Nobody sees an ephemeral message in a thread that has none."""
-        if place.thread:
-            with suppress(PlatformRefused, PlatformUnavailable):
-                thread = await self._api.call(
-                    "conversations.replies", channel=place.channel, ts=place.thread, limit=1
-                )
-                return bool(thread["messages"][0].get("reply_count"))
-        return False
+    async def _send(self, method: str, **arguments: Any) -> AsyncSlackResponse:
+        """Where a channel forbids threads, the answer goes to its top level."""
+        try:
+            return await self._api.call(method, **arguments)
+        except SlackRefused as error:
+            if error.code not in NO_THREADS or not arguments.get("thread_ts"):
+                raise
+        return await self._api.call(method, **arguments | {"thread_ts": None})
 
-    async def _dm(self, person: Person) -> str:
-        return str((await self._api.call("conversations.open", users=person.id))["channel"]["id"])
+    async def _find(self, place: Place, key: str, since: float) -> str | None:
+        """Slack has no idempotency keys, so each post carries its key where only apps see it."""
+        for thread in dict.fromkeys([place.thread, ""]):
+            pages = self._api.pages(
+                "conversations.replies" if thread else "conversations.history",
+                "messages",
+                channel=place.channel,
+                ts=thread or None,
+                oldest=f"{max(0, since - CLOCK_SLACK_SECONDS):.6f}",
+                include_all_metadata=True,
+            )
+            with suppress(PlatformRefused):  # a second answer is better than none
+                async for page in pages:
+                    for raw in filter(self._directory.is_own, page):
+                        if ((raw.get("metadata") or {}).get("event_payload") or {}).get("key") == key:
+                            return field(raw, "ts", str)
+        return None
+
+
+def _is_draft(buttons: Sequence[Button]) -> bool:
+    """A reply that is still being written can be stopped. Finished ones may have other buttons."""
+    return any(button.command.partition(" ")[0] == "stop" for button in buttons)

@@ -3,10 +3,9 @@ import json
 import logging
 
 import aiohttp
-import pytest
 
 from bots.chat import Person, Place
-from bots.slack import directory
+from bots.slack import cache
 from bots.slack.platform import SlackPlatform
 from tests.doubles.server import Server, eventually
 from tests.doubles.slack import BOT
@@ -78,9 +77,8 @@ async def test_look_ups_are_shared_and_kept(slack, bot):
     assert slack.api.calls.total() == before
 
 
-@pytest.mark.parametrize(("setting", "value"), [("CACHE_SIZE", 1), ("CACHE_SECONDS", 0)])
-async def test_the_cache_is_bounded_in_size_and_age(slack, bot, monkeypatch, setting, value):
-    monkeypatch.setattr(directory, setting, value)
+async def test_look_ups_age(slack, bot, monkeypatch):
+    monkeypatch.setattr(cache, "CACHE_SECONDS", 0)
     await bot.hear(bot.ada, bot.room)
     await bot.hear(bot.ada, bot.room)
     assert slack.api.calls["users.info"] == 2
@@ -215,9 +213,9 @@ async def test_it_reconnects_and_says_so_before_any_event(slack, bot):
     assert bot.intake.order == ["connected", "connected", "hi"]
 
 
-async def test_it_reconnects_when_asked_to_and_when_the_store_is_away(slack, bot):
+async def test_it_reconnects_when_a_socket_ends_before_the_next_and_the_store_is_away(slack, bot):
     bot.intake.failures = 1
-    await next(iter(slack.events.sockets)).send_json({"type": "disconnect", "reason": "refresh_requested"})
+    await slack.events.renew(0)
     await eventually(lambda: bot.intake.order == ["connected", "connected"])
     assert slack.api.calls["apps.connections.open"] == 3
 

@@ -6,7 +6,7 @@ from aiohttp import web
 from yarl import URL
 
 from bots.chat import PlatformRefused
-from bots.slack.download import is_slacks
+from bots.slack.files import is_slacks
 from tests.doubles.chat import Room
 from tests.doubles.server import Server
 
@@ -40,7 +40,7 @@ async def test_catching_up_opens_only_threads_with_news(slack, bot):
     await slack.say(bot.ada, threads[0][0].room, "two", subtype="thread_broadcast")
     await bot.hear(bot.ada, await slack.dm(bot.ada), "private")
     missed = [each async for each in bot.platform.read_missed(since, [each.place for _, each in threads])]
-    assert texts(missed) == ["new", "private", "one", "two", "under new"]
+    assert texts(missed) == ["one", "two", "new", "under new", "private"]
     assert set(missed) == set(bot.intake.received[before:])
     assert (slack.api.calls["conversations.history"], slack.api.calls["conversations.replies"]) == (2, 2)
 

@@ -34,7 +34,7 @@ async def test_a_rate_limit_stops_streaming_while_it_lasts(slack, bot):
     sent, message = await bot.hear(bot.ada, bot.room)
     slack.fail("post", 429, retry_after=0.5)
     posting = asyncio.create_task(bot.platform.post(message, "answer", (), "k", None))
-    await eventually(lambda: bot.platform._api.limited_until)
+    await eventually(lambda: bot.platform._api.pacer.limited_for(f"chat.postMessage {bot.room.channel}"))
     assert not bot.platform.may_stream(message.place)
     await posting
     assert bot.platform.may_stream(message.place)

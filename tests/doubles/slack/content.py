@@ -1,9 +1,12 @@
 """What Slack accepts as a message's content."""
 
+import html
 import json
 import re
 
-from tests.doubles.slack.workspace import SlackError
+
+class SlackError(Exception):
+    """An answer with `ok: false`."""
 
 
 def checked(args, text_limit=40_000):
@@ -21,6 +24,8 @@ def checked(args, text_limit=40_000):
         raise SlackError("msg_too_long")
     if not _are_valid(content.get("blocks", [])):
         raise SlackError("invalid_blocks")
+    if sum(len(_text_of(block).get("text", "")) for block in content.get("blocks", ())) > 13_200:
+        raise SlackError("msg_blocks_too_long")
     if "metadata" in content and set(content["metadata"]) != {"event_type", "event_payload"}:
         raise SlackError("invalid_metadata_format")
     return content
@@ -30,20 +35,34 @@ def pings(content):
     """The mentions in it that would notify someone."""
     found = re.findall(r"<[!@][^<>]*>", content.get("text", ""))
     for block in content.get("blocks", ()):
-        text = block.get("text", {})
-        found += re.findall(r"<[!@][^<>]*>", text.get("text", ""))
+        text = _text_of(block)
+        words = text.get("text", "")
+        if block["type"] == "markdown":  # how Slack reads mentions there is not documented: assume the worst
+            words = re.sub(r"\\(?=\W)", "", html.unescape(words))
+        found += re.findall(r"<(?:@[UW]|!(?:here|channel|everyone|subteam))[^<>]*>", words)
         if not text.get("verbatim"):
-            found += re.findall(r"@(?:here|channel|everyone)\b", text.get("text", ""))
+            found += re.findall(r"@(?:here|channel|everyone)\b", words)
     return found
+
+
+def pinged_ids(content):
+    return list(dict.fromkeys(re.sub(r"^<?[@!](?:subteam\^)?|[|>].*", "", each) for each in pings(content)))
+
+
+def _text_of(block):
+    return {"text": block["text"]} if block["type"] == "markdown" else block.get("text", {})
 
 
 def _are_valid(blocks):
     ids = [block["block_id"] for block in blocks if "block_id" in block]
     unique = len(set(ids)) == len(ids) and all(0 < len(each) <= 255 for each in ids)
-    return unique and len(blocks) <= 50 and all(map(_is_block, blocks))
+    markdown = sum(len(block.get("text", "")) for block in blocks if block.get("type") == "markdown")
+    return unique and len(blocks) <= 50 and markdown <= 12_000 and all(map(_is_block, blocks))
 
 
 def _is_block(block):
+    if block.get("type") == "markdown":
+        return isinstance(block.get("text"), str) and bool(block["text"].strip())
     if block.get("type") == "section":
         return _is_text(block.get("text", {}), ("mrkdwn", "plain_text"), 3000)
     buttons = block.get("elements", [])

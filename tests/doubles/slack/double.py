@@ -72,20 +72,88 @@ class SlackDouble(ChatDouble):
         for role in roles:
             self.workspace.groups[role].append(id)
         for channel in self.workspace.channels.values():
-            if channel.type != "im" and not (outsider or guest):
+            if channel.type != "im" and channel.is_open_to_new_users and not (outsider or guest):
                 channel.members.add(id)
         return id
 
-    async def add_channel(self, name, *, private=False, shared=False, group_dm=False):
+    async def add_channel(self, name, *, private=False, members=(), topic="", shared=False, group_dm=False):
         users = self.workspace.users.values()
-        members = {user["id"] for user in users if user["team_id"] == TEAM and not user.get("is_restricted")}
+        everyone = {user["id"] for user in users if user["team_id"] == TEAM and not user.get("is_restricted")}
         type = "mpim" if group_dm else "group" if private else "channel"
-        return Room(self.workspace.add_channel(name, type, members, shared).id)
+        is_closed = bool(members) and type != "channel"
+        channel = self.workspace.add_channel(
+            name, type, {BOT, *members, *(() if is_closed else everyone)}, shared
+        )
+        channel.topic, channel.is_open_to_new_users = _as_typed(topic), not is_closed
+        return Room(channel.id)
+
+    async def join(self, user, room):
+        channel = self.workspace.channels[room.channel]
+        channel.members.add(user)
+        channel.shared |= self.workspace.users[user]["team_id"] != TEAM
+        self.workspace.notice(channel, "channel_join", user)
+
+    async def leave(self, user, room):
+        channel = self.workspace.channels[room.channel]
+        channel.members.discard(user)
+        self.events.emit(channel, {"type": "member_left_channel", "channel": channel.id, "user": user})
+
+    async def make_private(self, room, members):
+        channel = self.workspace.channels[room.channel]
+        channel.type, channel.members, channel.is_open_to_new_users = "group", {BOT, *members}, False
+        self.workspace.notice(channel, "channel_convert_to_private", min(channel.members))
+
+    async def delete_channel(self, room):
+        self._lose(self.workspace.channels.pop(room.channel), "deleted")
+
+    async def remove_bot(self, room):
+        self.workspace.channels[room.channel].members.discard(BOT)
+        self._lose(self.workspace.channels[room.channel], "left")
+
+    def _lose(self, channel, how):
+        kind = "channel" if channel.type == "channel" else "group"
+        self.events.emit(channel, {"type": f"{kind}_{how}", "channel": channel.id})
+
+    async def delete_thread(self, room):
+        """Slack has no such action: a thread goes with the last of its messages."""
+        channel = self.workspace.channels[room.channel]
+        for message in [*channel.replies[room.thread], channel.messages[room.thread]]:
+            self.workspace.remove(channel, message)
+
+    async def change_id(self, room):
+        """As when a channel is first shared. Returns its new Room."""
+        channel = self.workspace.channels.pop(room.channel)
+        channel.id = self.workspace.new_id("C")
+        self.workspace.channels[channel.id] = channel
+        ids = {"old_channel_id": room.channel, "new_channel_id": channel.id}
+        self.events.emit(channel, {"type": "channel_id_changed"} | ids)
+        return Room(channel.id)
+
+    async def react(self, user, shown, emoji, added=True):
+        """`emoji` may also be Slack's name for one."""
+        if "reactions:read" in self.api.scopes:
+            channel = self.workspace.channels[shown.room.channel]
+            event = {
+                "type": "reaction_added" if added else "reaction_removed",
+                "user": user,
+                "reaction": {"👍": "+1", "👎": "-1"}.get(emoji, emoji),
+                "item": {"type": "message", "channel": channel.id, "ts": shown.id},
+                "item_user": channel.messages[shown.id]["user"],
+            }
+            self.events.emit(channel, event)
+
+    def mention(self, user):
+        return f"<@{user}>"
+
+    def use_first_manifest(self):
+        """Become an app that was installed from the manifest of version 0.1."""
+        self.api.scopes.discard("reactions:read")
+        self.events.subscribed = {"app_mention"}
 
     async def dm(self, user):
         return Room(self.workspace.dm(user).id)
 
-    async def say(self, user, room, text, *, mention=False, files=None, **fields):
+    async def say(self, user, room, text, *, mention=False, files=None, at=None, **fields):
         """`fields` go into the message as they are: a subtype, attachments."""
         channel, team = self.workspace.channels[room.channel], self.workspace.users[user]["team_id"]
         channel.members.add(user)
@@ -96,7 +164,12 @@ class SlackDouble(ChatDouble):
                 "subtype": "file_share",
                 "files": [self.api.add_file(*file) for file in files.items()],
             }
-        return self.inject(room, message | fields)
+        if at is not None:
+            microsecond = round(at * 1e6)
+            while (ts := "{}.{:06}".format(*divmod(microsecond, 1_000_000))) in channel.messages:
+                microsecond += 1
+            message["ts"] = ts
+        return self.inject(room, message | fields, quietly=at is not None)
 
     async def alert(self, room, title, detail):
         blocks = [
@@ -105,9 +178,9 @@ class SlackDouble(ChatDouble):
         ]
         return self.inject(room, {"bot_id": "BALERT", "bot_profile": {"name": "Alerts"}, "blocks": blocks})
 
-    def inject(self, room, message):
+    def inject(self, room, message, quietly=False):
         """Post a message given in Slack's own form."""
-        ts = self.workspace.add(room, message)["ts"]
+        ts = self.workspace.add(room, message, quietly)["ts"]
         answered_in_place = room.thread or self.workspace.channels[room.channel].type == "im"
         return Sent(ts, room, room if answered_in_place else Room(room.channel, ts))
 
@@ -193,5 +266,5 @@ class SlackDouble(ChatDouble):
         self.events.drop()
 
     def fail(self, action, status, *, times=1, after_effect=False, retry_after=0.2):
-        """`action` may also be a method's name, or "response_url"."""
+        """`action` may also be a method's name, or "response_url". `status` may also be the whole answer."""
         self.api.faults[action].extend([(status, after_effect, retry_after)] * times)

@@ -12,6 +12,7 @@ from urllib.parse import urlencode
 import aiohttp
 from aiohttp import web
 
+from bots.slack.manifest import manifest
 from tests.doubles.slack.workspace import APP_ID, BOT, SIGNING_SECRET, TEAM
 
 
@@ -26,6 +27,8 @@ class Events:
         self.url = url
         self.ack_seconds = 3
         self.retry_delays = (0, 1, 5)  # Slack's are in minutes
+        self.subscribed = set(manifest()["settings"]["event_subscriptions"]["bot_events"])
+        self.other_connections = 0  # those of another copy of the bot
         self.sockets = {}  # socket: its transport
         self.tickets = set()
         self.pending = set()  # deliveries that are neither acknowledged nor given up
@@ -35,11 +38,13 @@ class Events:
         self._session = None
 
     def emit(self, channel, event, attempt=0):
+        if event["type"] != "message" and event["type"] not in self.subscribed:
+            return
         payload = {
             "type": "event_callback",
             "team_id": TEAM,
             "api_app_id": APP_ID,
-            "event": event | {"event_ts": event["ts"]},
+            "event": event | {"event_ts": event.get("ts", f"{time.time():.6f}")},
             "event_id": f"Ev{next(self._numbers)}",
             "event_time": int(time.time()),
             "authorizations": [{"team_id": TEAM, "user_id": BOT, "is_bot": True}],
@@ -102,7 +107,14 @@ class Events:
         self.tickets.remove(request.query["ticket"])
         socket = web.WebSocketResponse()
         await socket.prepare(request)
-        await socket.send_json({"type": "hello", "connection_info": {"app_id": APP_ID}})
+        count = len(self.sockets) + self.other_connections + 1
+        await socket.send_json(
+            {"type": "hello", "num_connections": count, "connection_info": {"app_id": APP_ID}}
+        )
+        if count > 10:
+            await socket.send_json({"type": "disconnect", "reason": "too_many_websockets"})
+            await socket.close()
+            return socket
         self.sockets[socket] = request.transport
         try:
             async for frame in socket:
@@ -111,6 +123,17 @@ class Events:
         finally:
             self.sockets.pop(socket, None)
         return socket
+
+    async def renew(self, seconds):
+        """Ask for new sockets, as Slack does every few hours, and close the old ones after a while."""
+        old = list(self.sockets)
+        for socket in old:
+            await socket.send_json({"type": "disconnect", "reason": "warning"})
+        await asyncio.sleep(seconds)
+        for socket in old:
+            if self.sockets.pop(socket, None):
+                await socket.send_json({"type": "disconnect", "reason": "refresh_requested"})
+                await socket.close()
 
     def drop(self):
         while self.sockets:

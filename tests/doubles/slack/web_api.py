@@ -10,8 +10,8 @@ from aiohttp import web
 
 from bots.slack.manifest import manifest
 from tests.doubles.chat import Room
-from tests.doubles.slack.content import checked, pings
-from tests.doubles.slack.workspace import APP_ID, APP_TOKEN, BOT, BOT_ID, BOT_TOKEN, TEAM, SlackError
+from tests.doubles.slack.content import SlackError, checked, pings
+from tests.doubles.slack.workspace import APP_ID, APP_TOKEN, BOT, BOT_ID, BOT_TOKEN, TEAM
 
 # Method: (its scope, calls a minute). "{}" stands for the kind of conversation.
 METHODS = {
@@ -33,6 +33,7 @@ METHODS = {
     "usergroups.list": ("usergroups:read", 20),
     "users.conversations": ("channels:read", 50),
     "users.info": ("users:read", 100),
+    "users.list": ("users:read", 20),
 }
 ACTIONS = {
     "chat.postMessage": "post",
@@ -46,8 +47,10 @@ LIST_TYPES = {"public_channel": "channel", "private_channel": "group", "im": "im
 CIRCUMSTANCES = {
     "channel_not_found",
     "invalid_auth",
+    "is_archived",
     "message_not_found",
     "not_in_channel",
+    "restricted_action_non_threadable_channel",
     "thread_not_found",
     "user_not_found",
     "user_not_in_channel",
@@ -56,6 +59,12 @@ CIRCUMSTANCES = {
 
 def _is_true(value):
     return value in (True, "1", "true")
+
+
+def _between(messages, args):
+    oldest, latest = float(args.get("oldest", 0)), float(args.get("latest", "inf"))
+    ends = (oldest, latest) if _is_true(args.get("inclusive")) else ()
+    return [each for each in messages if oldest < float(each["ts"]) < latest or float(each["ts"]) in ends]
 
 
 class WebApi:
@@ -87,6 +96,8 @@ class WebApi:
             if str(error) not in CIRCUMSTANCES:
                 self.server.refusals.append(f"{method}: {error}")
             return web.json_response({"ok": False, "error": str(error)})
+        if isinstance(status, dict):
+            return web.json_response(status)
         if status == 429:
             self.rate_limited[method] += 1
             headers = {"Retry-After": str(retry_after)}
@@ -139,6 +150,10 @@ class WebApi:
 
     def _room(self, id, args):
         channel, thread = self._channel(id), args.get("thread_ts", "")
+        if channel.archived:
+            raise SlackError("is_archived")
+        if thread and not channel.takes_threads:
+            raise SlackError("restricted_action_non_threadable_channel")
         if "thread_ts" in args and thread not in channel.messages:
             raise SlackError("thread_not_found" if thread else "invalid_thread_ts")
         return Room(id, thread)
@@ -158,6 +173,8 @@ class WebApi:
 
     def _page(self, name, items, args):
         start = int(args.get("cursor") or 0)
+        if int(args.get("limit", 100)) > 1000:
+            raise SlackError("invalid_limit")
         end = start + min(int(args.get("limit", 100)), self.page_size)
         more = end < len(items)
         cursor = {"next_cursor": str(end) if more else ""}
@@ -208,20 +225,20 @@ class WebApi:
         return {"message_ts": self.workspace.add_ephemeral(room, args["user"], self._content(args))["ts"]}
 
     def conversations_history(self, args):
-        channel, oldest = self._channel(args["channel"]), float(args.get("oldest", 0))
+        channel = self._channel(args["channel"])
         messages = [
             message
-            for message in reversed(channel.messages.values())
-            if float(message["ts"]) > oldest
-            and ("thread_ts" not in message or message.get("subtype") == "thread_broadcast")
+            for message in _between(channel.messages.values(), args)
+            if "thread_ts" not in message or message.get("subtype") == "thread_broadcast"
         ]
+        messages.sort(key=lambda message: float(message["ts"]), reverse=True)
         return self._messages(channel, messages, args)
 
     def conversations_replies(self, args):
-        channel, oldest = self._channel(args["channel"]), float(args.get("oldest", 0))
+        channel = self._channel(args["channel"])
         if args["ts"] not in channel.messages:
             raise SlackError("thread_not_found")
-        replies = [reply for reply in channel.replies.get(args["ts"], ()) if float(reply["ts"]) > oldest]
+        replies = _between(channel.replies.get(args["ts"], ()), args)
         page = self._messages(channel, replies, args)
         # The parent leads every page, however old it is.
         page["messages"].insert(0, channel.view(channel.messages[args["ts"]]))
@@ -241,10 +258,19 @@ class WebApi:
         types = {LIST_TYPES[name] for name in args.get("types", "public_channel").split(",")}
         for type in types:
             self._need(f"{SCOPE_KINDS[type]}:read")
-        channels = self.workspace.channels.values()
-        return self._page(
-            "channels", [c.info() for c in channels if BOT in c.members and c.type in types], args
-        )
+        user = self.users_info({"user": args.get("user", BOT)})["user"]["id"]
+        listed = [
+            {name: value for name, value in channel.info().items() if name != "is_member"}
+            for channel in self.workspace.channels.values()
+            if user in channel.members
+            and channel.type in types
+            and (channel.type == "channel" or BOT in channel.members)
+            and not (channel.archived and _is_true(args.get("exclude_archived")))
+        ]
+        return self._page("channels", listed, args)
+
+    def users_list(self, args):
+        return self._page("members", [u for u in self.workspace.users.values() if u["team_id"] == TEAM], args)
 
     def users_info(self, args):
         if args["user"] not in self.workspace.users:
@@ -254,29 +280,35 @@ class WebApi:
     def usergroups_list(self, args):
         with_users = _is_true(args.get("include_users"))
         groups = self.workspace.groups.items()
-        return {"usergroups": [{"id": id} | ({"users": users} if with_users else {}) for id, users in groups]}
+        return {
+            "usergroups": [
+                {"id": id, "handle": f"group-{id.lower()}"} | ({"users": users} if with_users else {})
+                for id, users in groups
+            ]
+        }
 
     def files_info(self, args):
         return {"file": self.workspace.files[args["file"]][0]}
 
     def files_getUploadURLExternal(self, args):
-        if int(args["length"]) < 1:
+        if int(args["length"]) < 1 or len(args.get("alt_txt", "")) > 1000:
             raise SlackError("invalid_arguments")
         id = self.workspace.new_id("F")
         self._uploads[id] = {"name": args["filename"], "length": int(args["length"])}
+        self._uploads[id]["more"] = {"alt_txt": args["alt_txt"]} if "alt_txt" in args else {}
         return {"file_id": id, "upload_url": f"{self.server.url}/upload/{id}"}
 
     def files_completeUploadExternal(self, args):
         room = self._room(args["channel_id"], args)
         uploads = [self._uploads.pop(file["id"]) for file in json.loads(args["files"])]
-        files = [self.add_file(upload["name"], upload["content"]) for upload in uploads]
+        files = [self.add_file(upload["name"], upload["content"], **upload["more"]) for upload in uploads]
         self.workspace.add(room, {"user": BOT, "bot_id": BOT_ID, "subtype": "file_share", "files": files})
         return {"files": files}
 
-    def add_file(self, name, content):
+    def add_file(self, name, content, **fields):
         id = self.workspace.new_id("F")
         media_type = mimetypes.guess_type(name)[0] or "application/octet-stream"
-        file = {"id": id, "name": name, "mimetype": media_type, "size": len(content)}
+        file = {"id": id, "name": name, "mimetype": media_type, "size": len(content)} | fields
         file["url_private"] = f"{self.server.url}/files-pri/{id}"
         self.workspace.files[id] = (file, content)
         return file
@@ -297,7 +329,8 @@ class WebApi:
         if request.match_info["id"] not in self.workspace.files:
             raise web.HTTPNotFound
         file, content = self.workspace.files[request.match_info["id"]]
-        return web.Response(body=content, content_type=file["mimetype"])
+        is_canvas = file["mimetype"] == "application/vnd.slack-docs"
+        return web.Response(body=content, content_type="text/html" if is_canvas else file["mimetype"])
 
     def response_url(self, room, user):
         self.response_urls[id := self.workspace.new_id("R")] = [room, user, 5]

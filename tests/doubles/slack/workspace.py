@@ -3,17 +3,15 @@
 import itertools
 import re
 import time
+from bisect import insort
 from collections import defaultdict
 from dataclasses import dataclass, field
 
 from tests.doubles.chat import Room, Shown
+from tests.doubles.slack.content import pinged_ids
 
 TEAM, BOT, BOT_ID, APP_ID = "T1", "UBOT", "BBOT", "A1"
 BOT_TOKEN, APP_TOKEN, SIGNING_SECRET = "xoxb-1-double", "xapp-1-double", "double-signing-secret"
-
-
-class SlackError(Exception):
-    """An answer with `ok: false`."""
 
 
 @dataclass
@@ -23,7 +21,11 @@ class Channel:
     type: str  # channel, group, im or mpim
     members: set[str]
     shared: bool = False  # through Slack Connect
-    messages: dict[str, dict] = field(default_factory=dict)  # by ts, oldest first
+    topic: str = ""
+    archived: bool = False
+    takes_threads: bool = True
+    is_open_to_new_users: bool = True
+    messages: dict[str, dict] = field(default_factory=dict)  # by ts
     replies: dict[str, list[dict]] = field(default_factory=lambda: defaultdict(list))
 
     def info(self):
@@ -36,6 +38,8 @@ class Channel:
             "is_member": BOT in self.members,
             "is_shared": self.shared,
             "is_ext_shared": self.shared,
+            "is_archived": self.archived,
+            "topic": {"value": self.topic},
         }
 
     def view(self, message):
@@ -75,18 +79,20 @@ class Workspace:
         found = next((c for c in self.channels.values() if c.type == "im" and c.members == {user, BOT}), None)
         return found or self.add_channel("", "im", {user, BOT}, self.users[user]["team_id"] != TEAM)
 
-    def add(self, room, message):
+    def add(self, room, message, quietly=False):
         channel = self.channels[room.channel]
         message = {"type": "message", "ts": self.new_ts(), "text": ""} | message
         if room.thread:
             message["thread_ts"] = room.thread
-            channel.replies[room.thread].append(message)
+            insort(channel.replies[room.thread], message, key=lambda each: float(each["ts"]))
         channel.messages[message["ts"]] = message
-        if message.get("user") == BOT:
-            shown = self.shown[room][message["ts"]] = self._draw(Shown(message["ts"], room, ""), message)
+        if message.get("user") == BOT and "bot_id" in message:
+            new = Shown(message["ts"], room, "", pings=pinged_ids(message))
+            shown = self.shown[room][message["ts"]] = self._draw(new, message)
             if channel.type == "im":
                 self.whispered[min(channel.members - {BOT})].append(shown)
-        self.announce(channel, message)
+        if not quietly:
+            self.announce(channel, message)
         return message
 
     def add_ephemeral(self, room, user, content):
@@ -95,6 +101,12 @@ class Workspace:
         if not room.thread or self.channels[room.channel].replies.get(room.thread):
             self.whispered[user].append(self._draw(Shown(message["ts"], room, "", only_for=user), message))
         return message
+
+    def notice(self, channel, subtype, user, **fields):
+        """A line such as "Ada has joined". An event of its own goes only to apps that subscribe to it."""
+        self._event(
+            channel, {"type": "message", "subtype": subtype, "user": user, "ts": self.new_ts()} | fields
+        )
 
     def announce(self, channel, message):
         self._mention(channel, message)
@@ -141,10 +153,12 @@ class Workspace:
     def _draw(self, shown, message):
         """Bring what a person sees up to date. Marks of style stay as sent; entities are decoded."""
         blocks = message.get("blocks") or []
-        sections = [block["text"]["text"] for block in blocks if block["type"] == "section"]
-        entities = {"amp": "&", "lt": "<", "gt": ">"}
-        text = "\n".join(sections) if blocks else message.get("text", "")
-        shown.text = re.sub("&(amp|lt|gt);", lambda match: entities[match[1]], text)
+        texts = [
+            block["text"] if block["type"] == "markdown" else _decoded(block["text"]["text"])
+            for block in blocks
+            if block["type"] in ("section", "markdown")
+        ]
+        shown.text = "\n".join(texts) if blocks else _decoded(message.get("text", ""))
         shown.versions.append(shown.text)
         shown.buttons = {
             button["text"]["text"]: button["action_id"]
@@ -152,6 +166,12 @@ class Workspace:
             for button in block.get("elements", ())
         }
         shown.files = {file["name"]: self.files[file["id"]][1] for file in message.get("files", ())}
+        shown.alt_texts = {f["name"]: f["alt_txt"] for f in message.get("files", ()) if "alt_txt" in f}
         self.drawn[shown.id] = (shown, message)
         self.on_shown(shown)
         return shown
+
+
+def _decoded(mrkdwn):
+    entities = {"amp": "&", "lt": "<", "gt": ">"}
+    return re.sub("&(amp|lt|gt);", lambda match: entities[match[1]], mrkdwn)

@@ -1,0 +1,102 @@
+"""Who may read what.
+
+Slack is asked each time, since an app may lack the events that tell of a change, and workers get none.
+The number of calls does not grow with the number of sources.
+"""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+
+from bots.chat import Person, Place, PlatformRefused
+from bots.slack.api import Api
+from bots.slack.directory import Channel, Directory
+from bots.slack.errors import GONE, SlackRefused
+from bots.slack.users import User
+
+MOST_COMPARED = 10  # sources whose members are compared with a room's; further ones are left out
+
+
+class Access:
+    def __init__(self, api: Api, directory: Directory) -> None:
+        self._api, self._directory = api, directory
+
+    async def readable(self, room: Place, person: Person, sources: Sequence[Place]) -> list[Place]:
+        team = ("slack", self._directory.team)
+        sources = [each for each in sources if (each.platform, each.workspace) == team]
+        if not sources or (room.platform, room.workspace) != team:
+            return []
+        allowed = {room.channel} if room.kind == "dm" else set()
+        with suppress(PlatformRefused):
+            if wanted := dict.fromkeys(each.channel for each in sources if each.channel not in allowed):
+                joined = await self._directory.bots_channels()
+                allowed |= {room.channel} & joined.keys()
+                others = [joined[id] for id in wanted if id in joined and id != room.channel]
+                allowed |= await self._open_to_all(room, person, joined.get(room.channel), others)
+        return [each for each in sources if each.channel in allowed]
+
+    async def has_only_members(self, room: Place, person: Person) -> bool:
+        with suppress(PlatformRefused):
+            here = None if room.kind == "dm" else (await self._directory.bots_channels()).get(room.channel)
+            if readers := await self._readers(room, person, here):
+                return all(user.standing == "member" for user in readers.values())
+        return False
+
+    async def is_present(self, place: Place, person: Person) -> bool:
+        directory = self._directory
+        try:
+            channel = await directory.channel(place.channel, directory.fresh_age("conversations.info"))
+            if channel.is_archived or not (channel.has_bot or place.kind == "dm"):
+                return False
+            if place.thread:
+                await self._api.call("conversations.replies", channel=place.channel, ts=place.thread, limit=1)
+            if person.standing == "bot":  # a workflow is no member of anything
+                return True
+            user = await directory.users.get(person.id, directory.fresh_age("users.info"))
+            return user.is_active and (
+                place.kind == "dm" or person.id in await directory.members(place.channel)
+            )
+        except SlackRefused as error:
+            if error.code in (*GONE, "user_not_found"):
+                return False
+            raise
+
+    async def _open_to_all(
+        self, room: Place, person: Person, here: Channel | None, sources: list[Channel]
+    ) -> set[str]:
+        """Those of the sources that each of the room's readers may read."""
+        public = [each.id for each in sources if each.is_public]
+        # Any member may look into a public room, so nothing private is fit for it.
+        private = [] if here and here.is_public else [each.id for each in sources if not each.is_public]
+        if not (public or private) or not (readers := await self._readers(room, person, here)):
+            return set()
+        by_invitation = {id for id, user in readers.items() if not user.reads_public_channels}
+        return await self._joined_by(by_invitation, public) | await self._joined_by(set(readers), private)
+
+    async def _readers(self, room: Place, person: Person, here: Channel | None) -> dict[str, User] | None:
+        """The people in the room, or None where they cannot all be known."""
+        directory = self._directory
+        ids = set() if person.standing == "bot" else {person.id}
+        if room.kind != "dm":
+            # The other side of a shared channel may be public there, and no list has those readers.
+            if not here or here.is_shared or room.outsiders:
+                return None
+            ids |= await directory.members(room.channel) - {directory.bot_user}
+        users = await directory.users.current(ids, directory.fresh_age("users.info"))
+        if len(users) < len(ids):
+            return None
+        return {id: user for id, user in users.items() if user.is_active and user.standing != "bot"}
+
+    async def _joined_by(self, users: set[str], channels: list[str]) -> set[str]:
+        """Those of the channels that all of these users are in."""
+        if not users or not channels:
+            return set(channels)
+        try:
+            of_one = await self._directory.channels_of(min(users))
+            channels = [id for id in channels if id in of_one]
+            if len(users) == 1:
+                return set(channels)
+            members = await asyncio.gather(*map(self._directory.members, channels[:MOST_COMPARED]))
+        except PlatformRefused:
+            return set()
+        return {id for id, there in zip(channels, members, strict=False) if users <= there}

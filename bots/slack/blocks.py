@@ -1,0 +1,97 @@
+"""What a reader sees of a message, as mrkdwn: its text, blocks, cards and forwards."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from bots.slack.api import Json
+
+# Any of these marks what Slack or an app has put under a pasted link.
+PREVIEW_MARKS = ("from_url", "original_url", "is_app_unfurl", "app_unfurl_url")
+# Fields that hold plain words in one kind of block or another, such as a task, a plan or a chart.
+WORD_FIELDS = {"text", "alt_text", "title", "caption", "label", "name", "status", "author_name"}
+MENTIONS = {
+    "broadcast": "<!{range}>",
+    "channel": "<#{channel_id}>",
+    "emoji": ":{name}:",
+    "user": "<@{user_id}>",
+    "usergroup": "<!subteam^{usergroup_id}>",
+}
+
+
+def words_of(raw: Json) -> str:
+    """What the author wrote. A person's rich text repeats the text; an app's may hold more, or less."""
+    text: str = raw.get("text") or ""
+    is_typed = text and not (raw.get("bot_id") or raw.get("app_id"))
+    blocks = [
+        block for block in raw.get("blocks") or () if not (is_typed and block.get("type") == "rich_text")
+    ]
+    shown = "\n".join(_texts(blocks))
+    if _letters(shown) in _letters(text) and (_letters(shown) or text):
+        return text
+    return shown if _letters(text) in _letters(shown) else f"{text}\n{shown}"
+
+
+def cards_of(raw: Json) -> list[Json]:
+    """A link's preview is left out: those are the page's words, not the author's."""
+    cards = raw.get("attachments") or ()
+    return [card for card in cards if _is_forward(card) or not any(map(card.get, PREVIEW_MARKS))]
+
+
+def card_text(card: Json) -> str:
+    title = card.get("title")
+    if title and card.get("title_link"):
+        title = f"<{card['title_link']}|{title}>"
+    fields = card.get("fields") or ()
+    forwarded = [each.get("message") or {} for each in card.get("message_blocks") or ()]
+    blocks = [block for message in forwarded for block in message.get("blocks") or ()]
+    lines = [
+        card.get("pretext"),
+        title,
+        words_of({"text": card.get("text"), "blocks": blocks}),
+        *(f"{field.get('title') or ''}: {field.get('value', '')}" for field in fields),
+        *_texts(card.get("blocks")),
+    ]
+    body = "\n".join(filter(None, lines)) or card.get("fallback") or ""
+    if _is_forward(card):
+        return f"[Forwarded from {card.get('author_name') or 'someone'}]\n{body}"
+    return "\n".join(filter(None, [card.get("author_name"), body, card.get("footer")]))
+
+
+def _is_forward(card: Json) -> bool:
+    return bool(card.get("is_share") or card.get("is_msg_unfurl"))
+
+
+def _letters(mrkdwn: str) -> str:
+    """Without styles, escapes and labels, in which a text and its blocks differ."""
+    return re.sub(r"&\w+;|\|[^<>|]*>|[\W_]", "", mrkdwn)
+
+
+def _texts(node: Any) -> Iterator[str]:
+    """The lines of any Block Kit layout."""
+    if isinstance(node, list):
+        for child in node:
+            yield from _texts(child)
+    elif isinstance(node, dict):
+        kind = node.get("type")
+        if kind in ("rich_text_section", "rich_text_quote", "rich_text_preformatted"):
+            yield "".join(_texts(node.get("elements")))
+        elif kind in ("table", "data_table"):
+            yield from _texts({"caption": node.get("caption")})
+            yield from (" | ".join(" ".join(_texts(cell)) for cell in row) for row in node.get("rows") or ())
+        elif kind == "raw_number":
+            yield str(node.get("text") or node.get("value", ""))
+        elif kind == "date":
+            yield str(node.get("fallback") or node.get("timestamp", ""))
+        elif kind in MENTIONS:
+            yield re.sub(r"{(\w+)}", lambda name: str(node.get(name[1], "")), MENTIONS[kind])
+        elif node.get("url") and kind:  # a link, a link's button, or a mention of a file
+            yield f"<{node['url']}|{' '.join(_texts({'text': node.get('text')}))}>"
+        elif "label" in node and isinstance(node.get("value"), int | float):  # a point of a chart
+            yield f"{node['label']}: {node['value']}"
+        elif kind != "button" and "options" not in node:
+            for name, value in node.items():
+                if isinstance(value, str):
+                    yield from [value] if value and name in WORD_FIELDS else ()
+                else:
+                    yield from _texts(value)

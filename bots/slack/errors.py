@@ -1,0 +1,57 @@
+"""Slack's error codes: which of them pass by themselves, and what fixes the others."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import aiohttp
+
+from bots.chat import PlatformRefused, PlatformUnavailable
+
+TRANSIENT = {"fatal_error", "internal_error", "request_timeout", "service_unavailable", "team_added_to_org"}
+RATE_LIMITED = {"rate_limited", "ratelimited"}  # the first comes with status 200
+GONE = {"channel_not_found", "message_not_found", "not_in_channel", "thread_not_found"}
+NO_THREADS = {"cannot_reply_to_message", "restricted_action_non_threadable_channel"}
+BAD_TOKEN = {
+    "account_inactive",
+    "invalid_auth",
+    "not_allowed_token_type",
+    "not_authed",
+    "token_expired",
+    "token_revoked",
+}
+BOT_TOKEN_FIX = (
+    "Set SLACK_BOT_TOKEN to the Bot User OAuth Token (xoxb-…) under the app's OAuth & Permissions."
+)
+APP_TOKEN_FIX = (
+    "Set SLACK_APP_TOKEN to an app-level token (xapp-…) with connections:write, from the app's "
+    "Basic Information, and turn on its Socket Mode."
+)
+SCOPE_FIX = "Paste the output of `twiceshy manifest` into the app's App Manifest, then reinstall the app."
+FIXES = {
+    "channel_not_found": "The channel is gone, or the bot is not in it. Invite the bot with /invite.",
+    "is_archived": "The channel is archived.",
+    "message_not_found": "The message has been deleted.",
+    "missing_scope": f"The app lacks a scope. {SCOPE_FIX}",
+    "not_in_channel": "The bot is not in the channel. Invite it with /invite.",
+    "restricted_action": "A workspace setting forbids it. Ask an admin to let the bot post there.",
+    "restricted_action_read_only_channel": "The channel is read-only. Ask an admin to let the bot post.",
+    "restricted_action_thread_locked": "The thread is locked. Ask in a new one.",
+    "restricted_action_thread_only_channel": "The bot may only post in threads there. Ask in a thread.",
+    "thread_not_found": "The thread has been deleted.",
+} | dict.fromkeys(BAD_TOKEN, BOT_TOKEN_FIX)
+
+
+class SlackRefused(PlatformRefused):
+    def __init__(self, method: str, code: str) -> None:
+        fix = APP_TOKEN_FIX if method == "apps.connections.open" else FIXES.get(code, "")
+        super().__init__(f"Slack refused {method} ({code}). {fix}".strip())
+        self.code = code
+
+
+@contextmanager
+def reaching_slack() -> Iterator[None]:
+    try:
+        yield
+    except (aiohttp.ClientError, TimeoutError, ConnectionError) as error:
+        # Only its type: its text can hold a socket's ticket or a proxy's password.
+        raise PlatformUnavailable(f"Slack could not be reached ({type(error).__name__}).") from None

@@ -1,0 +1,113 @@
+"""A channel's messages as Slack gives them."""
+
+import logging
+
+from bots.slack.api import Api, Json
+from bots.slack.errors import GONE, SlackRefused
+from bots.slack.incoming import SPOKEN
+
+log = logging.getLogger(__name__)
+
+HISTORY, REPLIES = "conversations.history", "conversations.replies"
+PAGE = 200
+
+
+class History:
+    def __init__(self, api: Api) -> None:
+        self._api = api
+
+    async def top_level(self, channel: str, since: float, enough: float = float("inf")) -> list[Json]:
+        """Back to `since`. The rest of that page comes too: it shows which older threads have news."""
+        raws: list[Json] = []
+        async for page in self._api.pages(HISTORY, "messages", channel=channel, limit=PAGE):
+            raws += _dated(page)
+            if len(raws) >= enough or (raws and float(raws[-1]["ts"]) <= since):
+                break
+        return raws
+
+    async def before(self, channel: str, ts: str, *, background: bool) -> tuple[list[Json], bool]:
+        """A page of the top level from just before `ts`, newest first, and whether there is more."""
+        cursor = None
+        while True:
+            if background:
+                await self._api.pacer.give_way(HISTORY)
+            where = {"channel": channel, "latest": ts or None, "cursor": cursor}
+            page, cursor = await self._api.page(HISTORY, "messages", limit=PAGE, **where)
+            raws = [raw for raw in _dated(page) if not ts or float(raw["ts"]) < float(ts)]
+            if raws or not cursor:
+                return raws, bool(cursor)
+
+    async def thread(
+        self, channel: str, thread: str, since: float, *, background: bool = False
+    ) -> list[Json]:
+        oldest = f"{since:.6f}" if since > 0 else None
+        where = {"channel": channel, "ts": thread, "oldest": oldest}
+        return _dated(await self._api.all(REPLIES, "messages", background=background, **where))
+
+    async def thread_if_any(
+        self, channel: str, thread: str, since: float, *, background: bool = False
+    ) -> list[Json]:
+        """For one of many threads, which may have been deleted meanwhile."""
+        try:
+            return await self.thread(channel, thread, since, background=background)
+        except SlackRefused as error:
+            log.warning("Could not read a thread in %s: %s", channel, error)
+            return []
+
+    async def by_id(self, channel: str, thread: str, ids: set[str], *, background: bool) -> list[Json]:
+        """Each call reads the stretch in which the remaining ones lie."""
+        found: list[Json] = []
+        remaining = sorted(ids, key=float)
+        # The two methods have a limit each, and either can give a thread's first message.
+        is_root = remaining == [thread] and self._api.pacer.used(HISTORY) <= self._api.pacer.used(REPLIES)
+        method = REPLIES if thread and not is_root else HISTORY
+        try:
+            while remaining:
+                if background:
+                    await self._api.pacer.give_way(method)
+                stretch = {"oldest": remaining[0], "latest": remaining[-1], "inclusive": True}
+                where = {"channel": channel, "ts": thread if method == REPLIES else None}
+                page, more = await self._api.page(method, "messages", **where | stretch)
+                found += [raw for raw in _dated(page) if raw["ts"] in ids]
+                times = [float(raw["ts"]) for raw in _dated(page)]
+                if not more or not times:
+                    break
+                if method == REPLIES:  # oldest first
+                    remaining = [id for id in remaining[1:] if float(id) > max(times)]
+                else:
+                    remaining = [id for id in remaining[:-1] if float(id) < min(times)]
+        except SlackRefused as error:
+            if error.code not in GONE:
+                raise
+        return found
+
+
+def _dated(raws: list[Json]) -> list[Json]:
+    return [raw for raw in raws if raw.get("ts")]
+
+
+def starts_thread(raw: Json) -> bool:
+    """False for a reply, even one that was also sent to the channel."""
+    return bool((raw.get("thread_ts") or raw["ts"]) == raw["ts"])
+
+
+def said_after(raws: list[Json], since: float) -> list[Json]:
+    """Oldest first and once each: a thread's parent leads every page."""
+    by_time = {float(raw["ts"]): raw for raw in raws if raw.get("subtype") in SPOKEN}
+    return [by_time[at] for at in sorted(by_time) if at > since]
+
+
+def last_replies(top_level: list[Json]) -> dict[str, float]:
+    """The threads that these messages tell of, with the time of each one's last reply, or 0."""
+    latest = {raw["thread_ts"]: float(raw["ts"]) for raw in reversed(top_level) if not starts_thread(raw)}
+    return latest | {raw["ts"]: last_reply(raw) for raw in top_level if starts_thread(raw)}
+
+
+def last_reply(raw: Json) -> float:
+    return float(raw.get("latest_reply") or ("inf" if raw.get("reply_count") else 0))
+
+
+def active_threads(top_level: list[Json], since: float) -> list[str]:
+    """Those with replies after `since`, the latest first."""
+    latest = last_replies(top_level)
+    return sorted((ts for ts in latest if latest[ts] > since), key=latest.__getitem__, reverse=True)

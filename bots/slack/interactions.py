@@ -1,0 +1,87 @@
+"""Slash commands, shortcuts and presses of buttons."""
+
+import asyncio
+import logging
+from contextlib import suppress
+from dataclasses import replace
+
+from slack_bolt.async_app import AsyncAck
+
+from bots.chat import Card, Intake, Place, PlatformRefused, PlatformUnavailable
+from bots.slack.api import Json
+from bots.slack.cache import or_else
+from bots.slack.directory import Directory, is_dm
+from bots.slack.incoming import Incoming, thread_of
+from bots.slack.private import PrivateWriter
+
+log = logging.getLogger(__name__)
+
+
+class Interactions:
+    def __init__(
+        self, directory: Directory, incoming: Incoming, writer: PrivateWriter, intake: Intake
+    ) -> None:
+        self._directory, self._incoming, self._writer, self._intake = directory, incoming, writer, intake
+        self._commands: set[asyncio.Task[None]] = set()
+
+    async def close(self) -> None:
+        for task in self._commands:
+            task.cancel()
+        await asyncio.gather(*self._commands, return_exceptions=True)
+
+    async def on_slash_command(self, ack: AsyncAck, body: Json) -> None:
+        self._start(body["channel_id"], "", body["user_id"], body.get("text", ""), body, is_typed=True)
+        await ack()
+
+    async def on_shortcut(self, ack: AsyncAck, body: Json) -> None:
+        if (channel := _channel_of(body)) and (message := body.get("message")):  # a global one has neither
+            thread = message.get("thread_ts") or thread_of(channel, message)
+            self._start(channel, thread, body["user"]["id"], body["callback_id"], body)
+        await ack()
+
+    async def on_press(self, ack: AsyncAck, body: Json, action: Json) -> None:
+        # A link's button or a menu has no value, and nothing to run.
+        if (channel := _channel_of(body)) and (command := action.get("value")):
+            named, _, thread = (action.get("block_id") or "").partition(":")
+            # Only a press in a channel proves that the person is in it.
+            self._start(channel, thread if named == channel else "", body["user"]["id"], command, body)
+        await ack()
+
+    def _start(
+        self, channel: str, thread: str, user: str, text: str, body: Json, is_typed: bool = False
+    ) -> None:
+        """In a task, since the acknowledgement waits for the listener and is due in 3 s."""
+        task = asyncio.create_task(self._command(channel, thread, user, text, body, is_typed))
+        self._commands.add(task)
+        task.add_done_callback(self._commands.discard)
+
+    async def _command(
+        self, channel: str, thread: str, user: str, text: str, body: Json, is_typed: bool
+    ) -> None:
+        place = await self._place(channel, thread)
+        users = self._directory.users
+        person = await or_else(users.person(user), users.sketch(user))
+        try:
+            text = (await self._incoming.readable(text)).strip() if is_typed else text
+            card = await self._intake.command(place, person, text)
+        except Exception:
+            log.exception("A command failed in %s", place.session)
+            card = Card("That command failed. Try it again; the cause is in the bot's log.")
+        url = body.get("response_url", "")
+        try:
+            await self._writer.whisper(place, person, card, url)
+        except (PlatformRefused, PlatformUnavailable) as error:
+            log.warning("A command's answer was not delivered in %s: %s", place.session, error)
+            with suppress(PlatformRefused, PlatformUnavailable):
+                await self._writer.whisper(place, person, Card(f"The answer could not be sent. {error}"), url)
+
+    async def _place(self, channel: str, thread: str) -> Place:
+        """Commands also come from conversations that the bot is not in, such as a DM between two people."""
+        age = self._directory.fresh_age("conversations.info")
+        outsiders = await or_else(self._directory.has_outsiders(channel, age), None)
+        place = self._directory.place(channel, thread, outsiders is not False)
+        return replace(place, kind="channel") if is_dm(channel) and outsiders is None else place
+
+
+def _channel_of(body: Json) -> str:
+    return str((body.get("channel") or {}).get("id") or "")

@@ -1,0 +1,76 @@
+"""Rendered parts, buttons and mentions as the blocks of one message."""
+
+import asyncio
+import html
+import re
+from collections.abc import Sequence
+
+from bots.chat import Button, Place
+from bots.chat.abilities import MAX_MENTIONS
+from bots.chat.markdown import as_text
+from bots.slack import markdown_block, mrkdwn
+from bots.slack.api import Json
+from bots.slack.cache import or_else
+from bots.slack.directory import Directory
+from bots.slack.markdown_block import MarkdownPart
+from bots.slack.mrkdwn import GAP
+
+NO_PREVIEWS = {"unfurl_links": False, "unfurl_media": False}
+DEFUSED_ID = re.compile(f"@{GAP}([UWS][A-Z0-9]{{2,}})\\b")
+MOST_NAMES = 20
+
+
+def content(
+    parts: Sequence[str], buttons: Sequence[Button], place: Place, pinged: Sequence[str] = ()
+) -> Json:
+    if mentions := " ".join(filter(None, map(_mention, list(dict.fromkeys(pinged))[:MAX_MENTIONS]))):
+        parts = [mentions, *parts]
+    blocks = [_block(part) for part in parts if part]
+    if buttons:
+        elements = [
+            {
+                "type": "button",
+                "action_id": str(number),
+                "text": {"type": "plain_text", "text": button.label[:75]},
+                "value": button.command,
+            }
+            | ({} if button.style == "plain" else {"style": button.style})
+            for number, button in enumerate(buttons)
+        ]
+        # A press on an ephemeral message names no thread, so the block itself says where it belongs.
+        blocks.append(
+            {"type": "actions", "block_id": f"{place.channel}:{place.thread}", "elements": elements}
+        )
+    # The text serves notifications and screen readers. Edits are reported to count its limit in bytes.
+    text = "\n".join(map(_summary, parts)).encode()[:4000].decode(errors="ignore").strip()
+    return {"text": text or "…", "blocks": blocks, "parse": "none"}
+
+
+async def with_names(part: str, directory: Directory) -> str:
+    """Rendering leaves the id of each mention that it defuses. Readers need the name."""
+    if not (ids := list(dict.fromkeys(DEFUSED_ID.findall(part)))[:MOST_NAMES]):
+        return part
+    found = await asyncio.gather(*(or_else(directory.name(id), id) for id in ids))
+    is_markdown = isinstance(part, MarkdownPart)
+    escaped = (as_text(name) if is_markdown else html.escape(name, quote=False) for name in found)
+    names = {id: name.replace("@", f"@{GAP}") for id, name in zip(ids, escaped, strict=True)}
+    named = DEFUSED_ID.sub(lambda mention: f"@{GAP}{names.get(mention[1], mention[1])}", part)
+    limit = markdown_block.BLOCK_LIMIT if is_markdown else mrkdwn.PART_LIMIT
+    return type(part)(named) if len(named.encode("utf-16-le")) // 2 <= limit else part
+
+
+def _mention(id: str) -> str:
+    if not re.fullmatch(r"[UWS][A-Z0-9]+", id):
+        return ""
+    return f"<!subteam^{id}>" if id.startswith("S") else f"<@{id}>"
+
+
+def _block(part: str) -> Json:
+    if isinstance(part, MarkdownPart):
+        return {"type": "markdown", "text": part}
+    # Verbatim, or Slack turns a plain "@here" into a ping. Expanded, or it folds a long text away.
+    return {"type": "section", "expand": True, "text": {"type": "mrkdwn", "text": part, "verbatim": True}}
+
+
+def _summary(part: str) -> str:
+    return "".join(mrkdwn.render(part[:500])[:1]) if isinstance(part, MarkdownPart) else part

@@ -1,0 +1,60 @@
+"""Answers for Slack's `markdown` block, which holds four times what a section does, and shows tables.
+
+Unlike a section it cannot be marked verbatim, and how it treats mentions is not documented. So it gets
+only text in which nothing could be read as one, and all other text goes as mrkdwn.
+"""
+
+import html
+import re
+
+from bots.chat.markdown import Table, has_table, outside_code, tables_to_code
+from bots.chat.splitting import split_markdown
+from bots.slack import mrkdwn
+from bots.slack.mrkdwn import GAP
+
+BLOCK_LIMIT = 12_000
+PART_LIMIT = BLOCK_LIMIT - 200  # names take the place of ids later
+TABLE_ROWS, TABLE_COLUMNS, TABLE_CHARACTERS = 100, 20, 10_000
+
+SLACK_LINK = re.compile(r"<(https?://[^\s<>|()]++)\|([^<>\[\]\n]*+)>")
+MENTION = re.compile(r"<[@!]([\w^]++)(?:\|[^<>\n]*+)?>")
+HANDLE = re.compile(r"(?<![^\W_])(?<!/)@(?=\w)")  # not in an e-mail address or a URL
+COULD_PING = re.compile(
+    r"<\s*+(?:@[UWSB]|!(?:here|channel|everyone|group|subteam))|@(?:here|channel|everyone|group)\b"
+    r"|\][(:]\s*+<?(?:[!@]|slack:)",
+    re.IGNORECASE,
+)
+CUT_TABLE = re.compile(r"[^\n]*\|[^\n]*(?:\n(?![ \t|:-]*+(?:\n|\Z))|\Z)")  # a row with no rule under it
+
+
+class MarkdownPart(str):
+    """A rendered part that is for a `markdown` block. Any other string is mrkdwn."""
+
+
+def render(markdown: str) -> list[str]:
+    """No parts where mrkdwn does as well, or is the safer choice."""
+    if len(markdown) <= mrkdwn.SPLIT_AT and not has_table(markdown):
+        return []
+    markdown = markdown.encode(errors="replace").decode()  # half an emoji cannot be sent
+    text = outside_code(tables_to_code(markdown, keep=_fits), _defuse)
+    parts = split_markdown(text, PART_LIMIT)
+    if any(map(CUT_TABLE.match, parts[1:])):
+        parts = split_markdown(outside_code(tables_to_code(markdown), _defuse), PART_LIMIT)
+    return [] if any(map(_could_ping, parts)) else [MarkdownPart(part) for part in parts]
+
+
+def _fits(table: Table) -> bool:
+    return (
+        table.rows <= TABLE_ROWS and table.columns <= TABLE_COLUMNS and table.characters <= TABLE_CHARACTERS
+    )
+
+
+def _defuse(prose: str) -> str:
+    prose = SLACK_LINK.sub(r"[\2](\1)", prose)
+    prose = MENTION.sub(lambda found: f"@{found[1].rpartition('^')[2]}", prose)
+    return HANDLE.sub(f"@{GAP}", prose)
+
+
+def _could_ping(part: str) -> bool:
+    """Also in code, and once entities, escapes and styles are resolved, in case Slack parses otherwise."""
+    return bool(COULD_PING.search(re.sub(r"[\\*_~`]", "", html.unescape(part))) or COULD_PING.search(part))

@@ -1,0 +1,136 @@
+"""Reading what was said while the bot was away.
+
+Slack allows 50 reads a minute of channels and 50 of threads. A channel's top level tells which of its
+threads have news, so one read can spare many.
+"""
+
+import logging
+import math
+import time
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass, field
+
+from bots.chat import Message, Place, PlatformRefused, PlatformUnavailable
+from bots.slack.api import Api, Json
+from bots.slack.directory import CHANNEL_TYPES, Channel, Directory, is_dm
+from bots.slack.history import (
+    HISTORY,
+    REPLIES,
+    History,
+    active_threads,
+    last_replies,
+    said_after,
+    starts_thread,
+)
+from bots.slack.incoming import Incoming
+
+log = logging.getLogger(__name__)
+
+URGENT_PLACES = 50
+# After this long, the urgent places may also use the calls that are kept free for live turns.
+URGENT_SECONDS = 40
+
+
+@dataclass(frozen=True)
+class _TopLevel:
+    news: list[Json]
+    last_replies: dict[str, float]
+    active_threads: list[str]
+
+
+@dataclass
+class _Run:
+    """What one catch-up has learnt so far."""
+
+    since: float
+    listed: set[str] = field(default_factory=set)  # sessions
+    deadlines: dict[str, float] = field(default_factory=dict)  # by session
+    top_levels: dict[str, _TopLevel] = field(default_factory=dict)  # by channel
+
+
+class Missed:
+    def __init__(self, api: Api, history: History, directory: Directory, incoming: Incoming) -> None:
+        self._api, self._history, self._directory, self._incoming = api, history, directory, incoming
+        self._run = _Run(math.nan)
+
+    async def places(self, since: float, joined: Sequence[Place]) -> list[Place]:
+        """The latest sessions, then the other ones with their channels, then all other channels."""
+        deadline = time.monotonic() + URGENT_SECONDS
+        types = f"{CHANNEL_TYPES},im"
+        raws = await self._api.all("users.conversations", "channels", types=types, exclude_archived=True)
+        shared = {raw["id"]: Channel.of(raw["id"], raw).has_outsiders for raw in raws if raw.get("id")}
+        sessions = [(each.channel, each.thread) for each in joined if each.channel in shared]
+        urgent = sessions[:URGENT_PLACES]
+        rooms = [
+            *urgent,
+            *((channel, "") for channel, _ in urgent),
+            *(room for channel, thread in sessions for room in ((channel, thread), (channel, ""))),
+            *((channel, "") for channel in shared),
+        ]
+        places = [self._directory.place(*room, shared[room[0]]) for room in dict.fromkeys(rooms)]
+        self._run = _Run(
+            since,
+            {each.session for each in places},
+            {each.session: deadline for each in places[:URGENT_PLACES]},
+        )
+        return places
+
+    async def read(self, place: Place, since: float) -> AsyncIterator[Message]:
+        """A channel brings those of its threads along that are no places of their own."""
+        run = self._run if self._run.since == since else _Run(since)
+        async for raws in self._in_thread(run, place) if place.thread else self._in_channel(run, place):
+            others = list(filter(self._incoming.is_from_another, said_after(raws, since)))
+            for message in await self._incoming.messages(others, place, background=True):
+                yield message
+
+    async def read_all(self, since: float, joined: Sequence[Place]) -> AsyncIterator[Message]:
+        """A transient fault is raised only at the end, so that the caller can ask again."""
+        fault = None
+        for place in await self.places(since, joined):
+            try:
+                async for message in self.read(place, since):
+                    yield message
+            except (PlatformRefused, PlatformUnavailable) as error:
+                log.warning("Could not catch up on %s: %s", place.session, error)
+                fault = error if isinstance(error, PlatformUnavailable) else fault
+        if fault:
+            raise fault
+
+    async def _in_thread(self, run: _Run, place: Place) -> AsyncIterator[list[Json]]:
+        pacer = self._api.pacer
+        if place.channel in run.top_levels or pacer.has_room(HISTORY) or not pacer.has_room(REPLIES):
+            top_level = await self._top_level(run, place)
+            if top_level.last_replies.get(place.thread, math.inf) <= run.since:
+                yield [
+                    raw for raw in top_level.news if raw["ts"] == place.thread and not is_dm(place.channel)
+                ]
+                return
+        yield await self._thread(run, place, place.thread)
+
+    async def _in_channel(self, run: _Run, place: Place) -> AsyncIterator[list[Json]]:
+        def is_listed(thread: str) -> bool:
+            return self._directory.session(place.channel, thread) in run.listed
+
+        top_level = await self._top_level(run, place)
+        yield [raw for raw in top_level.news if is_dm(place.channel) or not is_listed(raw["ts"])]
+        for thread in top_level.active_threads:
+            if not is_listed(thread):
+                yield [raw for raw in await self._thread(run, place, thread) if not starts_thread(raw)]
+
+    async def _thread(self, run: _Run, place: Place, thread: str) -> list[Json]:
+        await self._api.pacer.give_way(REPLIES, run.deadlines.get(place.session, math.inf))
+        raws = await self._history.thread_if_any(place.channel, thread, run.since)
+        # In a DM, the message that a thread hangs under belongs to the DM's own session.
+        return [raw for raw in raws if not (is_dm(place.channel) and starts_thread(raw))]
+
+    async def _top_level(self, run: _Run, place: Place) -> _TopLevel:
+        if place.channel not in run.top_levels:
+            await self._api.pacer.give_way(HISTORY, run.deadlines.get(place.session, math.inf))
+            raws = await self._history.top_level(place.channel, run.since)
+            session, latest = self._directory.session, last_replies(raws)
+            run.top_levels[place.channel] = _TopLevel(
+                said_after(list(filter(starts_thread, raws)), run.since),
+                {ts: at for ts, at in latest.items() if session(place.channel, ts) in run.listed},
+                active_threads(raws, run.since),
+            )
+        return run.top_levels[place.channel]

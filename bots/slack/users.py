@@ -1,0 +1,175 @@
+"""Who people are. Slack looks up 100 a minute one by one, so a crowd is read from its list of all users."""
+
+import asyncio
+import logging
+import math
+import time
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Literal
+
+from bots.chat import Person, PlatformRefused, PlatformUnavailable
+from bots.slack.api import Api, Json, field
+from bots.slack.cache import Cache, or_else
+
+log = logging.getLogger(__name__)
+
+SLACK_ITSELF = ("USLACKBOT", "USLACK")  # users.info does not call them bots
+CROWD = 20
+BUSY = 0.4  # the share of the limit of users.info from which the list is preferred
+SECONDS_PER_LIST_PAGE = 4  # keeps users.list at three quarters of its limit
+LIST_WAIT_SECONDS = 15
+GROUPS_RETRY_SECONDS = 30
+GROUPS_STALE_SECONDS = 3600  # how long the last known user groups stand in
+
+
+@dataclass(frozen=True, slots=True)
+class User:
+    name: str
+    standing: Literal["member", "guest", "outsider", "bot"]
+    timezone: str
+    is_active: bool
+    reads_public_channels: bool  # of this workspace, without having been invited
+
+
+class Users:
+    def __init__(self, api: Api, team: str, enterprise: str | None) -> None:
+        self._api, self._team, self._enterprise = api, team, enterprise
+        self._single = Cache(self._fetch_one)
+        self._everyone = Cache(self._fetch_everyone)
+        self._list_pages = 1
+        self.groups = Groups(api)
+
+    def known(self, id: str, max_age: float | None = None) -> User | None:
+        listed = (self._everyone.peek(max_age=max_age) or {}).get(id)
+        return self._single.peek(id, max_age) or listed
+
+    def sketch(self, id: str) -> Person:
+        """What is known without a call. Until Slack says who someone is, they have a guest's rights."""
+        key = f"slack:{self._team}:{id}"
+        if user := self.known(id):
+            return Person(id, key, user.name, user.standing, timezone=user.timezone)
+        return Person(id, key, id, "bot" if id in SLACK_ITSELF else "guest")
+
+    async def person(self, id: str, max_age: float | None = None) -> Person:
+        user, roles = await asyncio.gather(self.get(id, max_age), self.groups.of(id))
+        return Person(id, f"slack:{self._team}:{id}", user.name, user.standing, roles, user.timezone)
+
+    async def people(self, ids: Iterable[str]) -> list[Person]:
+        """The active people with these ids, or in these user groups."""
+        groups = await self.groups.all()
+        users = dict.fromkeys(
+            user for id in ids for user in (sorted(groups[id].users) if id in groups else [id])
+        )
+        known = [id for id in users if id.startswith(("U", "W"))]
+        await self.learn(known, background=False)
+        people = []
+        for id in known:
+            with suppress(PlatformRefused):
+                user = await self.get(id)
+                if user.is_active and user.standing != "bot":
+                    people.append(await self.person(id))
+        return people
+
+    async def get(self, id: str, max_age: float | None = None) -> User:
+        if max_age is None and not self.known(id) and self._api.pacer.used("users.info") >= BUSY:
+            # A long list goes on loading, for those who come later.
+            with suppress(PlatformRefused, PlatformUnavailable, TimeoutError):
+                await asyncio.wait_for(self._everyone.get(), 1)
+        return self.known(id, max_age) or await self._single.get(id, max_age)
+
+    async def current(self, ids: Collection[str], max_age: float) -> dict[str, User]:
+        """As lately as the rate limits allow. Those whom Slack does not know are left out."""
+        pacer, found = self._api.pacer, {}
+        if len(ids) > CROWD or (len(ids) > 1 and pacer.used("users.info") >= BUSY):
+            is_idle = pacer.used("users.list") < 0.25
+            age = 0 if is_idle else max(max_age, self._list_pages * SECONDS_PER_LIST_PAGE)
+            everyone = await or_else(self._everyone.get(max_age=age), {}, LIST_WAIT_SECONDS)
+            found = {id: everyone[id] for id in ids if id in everyone}
+
+        async def add(id: str) -> None:
+            with suppress(PlatformRefused):
+                found[id] = await self._single.get(id, max_age)
+
+        await asyncio.gather(*map(add, [id for id in ids if id not in found][:CROWD]))
+        return found
+
+    async def learn(self, ids: Iterable[str], *, background: bool) -> None:
+        """Look up the people of many messages, before those are made readable side by side."""
+        unknown = {id for id in ids if not self.known(id)}
+        if len(unknown) > CROWD:
+            await or_else(self._everyone.get(), {}, LIST_WAIT_SECONDS)
+        for id in unknown if background else ():
+            if not self.known(id):
+                await self._api.pacer.give_way("users.info")
+                with suppress(PlatformRefused):
+                    await self.get(id)
+
+    async def _fetch_one(self, id: str) -> User:
+        return self._user(id, await self._api.get("users.info", "user", dict, user=id))
+
+    async def _fetch_everyone(self, _: str) -> dict[str, User]:
+        everyone, pages = {}, 0
+        async for page in self._api.pages("users.list", "members"):
+            pages += 1
+            for raw in page:
+                with suppress(PlatformUnavailable):  # that one is looked up singly
+                    everyone[raw.get("id")] = self._user(field(raw, "id", str), raw)
+        self._list_pages = pages
+        return everyone
+
+    def _user(self, id: str, raw: Json) -> User:
+        profile, grid = raw.get("profile") or {}, raw.get("enterprise_user") or {}
+        name = profile.get("display_name") or profile.get("real_name") or raw.get("name") or id
+        is_active = not raw.get("deleted")
+        if raw.get("is_bot") or id in SLACK_ITSELF:
+            return User(name, "bot", "", is_active, reads_public_channels=False)
+        if not (raw.get("team_id") or grid or raw.get("is_stranger") or not is_active):
+            raise PlatformUnavailable("An answer from Slack lacked a user's workspace.")
+        is_here = raw.get("team_id") == self._team or self._team in (grid.get("teams") or ())
+        belongs = is_here or grid.get("enterprise_id", "") == self._enterprise
+        standing: Literal["member", "guest", "outsider"] = "member"
+        if not belongs or raw.get("is_stranger") or not is_active:
+            standing = "outsider"
+        elif raw.get("is_restricted") or raw.get("is_ultra_restricted"):
+            standing = "guest"
+        return User(name, standing, raw.get("tz") or "", is_active, is_here and standing == "member")
+
+
+@dataclass(frozen=True)
+class Group:
+    handle: str
+    users: frozenset[str]
+
+
+class Groups:
+    """User groups. They only ever add rights, so while Slack cannot list them, people go on without."""
+
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self._cache = Cache(self._fetch)
+        self._last: dict[str, Group] = {}
+        self._fetched_at = self._failed_at = -math.inf
+
+    async def of(self, user: str) -> tuple[str, ...]:
+        return tuple(id for id, group in (await self.all()).items() if user in group.users)
+
+    async def all(self) -> dict[str, Group]:
+        is_due = self._cache.peek() is None and time.monotonic() > self._failed_at + GROUPS_RETRY_SECONDS
+        if is_due and await or_else(self._cache.get(), None, seconds=1.5) is None:
+            self._failed_at = time.monotonic()
+        return self._last if time.monotonic() < self._fetched_at + GROUPS_STALE_SECONDS else {}
+
+    async def _fetch(self, _: str) -> dict[str, Group]:
+        try:
+            groups = await self._api.get("usergroups.list", "usergroups", list, include_users=True)
+        except PlatformRefused:  # free plans have no user groups
+            groups = []
+        self._last = {
+            raw["id"]: Group(raw.get("handle") or raw["id"], frozenset(raw.get("users") or ()))
+            for raw in groups
+            if raw.get("id")
+        }
+        self._fetched_at = time.monotonic()
+        return self._last
