@@ -272,4 +272,6 @@ def _where(source: str | None, before: float, equal: Mapping[str, str]) -> tuple
 
 def _storable(value: object) -> object:
     """PostgreSQL refuses NUL, and both refuse half an emoji."""
-    return value.replace("\0", " ").encode(errors="replace").decode() if isinstance(value, str) else value
+    if not isinstance(value, str) or value.isprintable():
+        return value
+    return value.replace("\0", " ").encode(errors="replace").decode()

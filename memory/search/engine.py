@@ -19,9 +19,10 @@ MAX_QUERY_TERMS = 64
 CANDIDATES = 100  # by words, and as many by meaning
 SHORTLIST = 1000  # by signs, for the exact cosines to choose from
 WORDS_WEIGHT = 2.0
-PREFIX_WEIGHT = 0.5
+PREFIX_WEIGHT = 0.25
 LENT_AFTER = (0.5, 0.25)  # of a passage's score, to those that follow it
 LENT_BEFORE = (0.25, 0.25)
+LENT_TO_THREAD = 0.6  # of the best score in a thread or document, to all its candidates
 NAMED_AUTHOR_BOOST = 1.5
 EMBEDDER_WAIT_SECONDS = 1.0  # a query's; after that it goes by words alone
 # Some passage is always the nearest, and embedders differ in what unrelated texts score. So meaning alone
@@ -64,11 +65,13 @@ class Engine:
             for other, part in (*zip(near.after, LENT_AFTER), *zip(near.before, LENT_BEFORE)):  # noqa: B905
                 scores[other] = scores.get(other, 0) + part * own[id]
         ids = np.fromiter(scores, np.int64)
+        found = self.database.passages(ids[within(ids, numbers, among)].tolist()).values()
+        best_in = {each.conversation: own[each.id] for each in sorted(found, key=lambda each: own[each.id])}
         named = set(author_terms(text))
-        hits = [
-            Hit(each, scores[id] * (NAMED_AUTHOR_BOOST if named.intersection(author_terms(each.name)) else 1))
-            for id, each in self.database.passages(ids[within(ids, numbers, among)].tolist()).items()
-        ]
+        hits = []
+        for each in found:
+            boost = 1 if named.isdisjoint(author_terms(each.name)) else NAMED_AUTHOR_BOOST
+            hits.append(Hit(each, (scores[each.id] + LENT_TO_THREAD * best_in[each.conversation]) * boost))
         return sorted(hits, key=lambda hit: (-hit.score, -hit.passage.at, hit.passage.id))[:limit]
 
     def around(self, passages: Collection[Passage]) -> dict[int, list[Passage]]:
@@ -78,10 +81,11 @@ class Engine:
         found = self.database.passages({id for each in ids.values() for id in each})
         return {id: [found[other] for other in each if other in found] for id, each in ids.items()}
 
-    def embed_more(self, limit: int = 32) -> int:
+    def embed_more(self, limit: int = 64) -> int:
         """Embed the newest passages that lack a vector, and return how many. May raise `IndexUnavailable`."""
         if not self._embedder or not (passages := self.database.unembedded(self._embedder.name, limit)):
             return 0
+        passages.sort(key=lambda each: len(each.text))  # a batch is padded to its longest text
         vectors = self._embedder.embed([_meaning_of(each) for each in passages])
         made = {each.id: quantise(vector) for each, vector in zip(passages, vectors, strict=True)}
         self.database.put_vectors(self._embedder.name, made)

@@ -24,6 +24,11 @@ class Passage:
     version: str = ""  # changes whenever the item does
     id: int = field(default=0, compare=False)  # given by the index
 
+    @property
+    def conversation(self) -> tuple[str, str]:
+        """Names its thread, or its document."""
+        return self.source, self.thread or self.item
+
 
 @dataclass(frozen=True)
 class Source:

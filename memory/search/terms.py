@@ -3,7 +3,7 @@
 import unicodedata
 from datetime import UTC, datetime
 from functools import cache, lru_cache
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import regex
 from py_rust_stemmers import SnowballStemmer
@@ -12,6 +12,7 @@ from memory.search.passages import Passage
 from memory.words import runs, words
 
 MAX_TERM_CHARS = 48
+MAX_CACHED_CHARS = 24
 PREFIX_CHARS = 5
 # Too common to tell passages apart, and slow to look up. In other languages, rarity does their job.
 STOP_WORDS = frozenset(
@@ -32,15 +33,14 @@ _IDEOGRAPH = regex.compile(r"\p{Han}")
 
 def terms(text: str) -> list[str]:
     """In order of first use, without repeats."""
-    found: list[str] = []
-    for unspaced, word in runs(unicodedata.normalize("NFKC", text)):
-        found += _of_word(word[: 2 * MAX_TERM_CHARS]) if word else _of_unspaced(unspaced)
-    return list(dict.fromkeys(found))
+    parts = (_cached(each) if len(each) <= MAX_CACHED_CHARS else _split(each) for each in text.split())
+    return list(dict.fromkeys(chain.from_iterable(parts)))
 
 
-def author_terms(name: str) -> list[str]:
+@lru_cache(4096)
+def author_terms(name: str) -> tuple[str, ...]:
     """Kept apart from the text's terms, so that a search can be narrowed to an author."""
-    return [f"@{_folded(word)[:MAX_TERM_CHARS]}" for word in words(name)]
+    return tuple(f"@{_folded(word)[:MAX_TERM_CHARS]}" for word in words(name))
 
 
 def terms_of(passage: Passage) -> list[str]:
@@ -48,7 +48,17 @@ def terms_of(passage: Passage) -> list[str]:
     if passage.author:  # a document's date is only that of its file
         day = datetime.fromtimestamp(passage.at, UTC)
         about += f" {day.day} {MONTHS[day.month - 1]} {day.year}"
-    return terms(f"{about} {passage.text}") + author_terms(passage.name)
+    return [*terms(f"{about} {passage.text}"), *author_terms(passage.name)]
+
+
+def _split(text: str) -> tuple[str, ...]:
+    found: list[str] = []
+    for unspaced, word in runs(unicodedata.normalize("NFKC", text)):
+        found += _of_word(word[: 2 * MAX_TERM_CHARS]) if word else _of_unspaced(unspaced)
+    return tuple(found)
+
+
+_cached = lru_cache(65_536)(_split)
 
 
 def _of_unspaced(run: str) -> list[str]:
@@ -56,11 +66,10 @@ def _of_unspaced(run: str) -> list[str]:
     return [*map("".join, pairwise(run)), *_IDEOGRAPH.findall(run)] or [run]
 
 
-@lru_cache(50_000)
-def _of_word(word: str) -> tuple[str, ...]:
+def _of_word(word: str) -> list[str]:
     """A name from code, such as `maxPoolSize`, is found whole and by its parts."""
     found = []
-    for part in dict.fromkeys([word, *_NAME_PART.split(word)]):
+    for part in [word] if word.isalpha() and word[1:].islower() else [word, *_NAME_PART.split(word)]:
         folded = _folded(part)
         is_acronym = len(part) > 1 and part.isupper()
         if not folded.strip("_+#") or (folded in STOP_WORDS and not is_acronym):
@@ -69,10 +78,12 @@ def _of_word(word: str) -> tuple[str, ...]:
         found.append(stem[:MAX_TERM_CHARS])
         if len(stem) >= PREFIX_CHARS and stem.isalpha():
             found.append(f"{stem[:PREFIX_CHARS]}*")
-    return tuple(found)
+    return found
 
 
 def _folded(word: str) -> str:
+    if word.isascii():
+        return word.lower()
     return unicodedata.normalize("NFC", _OPTIONAL_MARK.sub("", unicodedata.normalize("NFD", word.casefold())))
 
 
