@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from bots.chat import Person, Place
 from bots.settings import Settings, SetupError
@@ -80,18 +80,31 @@ class ChannelRules(Table):
     tools: tuple[str, ...] | None = None
     answer_without_mention: bool = False
     bots: tuple[Id, ...] = ()
+    search_first: bool = False
+
+
+class FolderRules(Table):
+    """For a folder of BOT_DOCS."""
+
+    url: Annotated[str, Field(pattern=r"^(https?://\S+)?$")] = ""
+    channels: tuple[IdOrDm, ...] | None = None
+    servers: tuple[Id, ...] | None = None
+    guests: bool = False
+    outsiders: bool = False
 
 
 class RulesFile(Table):
     access: Access = Access()
     channels: dict[IdOrDm, ChannelRules] = {}
     tools: dict[str, ToolRules] = {}
+    docs: dict[str, FolderRules] = {}
 
 
 class Rules:
     def __init__(self, settings: Settings) -> None:
         path = settings.bot_config or Path("twiceshy.toml")
         self._file = _read(path) if settings.bot_config or path.exists() else RulesFile()
+        self.folders = self._file.docs
         self._defaults = ChannelRules(), ToolRules()
         self._admins = settings.bot_admins
         self._disabled = settings.bot_disabled_tools

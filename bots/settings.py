@@ -86,6 +86,23 @@ def _zone(name: str) -> str:
         raise ValueError("it should be a time zone such as Europe/Lisbon") from None
 
 
+def _channel_ids(names: tuple[str, ...]) -> tuple[str, ...]:
+    ids = " ".join(names).split()
+    for each in ids:
+        # A name would match nothing, and its channel would silently not be searched.
+        if each.lower() not in ("all", "dm") and not re.fullmatch(
+            r"(?i)[a-z]?\d[a-z0-9]*|(?-i:[A-Z0-9]+)", each
+        ):
+            raise ValueError(f'"{each[:40]}" is not `all`, `dm` or a channel id, such as C0123ABCD')
+    return tuple(map(str.upper, ids))
+
+
+def _postgres_url(url: SecretStr) -> SecretStr:
+    if url and not url.get_secret_value().startswith(("postgresql://", "postgres://")):
+        raise ValueError("it should be a URL such as postgresql://user:password@host/database")
+    return url
+
+
 Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
 Url = Annotated[str, AfterValidator(_http_url)]
 UserPath = Annotated[Path, AfterValidator(lambda path: Path(os.path.expanduser(os.path.expandvars(path))))]  # noqa: PTH111
@@ -210,6 +227,15 @@ class Settings(BaseSettings):
     bot_max_file_mb: float = Field(10, gt=0)
     """The largest attachment that is read."""
 
+    bot_docs: Names = ()
+    """Comma-separated folders of documents to search."""
+    bot_search_channels: Annotated[Names, AfterValidator(_channel_ids)] = ()
+    """Ids of channels to search, or `all` that the bot is in, private ones too. `dm` adds people's DMs."""
+    bot_search_days: float = Field(365, ge=0)
+    """How far back those channels' history is read."""
+    bot_search_url: Annotated[SecretStr, AfterValidator(_postgres_url)] = NO_SECRET
+    """PostgreSQL for the search index. Workers need it, as does searching channels with Redis."""
+
     bot_agent_id: str = "default-agent"
     """Bots that share this id and a store share what they know of failed calls."""
     bot_gate_log_only: bool = False
@@ -224,7 +250,7 @@ class Settings(BaseSettings):
     bot_extract_after_seconds: float = Field(120, ge=0)
     """How long a session is idle before it is read for facts."""
     bot_embedder: str = ""
-    """A fastembed model, a local folder, or a model at `BOT_EMBEDDER_URL`. Unset: all-MiniLM-L6-v2."""
+    """`multilingual`, a fastembed model, a folder, or a model at `BOT_EMBEDDER_URL`. Unset: MiniLM."""
     bot_embedder_url: Url = ""
     """An OpenAI-compatible embeddings endpoint."""
     bot_embedder_api_key: Key = NO_SECRET
@@ -290,6 +316,7 @@ class Settings(BaseSettings):
         urls = [value for name, value in self if name.endswith("_url") and isinstance(value, str)]
         urls += [
             self.redis_url.get_secret_value(),
+            self.bot_search_url.get_secret_value(),
             *(os.environ[name] for name in os.environ if name.upper().endswith("_PROXY")),
         ]
         logins = [url.partition("://")[2].rpartition("@")[0] for url in urls]

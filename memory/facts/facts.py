@@ -1,5 +1,6 @@
 """What is worth knowing next month. Writes take a transaction, so callers can add guards of their own."""
 
+import math
 import random
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -59,6 +60,14 @@ class Choices:
     told: bool = False
     # Session ("" for any), from, until: what they said while off, or have had forgotten.
     unmined: list[tuple[str, float, float]] = field(default_factory=list)
+    on_since: float = 0  # when they last turned memory on again
+
+    @property
+    def off_until(self) -> float:
+        """The end of the last time that they were off."""
+        # Release 0.1 left only the span. One that starts at 0 is a forgotten fact's.
+        spans = [end for where, start, end in self.unmined if start and not where]
+        return max([self.on_since, *spans]) if self.off_since is None else math.inf
 
     def may_mine(self, session: str, at: float) -> bool:
         closed = any(where in ("", session) and start <= at <= end for where, start, end in self.unmined)
@@ -242,7 +251,9 @@ class Facts:
             return
         if since is not None:
             self.leave_unmined(tx, person, "", since, self._clock())
-        tx.put(CHOICES, person, replace(self.choices(tx, person), off_since=self._clock() if off else None))
+        choices = self.choices(tx, person)
+        choices.off_since, choices.on_since = (self._clock(), 0) if off else (None, self._clock())
+        tx.put(CHOICES, person, choices)
         for fact_id in buckets.claim(tx, buckets.own(person)):
             if (fact := buckets.get(tx, fact_id)) and not fact.pinned:
                 buckets.put(tx, replace(fact, paused=off))

@@ -27,7 +27,7 @@ CREATE TABLE search_sources (
 CREATE TABLE search_passages (
     id {id} PRIMARY KEY, source INTEGER NOT NULL, item TEXT NOT NULL, text TEXT NOT NULL, title TEXT NOT NULL,
     thread TEXT NOT NULL, at DOUBLE PRECISION NOT NULL, author TEXT NOT NULL, name TEXT NOT NULL,
-    session TEXT NOT NULL, version TEXT NOT NULL, embedded INTEGER NOT NULL DEFAULT 0
+    address TEXT NOT NULL, version TEXT NOT NULL, embedded INTEGER NOT NULL DEFAULT 0
 );
 CREATE INDEX search_by_item ON search_passages (item, source);
 CREATE INDEX search_by_thread ON search_passages (source, thread, at, id);
@@ -35,7 +35,7 @@ CREATE INDEX search_by_time ON search_passages (source, at, id);
 CREATE INDEX search_by_author ON search_passages (author);
 CREATE INDEX search_unembedded ON search_passages (at) WHERE embedded = 0
 """
-FIELDS = ("item", "text", "title", "thread", "at", "author", "name", "session", "version")
+FIELDS = ("item", "text", "title", "thread", "at", "author", "name", "address", "version")
 SELECT = (
     f"SELECT (SELECT name FROM search_sources WHERE number = p.source), {', '.join(FIELDS)}, id"
     " FROM search_passages p"
@@ -64,8 +64,7 @@ class Database(ABC):
         """The passages whose vectors differ from this one in the fewest signs."""
 
     @abstractmethod
-    def scrub(self) -> bool:
-        """Take what was removed out of the files too. False if some may remain for now."""
+    def _scrub(self) -> bool: ...
 
     @abstractmethod
     def close(self) -> None: ...
@@ -152,6 +151,14 @@ class Database(ABC):
             self.remove(source)
             sql("DELETE FROM search_sources WHERE name = ?", source)
 
+    def scrub(self) -> bool:
+        """Take what was removed out of the files too. False if some may remain for now."""
+        if (removals := self._meta("removals")) == self._meta("scrubbed"):
+            return True
+        if is_clean := self._scrub():
+            self._meta("scrubbed", removals)
+        return is_clean
+
     def find(self, source: str | None = None, **equal: str) -> list[Passage]:
         where, values = _where(source, math.inf, equal)
         with self.reading() as sql:
@@ -214,6 +221,7 @@ class Database(ABC):
                 sql(f"DELETE FROM search_passages WHERE id IN {listed(batch)}")
                 sql(f"DELETE FROM search_vectors WHERE id IN {listed(batch)}")
             self._resize(ids, -1)
+            self._meta("removals", str(int(self._meta("removals") or 0) + 1))
 
     def _resize(self, ids: Iterable[int], sign: int) -> None:
         with self.writing() as sql:

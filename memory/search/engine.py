@@ -60,11 +60,14 @@ class Engine:
         if among is not None and not terms(text):  # "what did Ada say on Monday?"
             own.update(dict.fromkeys(np.sort(among)[-CANDIDATES:].tolist(), 1))
 
+        for id in query.without:
+            del own[id]
+
         scores = dict(own)
         for id, near in neighbours(self.database, own).items():
             for other, part in (*zip(near.after, LENT_AFTER), *zip(near.before, LENT_BEFORE)):  # noqa: B905
                 scores[other] = scores.get(other, 0) + part * own[id]
-        ids = np.fromiter(scores, np.int64)
+        ids = np.fromiter(scores.keys() - query.without, np.int64)
         found = self.database.passages(ids[within(ids, numbers, among)].tolist()).values()
         best_in = {each.conversation: own[each.id] for each in sorted(found, key=lambda each: own[each.id])}
         named = set(author_terms(text))
@@ -90,6 +93,10 @@ class Engine:
         made = {each.id: quantise(vector) for each, vector in zip(passages, vectors, strict=True)}
         self.database.put_vectors(self._embedder.name, made)
         return len(made)
+
+    def warm_up(self) -> None:
+        """Load what a search by meaning needs, so that the first one does not wait for it."""
+        self._by_meaning("ready", np.zeros(1, np.int64), None, ())
 
     def _narrowed(self, query: Query, sources: Ids) -> Ids | None:
         """The passages of the author and the period, if the query names either."""

@@ -20,7 +20,7 @@ class Passage:
     at: float = 0
     author: str = ""  # a person's key; empty for a folder's document
     name: str = ""  # the author's
-    session: str = ""  # where the platform has the message
+    address: str = ""  # its reader's note of where to look it up again
     version: str = ""  # changes whenever the item does
     id: int = field(default=0, compare=False)  # given by the index
 
@@ -43,6 +43,11 @@ class Query:
     author: str = ""  # a name, or some of its words
     since: float = -math.inf
     until: float = math.inf
+    without: frozenset[int] = frozenset()  # ids, such as that of the question itself
+
+    @property
+    def is_narrowed(self) -> bool:
+        return bool(self.author) or math.isfinite(self.since) or math.isfinite(self.until)
 
 
 @dataclass(frozen=True)

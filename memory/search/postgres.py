@@ -16,6 +16,7 @@ from memory.search.passages import SearchUnavailable
 from memory.search.vectors import SOURCE_BITS, Ids, Quantised
 
 MIN_SERVER_VERSION = 140_000  # for bit_count
+DEFAULTS = {"host": "localhost", "port": 5432, "dbname": ""}
 WAIT_SECONDS = 5
 WRITE_LOCK = int.from_bytes(b"twiceshy")
 
@@ -35,7 +36,7 @@ class PostgresDatabase(Database):
             raise SearchUnavailable(
                 "it is no PostgreSQL URL, such as postgresql://user:password@host/db"
             ) from None
-        self.location = f"PostgreSQL at {parts.get('host', 'localhost')}/{parts.get('dbname', '')}"
+        self.location = "PostgreSQL at {host}:{port}/{dbname}".format_map(DEFAULTS | parts)
         self._held = threading.local()  # the connection of this thread's transaction
         # Without prepared statements, which plan for the average term and which poolers may not carry.
         options: dict[str, Any] = {"autocommit": True, "prepare_threshold": None, "client_encoding": "utf8"}
@@ -102,7 +103,7 @@ class PostgresDatabase(Database):
         order = f"ORDER BY bit_count(signs # ?::varbit) LIMIT {limit:d}"
         return self._ids(f"SELECT id FROM search_vectors WHERE {where} {order}", *values)
 
-    def scrub(self) -> bool:
+    def _scrub(self) -> bool:
         """Frees the dead rows. The server's log and backups keep their bytes, and no client can help that."""
         with self.reading() as sql:
             sql(f"VACUUM {', '.join(TABLES)}")

@@ -97,7 +97,7 @@ class SqliteDatabase(Database):
         with self._signs_lock:
             return signs.nearest(vector, sources, among, limit)
 
-    def scrub(self) -> bool:
+    def _scrub(self) -> bool:
         with self._guarded(), self._write_lock:
             self._writer.execute(REWRITE)
             # Rebalancing leaves stale copies of rows inside pages, where secure_delete does not reach.

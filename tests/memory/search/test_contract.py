@@ -44,7 +44,7 @@ def embed_all(database, embedder):
 
 def test_a_passage_comes_back_whole(database):
     passage = said(
-        1, "We chose Postgres", title="Plans", thread="0", session="s", version="v", at=1.75e9 + 0.000123
+        1, "We chose Postgres", title="Plans", thread="0", address="s", version="v", at=1.75e9 + 0.000123
     )
     database.put([passage])
     assert [hit.passage for hit in Engine(database).search(Query("postgres"), ["general"])] == [passage]
