@@ -5,6 +5,7 @@ import logging
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -57,7 +58,7 @@ class Engine:
         """Whether the call can run without a closer look. Every call comes this way, so it is kept short."""
         try:
             now = self.clock()
-            return tool in self.exempt or not self._read_flags(now).concern(tool, args, declared, now)
+            return not self._read_flags(now).concern(tool, args, declared, now)
         except Exception as error:
             report(error)
             return True
@@ -113,7 +114,7 @@ class Engine:
                 self.transact(lambda records: note_success(records, call))
             elif success and counts_as_change(call) and flags.of_curable(now):
                 self.transact(lambda records: note_change(records, call))
-            elif not success and call.tool not in self.exempt:
+            elif not success and not self._is_exempt(call.tool):
                 text = describe(detail)
                 found, note = diagnose(detail, call, now), Note.of(call, text)
                 self.transact(lambda records: note_failure(records, call, found, note, text))
@@ -150,12 +151,15 @@ class Engine:
 
         try:
             now = self.clock()
-            if call.tool in self.exempt or not self._read_flags(now).concern_call(call, now):
+            if self._is_exempt(call.tool) or not self._read_flags(now).concern_call(call, now):
                 return ALLOW
             return self.transact(rule) if commit else rule(Records(Transaction(self.open()), self.agent, now))
         except Exception as error:
             report(error)
             return ALLOW
+
+    def _is_exempt(self, tool: str) -> bool:
+        return tool in self.exempt or any(fnmatchcase(tool, pattern) for pattern in self.exempt)
 
     def _score(self, call: Call, failed: dict[str, Kin]) -> dict[str, float]:
         try:

@@ -332,8 +332,9 @@ def test_try_anyway_respects_a_stated_retry_time(gate):
     assert gate.ruling("get", url("a"), ANN) == "block"
 
 
-def test_exempt_tools_are_never_stopped(make_gate):
-    gate = make_gate(exempt=["page"])
+@pytest.mark.parametrize("name", ["page", "pa*"])
+def test_exempt_tools_are_never_stopped(make_gate, name):
+    gate = make_gate(exempt=[name])
     gate.fail("page", {}, "boom")
     for path in "ab":
         gate.fail("get", url(path), "timed out")
