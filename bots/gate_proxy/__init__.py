@@ -1,0 +1,1 @@
+"""`twiceshy gate -- COMMAND…`: the gatekeeper in front of any MCP server on stdio."""
