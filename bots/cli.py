@@ -55,6 +55,17 @@ def parser() -> argparse.ArgumentParser:
         "--http", metavar="URL", default="", help="the bot's public address, in place of Socket Mode"
     )
 
+    gate = commands.add_parser(
+        "gate", help="run an MCP server behind the gatekeeper, on stdio; needs no key and no settings"
+    )
+    gate.add_argument(
+        "server", nargs=argparse.REMAINDER, metavar="-- COMMAND…", help="the server and its arguments"
+    )
+    gate.add_argument("--exempt", action="append", default=[], metavar="TOOLS", help="never stop these tools")
+    gate.add_argument("--log-only", action="store_true", help="log the verdicts, but let every call run")
+    gate.add_argument("--blocks", action="store_true", help="with no command: list the blocks and lessons")
+    gate.add_argument("--lift", metavar="ID", help="with no command: remove a block or a lesson")
+
     memory = commands.add_parser("memory", help="see and remove stored data; works while the bot runs")
     actions = memory.add_subparsers(dest="action", metavar="ACTION", required=True)
     person: dict[str, Any] = {"metavar": "PERSON", "help": "a user id, or a key that `memory show` lists"}
@@ -84,6 +95,10 @@ def main() -> NoReturn:
     # Raised inside an import, KeyboardInterrupt can turn into any other error, or be swallowed.
     on_interrupt = signal.signal(signal.SIGINT, lambda *_: os._exit(130))
     arguments = parser().parse_args()
+    if arguments.command == "gate":  # it runs in other people's projects, whose .env is not ours
+        from bots.gate_proxy.command import run_gate
+
+        os._exit(run_gate(arguments))
     from bots import logs
     from bots.settings import SetupError
 

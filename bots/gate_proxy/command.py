@@ -104,7 +104,9 @@ def _open_gate(arguments: argparse.Namespace, secrets: list[str]) -> "MemoryGate
     # A store of its own: the bot's may be encrypted, or in Redis.
     folder = Path(os.environ.get("BOT_DATA_DIR", "").strip() or default_data_dir()) / "gate"
     exempt = [name.strip() for names in arguments.exempt for name in names.split(",")]
-    return MemoryGatekeeper("mcp", data_dir=folder, exempt=exempt, log_only=arguments.log_only, secrets=secrets)
+    return MemoryGatekeeper(
+        "mcp", data_dir=folder, exempt=exempt, log_only=arguments.log_only, secrets=secrets
+    )
 
 
 def _inspect(arguments: argparse.Namespace) -> int:
@@ -115,7 +117,7 @@ def _inspect(arguments: argparse.Namespace) -> int:
             if arguments.lift and not gate.lift(arguments.lift):
                 log.error("There is no block or lesson with that id. `twiceshy gate --blocks` lists them.")
                 return 1
-            print("Lifted." if arguments.lift else gate.blocks())
+            print("Lifted." if arguments.lift else gate.blocks(), flush=True)
     except (NewerFormat, StoreUnavailable) as error:
         log.error("%s", error)
         return 1

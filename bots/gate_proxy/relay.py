@@ -61,7 +61,9 @@ class Relay:
             self._listings.add(repr(message["id"]))
         elif method == "tools/call" and "id" in message and isinstance(params.get("name"), str):
             # A task is answered with a handle, and a call that has asked for input is already under way.
-            may_stop = may_stop and all(params.get(key) is None for key in ("task", "inputResponses", "requestState"))
+            may_stop = may_stop and all(
+                params.get(key) is None for key in ("task", "inputResponses", "requestState")
+            )
             if may_stop and (tools := self.tools()) and (result := tools.refusal(params)):
                 return {"jsonrpc": "2.0", "id": message["id"], "result": result}
             self._calls[repr(message["id"])] = params
