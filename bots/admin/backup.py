@@ -3,32 +3,38 @@
 import json
 import os
 import tempfile
+from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from pathlib import Path
+from typing import BinaryIO
 
 from pydantic import BaseModel, TypeAdapter
 
 from bots.memories import only_bot
 from bots.settings import Settings, SetupError
 from memory.store import FORMAT_VERSION, META, Record, Store
+from memory.store.keyring import Keyring
+from memory.store.migrations import migrate
 
 RECORD = TypeAdapter(Record)
 # A bot writes these without holding anything of anyone's.
 BOOKKEEPING = (META.name, "due/upkeep", "watches")
+COUNT_DIGITS = 20
 
 
 class Header(BaseModel):
     twiceshy_backup: int  # the store's format
     records: int
+    keyring: str | None = None  # the backup's own, locked with BOT_ENCRYPTION_KEY
 
 
-def backup(store: Store, path: Path) -> str:
-    records = list(store.dump())
-    header = Header(twiceshy_backup=FORMAT_VERSION, records=len(records))
+def backup(store: Store, path: Path, key: str = "") -> str:
+    if store.is_encrypted and not key:
+        raise ValueError("the backup of an encrypted store needs a key")
     database = {Path(store.location + suffix).resolve() for suffix in ("", "-wal", "-shm")}
     if path.is_dir() or path.resolve() in database:
         raise SetupError(f"{path} is a folder or the database itself. Give a file's name.")
-    if path.is_file() and path.stat().st_size and all(record.bucket in BOOKKEEPING for record in records):
+    if path.is_file() and path.stat().st_size and not _holds_data(store):
         raise SetupError(
             f"{store.location} holds nothing, so {path} was not replaced. Check BOT_DATA_DIR and REDIS_URL."
         )
@@ -38,26 +44,47 @@ def backup(store: Store, path: Path) -> str:
             draft = Path(folder, "backup")
             draft.touch(mode=0o600)
             with draft.open("wb") as file:
-                file.write(header.model_dump_json().encode() + b"\n")
-                file.writelines(RECORD.dump_json(record) + b"\n" for record in records)
+                count = _write(file, store.dump(), key)
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(path)
     except OSError as error:
         raise SetupError(f"Cannot write {path}: {error.strerror}.") from None
-    return f"Wrote {len(records)} records to {path}. It holds people's private messages: keep it safe."
+    care = "Only today's BOT_ENCRYPTION_KEY opens it" if key else "It holds people's private messages"
+    return f"Wrote {count} records to {path}. {care}: keep {'that' if key else 'it'} safe."
+
+
+def _write(file: BinaryIO, records: Iterable[Record], key: str) -> int:
+    keyring = Keyring() if key else None
+    header = Header(twiceshy_backup=FORMAT_VERSION, records=0, keyring=keyring and keyring.lock(key))
+    # The count is known only at the end, so room is left for it.
+    file.write(b" " * (len(header.model_dump_json(exclude_none=True)) + COUNT_DIGITS) + b"\n")
+    for record in records:
+        if keyring:
+            record = record._replace(value=keyring.encrypt(record[:2], record.value or ""))
+        file.write(RECORD.dump_json(record) + b"\n")
+        header.records += 1
+    file.seek(0)
+    file.write(header.model_dump_json(exclude_none=True).encode())
+    return header.records
+
+
+def _holds_data(store: Store) -> bool:
+    return any(record.bucket not in BOOKKEEPING for record in store.dump())
 
 
 def restore(settings: Settings, store: Store, path: Path, *, replace: bool) -> str:
-    records = _read(path)
+    """One commit, so that a restore that is cut off changes nothing."""
+    version, records = _read(path, settings)
     with only_bot(settings, "Stop the bot before a restore.") if store.is_embedded else nullcontext():
-        present = list(store.dump())
-        if not replace and any(record.bucket not in BOOKKEEPING for record in present):
+        if not replace and _holds_data(store):
             raise SetupError(
                 f"{store.location} already holds data. Back it up, then add --replace to discard it."
             )
-        writes = {record[:2]: Record(record.bucket, record.key, None) for record in present}
-        store.commit(list((writes | {record[:2]: record for record in records}).values()), {})
+        deletions = [Record(record.bucket, record.key, None) for record in store.dump()]
+        store.commit([*deletions, *records, Record(META.name, "format", str(version))], {})
+        migrate(store)
+        delete_search_index(settings)
         store.scrub()  # what was discarded
     return (
         f"Restored {len(records)} records into {store.location}. If this was a move, delete the old store "
@@ -65,15 +92,23 @@ def restore(settings: Settings, store: Store, path: Path, *, replace: bool) -> s
     )
 
 
-def _read(path: Path) -> list[Record]:
+def delete_search_index(settings: Settings) -> None:
+    """The bot builds it again, from today's data and with today's key."""
+    for file in settings.bot_data_dir.glob("search.db*"):
+        file.unlink(missing_ok=True)
+
+
+def _read(path: Path, settings: Settings) -> tuple[int, list[Record]]:
     try:
-        first, *lines = [line for line in path.read_text("utf-8-sig").split("\n") if line.strip()]
-        header = Header.model_validate_json(first)
-        if header.twiceshy_backup > FORMAT_VERSION:
-            raise SetupError(f"{path} was written by a newer release. Nothing was changed. Upgrade twiceshy.")
-        records = [RECORD.validate_json(line) for line in lines]
-        for record in records:
-            json.loads(record.value or "")  # or the bot would fail on it later
+        with path.open(encoding="utf-8-sig", newline="\n") as file:
+            lines = filter(str.strip, file)
+            header = Header.model_validate_json(next(lines, ""))
+            if header.twiceshy_backup > FORMAT_VERSION:
+                raise SetupError(
+                    f"{path} was written by a newer release. Nothing was changed. Upgrade twiceshy."
+                )
+            keyring = _unlock(header.keyring, path, settings) if header.keyring else None
+            records = list(_records(lines, keyring))
     except OSError as error:
         raise SetupError(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeDecodeError:
@@ -86,4 +121,24 @@ def _read(path: Path) -> list[Record]:
         raise SetupError(
             f"{path} is incomplete: it has {len(records)} of {header.records} records. Nothing was changed."
         )
-    return records
+    return header.twiceshy_backup, records
+
+
+def _unlock(locked: str, path: Path, settings: Settings) -> Keyring:
+    key, old_key = settings.bot_encryption_key, settings.bot_old_encryption_key
+    if not key:
+        raise SetupError(f"{path} is encrypted. Nothing was changed. Set BOT_ENCRYPTION_KEY.")
+    if keyring := Keyring.unlock(locked, [key.get_secret_value(), old_key.get_secret_value()]):
+        return keyring
+    raise SetupError(
+        f"BOT_ENCRYPTION_KEY is not the key of {path}. Nothing was changed. "
+        "If the key has changed since, put the earlier one in BOT_OLD_ENCRYPTION_KEY."
+    )
+
+
+def _records(lines: Iterable[str], keyring: Keyring | None) -> Iterator[Record]:
+    for record in map(RECORD.validate_json, lines):
+        if keyring:
+            record = record._replace(value=keyring.decrypt(record[:2], record.value or ""))
+        json.loads(record.value or "")  # or the bot would fail on it later
+        yield record

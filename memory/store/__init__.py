@@ -1,30 +1,37 @@
 """The only source of truth: records in buckets, in SQLite or Redis."""
 
+import os
 from pathlib import Path
 
 from platformdirs import user_data_path
 
-from memory.store.base import Bucket, Record, Store, StoreUnavailable, Transaction
+from memory.store.base import (
+    META,
+    Bucket,
+    NewerFormat,
+    Record,
+    Store,
+    StoreUnavailable,
+    Transaction,
+    WrongKey,
+)
+from memory.store.guarded import GuardedStore
+from memory.store.migrations import FORMAT_VERSION, migrate
 from memory.store.sqlite import SqliteStore
 
 __all__ = [
     "FORMAT_VERSION",
+    "META",
     "Bucket",
     "NewerFormat",
     "Record",
     "Store",
     "StoreUnavailable",
     "Transaction",
+    "WrongKey",
     "default_data_dir",
     "open_store",
 ]
-
-FORMAT_VERSION = 1
-META = Bucket("meta", int)
-
-
-class NewerFormat(Exception):
-    """The data was written by a later release."""
 
 
 def default_data_dir() -> Path:
@@ -32,29 +39,26 @@ def default_data_dir() -> Path:
 
 
 def open_store(
-    data_dir: str | Path | None = None, redis_url: str | None = None, *, verify_tls: bool = True
-) -> Store:
-    store: Store
+    data_dir: str | Path | None = None,
+    redis_url: str | None = None,
+    *,
+    verify_tls: bool = True,
+    key: str | None = None,
+    old_key: str = "",
+) -> GuardedStore:
+    """`key` encrypts what is written, and defaults to BOT_ENCRYPTION_KEY. It replaces `old_key`."""
+    backend: Store
     if redis_url:
         from memory.store.redis import RedisStore  # its client is slow to import
 
-        store = RedisStore(redis_url, verify_tls=verify_tls)
+        backend = RedisStore(redis_url, verify_tls=verify_tls)
     else:
-        store = SqliteStore(Path(data_dir or default_data_dir()).expanduser() / "twiceshy.db")
+        backend = SqliteStore(Path(data_dir or default_data_dir()).expanduser() / "twiceshy.db")
     try:
-        store.transact(_check_format)
+        key = os.environ.get("BOT_ENCRYPTION_KEY", "") if key is None else key
+        store = GuardedStore(backend, key.strip(), old_key.strip())
+        migrate(store)
     except Exception:
-        store.close()
+        backend.close()
         raise
     return store
-
-
-def _check_format(tx: Transaction) -> None:
-    version = tx.get(META, "format")
-    if version is None:
-        tx.put(META, "format", FORMAT_VERSION)
-    elif version > FORMAT_VERSION:
-        raise NewerFormat(
-            f"The data in {tx.store.location} has format {version}, and this release reads up to "
-            f"{FORMAT_VERSION}. Nothing was changed. Upgrade twiceshy, or point it at other data."
-        )

@@ -19,6 +19,7 @@ R = TypeVar("R")
 Address = tuple[str, str]  # bucket, key
 
 MAX_CONFLICTS = 200
+ENCRYPTED = "~aes:"  # starts an encrypted value, and no JSON
 
 
 class StoreUnavailable(Exception):
@@ -26,6 +27,14 @@ class StoreUnavailable(Exception):
 
     is_transient = True  # for callers that do not know the store
     is_passing = True  # its name in release 0.1
+
+
+class NewerFormat(Exception):
+    """The data was written by a later release."""
+
+
+class WrongKey(Exception):
+    """The data is encrypted, and the key is missing or is another one."""
 
 
 class Record(NamedTuple):
@@ -50,6 +59,9 @@ class Bucket(Generic[T]):
         return owned
 
 
+META = Bucket("meta", int)  # about the store itself; never encrypted
+
+
 class Store(ABC):
     """Text records in buckets. Every method is thread-safe and may raise `StoreUnavailable`."""
 
@@ -58,6 +70,7 @@ class Store(ABC):
     is_encrypted = False  # every value that is written now is encrypted; bucket names and keys never are
 
     def __init__(self, threads: int) -> None:
+        self.threads = threads
         # Its own threads, so that slow tools in the default pool cannot hold up a commit.
         self._threads = ThreadPoolExecutor(threads, thread_name_prefix="store")
 
@@ -89,7 +102,14 @@ class Store(ABC):
 
     @abstractmethod
     def scrub(self) -> bool:
-        """Remove deleted text from the store's files. False if some may remain for now."""
+        """Remove deleted text from the store's files. False if some may remain for now.
+
+        It can take long, while other work goes on. Give it a thread of its own, not `offload`.
+        """
+
+    def check_writes(self) -> None:
+        """Raise `StoreUnavailable` if it is full or read-only. Only a real write tells."""
+        self.commit([Record(META.name, "checked", str(time.time_ns()))], {})
 
     def close(self) -> None:
         self._threads.shutdown()

@@ -2,28 +2,54 @@
 
 import sqlite3
 import threading
+import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 
-from memory.store.base import Address, Record, Store, StoreUnavailable
+from memory.store.base import META, Address, Record, Store, StoreUnavailable
 
 # secure_delete zeroes deleted text. NORMAL survives a killed process; a power cut can undo the last commits.
+# A record is in exactly one of the two tables. `unscrubbed` is empty except during a scrub, which swaps them.
 SETUP = """
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
 PRAGMA secure_delete = ON;
 PRAGMA temp_store = MEMORY;
-CREATE TABLE IF NOT EXISTS records (
-    bucket TEXT NOT NULL, key TEXT NOT NULL, due REAL, expires REAL, value TEXT NOT NULL,
-    PRIMARY KEY (bucket, key)
-);
-CREATE INDEX IF NOT EXISTS by_due ON records (bucket, due) WHERE due IS NOT NULL;
-CREATE INDEX IF NOT EXISTS by_expiry ON records (expires) WHERE expires IS NOT NULL;
-"""
+""" + "".join(
+    f"""
+    CREATE TABLE IF NOT EXISTS {table} (
+        bucket TEXT NOT NULL, key TEXT NOT NULL, due REAL, expires REAL, value TEXT NOT NULL,
+        PRIMARY KEY (bucket, key)
+    );
+    CREATE INDEX IF NOT EXISTS by_due{suffix} ON {table} (bucket, due) WHERE due IS NOT NULL;
+    CREATE INDEX IF NOT EXISTS by_expiry{suffix} ON {table} (expires) WHERE expires IS NOT NULL;
+    """
+    for table, suffix in (("records", ""), ("unscrubbed", "_2"))
+)
 LOCK_WAIT_SECONDS = 5
+SCRUB_STEP_ROWS, SCRUB_STEP_CHARACTERS = 500, 1_000_000
+
+
+def _select(columns: str, condition: str) -> str:
+    return " UNION ALL ".join(
+        f"SELECT {columns} FROM {table} WHERE {condition}" for table in ("records", "unscrubbed")
+    )
+
+
+GET = _select("value", "bucket = ?1 AND key = ?2")
+READ = _select("key, value", "bucket = ?1") + " ORDER BY key"
+COUNT = _select("count(*)", "bucket = ?1")
+DUE = _select("key, due", "bucket = ?1 AND due <= ?2") + " ORDER BY due LIMIT ?3"
+DUMP = _select("bucket, key, value, due, expires", "bucket >= ?1 AND bucket < ?2") + " ORDER BY bucket, key"
+PUT = (
+    "INSERT INTO records (bucket, key, value, due, expires) VALUES (?, ?, ?, ?, ?)"
+    " ON CONFLICT (bucket, key) DO UPDATE"
+    " SET value = excluded.value, due = excluded.due, expires = excluded.expires"
+)
 
 
 class SqliteStore(Store):
@@ -31,7 +57,7 @@ class SqliteStore(Store):
 
     def __init__(self, path: Path) -> None:
         super().__init__(threads=1)
-        self.location = str(path)
+        self.location, self._path = str(path), path.absolute()
         self._lock = threading.RLock()
         with self._guarded():
             path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
@@ -39,76 +65,90 @@ class SqliteStore(Store):
             with FileLock(f"{path}.lock"):
                 if not path.exists():
                     path.touch(mode=0o600)
-                self._db = sqlite3.connect(
-                    path, timeout=LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False
-                )
+                self._db = self._connect()
                 self._db.executescript(SETUP)
+
+    def _connect(self) -> sqlite3.Connection:
+        return sqlite3.connect(
+            self._path, timeout=LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False
+        )
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:
+        with self._explained(), self._lock:
+            yield
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
         try:
-            with self._lock:
-                yield
+            yield
         except (sqlite3.DatabaseError, OSError) as error:
             raise StoreUnavailable(f"cannot use {self.location}: {error}") from error
 
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        with self._guarded(), self._db:
+            self._db.execute("BEGIN IMMEDIATE")
+            yield
+
+    def _rows(self, query: str, *parameters: object) -> list[Any]:
+        try:  # not `_guarded`, which would take longer than the query
+            with self._lock:
+                return self._db.execute(query, parameters).fetchall()
+        except sqlite3.DatabaseError as error:
+            raise StoreUnavailable(f"cannot use {self.location}: {error}") from error
+
     def get(self, bucket: str, key: str) -> str | None:
-        with self._guarded():
-            query = "SELECT value FROM records WHERE bucket = ? AND key = ?"
-            rows = self._db.execute(query, (bucket, key)).fetchall()
+        rows = self._rows(GET, bucket, key)
         return rows[0][0] if rows else None
 
     def read(self, bucket: str) -> dict[str, str]:
-        with self._guarded():
-            return dict(
-                self._db.execute("SELECT key, value FROM records WHERE bucket = ? ORDER BY key", (bucket,))
-            )
+        return dict(self._rows(READ, bucket))
 
     def count(self, bucket: str) -> int:
-        with self._guarded():
-            return int(
-                self._db.execute("SELECT count(*) FROM records WHERE bucket = ?", (bucket,)).fetchall()[0][0]
-            )
+        return sum(count for (count,) in self._rows(COUNT, bucket))
 
     def due(self, bucket: str, until: float, limit: int) -> list[str]:
-        with self._guarded():
-            query = "SELECT key FROM records WHERE bucket = ? AND due <= ? ORDER BY due LIMIT ?"
-            return [key for (key,) in self._db.execute(query, (bucket, until, limit))]
+        return [key for key, _ in self._rows(DUE, bucket, until, limit)]
 
     def commit(self, writes: Sequence[Record], expected: Mapping[Address, str | None]) -> bool:
-        with self._guarded(), self._db:
-            self._db.execute("BEGIN IMMEDIATE")
+        with self._writing():
             if any(self.get(*address) != value for address, value in expected.items()):
                 return False
+            if self._is_scrubbing():
+                addresses = (write[:2] for write in writes)
+                self._db.executemany("DELETE FROM unscrubbed WHERE bucket = ? AND key = ?", addresses)
             for write in writes:
                 if write.value is None:
                     self._db.execute("DELETE FROM records WHERE bucket = ? AND key = ?", write[:2])
                 else:
-                    self._db.execute(
-                        "INSERT INTO records (bucket, key, value, due, expires) VALUES (?, ?, ?, ?, ?)"
-                        " ON CONFLICT (bucket, key) DO UPDATE"
-                        " SET value = excluded.value, due = excluded.due, expires = excluded.expires",
-                        write,
-                    )
+                    self._db.execute(PUT, write)
             return True
 
     def purge(self, now: float, limit: int = 1000) -> int:
+        purged = 0
         with self._guarded():
-            query = (
-                "DELETE FROM records WHERE rowid IN (SELECT rowid FROM records WHERE expires <= ? LIMIT ?)"
-            )
-            return self._db.execute(query, (now, limit)).rowcount
+            for table in ("records", "unscrubbed"):
+                expired = f"SELECT rowid FROM {table} WHERE expires <= ? LIMIT ?"
+                query = f"DELETE FROM {table} WHERE rowid IN ({expired})"
+                purged += self._db.execute(query, (now, limit - purged)).rowcount
+        return purged
 
     def dump(self, prefix: str = "") -> Iterator[Record]:
-        with self._guarded():
-            query = "SELECT bucket, key, value, due, expires FROM records WHERE bucket >= ? AND bucket < ?"
-            rows = self._db.execute(query, (prefix, prefix + "\U0010ffff")).fetchall()
-        return map(Record._make, rows)
+        # A connection of its own reads one moment's data row by row, and holds up no commit.
+        with self._explained(), closing(self._connect()) as reader:
+            yield from map(Record._make, reader.execute(DUMP, (prefix, prefix + "\U0010ffff")))
 
     def scrub(self) -> bool:
+        """Move every record into an empty table, a few at a time, so that every old page is freed and zeroed.
+
+        Deleting is not enough: when SQLite rebalances pages, it leaves stale copies of rows in them, where
+        secure_delete does not reach. VACUUM would do, but stops all writes for as long as it takes.
+        """
+        while not self._swap_tables():
+            self._move_all()  # finishing an earlier scrub is not enough: rows were deleted since it began
+        self._move_all()
         with self._guarded():
-            # Rebalancing leaves stale copies of live rows inside pages, where secure_delete does not reach.
-            self._db.execute("VACUUM")
             # With a reader open, the checkpoint does not raise: it only reports "busy".
             # It waits only briefly for that reader, because every turn waits with it.
             self._db.execute("PRAGMA busy_timeout = 250")
@@ -117,6 +157,45 @@ class SqliteStore(Store):
             finally:
                 self._db.execute(f"PRAGMA busy_timeout = {LOCK_WAIT_SECONDS * 1000}")
         return not busy
+
+    def _is_scrubbing(self) -> bool:
+        return bool(self._rows("SELECT 1 FROM unscrubbed LIMIT 1"))
+
+    def _swap_tables(self) -> bool:
+        with self._writing():
+            if self._is_scrubbing():
+                return False
+            self._zero_empty_table()
+            for old, new in (("unscrubbed", "spare"), ("records", "unscrubbed"), ("spare", "records")):
+                self._db.execute(f"ALTER TABLE {old} RENAME TO {new}")
+            self._move("bucket = ?", META.name)  # release 0.1 must find the format there, and refuse
+            return True
+
+    def _move_all(self) -> None:
+        while True:
+            with self._writing():
+                started = time.monotonic()
+                if (last := self._end_of_step()) is None:
+                    self._zero_empty_table()
+                    return
+                self._move("rowid <= ?", last)
+            # Half of the time is left to others. A waiting process only polls for the lock, and needs gaps.
+            time.sleep(time.monotonic() - started)
+
+    def _end_of_step(self) -> int | None:
+        query = "SELECT rowid, length(value) FROM unscrubbed ORDER BY rowid LIMIT ?"
+        last, size = None, 0
+        with closing(self._db.execute(query, (SCRUB_STEP_ROWS,))) as rows:
+            while size < SCRUB_STEP_CHARACTERS and (row := rows.fetchone()):
+                last, size = row[0], size + row[1]
+        return last
+
+    def _zero_empty_table(self) -> None:
+        self._db.execute("DELETE FROM unscrubbed")  # the one page that it keeps, and those of its indexes
+
+    def _move(self, condition: str, parameter: object) -> None:
+        self._db.execute(f"INSERT INTO records SELECT * FROM unscrubbed WHERE {condition}", (parameter,))
+        self._db.execute(f"DELETE FROM unscrubbed WHERE {condition}", (parameter,))
 
     def close(self) -> None:
         super().close()

@@ -76,7 +76,7 @@ def test_a_backup_is_private_and_survives_windows(saved, store):
         (lambda data: data.replace(b'"2","2"', b'"2","{"'), "damaged"),
         (lambda data: b"\n".join(data.split(b"\n")[:2]), "incomplete"),
         (lambda data: data.decode().encode("utf-16"), "not UTF-8"),
-        (lambda data: data.replace(b'backup":1', b'backup":99'), "newer release"),
+        (lambda data: data.replace(b'backup":', b'backup":99'), "newer release"),
     ],
 )
 def test_a_bad_backup_changes_nothing(saved, damage, cause):

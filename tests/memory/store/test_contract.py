@@ -28,9 +28,10 @@ def increment(tx):
     tx.put(NUMBERS, "n", (tx.get(NUMBERS, "n") or 0) + 1)
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_behaves_like_a_dict(store, seed):
-    rng = random.Random(seed)
+@pytest.mark.parametrize(("seed", "key"), [(0, ""), (1, ""), (2, "a key of some length")])
+def test_behaves_like_a_dict(store_options, seed, key, request):
+    rng, store = random.Random(seed), open_store(**store_options, key=key)
+    request.addfinalizer(store.close)
     model = {record[:2]: record for record in store.dump()}
 
     def word():

@@ -1,10 +1,12 @@
+import itertools
+import random
 import resource
 import sqlite3
 from contextlib import closing
 
 import pytest
 
-from memory.store import Record, StoreUnavailable, open_store
+from memory.store import Record, StoreUnavailable, open_store, sqlite
 
 
 @pytest.fixture
@@ -64,3 +66,62 @@ def test_a_file_that_is_no_database_is_named_and_kept(tmp_path):
     with pytest.raises(StoreUnavailable, match=r"twiceshy\.db: file is not a database"):
         open_store(tmp_path)
     assert (tmp_path / "twiceshy.db").read_text() == "notes " * 100
+
+
+def churn(store, rng, model):
+    """Grow and shrink rows until SQLite has rebalanced its pages, then delete the quinces."""
+    for _ in range(30):
+        words = rng.choices(["quince", "pear"], k=100)
+        writes = [Record("b", f"{w}{rng.randrange(400)}", f"{w} " * rng.randrange(60), 1, 2) for w in words]
+        store.commit(writes, {})
+        model |= {write.key: write for write in writes}
+    store.commit([Record("b", model.pop(key).key, None) for key in list(model) if "quince" in key], {})
+
+
+def test_scrubbing_reaches_the_stale_copies_that_deleting_leaves(store, tmp_path):
+    churn(store, random.Random(31), model := {})
+    with closing(sqlite3.connect(store.location)) as other:
+        other.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    assert b"quince" in on_disk(tmp_path)
+    assert store.scrub()
+    assert b"quince" not in on_disk(tmp_path)
+    assert list(store.dump("b")) == sorted(model.values())
+
+
+def test_work_goes_on_between_the_steps_of_a_scrub_and_after_one_was_cut_off(store, tmp_path, monkeypatch):
+    rng, model, steps = random.Random(2), {}, itertools.count()
+    churn(store, rng, model)
+
+    def between_steps(seconds):
+        first, second, third = rng.sample(sorted(model), 3)
+        model[first], model[second] = Record("b", first, "new", 0, 2), Record("b", second, "v", None, 1)
+        writes = [model[first], model[second], Record("b", third, None)]
+        assert other.commit(writes, {("b", third): model.pop(third).value})
+        assert other.purge(1) == 1 and model.pop(second)
+        assert list(other.dump("b")) == sorted(model.values())
+        assert other.read("b") == {key: record.value for key, record in model.items()}
+        assert other.count("b") == len(other.due("b", 1, 10**6)) == len(model)
+        assert model[other.due("b", 1, 1)[0]].due == 0
+        if next(steps) == 3:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(sqlite, "SCRUB_STEP_ROWS", 50)
+    monkeypatch.setattr(sqlite.time, "sleep", between_steps)
+    with closing(open_store(tmp_path / "data")) as other:
+        with pytest.raises(KeyboardInterrupt):
+            store.scrub()
+        with closing(sqlite3.connect(store.location)) as release:
+            assert release.execute(
+                "SELECT 1 FROM records WHERE bucket = 'meta' AND key = 'format'"
+            ).fetchall()
+        churn(store, rng, model)
+        assert store.scrub()
+    assert b"quince" not in on_disk(tmp_path)
+
+
+def test_a_dump_is_of_one_moment_and_holds_up_no_commit(store):
+    store.commit([Record("b", key, "old") for key in "wxyz"], {})
+    records = store.dump("b")
+    next(records)
+    store.commit([Record("b", "z", "new")], {})
+    assert [record.value for record in records] == ["old"] * 3

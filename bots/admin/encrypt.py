@@ -1,0 +1,35 @@
+"""`twiceshy memory encrypt`: puts all data, plain or under an old key, under BOT_ENCRYPTION_KEY."""
+
+from contextlib import closing, nullcontext
+
+from bots.admin.backup import delete_search_index
+from bots.memories import configured_store, only_bot
+from bots.settings import Settings, SetupError
+from memory.store import StoreUnavailable
+
+NO_KEY = (
+    "Set BOT_ENCRYPTION_KEY first, and keep a copy: without it the data is lost. "
+    "`openssl rand -hex 32` makes one."
+)
+REDIS_FILES = "Redis's files hold the old text until it has rewritten them (BGREWRITEAOF, BGSAVE)."
+
+
+def run_encrypt(settings: Settings) -> int:
+    if not settings.bot_encryption_key:
+        raise SetupError(NO_KEY)
+    with (
+        nullcontext() if settings.redis_url else only_bot(settings, "Stop the bot first."),
+        closing(configured_store(settings, changes_key=True)) as store,
+    ):
+        delete_search_index(settings)
+        try:
+            count = store.encrypt_all()
+        except StoreUnavailable as error:
+            raise SetupError(f"Not finished, and nothing is lost: {error}.") from None
+    print(f"Encrypted {count} records in {store.location}.")
+    if not store.is_embedded:
+        print(REDIS_FILES)
+    print("Earlier backups stay as they were: make a new one, and delete them.")
+    if settings.bot_old_encryption_key:
+        print("BOT_OLD_ENCRYPTION_KEY is now needed only for those.")
+    return 0

@@ -1,0 +1,209 @@
+"""What `open_store` returns: SQLite or Redis, held to one format and one key."""
+
+from __future__ import annotations
+
+import logging
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from memory.store.base import ENCRYPTED, META, Address, NewerFormat, Record, Store, StoreUnavailable, WrongKey
+from memory.store.migrations import FORMAT_VERSION, rewrite
+
+if TYPE_CHECKING:
+    from memory.store.keyring import Keyring
+
+log = logging.getLogger(__name__)
+
+FORMAT, KEYRING = (META.name, "format"), ("keyring", "keys")
+EMPTIED = (
+    "%s was emptied while in use: conversations, facts and reminders are gone. Restore a backup, and check "
+    "that Redis has persistence on, evicts nothing, and is flushed by no other program"
+)
+
+
+class Header(NamedTuple):
+    """The two records that say how to read all others, as this process last saw them."""
+
+    format: str | None = None
+    locked_keyring: str | None = None
+    keyring: Keyring | None = None
+
+
+class Decrypted(str):
+    """Remembers its stored form, which a commit must compare: the same text never encrypts alike twice."""
+
+    stored: str
+
+
+class GuardedStore(Store):
+    """Encrypts values if it has a key.
+
+    Every commit also expects the header. So once another process has encrypted, rekeyed or upgraded the
+    data, this one cannot write in the old way: it follows if it can, and is unavailable if not.
+    """
+
+    def __init__(self, backend: Store, key: str, old_key: str = "") -> None:
+        """Data under `old_key` is put under `key` at once. `encrypt_all` then completes the change."""
+        super().__init__(backend.threads)
+        self.location, self.is_embedded, self.is_encrypted = backend.location, backend.is_embedded, bool(key)
+        self._backend, self._key = backend, key
+        self._header, self._loading = Header(), threading.Lock()
+        if key and old_key:
+            self._take_over_from(old_key)
+        if self._load().format is None:
+            self.commit([], {})
+            self._load()
+
+    def get(self, bucket: str, key: str) -> str | None:
+        stored = self._backend.get(bucket, key)
+        return stored and self._decrypt((bucket, key), stored)
+
+    def read(self, bucket: str) -> dict[str, str]:
+        return {key: self._decrypt((bucket, key), each) for key, each in self._backend.read(bucket).items()}
+
+    def count(self, bucket: str) -> int:
+        return self._backend.count(bucket)
+
+    def due(self, bucket: str, until: float, limit: int) -> list[str]:
+        return self._backend.due(bucket, until, limit)
+
+    def commit(self, writes: Sequence[Record], expected: Mapping[Address, str | None]) -> bool:
+        if self._key:
+            expected = {address: self._as_stored(address, value) for address, value in expected.items()}
+        while True:
+            header = self._header
+            guards = {FORMAT: header.format, KEYRING: header.locked_keyring}
+            if self._backend.commit(self._to_store(writes, header), {**guards, **expected}):
+                return True
+            if self._reload()[:2] == header[:2]:
+                return False
+
+    def purge(self, now: float, limit: int = 1000) -> int:
+        return self._backend.purge(now, limit)
+
+    def dump(self, prefix: str = "") -> Iterator[Record]:
+        for record in self._backend.dump(prefix):
+            if record[:2] != KEYRING:
+                yield record._replace(value=self._decrypt(record[:2], record.value or ""))
+
+    def scrub(self) -> bool:
+        return self._backend.scrub()
+
+    def close(self) -> None:
+        super().close()
+        self._backend.close()
+
+    def needs_encrypting(self) -> bool:
+        """Whether it has a key, and values that are plain or under an earlier one."""
+        keyring = self._reload().keyring
+        return keyring.is_mixed if keyring else self.is_encrypted and self._holds_data()
+
+    def encrypt_all(self) -> int:
+        """Put every value under the newest key, and count them. It can be cut off and run again."""
+        if (header := self._reload()).locked_keyring is None:
+            self._backend.commit([Record(*KEYRING, self._first_keyring().lock(self._key))], {KEYRING: None})
+            header = self._reload()
+        count = rewrite(self, (each for each in self.dump() if each.bucket != META.name), lambda each: each)
+        if not self.scrub() and self.is_embedded:
+            raise StoreUnavailable(f"a reader keeps old text in {self.location}; close it, and encrypt again")
+        assert header.keyring
+        finished = Record(*KEYRING, header.keyring.without_old_keys().lock(self._key))
+        if not self._backend.commit([finished], {KEYRING: header.locked_keyring}):
+            raise StoreUnavailable("another process has changed the keys meanwhile; encrypt again")
+        return count
+
+    def _to_store(self, writes: Sequence[Record], header: Header) -> list[Record]:
+        """The writes as they are stored, and whatever the header lacks."""
+        records = [] if header.format else [Record(*FORMAT, str(FORMAT_VERSION))]
+        # The keyring comes with the first value, so a command that only reads ties no data to a stray key.
+        if not self._key or not any(map(_is_private, writes)):
+            return [*records, *writes]
+        keyring = header.keyring or self._first_keyring()
+        if header.locked_keyring is None:
+            records.append(Record(*KEYRING, keyring.lock(self._key)))
+        return records + [
+            each._replace(value=keyring.encrypt(each[:2], each.value or "")) if _is_private(each) else each
+            for each in writes
+        ]
+
+    def _as_stored(self, address: Address, value: str | None) -> str | None:
+        if value is not None and not isinstance(value, Decrypted) and (now := self.get(*address)) == value:
+            value = now
+        return value.stored if isinstance(value, Decrypted) else value
+
+    def _decrypt(self, address: Address, stored: str) -> str:
+        is_plain = not stored.startswith(ENCRYPTED)
+        if is_plain and not self._key:
+            return stored
+        text = stored if is_plain else _decrypt(self._header, address, stored)
+        if text is None and (text := _decrypt(self._reload(), address, stored)) is None:
+            raise StoreUnavailable(f"the keys of a record in {self.location} are gone")
+        value = Decrypted(text)
+        value.stored = stored
+        return value
+
+    def _first_keyring(self) -> Keyring:
+        from memory.store.keyring import Keyring  # slow to import, and needed only with a key
+
+        return Keyring(is_mixed=self._holds_data())
+
+    def _holds_data(self) -> bool:
+        return any(record.bucket != META.name for record in self._backend.dump())
+
+    def _take_over_from(self, old_key: str) -> None:
+        from memory.store.keyring import Keyring
+
+        self._format()
+        locked = self._backend.get(*KEYRING)
+        if locked and (keyring := Keyring.unlock(locked, [old_key])):
+            self._backend.commit(
+                [Record(*KEYRING, keyring.with_new_key().lock(self._key))], {KEYRING: locked}
+            )
+
+    def _reload(self) -> Header:
+        try:
+            return self._load()
+        except (NewerFormat, WrongKey):
+            raise StoreUnavailable(
+                f"{self.location} has had a new key or format since this process started. "
+                "Restart it with today's release and BOT_ENCRYPTION_KEY"
+            ) from None
+
+    def _load(self) -> Header:
+        with self._loading:
+            last, version, locked = self._header, self._format(), self._backend.get(*KEYRING)
+            if last.format and not version:
+                log.error(EMPTIED, self.location)
+            keyring = self._unlock(locked) if locked and locked != last.locked_keyring else last.keyring
+            self._header = Header(version, locked, keyring)
+            return self._header
+
+    def _format(self) -> str | None:
+        version = self._backend.get(*FORMAT)
+        if version and int(version) > FORMAT_VERSION:
+            raise NewerFormat(
+                f"The data in {self.location} has format {version}, and this release reads up to "
+                f"{FORMAT_VERSION}. Nothing was changed. Upgrade twiceshy, or point it at other data."
+            )
+        return version
+
+    def _unlock(self, locked: str) -> Keyring:
+        from memory.store.keyring import Keyring
+
+        if keyring := Keyring.unlock(locked, [self._key]):
+            return keyring
+        raise WrongKey(
+            f"BOT_ENCRYPTION_KEY is not the key of the data in {self.location}. Nothing was changed. Set the "
+            "right one; to change it, set BOT_OLD_ENCRYPTION_KEY too and run `twiceshy memory encrypt`."
+            if self._key
+            else f"The data in {self.location} is encrypted. Nothing was changed. Set BOT_ENCRYPTION_KEY."
+        )
+
+
+def _is_private(record: Record) -> bool:
+    return record.value is not None and record.bucket != META.name
+
+
+def _decrypt(header: Header, address: Address, stored: str) -> str | None:
+    return header.keyring.decrypt(address, stored) if header.keyring else None

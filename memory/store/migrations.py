@@ -1,0 +1,61 @@
+"""The steps from one format to the next. They run when a store is opened, and after a restore."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from memory.store.base import META, Record, Store
+
+BATCH_RECORDS, BATCH_CHARACTERS = 500, 2_000_000
+
+
+@dataclass(frozen=True)
+class Migration:
+    format: int  # of the data afterwards
+    name: str
+    buckets: tuple[str, ...] = ()  # whose records it changes, those of every owner included
+    # A step that was cut off starts again, so this must return a record that it has changed as it is.
+    change: Callable[[Record], Record] = lambda record: record
+
+
+MIGRATIONS = (
+    # No record changes. The number keeps out release 0.1, which could neither decrypt nor erase what is new.
+    Migration(2, "allow encrypted values and the records of new features"),
+)
+FORMAT_VERSION = MIGRATIONS[-1].format
+
+
+def migrate(store: Store, steps: Sequence[Migration] = MIGRATIONS) -> None:
+    for step in steps:
+        found = store.get(META.name, "format")
+        if found is not None and int(found) < step.format:
+            for name in step.buckets:
+                records = (each for each in store.dump(name) if f"{each.bucket}/".startswith(f"{name}/"))
+                rewrite(store, records, step.change)
+            # If this fails, another process has finished the step.
+            store.commit([Record(META.name, "format", str(step.format))], {(META.name, "format"): found})
+
+
+def rewrite(store: Store, records: Iterable[Record], change: Callable[[Record], Record]) -> int:
+    """Replace records in short commits, and count them. One that was written meanwhile is up to date."""
+
+    def replace(batch: list[Record]) -> bool:
+        deletions = [Record(old.bucket, old.key, None) for old in batch]  # in case `change` moves a record
+        return store.commit([*deletions, *map(change, batch)], {old[:2]: old.value for old in batch})
+
+    return sum(
+        len(batch) if replace(batch) else sum(replace([record]) for record in batch)
+        for batch in _batches(records)
+    )
+
+
+def _batches(records: Iterable[Record]) -> Iterator[list[Record]]:
+    batch: list[Record] = []
+    size = 0
+    for record in records:
+        batch.append(record)
+        size += len(record.value or "")
+        if len(batch) == BATCH_RECORDS or size > BATCH_CHARACTERS:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
