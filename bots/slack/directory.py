@@ -9,6 +9,7 @@ from slack_sdk.web.async_slack_response import AsyncSlackResponse
 from bots.chat import Place
 from bots.slack.api import Api, Json
 from bots.slack.cache import Cache
+from bots.slack.errors import GONE, SlackRefused
 from bots.slack.users import Users
 
 CHANNEL_TYPES = "public_channel,private_channel,mpim"
@@ -100,6 +101,21 @@ class Directory:
     async def members(self, channel: str) -> frozenset[str]:
         """As they stand now."""
         return await self._members.get(channel, self.fresh_age("conversations.members"))
+
+    async def gone_among(self, channels: set[str]) -> set[str]:
+        """Those that were deleted or have removed the bot. Archiving is neither."""
+        gone = set()
+        for id in {id for id in channels if not is_dm(id)} - (await self.bots_channels()).keys():
+            # Their data will be deleted, so missing from a list is not proof enough.
+            await self._api.pacer.give_way("conversations.info")
+            try:
+                channel = await self.channel(id, max_age=0)
+                if not (channel.has_bot or channel.is_archived):
+                    gone.add(id)
+            except SlackRefused as error:
+                if error.code in GONE:
+                    gone.add(id)
+        return gone
 
     def forget(self, channel: str, user: str = "") -> None:
         """An event says that the channel has changed, or that this user has joined or left it."""

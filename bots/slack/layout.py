@@ -7,8 +7,7 @@ from collections.abc import Sequence
 
 from bots.chat import Button, Place
 from bots.chat.abilities import MAX_MENTIONS
-from bots.chat.markdown import as_text
-from bots.slack import markdown_block, mrkdwn
+from bots.slack import mrkdwn
 from bots.slack.api import Json
 from bots.slack.cache import or_else
 from bots.slack.directory import Directory
@@ -48,15 +47,16 @@ def content(
 
 async def with_names(part: str, directory: Directory) -> str:
     """Rendering leaves the id of each mention that it defuses. Readers need the name."""
-    if not (ids := list(dict.fromkeys(DEFUSED_ID.findall(part)))[:MOST_NAMES]):
+    ids = list(dict.fromkeys(DEFUSED_ID.findall(part)))[:MOST_NAMES]
+    if not ids or isinstance(part, MarkdownPart):
         return part
     found = await asyncio.gather(*(or_else(directory.name(id), id) for id in ids))
-    is_markdown = isinstance(part, MarkdownPart)
-    escaped = (as_text(name) if is_markdown else html.escape(name, quote=False) for name in found)
-    names = {id: name.replace("@", f"@{GAP}") for id, name in zip(ids, escaped, strict=True)}
+    names = {
+        id: html.escape(name, quote=False).replace("@", f"@{GAP}")
+        for id, name in zip(ids, found, strict=True)
+    }
     named = DEFUSED_ID.sub(lambda mention: f"@{GAP}{names.get(mention[1], mention[1])}", part)
-    limit = markdown_block.BLOCK_LIMIT if is_markdown else mrkdwn.PART_LIMIT
-    return type(part)(named) if len(named.encode("utf-16-le")) // 2 <= limit else part
+    return named if len(named.encode("utf-16-le")) // 2 <= mrkdwn.PART_LIMIT else part
 
 
 def _mention(id: str) -> str:

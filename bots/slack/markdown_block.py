@@ -12,13 +12,11 @@ from bots.chat.splitting import split_markdown
 from bots.slack import mrkdwn
 from bots.slack.mrkdwn import GAP
 
-BLOCK_LIMIT = 12_000
-PART_LIMIT = BLOCK_LIMIT - 200  # names take the place of ids later
+PART_LIMIT = 12_000
 TABLE_ROWS, TABLE_COLUMNS, TABLE_CHARACTERS = 100, 20, 10_000
 
 SLACK_LINK = re.compile(r"<(https?://[^\s<>|()]++)\|([^<>\[\]\n]*+)>")
-MENTION = re.compile(r"<[@!]([\w^]++)(?:\|[^<>\n]*+)?>")
-HANDLE = re.compile(r"(?<![^\W_])(?<!/)@(?=\w)")  # not in an e-mail address or a URL
+HANDLE = re.compile(r"(?<![^\W_])(?<!/)@(?=\w)")  # may name a user group; not in an address
 COULD_PING = re.compile(
     r"<\s*+(?:@[UWSB]|!(?:here|channel|everyone|group|subteam))|@(?:here|channel|everyone|group)\b"
     r"|\][(:]\s*+<?(?:[!@]|slack:)",
@@ -33,7 +31,7 @@ class MarkdownPart(str):
 
 def render(markdown: str) -> list[str]:
     """No parts where mrkdwn does as well, or is the safer choice."""
-    if len(markdown) <= mrkdwn.SPLIT_AT and not has_table(markdown):
+    if (len(markdown) <= mrkdwn.SPLIT_AT and not has_table(markdown)) or _could_ping(markdown):
         return []
     markdown = markdown.encode(errors="replace").decode()  # half an emoji cannot be sent
     text = outside_code(tables_to_code(markdown, keep=_fits), _defuse)
@@ -51,7 +49,6 @@ def _fits(table: Table) -> bool:
 
 def _defuse(prose: str) -> str:
     prose = SLACK_LINK.sub(r"[\2](\1)", prose)
-    prose = MENTION.sub(lambda found: f"@{found[1].rpartition('^')[2]}", prose)
     return HANDLE.sub(f"@{GAP}", prose)
 
 

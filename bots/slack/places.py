@@ -1,17 +1,10 @@
 """Keeps the directory and the intake up to date with what becomes of channels."""
 
-import asyncio
-import logging
-
-from bots.chat import Intake, PlatformRefused, PlatformUnavailable
+from bots.chat import Intake
 from bots.chat.abilities import FollowsPlaces
 from bots.slack.api import Json
 from bots.slack.directory import Directory, is_dm
-from bots.slack.errors import GONE, SlackRefused
 
-log = logging.getLogger(__name__)
-
-CHECK_SECONDS = 60
 REMOVALS = {"channel_deleted", "channel_left", "group_deleted", "group_left"}
 JOINS = {"channel_join", "group_join", "member_joined_channel"}
 LEAVES = {"channel_leave", "group_leave", "member_left_channel"}
@@ -47,35 +40,6 @@ class Places:
                 await self._remove(channel)
             elif kind in JOINS and is_bot:
                 await self.heard_from(channel)
-
-    async def watch(self) -> None:
-        """For an app that gets no event when a channel is deleted or removes the bot."""
-        while self._intake:
-            await asyncio.sleep(CHECK_SECONDS)
-            try:
-                await self._check()
-            except (PlatformRefused, PlatformUnavailable) as error:
-                log.warning("Could not check which channels the bot is in: %s", error)
-            except Exception:
-                log.exception("Could not record which channels the bot is in")
-
-    async def _check(self) -> None:
-        joined = await self._directory.bots_channels()
-        for channel in self._present - joined.keys():
-            if await self._is_gone(channel):
-                await self._remove(channel)
-        for channel in joined:
-            await self.heard_from(channel)
-
-    async def _is_gone(self, id: str) -> bool:
-        """A removal leads to deletion, so missing from a list is not proof enough."""
-        try:
-            channel = await self._directory.channel(id, max_age=0)
-        except SlackRefused as error:
-            return error.code in GONE
-        if channel.is_archived:
-            self._present.discard(id)
-        return not (channel.has_bot or channel.is_archived)
 
     async def _remove(self, channel: str) -> None:
         if self._intake:

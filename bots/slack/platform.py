@@ -68,7 +68,6 @@ class SlackPlatform:
         app = bolt_app(
             self._api, self._settings.slack_signing_secret.get_secret_value(), events, interactions
         )
-        watching = asyncio.create_task(places.watch())
         try:
             if self._settings.slack_app_token:
                 await self._socket.run(app, lambda: intake.connected(self.name))
@@ -79,7 +78,6 @@ class SlackPlatform:
                 await asyncio.Event().wait()
         finally:
             self._http_app = None
-            watching.cancel()
             await interactions.close()
 
     async def _serve_http(self, request: Request) -> Response:
@@ -183,6 +181,14 @@ class SlackPlatform:
 
     def read_missed_in(self, place: Place, since: float) -> AsyncIterator[Message]:
         return self._missed.read(place, since)
+
+    async def complete(self, sketch: Message) -> Message:
+        return sketch  # a crowd's look-ups are cheaper in bulk, so they have been made already
+
+    async def removed_among(self, places: Sequence[Place]) -> list[Place]:
+        ours = [each for each in places if each.workspace == self._directory.team and each.channel]
+        gone = await self._directory.gone_among({each.channel for each in ours})
+        return [each for each in ours if each.channel in gone]
 
     async def read_channel(self, place: Place, since: float, limit: int) -> list[Message]:
         return await self._reader.channel(place, since, limit)
