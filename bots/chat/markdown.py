@@ -6,10 +6,34 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from markdown_it import MarkdownIt
+from markdown_it.rules_block import StateBlock, table
 from markdown_it.utils import EnvType
 from wcwidth import ljust, rjust, width
 
+
+def _table_rows(state: StateBlock, first: int, end: int, silent: bool) -> bool:
+    """The parser's rule for tables, but with a token per row. Three per cell take seconds for a wide one."""
+    if not table(state, first, end, True):
+        return False
+    if not silent:
+        last, terminators = first + 2, state.md.block.ruler.getRules("blockquote")
+        parent, state.parentType = state.parentType, "table"
+        while last < end and not (
+            state.isEmpty(last)
+            or state.sCount[last] < state.blkIndent
+            or state.is_code_block(last)
+            or any(rule(state, last, end, True) for rule in terminators)
+        ):
+            last += 1
+        state.push("table", "", 0).map = [first, last]
+        for row in range(first, last):
+            state.push("inline", "", 0).map = [row, row + 1]
+        state.line, state.parentType = last, parent
+    return True
+
+
 BLOCKS = MarkdownIt("commonmark", {"html": False}).enable("table").disable("inline")
+BLOCKS.block.ruler.at("table", _table_rows, {"alt": ["paragraph", "reference"]})
 INLINE = MarkdownIt("commonmark", {"html": False}).enable("strikethrough")
 
 LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n|\Z)")  # as the parser counts them, unlike str.splitlines
@@ -18,6 +42,8 @@ ACTIVE = re.compile(
     rf"(?P<url>{URL})"
     r"|[\\`~\[]|(?<! )\*|\*(?! )|(?<![^\W_])_|_(?![^\W_])|\|(?=\|)|(?<=\|)\||&(?=#?\w{1,32};)|^[#>+-]"
 )
+MARKUP = re.compile(r"[\\`*_~\[<&\0]|://")
+SPARE_PADDING = 4000  # a table may double in size by padding, and grow by this much more
 WIDEST_COLUMN = 60  # a longer cell sticks out, so that it does not pad every other row
 
 
@@ -50,13 +76,11 @@ def outside_code(text: str, change: Callable[[str], str]) -> str:
 
 def _code_spans(text: str) -> Iterator[tuple[int, int]]:
     offsets = [0, *accumulate(map(len, LINE.findall(text)))]
-    # The cells of a table row share one line.
-    blocks = {(token.type, token.map[0], token.map[1]): None for token in BLOCKS.parse(text) if token.map}
-    for kind, first, last in blocks:
-        if kind == "fence":
-            yield offsets[first], offsets[last]
-        elif kind == "inline":
-            yield from _inline_code_spans(text, offsets[first], offsets[last])
+    for token in BLOCKS.parse(text):
+        if token.map and token.type == "fence":
+            yield offsets[token.map[0]], offsets[token.map[1]]
+        elif token.map and token.type == "inline":
+            yield from _inline_code_spans(text, offsets[token.map[0]], offsets[token.map[1]])
 
 
 def _inline_code_spans(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
@@ -91,7 +115,7 @@ def tables_to_code(text: str, keep: Callable[[Table], bool] = lambda table: Fals
     lines = LINE.findall(text)
     references: EnvType = {}
     for token in BLOCKS.parse(text, references):
-        if token.type == "table_open" and token.map:
+        if token.type == "table" and token.map:
             first, last = token.map
             columns = max(line.strip().strip("|").count("|") for line in lines[first:last]) + 1
             if keep(Table(last - first - 1, columns, sum(map(len, lines[first:last])))):
@@ -110,21 +134,32 @@ def _table(lines: list[str], references: EnvType) -> str:
     )
     links: dict[str, None] = {}
     rows = [[_cell(source, references, links) for source in row] for row in (header, *body)]
+    right = {column for column, rule in enumerate(rules) if re.fullmatch(r"-+:", rule.strip())}
+    laid_out = _aligned(rows, right, room=2 * sum(map(len, lines)) + SPARE_PADDING) or map(" | ".join, rows)
+    return "\n".join(indent + line for line in [*as_code("\n".join(laid_out)).split("\n"), *links])
+
+
+def _aligned(rows: list[list[str]], right: set[int], room: int) -> list[str]:
+    """No lines if they would take more than `room` characters."""
     widths: dict[int, int] = {}
     for row in rows:
         for column, cell in enumerate(row):
             widths[column] = max(widths.get(column, 1), min(width(cell), WIDEST_COLUMN))
-    pads = {column: rjust for column, rule in enumerate(rules) if re.fullmatch(r"-+:", rule.strip())}
-    rows.insert(1, ["-" * size for size in widths.values()])
-    table = "\n".join(
-        "  ".join(pads.get(column, ljust)(cell, widths[column]) for column, cell in enumerate(row)).rstrip()
-        for row in rows
-    )
-    return "\n".join(indent + line for line in [*as_code(table).split("\n"), *links])
+    ends = list(accumulate(size + 2 for size in widths.values()))
+    if sum(ends[len(row) - 1] for row in rows) > room:
+        return []
+    return [
+        "  ".join(
+            (rjust if column in right else ljust)(cell, widths[column]) for column, cell in enumerate(row)
+        ).rstrip()
+        for row in [rows[0], ["-" * size for size in widths.values()], *rows[1:]]
+    ]
 
 
 def _cell(source: str, references: EnvType, links: dict[str, None]) -> str:
     """A cell's plain text. Its links are added to `links`."""
+    if not MARKUP.search(source):
+        return " ".join(source.split())
     source = re.sub(r"(?i)<br ?/?>", " ", source.replace("\\|", "|")).strip()
     words: list[str] = []
     label_start, target = 0, None

@@ -71,7 +71,8 @@ def _fitting(window: str, limit: int, longest_fence: int) -> int:
 
 def _best_cut(window: str, start: int, longest_fence: int) -> int:
     """A place after `start` and before the window's last character."""
-    ends = [end for end in accumulate(map(len, iter_graphemes(window))) if start < end < len(window)]
+    graphemes = window if window.isascii() else iter_graphemes(window)
+    ends = [end for end in accumulate(map(len, graphemes)) if start < end < len(window)]
     good = set(ends)
     for span in UNBREAKABLE.finditer(window):
         good.difference_update(range(span.start() + 1, span.end()))

@@ -3,7 +3,7 @@ import random
 import pytest
 from markdown_it import MarkdownIt
 
-from bots.chat.markdown import as_code, as_text, outside_code, tables_to_code
+from bots.chat.markdown import BLOCKS, as_code, as_text, outside_code, tables_to_code
 
 PARSER = MarkdownIt().enable(["table", "strikethrough"])
 NOISE = [*"`*_~|\\[]()<>#-+!& \na1.", "```", "&amp;", "**", "<b>", "字"]
@@ -102,3 +102,30 @@ def test_harmless_words_get_no_escapes(text):
 
 def test_the_platforms_own_markup_is_inert():
     assert as_text("-# ||a|| b__c__d <@U1>") == "\\-# \\|\\|a\\|\\| b\\_\\_c\\_\\_d <\u200b@U1>"
+
+
+def test_padding_cannot_blow_a_table_up():
+    text = "|" + f"{'w' * 60}|" * 50 + "\n|" + "-|" * 50 + ("\n|" + "x|" * 50) * 200
+    code = tables_to_code(text)
+    assert len(code) < 3 * len(text) and code.count("x") == 50 * 200
+    assert code.splitlines()[2] == " | ".join("x" * 50)
+
+
+def test_tables_end_where_the_parsers_own_rule_ends_them():
+    pieces = [
+        "|a|b|\n|-|-|\n",
+        "|1|2|\n",
+        "text\n",
+        "\n",
+        "# h\n",
+        "- ",
+        "> ",
+        "    ",
+        "```\n",
+        "---\n",
+        "2. x\n",
+    ]
+    theirs = MarkdownIt("commonmark", {"html": False}).enable("table")
+    for text in noise(5, pieces):
+        ours = [token.map for token in BLOCKS.parse(text) if token.type == "table"]
+        assert ours == [token.map for token in theirs.parse(text) if token.type == "table_open"], text
