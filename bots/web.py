@@ -12,7 +12,7 @@ from bots import metrics
 from bots.jobs.queue import JOBS, UPKEEP
 from bots.models.slots import Slots
 from bots.settings import SetupError
-from memory.store import META, Store, StoreUnavailable
+from memory.store import Store, StoreUnavailable
 
 MAX_COUNTED = 100_000
 STORE_SECONDS = 2  # a probe gives up long before a silent store does
@@ -27,7 +27,7 @@ def add_monitoring(
     async def readyz(_: web.Request) -> web.Response:
         parts = {**connected(), "store": False}
         with suppress(StoreUnavailable, TimeoutError):
-            await asyncio.wait_for(store.atransact(lambda tx: tx.get(META, "format")), STORE_SECONDS)
+            await asyncio.wait_for(store.offload(store.check_writes), STORE_SECONDS)
             parts["store"] = True
         return web.json_response(parts, status=200 if all(parts.values()) else 503)
 
