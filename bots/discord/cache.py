@@ -1,6 +1,7 @@
 """A bounded cache whose entries expire."""
 
 import asyncio
+import math
 import time
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable
@@ -15,13 +16,13 @@ class Cache(Generic[V]):
         self._entries: OrderedDict[str, tuple[float, V]] = OrderedDict()
         self._loading: dict[str, asyncio.Future[V]] = {}
 
-    def peek(self, key: str) -> V | None:
-        expires, value = self._entries.get(key, (0.0, None))
-        return value if expires > time.monotonic() else None
+    def peek(self, key: str, max_age: float = math.inf) -> V | None:
+        stored_at, value = self._entries.get(key, (0.0, None))
+        return value if time.monotonic() - stored_at < min(max_age, self._seconds) else None
 
     def put(self, key: str, value: V) -> None:
         self.drop(key)
-        self._entries[key] = (time.monotonic() + self._seconds, value)
+        self._entries[key] = (time.monotonic(), value)
         if len(self._entries) > self._size:
             self._entries.popitem(last=False)
 
@@ -29,9 +30,9 @@ class Cache(Generic[V]):
         self._entries.pop(key, None)
         self._loading.pop(key, None)  # what a load under way brings is already out of date
 
-    async def get(self, key: str, load: Callable[[], Awaitable[V]], fresh: bool = False) -> V:
+    async def get(self, key: str, load: Callable[[], Awaitable[V]], max_age: float = math.inf) -> V:
         """Callers who miss at the same time share one load."""
-        if not fresh and (value := self.peek(key)) is not None:
+        if (value := self.peek(key, max_age)) is not None:
             return value
         if key not in self._loading:
             self._loading[key] = asyncio.ensure_future(load())

@@ -3,11 +3,12 @@
 from discord import Permissions
 
 from bots.chat import PlatformRefused
-from bots.discord.directory import CONVERSE_IN_THREADS, Directory
+from bots.discord.directory import Directory
+from bots.discord.permissions import CONVERSE_IN_THREADS
 from bots.discord.rest import NO_INTENT, Rest
 from bots.settings import Settings
 
-PERMISSIONS = CONVERSE_IN_THREADS | Permissions(send_messages=True, attach_files=True)
+PERMISSIONS = CONVERSE_IN_THREADS | Permissions(send_messages=True, attach_files=True).value
 HAS_ENDPOINT = (
     "Discord sends this application's commands and buttons to its Interactions Endpoint URL, and not to the "
     "bot. At https://discord.com/developers/applications, clear that URL on the General Information page."
@@ -19,16 +20,14 @@ async def diagnose(settings: Settings) -> str:
     rest = Rest(settings)
     try:
         await rest.open()
-        flags = rest.application.flags
-        if not (flags.gateway_message_content or flags.gateway_message_content_limited):
-            raise PlatformRefused(NO_INTENT)
         if rest.application.interactions_endpoint_url:
             raise PlatformRefused(HAS_ENDPOINT)
         servers = len(await Directory(rest, settings.bot_discord_threads).guilds())
         return (
             f"{rest.user}, in {servers} server{'s' * (servers != 1)}. Invite it with "
             f"https://discord.com/oauth2/authorize?client_id={rest.application.id}"
-            f"&scope=bot+applications.commands&permissions={PERMISSIONS.value}"
+            f"&scope=bot+applications.commands&permissions={PERMISSIONS}"
+            + ("" if rest.reads_content else f"\n{NO_INTENT}")
         )
     finally:
         await rest.close()

@@ -1,94 +1,100 @@
-"""Passing gateway events to the intake: in order within a channel, and side by side across channels."""
+"""What each gateway event means to the intake."""
 
-import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Sequence
 from datetime import datetime
 from functools import partial
+from typing import Literal
 
-from tenacity import AsyncRetrying, retry_if_exception, wait_exponential
-
-from bots.chat import Intake, Message, PlatformRefused, PlatformUnavailable
+from bots.chat import Intake
+from bots.chat.abilities import FollowsPlaces, HearsRatings, SkipsBystanders
 from bots.discord.cache import Cache
+from bots.discord.content import attachments_of, spell_out
+from bots.discord.deliveries import Deliveries, is_outage, retrying
 from bots.discord.directory import Directory, session_id
-from bots.discord.incoming import Incoming, attachments_of, spell_out
+from bots.discord.incoming import Incoming
 from bots.discord.interactions import Interactions
+from bots.discord.mirror import Change
+from bots.discord.people import People
 from bots.discord.rest import Json, Rest, time_of
+from bots.discord.sending import Sender
 
 log = logging.getLogger(__name__)
 
 FRESH_EDIT_SECONDS = 600
-
-
-def _until_past(fault: type[Exception]) -> AsyncRetrying:
-    """Also sits out an outage of the store: Discord sends nothing twice, and lists no new DM for catch-up."""
-    return AsyncRetrying(
-        retry=retry_if_exception(
-            lambda error: isinstance(error, fault) or getattr(error, "is_transient", False)
-        ),
-        wait=wait_exponential(multiplier=0.25, max=10),
-        before_sleep=lambda state: log.warning(
-            "Discord's events are waiting: %s", state.outcome and type(state.outcome.exception()).__name__
-        ),
-    )
+RATINGS: dict[str, Literal["up", "down"]] = {"👍": "up", "👎": "down"}
+MENTION_ME = (
+    "Discord shows me only messages that mention me, since my Message Content intent is off. "
+    "Mention me by name, not by role, or reply to me."
+)
 
 
 class Events:
     def __init__(
-        self, intake: Intake, rest: Rest, directory: Directory, incoming: Incoming, interactions: Interactions
+        self,
+        intake: Intake,
+        rest: Rest,
+        directory: Directory,
+        people: People,
+        incoming: Incoming,
+        sender: Sender,
+        interactions: Interactions,
     ) -> None:
-        self._intake, self._rest, self._directory = intake, rest, directory
-        self._incoming, self._interactions = incoming, interactions
-        self._online = False
-        self._connecting: asyncio.Task[None] | None = None
-        self._tasks: set[asyncio.Task[None]] = set()
-        self._last_in: dict[str, asyncio.Task[None]] = {}  # by channel or thread
+        self._intake, self._rest, self._directory, self._people = intake, rest, directory, people
+        self._incoming, self._sender, self._interactions = incoming, sender, interactions
+        # Asked once, since `isinstance` is slow with a protocol.
+        self._bystanders = intake if isinstance(intake, SkipsBystanders) else None
+        self._places = intake if isinstance(intake, FollowsPlaces) else None
+        self.ratings = intake if isinstance(intake, HearsRatings) else None
+        self._deliveries = Deliveries(intake)
         self._own: Cache[bool] = Cache(3600)
         self._fingerprints: Cache[int] = Cache(3600)  # of each message's text
+        self._hinted: Cache[bool] = Cache(86_400)  # by thread
 
     @property
     def is_flowing(self) -> bool:
-        return self._online and self._connecting is not None and self._connecting.done()
+        return self._directory.mirror.is_current and self._deliveries.is_open
 
     async def close(self) -> None:
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self._deliveries.close()
 
     def handle(self, event: str, data: Json) -> None:
-        self._directory.notice(event, data)
+        """It never raises: that would end the connection, and lose the events behind this one."""
+        if event == "READY":
+            self._deliveries.report_gap()
+        try:
+            for change in self._directory.notice(event, data):
+                self._tell(change)
+            self._people.notice(event, data)
+        except Exception as error:
+            log.error("Discord's %s has an unknown shape: %s", event, type(error).__name__)
+            self._directory.mirror.forget(data.get("guild_id") or data.get("id", ""))
+        try:
+            self._route(event, data)
+        except Exception as error:
+            log.error("Discord's %s is left to catch-up: %s", event, type(error).__name__)
+            self._deliveries.report_gap()
+
+    def _route(self, event: str, data: Json) -> None:
         match event:
             case "READY":
-                self._online = True
-                # Passing an event on before this has worked would hide the gap from catch-up.
-                self._connecting = self._start(
-                    partial(_until_past(Exception), self._intake.connected, "discord")
-                )
-                self._start(partial(_until_past(PlatformUnavailable), self._interactions.register))
-            case "RESUMED" | "DISCONNECTED":
-                self._online = event == "RESUMED"
+                self._deliveries.start(partial(retrying(is_outage), self._interactions.register))
             case "INTERACTION_CREATE":
-                self._start(partial(self._interactions.answer, self._intake, data))
+                self._deliveries.start(partial(self._interactions.answer, self._intake, data))
             case "MESSAGE_CREATE" if data["author"]["id"] == self._rest.me:
                 self._own.put(data["id"], True)
             case "MESSAGE_CREATE" if self._incoming.is_heard(data):
+                self._queue_message(data, is_edit=False)
                 self._has_changed(data)
-                self._queue(
-                    data["channel_id"], data["id"], partial(self._pass_on, self._intake.receive, data)
-                )
+            case "MESSAGE_CREATE" if self._incoming.is_by_others(data):
+                self._deliveries.start(partial(self._hint, data))
             case "MESSAGE_UPDATE" if self._is_edit(data):
-                self._queue(data["channel_id"], data["id"], partial(self._pass_on, self._intake.edited, data))
+                self._queue_message(data, is_edit=True)
             case "MESSAGE_DELETE" | "MESSAGE_DELETE_BULK":
-                guild = data.get("guild_id", "")
                 for message in data.get("ids") or [data["id"]]:
-                    if not self._own.peek(message):
-                        rooms = dict.fromkeys(
-                            [data["channel_id"], message] if guild else [data["channel_id"]]
-                        )
-                        sessions = [session_id(guild, room) for room in rooms]
-                        tell = partial(self._intake.deleted, sessions, message, time_of(message))
-                        self._queue(data["channel_id"], message, tell)
+                    self._queue_deletion(data.get("guild_id", ""), data["channel_id"], message)
+            case "MESSAGE_REACTION_ADD" | "MESSAGE_REACTION_REMOVE":
+                self._queue_rating(data, added=event.endswith("ADD"))
 
     def _is_edit(self, data: Json) -> bool:
         """A pin, a link preview and a new thread are updates too, and carry the time of any older edit."""
@@ -99,44 +105,61 @@ class Events:
 
     def _has_changed(self, data: Json) -> bool:
         before = self._fingerprints.peek(data["id"])
-        after = hash((spell_out(data), *(each["id"] for each in attachments_of(data))))
+        after = hash((spell_out(data | {"poll": None}), *(each.id for each in attachments_of(data))))
         self._fingerprints.put(data["id"], after)
         return before != after
 
-    async def _pass_on(self, take: Callable[[Message], Awaitable[None]], data: Json) -> None:
-        await take(await self._incoming.from_event(data))
+    def _queue_message(self, data: Json, is_edit: bool) -> None:
+        async def late() -> None:
+            """By now it may have been edited or deleted."""
+            path = "GET /channels/{channel_id}/messages/{message}"
+            now = await self._rest.call(path, channel_id=data["channel_id"], message=data["id"])
+            await self._pass_on(data | now, is_edit)
 
-    def _queue(self, channel: str, message: str, work: Callable[[], Awaitable[None]]) -> None:
-        """A thread has its starter's id, so queueing there too keeps the starter ahead of its follow-ups."""
-        rooms = [channel, message]
-        task = self._start(
-            partial(_until_past(PlatformUnavailable), work),
-            [self._connecting, *map(self._last_in.get, rooms)],
-        )
-        self._last_in |= dict.fromkeys(rooms, task)
+        # A thread has its starter's id, so queueing there too keeps the starter ahead of its follow-ups.
+        self._deliveries.queue([data["channel_id"], data["id"]], partial(self._pass_on, data, is_edit), late)
 
-        def leave(_: object) -> None:
-            for room in rooms:
-                if self._last_in.get(room) is task:
-                    del self._last_in[room]
+    async def _pass_on(self, data: Json, is_edit: bool) -> None:
+        room = await self._incoming.room_of(data)
+        if self._bystanders:
+            sketch = await self._incoming.in_channel(data, room, look_up=False)
+            if await self._bystanders.is_bystander(sketch):
+                return await self._bystanders.overheard(sketch)
+        take = self._intake.edited if is_edit else self._intake.receive
+        return await take(await self._incoming.in_channel(data, room))
 
-        task.add_done_callback(leave)
+    def _queue_deletion(self, guild: str, channel: str, message: str) -> None:
+        if not self._own.peek(message):
+            rooms = list(dict.fromkeys([channel, message] if guild else [channel]))
+            sessions = [session_id(guild, room) for room in rooms]
+            self._deliveries.queue(rooms, partial(self._intake.deleted, sessions, message, time_of(message)))
 
-    def _start(
-        self, work: Callable[[], Awaitable[None]], after: Sequence[asyncio.Task[None] | None] = ()
-    ) -> asyncio.Task[None]:
-        async def run() -> None:
-            if ahead := {task for task in after if task and not task.done()}:
-                await asyncio.wait(ahead)
-            try:
-                await work()
-            except (PlatformRefused, PlatformUnavailable) as error:
-                log.warning("A Discord event was not handled: %s", error)
-            except Exception as error:
-                # Only the type: an error's text can quote the message.
-                log.error("A Discord event was not handled: %s", type(error).__name__)
+    def _queue_rating(self, data: Json, added: bool) -> None:
+        rating = RATINGS.get((data["emoji"].get("name") or "")[:1])  # a skin tone may follow
+        # Only an added reaction names the message's author, and says whether a bot reacted.
+        is_on_answer = data.get("message_author_id", self._rest.me) == self._rest.me
+        is_by_bot = data.get("member", {}).get("user", {}).get("bot")
+        if self.ratings and rating and is_on_answer and not is_by_bot:
+            handle, person = f"{data['channel_id']}/{data['message_id']}", f"discord:{data['user_id']}"
+            tell = partial(self.ratings.rated, "discord", handle, person, rating, added=added)
+            self._deliveries.queue([handle], tell)
 
-        task = asyncio.create_task(run())
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        return task
+    def _tell(self, change: Change) -> None:
+        if not self._places:
+            return
+        is_removal, guild, channel, thread = change
+        if is_removal:
+            tell = partial(self._places.removed, "discord", guild, channel, thread)
+        else:
+            tell = partial(self._places.restored, "discord", guild, channel)
+        self._deliveries.queue([guild, thread or channel or guild], tell)
+
+    async def _hint(self, data: Json) -> None:
+        """Someone whose message came empty may be waiting for an answer. Said once in each room."""
+        guild, room = data.get("guild_id", ""), data["channel_id"]
+        server = self._directory.mirror.server(guild)
+        in_own_thread = (self._directory.known(guild, room) or {}).get("owner_id") == self._rest.me
+        names_role = server and not server.managed_roles.isdisjoint(data.get("mention_roles", ()))
+        if (in_own_thread or names_role) and not data["author"].get("bot") and not self._hinted.peek(room):
+            self._hinted.put(room, True)
+            await self._sender.send_notice(room, MENTION_ME)

@@ -5,7 +5,7 @@ import aiohttp
 from bots.chat import Attachment, Message, PlatformRefused, PlatformUnavailable
 from bots.chat.downloads import read_at_most
 from bots.chat.proxy import proxy_for
-from bots.discord.incoming import attachments_of
+from bots.discord.content import attachments_of
 from bots.discord.reading import Reader
 from bots.discord.rest import translated
 
@@ -13,16 +13,16 @@ TIMEOUT = aiohttp.ClientTimeout(total=120)
 
 
 async def download(reader: Reader, message: Message, attachment: Attachment, max_bytes: int) -> bytes:
+    if attachment.problem:
+        raise PlatformRefused(attachment.problem)
     if attachment.size > max_bytes:
         raise _too_large(max_bytes)
     if (content := await _fetch(attachment.url, max_bytes)) is not None:
         return content
     # The URL has expired. Reading the message again gives a fresh one.
-    place = message.place
-    is_starter = message.id == place.thread and await reader.starts_in_channel(place)
-    data = await reader.message(place.channel if is_starter else place.thread or place.channel, message.id)
+    data = await reader.message_at(message.place, message.id)
     for each in attachments_of(data) + attachments_of(data.get("referenced_message") or {}):
-        if each["id"] == attachment.id and (content := await _fetch(each["url"], max_bytes)) is not None:
+        if each.id == attachment.id and (content := await _fetch(each.url, max_bytes)) is not None:
             return content
     raise PlatformRefused("The file is no longer on Discord. Attach it again.")
 

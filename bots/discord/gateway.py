@@ -18,11 +18,10 @@ from bots.discord.rest import BAD_TOKEN, NO_INTENT, Json, Refused, Rest, transla
 
 log = logging.getLogger(__name__)
 
-INTENTS = discord.Intents(guilds=True, guild_messages=True, dm_messages=True, message_content=True)
+DISALLOWED_INTENT = 4014
 FATAL_CLOSE_CODES = {
     4004: BAD_TOKEN,
     4011: "The bot is in too many servers for one connection, and Twiceshy does not shard.",
-    4014: NO_INTENT,
 }
 IDENTIFY_SECONDS = 5.0  # Discord takes one IDENTIFY in this time
 MAX_PAUSE_SECONDS = 120.0
@@ -36,10 +35,12 @@ class _SessionLost(Exception):
 class _Client(discord.Client):
     """Hands over each event as it is read, since the SDK's own handlers can overtake each other."""
 
-    def __init__(self, handle: Callable[[str, Json], None], proxy: str | None) -> None:
-        super().__init__(
-            intents=INTENTS, proxy=proxy, enable_debug_events=True, max_messages=None, guild_ready_timeout=0.1
-        )
+    def __init__(
+        self, handle: Callable[[str, Json], None], intents: discord.Intents, proxy: str | None
+    ) -> None:
+        super().__init__(intents=intents, proxy=proxy, enable_debug_events=True, max_messages=None)
+        # Nothing uses the SDK's models, and a payload that they cannot parse would end the connection.
+        self._connection.parsers.clear()
         self._handle = handle
 
     def dispatch(self, event: str, /, *args: Any, **kwargs: Any) -> None:
@@ -59,7 +60,7 @@ def pause_for(limit: Json) -> float:
     return float(limit["reset_after"] / 1000 / max(limit["remaining"], 1))
 
 
-async def stay_connected(rest: Rest, handle: Callable[[str, Json], None]) -> None:
+async def stay_connected(rest: Rest, handle: Callable[[str, Json], None], reactions: bool) -> None:
     """Call `handle` with each event's name and data, and with DISCONNECTED. Only a refusal ends it."""
     failures, ready_at = 0, 0.0
 
@@ -70,9 +71,16 @@ async def stay_connected(rest: Rest, handle: Callable[[str, Json], None]) -> Non
         handle(event, data)
 
     while True:
+        intents = discord.Intents(
+            guilds=True, messages=True, reactions=reactions, message_content=rest.reads_content
+        )
+        if not rest.reads_content:
+            log.warning(NO_INTENT)
         try:
-            await _connect(rest, observe)
+            await _connect(rest, intents, observe)
         except discord.ConnectionClosed as closed:
+            if closed.code == DISALLOWED_INTENT:
+                rest.reads_content = False
             if closed.code in FATAL_CLOSE_CODES:
                 raise PlatformRefused(FATAL_CLOSE_CODES[closed.code]) from None
             log.warning("Discord closed the connection with code %s; reconnecting", closed.code)
@@ -93,13 +101,13 @@ async def stay_connected(rest: Rest, handle: Callable[[str, Json], None]) -> Non
         failures += 1
 
 
-async def _connect(rest: Rest, handle: Callable[[str, Json], None]) -> None:
+async def _connect(rest: Rest, intents: discord.Intents, handle: Callable[[str, Json], None]) -> None:
     gateway = await rest.call("GET /gateway/bot")
     if pause := pause_for(gateway["session_start_limit"]):
         log.warning("Few of today's Discord connections are left; waiting %.0f s", pause)
         await asyncio.sleep(pause)
     # A client of its own, since the SDK closes a client's REST session when its connection fails.
-    async with _Client(handle, proxy_for(rest.root)) as client:
+    async with _Client(handle, intents, proxy_for(rest.root)) as client:
         with translated():
             await client.login(rest.token)
         client.http.proxy = proxy_for(gateway["url"])

@@ -1,15 +1,16 @@
 """Discord's message payloads as Messages, with text that a person or a model can read."""
 
 import re
-from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from bots.chat import Attachment, Message, Place
+from bots.chat import Message, Place, PlatformRefused
 from bots.chat.markdown import outside_code
-from bots.discord.directory import DM, PRIVATE_THREAD, Directory, name_of
-from bots.discord.rest import Json, Refused, Rest, time_of
+from bots.discord.content import attachments_of, forwarded, spell_out
+from bots.discord.directory import DM, PRIVATE_THREAD, Directory
+from bots.discord.people import People
+from bots.discord.permissions import HIDDEN, Server
+from bots.discord.rest import NO_INTENT, Json, Rest, time_of
 
 REPLY = 19
 SPOKEN = (0, REPLY, 20, 23)  # plain, a reply, and other bots' answers to commands; the rest are notices
@@ -19,79 +20,49 @@ MARKUP = re.compile(
     r"|<(?P<command>/[\w -]{1,98}):\d{1,20}>"
     r"|<t:(?P<time>\d{1,10})(?::[a-zA-Z])?>"
 )
-MAX_CHANNEL_LOOKUPS = 5  # per message
-
-
-def forwarded(data: Json) -> list[Json]:
-    return [snapshot["message"] for snapshot in data.get("message_snapshots", ())]
-
-
-def attachments_of(data: Json) -> list[Json]:
-    return [each for part in (data, *forwarded(data)) for each in part.get("attachments", ())]
-
-
-def spell_out(data: Json) -> str:
-    """All the words of a message, still with Discord's markup."""
-    lines = [data.get("content")]
-    # On a person's message an embed is a link preview: a stranger's words, and not theirs.
-    if "author" not in data or data["author"].get("bot"):
-        lines += [line for embed in data.get("embeds", ()) for line in _embed_lines(embed)]
-    lines += _component_lines(data.get("components", []))
-    lines += [f"[sticker: {sticker['name']}]" for sticker in data.get("sticker_items", ())]
-    if poll := data.get("poll"):
-        answers = " / ".join(answer["poll_media"].get("text", "") for answer in poll["answers"])
-        lines.append(f"[poll: {poll['question'].get('text', '')} ({answers})]")
-    lines += ["Forwarded:\n> " + spell_out(each).replace("\n", "\n> ") for each in forwarded(data)]
-    return "\n".join(filter(None, lines))
-
-
-def _embed_lines(embed: Json) -> Iterator[str | None]:
-    yield embed.get("author", {}).get("name")
-    yield from map(embed.get, ("title", "url", "description"))
-    yield from (f"{field['name']}: {field['value']}" for field in embed.get("fields", ()))
-    yield embed.get("footer", {}).get("text")
-
-
-def _component_lines(components: list[Json]) -> Iterator[str | None]:
-    for component in components:
-        yield component.get("content")
-        if label := component.get("label"):
-            yield f"[{label}]({component['url']})" if component.get("url") else f"[{label}]"
-        yield from _component_lines(component.get("components", []))
-        yield from _component_lines([component["accessory"]] if "accessory" in component else [])
+WITHHELD = "[Discord hides this message from me, since my Message Content intent is off]"
 
 
 class Incoming:
-    def __init__(self, rest: Rest, directory: Directory) -> None:
-        self._rest, self._directory = rest, directory
+    def __init__(self, rest: Rest, directory: Directory, people: People) -> None:
+        self._rest, self._directory, self._people = rest, directory, people
+
+    def is_by_others(self, data: Json) -> bool:
+        """Whether someone other than the bot said it."""
+        return data.get("type", 0) in SPOKEN and data["author"]["id"] != self._rest.me
 
     def is_heard(self, data: Json) -> bool:
-        """Whether someone other than the bot said it."""
-        return data["type"] in SPOKEN and data["author"]["id"] != self._rest.me
+        return self.is_by_others(data) and not self.is_withheld(data)
 
-    async def from_event(self, data: Json) -> Message:
-        channel = {"id": data["channel_id"], "type": DM}
-        if "guild_id" in data:
-            channel = await self._directory.channel(data["channel_id"])
-        return await self.in_channel(data, channel)
+    def is_withheld(self, data: Json) -> bool:
+        """Without the content intent, a server's message comes empty unless it mentions the bot."""
+        return not (self._rest.reads_content or spell_out(data) or attachments_of(data))
+
+    def require_content(self, place: Place) -> None:
+        if place.workspace and not self._rest.reads_content:
+            raise PlatformRefused(NO_INTENT)
+
+    async def room_of(self, event: Json) -> Json:
+        if guild := event.get("guild_id"):
+            return await self._directory.channel(guild, event["channel_id"])
+        return {"id": event["channel_id"], "type": DM}
 
     async def in_channel(self, data: Json, channel: Json, look_up: bool = True) -> Message:
         return await self.at(data, await self._directory.place_of_message(channel, data["id"]), look_up)
 
     async def at(self, data: Json, place: Place, look_up: bool = True) -> Message:
-        me, author = self._rest.me, data["author"]
+        """Without `look_up` it is a sketch: the author's standing and roles are not known."""
+        me, author, guild = self._rest.me, data["author"], place.workspace
         if data.get("webhook_id"):
             author = author | {"bot": True}
-        text = spell_out(data | {"author": author})
-        roles = []
-        if place.workspace and "<@&" in text:
-            roles = (await self._directory.guild(place.workspace))["roles"]
+        text = WITHHELD if self.is_withheld(data) else spell_out(data)
+        server = await self._directory.server(guild) if guild and re.search("<@&|<#", text) else None
         # People often pick the bot's managed role from the list, since it has the bot's name.
-        own = {me} | {role["id"] for role in roles if role.get("tags", {}).get("bot_id") == me}
-        named = {user["id"] for user in data.get("mentions", ())} | set(data.get("mention_roles", ()))
-        named.discard(place.workspace)  # the id of @everyone
+        own = {me} | (server.managed_roles if server else set())
+        named = {user["id"] for user in data.get("mentions") or ()} | set(data.get("mention_roles") or ())
+        named.discard(guild)  # the id of @everyone
         quote = None
-        if data["type"] == REPLY and (quoted := data.get("referenced_message")):
+        if data.get("type") == REPLY and (quoted := data.get("referenced_message") or {}).get("author"):
             named.add(quoted["author"]["id"])
             quote = await self.at(quoted | {"referenced_message": None}, place, look_up=False)
             if place.thread == data["id"]:  # a top-level message has a place of its own
@@ -100,46 +71,50 @@ class Incoming:
         return Message(
             id=data["id"],
             place=place,
-            author=await self._directory.person(author, place.workspace, look_up),
-            text=await self._readable(text, data, place.workspace, roles),
+            author=await self._people.person(author, guild)
+            if look_up
+            else self._people.sketch(author, guild),
+            text=self._readable(text, data, guild, server),
             sent_at=time_of(data["id"]),
             addressed=bool(named & own),
             addresses_other=bool(named - own - {author["id"]}),
-            attachments=tuple(map(_attachment, attachments_of(data))),
+            attachments=tuple(attachments_of(data)),
             quote=quote,
+            mentions=self._mentions(data, guild),
         )
+
+    def _mentions(self, data: Json, guild: str) -> tuple[tuple[str, str], ...]:
+        """Discord also lists whoever is replied to, whom the author did not name."""
+        typed = set(re.findall(r"<@!?(\d{1,20})>", data.get("content") or ""))
+        users = [user for user in data.get("mentions") or () if user["id"] in typed and not user.get("bot")]
+        return tuple({user["id"]: self._people.name_in(guild, user) for user in users}.items())
 
     async def _place_beside(self, place: Place, data: Json) -> Place:
-        return await self._directory.place_of_message(
-            await self._directory.channel(place.channel), data["id"]
-        )
+        channel = await self._directory.channel(place.workspace, place.channel)
+        return await self._directory.place_of_message(channel, data["id"])
 
-    async def _readable(self, text: str, data: Json, guild: str, roles: list[Json]) -> str:
+    def _readable(self, text: str, data: Json, guild: str, server: Server | None) -> str:
         if "<" not in text:
             return text
-        names = {role["id"]: role["name"].removeprefix("@") for role in roles}
-        for part in (data, *forwarded(data)):
-            for user in part.get("mentions", ()):
-                member = user.get("member") or self._directory.members.peek(f"{guild}:{user['id']}")
-                names[user["id"]] = name_of(user, member)
-        channels = dict.fromkeys(re.findall(r"<#(\d{1,20})>", text) if guild else ())
-        for mentioned in list(channels)[:MAX_CHANNEL_LOOKUPS]:
-            with suppress(Refused):
-                channel = await self._directory.channel(mentioned)
-                # Anyone can type an id, so this must not reveal names from elsewhere.
-                if channel.get("guild_id") == guild and channel["type"] != PRIVATE_THREAD:
-                    names[mentioned] = channel["name"]
+        users = {user["id"]: user for part in (data, *forwarded(data)) for user in part.get("mentions") or ()}
+
+        def name_of(sign: str, key: str) -> str | None:
+            if sign == "#":
+                # No request: anyone can type an id, and each refusal counts towards a ban.
+                channel = self._directory.known(guild, key)
+                is_secret = (
+                    not channel or channel["type"] == PRIVATE_THREAD or channel.get("flags", 0) & HIDDEN
+                )
+                return channel.get("name") if channel and not is_secret else None
+            if server and key in server.roles:
+                return str(server.roles[key]["name"]).removeprefix("@")
+            return self._people.name_in(guild, users[key]) if key in users else None
 
         def spelled(found: re.Match[str]) -> str:
             if found["id"]:
-                return found["sign"][0] + str(names.get(found["id"], found["id"]))
+                return found["sign"][0] + (name_of(found["sign"], found["id"]) or found["id"])
             if found["time"]:
                 return f"{datetime.fromtimestamp(int(found['time']), UTC):%Y-%m-%d %H:%M} UTC"
             return found["emoji"] or found["command"]
 
         return outside_code(text, lambda prose: MARKUP.sub(spelled, prose))
-
-
-def _attachment(data: Json) -> Attachment:
-    media_type = (data.get("content_type") or "application/octet-stream").partition(";")[0]
-    return Attachment(data["id"], data["filename"], media_type, data["size"], data["url"])

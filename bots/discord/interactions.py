@@ -7,8 +7,9 @@ from dataclasses import replace
 
 from bots.chat import Card, Intake, Place, PlatformRefused, PlatformUnavailable
 from bots.chat.commands import CommandHelp
-from bots.discord.directory import Directory, name_of, person_of, place_of
+from bots.discord.directory import Directory, place_of
 from bots.discord.outgoing import EPHEMERAL, card_bodies, command_of
+from bots.discord.people import People, name_of, person_of
 from bots.discord.rest import Json, Rest
 from bots.discord.sending import Sender
 
@@ -42,8 +43,9 @@ def _shape(command: Json) -> object:
 
 
 class Interactions:
-    def __init__(self, rest: Rest, directory: Directory, sender: Sender, name: str) -> None:
+    def __init__(self, rest: Rest, directory: Directory, people: People, sender: Sender, name: str) -> None:
         self._rest, self._directory, self._sender, self._name = rest, directory, sender, name
+        self._people = people
         self.commands: Sequence[CommandHelp] = ()
 
     async def register(self) -> None:
@@ -86,7 +88,7 @@ class Interactions:
         if member := event.get("member"):
             person = person_of(member["user"], [member], name_of(member["user"], member))
         else:
-            person = await self._directory.person(event["user"], "")
+            person = await self._people.person(event["user"], "")
         if event["type"] == BUTTON:
             text = command_of(event["data"]["custom_id"])
         else:
@@ -112,6 +114,6 @@ class Interactions:
         if question and place.workspace and not place.thread and not pressed["flags"] & EPHEMERAL:
             # An answer whose thread was refused stands in the channel, but belongs to its question's session.
             return await self._directory.place_of_message(
-                await self._directory.channel(place.channel), question
+                await self._directory.channel(place.workspace, place.channel), question
             )
         return place

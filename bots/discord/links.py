@@ -3,10 +3,11 @@
 import re
 
 from bots.chat import Message, Person, Place, PlatformRefused
-from bots.discord.directory import PRIVATE_THREAD, READ, THREADED, THREADS, Directory, place_of
+from bots.discord.access import Access
+from bots.discord.directory import THREADED, THREADS, Directory, place_of
 from bots.discord.incoming import Incoming
 from bots.discord.reading import Reader, is_spoken
-from bots.discord.rest import Json, Refused, Rest
+from bots.discord.rest import Refused
 
 LINK = re.compile(
     r"<?https://(?:\w+\.)?discord(?:app)?\.com/channels/(?:\d+|@me)/(\d{1,20})(?:/(\d{1,20}))?/?(?:[?#]\S*)?>?",
@@ -21,21 +22,22 @@ NOT_FOR_HERE = (
 
 
 class Links:
-    def __init__(self, rest: Rest, directory: Directory, incoming: Incoming, reader: Reader) -> None:
-        self._rest, self._directory, self._incoming, self._reader = rest, directory, incoming, reader
+    def __init__(self, directory: Directory, access: Access, incoming: Incoming, reader: Reader) -> None:
+        self._directory, self._access, self._incoming, self._reader = directory, access, incoming, reader
 
     async def read(self, place: Place, person: Person, url: str) -> list[Message]:
         if not (link := LINK.fullmatch(url.strip())):
             raise PlatformRefused(NOT_A_LINK)
         try:
             # The link's server is only a claim; the channel tells the true one.
-            room = await self._directory.channel(link[1], fresh=True)
-            if not await self._may_read(place, person, room):
+            room = await self._directory.fetch(link[1])
+            if not await self._access.readable(place, person, [place_of(room)], fresh=True):
                 raise PlatformRefused(NOT_FOR_HERE)
             if not (link[2] or room["type"] in THREADS):
                 raise PlatformRefused(NOT_A_LINK)
-            found = [await self._reader.message(room["id"], link[2])] if link[2] else []
             target = place_of(room, link[2] if room["type"] in THREADED else "")
+            self._incoming.require_content(target)
+            found = [await self._reader.message(room["id"], link[2])] if link[2] else []
             if target.thread:
                 found += await self._reader.conversation(target, 0, MAX_MESSAGES, is_spoken)
         except Refused:
@@ -43,23 +45,8 @@ class Links:
         in_order = sorted({int(data["id"]): data for data in found}.items())
         return [await self._incoming.at(data, target, look_up=False) for _, data in in_order]
 
-    async def _may_read(self, place: Place, person: Person, room: Json) -> bool:
-        target = place_of(room)
-        if target.audience == place.audience:
-            return True
-        if target.kind == "dm":
-            return False
-        channel = await self._directory.channel(target.channel, fresh=True) if target.thread else room
-        if channel.get("nsfw"):  # Discord does not tell who has passed its age check
-            return False
-        if place.kind == "dm":
-            held = await self._directory.permissions(channel, person.id, fresh=True)
-            if held >= READ and room["type"] == PRIVATE_THREAD and not held.manage_threads:
-                path = "GET /channels/{channel_id}/thread-members/{user}"
-                await self._rest.call(path, channel_id=room["id"], user=person.id)  # refused for a non-member
-            return held >= READ
-        if target.workspace != place.workspace or target.kind == "private_thread":
-            return False
-        # Whoever a role or personal rule shuts out may be here.
-        shuts_out = any(int(rule["deny"]) & READ.value for rule in channel["permission_overwrites"])
-        return not shuts_out and await self._directory.permissions(channel, None, fresh=True) >= READ
+    def to(self, place: Place, message_id: str) -> str:
+        channel = self._directory.known(place.workspace, place.channel)
+        starts_thread = message_id == place.thread and (channel is None or channel["type"] in THREADED)
+        room = place.channel if starts_thread else place.thread or place.channel
+        return f"https://discord.com/channels/{place.workspace or '@me'}/{room}/{message_id}"

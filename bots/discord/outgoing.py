@@ -56,6 +56,13 @@ def message_body(part: str, buttons: Sequence[Button] = (), tag: str = "") -> Js
     return {"content": part, "components": rows, "allowed_mentions": quiet, "flags": SUPPRESS_EMBEDS}
 
 
+def mentioning(body: Json, users: Sequence[str], roles: Sequence[str]) -> Json:
+    """The body, led by mentions that notify these and nobody else."""
+    mentions = " ".join([*(f"<@{user}>" for user in users), *(f"<@&{role}>" for role in roles)])
+    allowed = body["allowed_mentions"] | {"users": list(users), "roles": list(roles)}
+    return body | {"content": f"{mentions}\n{body['content']}".strip(), "allowed_mentions": allowed}
+
+
 def card_bodies(card: Card) -> list[Json]:
     *earlier, last = render(card.text) or ["\u200b"]  # Discord takes no empty message
     return [*map(message_body, earlier), message_body(last, card.buttons)]

@@ -1,36 +1,50 @@
 """Discord as a Platform."""
 
-from collections.abc import AsyncIterator, Sequence
+import base64
+from collections.abc import AsyncIterator, Collection, Sequence
 from dataclasses import replace
 
-from bots.chat import Attachment, Button, Card, File, Intake, Message, Person, Place
+from bots.chat import Attachment, Button, Card, File, Intake, Message, Person, Place, PlatformRefused
+from bots.chat.abilities import HistoryPage, PlaceInfo
 from bots.chat.commands import CommandHelp
 from bots.chat.messages import for_dm
-from bots.discord import files, outgoing
-from bots.discord.directory import Directory, name_of, person_of
+from bots.discord import files, outgoing, places
+from bots.discord.access import Access
+from bots.discord.catch_up import CatchUp
+from bots.discord.directory import Directory
 from bots.discord.events import Events
 from bots.discord.gateway import stay_connected
+from bots.discord.history import History
 from bots.discord.incoming import Incoming
 from bots.discord.interactions import Interactions
 from bots.discord.links import Links
+from bots.discord.pacing import in_background, paced
+from bots.discord.people import People
 from bots.discord.reading import Reader
 from bots.discord.rest import Rest
 from bots.discord.sending import Sender
 from bots.settings import Settings
+
+NO_HISTORY = "I cannot read this channel's history here, since not everyone here may read it."
 
 
 class DiscordPlatform:
     name = "discord"
     edit_interval = 1.5
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, ids_in_rules: Collection[str] | None = None) -> None:
+        """With `ids_in_rules`, a DM's author is not looked for in servers whose roles no rule names."""
         self._rest = rest = Rest(settings)
         self._directory = directory = Directory(rest, settings.bot_discord_threads)
-        self._incoming = Incoming(rest, directory)
+        self._people = people = People(rest, directory, ids_in_rules)
+        self._incoming = incoming = Incoming(rest, directory, people)
         self._sender = Sender(rest, directory)
-        self._reader = Reader(rest, directory, self._incoming)
-        self._links = Links(rest, directory, self._incoming, self._reader)
-        self._interactions = Interactions(rest, directory, self._sender, settings.bot_slash_command)
+        self._reader = reader = Reader(rest, directory, incoming)
+        self._access = Access(rest, directory, people, reader)
+        self._links = Links(directory, self._access, incoming, reader)
+        self._history = History(rest, directory, incoming, reader)
+        self._catch_up = CatchUp(rest, directory, incoming, reader)
+        self._interactions = Interactions(rest, directory, people, self._sender, settings.bot_slash_command)
         self._events: Events | None = None
 
     @property
@@ -46,10 +60,16 @@ class DiscordPlatform:
 
     async def listen(self, intake: Intake) -> None:
         self._events = events = Events(
-            intake, self._rest, self._directory, self._incoming, self._interactions
+            intake,
+            self._rest,
+            self._directory,
+            self._people,
+            self._incoming,
+            self._sender,
+            self._interactions,
         )
         try:
-            await stay_connected(self._rest, events.handle)
+            await stay_connected(self._rest, events.handle, reactions=events.ratings is not None)
         finally:
             await events.close()
 
@@ -83,18 +103,50 @@ class DiscordPlatform:
     async def whisper(self, place: Place, person: Person, card: Card) -> None:
         await self._sender.send_dm(person.id, replace(card, buttons=for_dm(card.buttons, place)))
 
+    async def post_mentioning(
+        self,
+        to: Message,
+        part: str,
+        buttons: Sequence[Button],
+        key: str,
+        tried_since: float | None,
+        ids: Sequence[str],
+    ) -> str:
+        return await self._sender.post(to, part, buttons, key, tried_since, ids)
+
+    async def send_dm(self, person: Person, card: Card) -> None:
+        await self._sender.send_dm(person.id, card)
+
+    async def upload_image(self, to: Message, name: str, png: bytes, alt_text: str) -> None:
+        await self._sender.upload(to, File(name, alt_text, base64.b64encode(png).decode()))
+
     async def look_up(self, place: Place, person: Person) -> tuple[Place, Person]:
-        if person.standing == "bot":
-            return place, person
-        members = list((await self._directory.memberships(person.id, place.workspace, fresh=True)).values())
-        if not members:
-            return place, replace(person, standing="outsider", roles=())
-        user = members[0]["user"]
-        return place, person_of(user, members, name_of(user, members[0] if place.workspace else None))
+        return place, await self._people.as_of_now(person, place.workspace)
+
+    async def people(self, place: Place, ids: Sequence[str]) -> list[Person]:
+        return await self._people.with_ids(place.workspace, ids)
 
     async def workspaces_of(self, person: Person) -> dict[str, str]:
-        shared = await self._directory.memberships(person.id)
-        return {guild: name for guild, name in (await self._directory.guilds()).items() if guild in shared}
+        guilds = await self._directory.guilds()
+        shared = await self._people.memberships(person.id, list(guilds), must_ask=guilds)
+        return {guild: name for guild, name in guilds.items() if guild in shared}
+
+    async def describe(self, place: Place) -> PlaceInfo:
+        return await places.describe(self._directory, place)
+
+    async def readable(self, room: Place, person: Person, sources: Sequence[Place]) -> list[Place]:
+        return await self._access.readable(room, person, sources)
+
+    async def has_only_members(self, room: Place, person: Person) -> bool:
+        """Discord has no guests, and no channel that is shared between servers."""
+        return room.kind != "dm" or (await self._people.as_of_now(person, "")).standing == "member"
+
+    async def is_present(self, place: Place, person: Person) -> bool:
+        return await self._access.is_present(place, person)
+
+    async def removed_among(self, places: Sequence[Place]) -> list[Place]:
+        with in_background():
+            return await self._access.removed_among(places)
 
     async def download(self, message: Message, attachment: Attachment, max_bytes: int) -> bytes:
         return await files.download(self._reader, message, attachment, max_bytes)
@@ -103,10 +155,38 @@ class DiscordPlatform:
         return await self._reader.session(place, since, limit)
 
     def read_missed(self, since: float, joined: Sequence[Place]) -> AsyncIterator[Message]:
-        return self._reader.missed(since, joined)
+        return paced(self._catch_up.read_all(since, joined))
+
+    async def places_to_catch_up(self, since: float, joined: Sequence[Place]) -> list[Place]:
+        with in_background():
+            return await self._catch_up.places(since, joined)
+
+    def read_missed_in(self, place: Place, since: float) -> AsyncIterator[Message]:
+        return paced(self._catch_up.read_in(place, since))
 
     async def read_channel(self, place: Place, since: float, limit: int) -> list[Message]:
+        if not await self._access.shows_own_history(place):
+            raise PlatformRefused(NO_HISTORY)
         return await self._reader.channel(place, since, limit)
 
     async def read_link(self, place: Place, person: Person, url: str) -> list[Message]:
         return await self._links.read(place, person, url)
+
+    async def channels(self) -> list[Place]:
+        with in_background():
+            return await self._history.channels()
+
+    async def read_history(
+        self, place: Place, since: float, cursor: str = "", *, background: bool = False
+    ) -> HistoryPage:
+        with in_background(background):
+            return await self._history.page(place, since, cursor)
+
+    async def read_messages(
+        self, place: Place, ids: Sequence[str], *, background: bool = False
+    ) -> list[Message]:
+        with in_background(background):
+            return await self._history.messages(place, ids)
+
+    def link_to(self, place: Place, message_id: str) -> str:
+        return self._links.to(place, message_id)

@@ -3,11 +3,11 @@
 The adapter works on plain payloads. The SDK's models lean on the gateway's cache, and workers have none.
 """
 
+import asyncio
+import base64
 import io
 import json
 import logging
-import time
-from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -18,6 +18,7 @@ from discord.http import Route
 
 from bots.chat import File, PlatformRefused, PlatformUnavailable
 from bots.chat.proxy import proxy_for
+from bots.discord.pacing import Pace
 from bots.settings import Settings
 
 Json = dict[str, Any]
@@ -26,15 +27,19 @@ DISCORD_API = Route.BASE
 EPOCH_MS = 1_420_070_400_000
 TIMEOUT = aiohttp.ClientTimeout(total=30)
 
-UNKNOWN_MESSAGE, THREAD_ARCHIVED, CANNOT_REPLY = 10008, 50083, 160002
+MAX_ALT_TEXT = 1024
+
+UNKNOWN_MESSAGE, THREAD_ARCHIVED, CANNOT_REPLY, THREAD_LOCKED = 10008, 50083, 160002, 160005
+NOT_PERMITTED = (50001, 50013)
 
 BAD_TOKEN = (
     "Discord refused DISCORD_TOKEN. At https://discord.com/developers/applications, open your application, "
     "press Reset Token on its Bot page, and set DISCORD_TOKEN to the new token."
 )
 NO_INTENT = (
-    "The Message Content intent is off. At https://discord.com/developers/applications, open your "
-    "application, turn on Message Content Intent on its Bot page, and save."
+    "The Message Content intent is off, so Discord shows the bot only DMs and messages that mention it. At "
+    "https://discord.com/developers/applications, open the application, turn on Message Content Intent on "
+    "its Bot page, save, and restart the bot. From 10,000 users on, Discord reviews that request."
 )
 CAUSES = {
     10003: "That Discord channel or thread no longer exists.",
@@ -44,7 +49,8 @@ CAUSES = {
     50007: "I cannot send you a DM. Allow direct messages in this server's Privacy Settings.",
     50013: "I lack a permission there. A server admin can give me Send Messages, Send Messages in Threads, "
     "Create Public Threads, Read Message History and Attach Files.",
-    160005: "That thread is locked. A moderator can unlock it.",
+    50278: "I cannot send you a DM, since we share no server.",
+    THREAD_LOCKED: "That thread is locked. A moderator can unlock it.",
 }
 
 
@@ -70,6 +76,26 @@ def translated() -> Iterator[None]:
         raise PlatformUnavailable(f"Discord could not be reached ({type(error).__name__}).") from None
 
 
+class _Unless:
+    """Like `suppress`, for refusals with these HTTP statuses."""
+
+    def __init__(self, *statuses: int) -> None:
+        self._statuses = statuses
+
+    def __enter__(self) -> None: ...
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> bool:
+        return isinstance(error, Refused) and error.status in self._statuses
+
+
+def unless_gone() -> _Unless:
+    return _Unless(404)
+
+
+def unless_out_of_reach() -> _Unless:
+    return _Unless(403, 404)
+
+
 def time_of(snowflake: str) -> float:
     return ((int(snowflake) >> 22) + EPOCH_MS) / 1000
 
@@ -83,7 +109,8 @@ class Rest:
     def __init__(self, settings: Settings) -> None:
         self.token = settings.discord_token.get_secret_value().removeprefix("Bot ").strip()
         self.root = settings.discord_api_url.rstrip("/") or DISCORD_API
-        self.recent: deque[float] = deque(maxlen=50)  # when the latest requests began
+        self.pace = Pace()
+        self.reads_content = True  # the application has the Message Content intent
         # Below these levels the SDK logs people's words, and URLs that hold an interaction's token.
         logging.getLogger("discord").setLevel(logging.WARNING)
         logging.getLogger("discord.http").setLevel(logging.ERROR)
@@ -103,6 +130,8 @@ class Rest:
                 discord.utils.MISSING
             )  # closed with the session; a retry needs a new one
             raise
+        flags = self.application.flags
+        self.reads_content = flags.gateway_message_content or flags.gateway_message_content_limited
 
     async def close(self) -> None:
         await self._client.close()
@@ -121,6 +150,12 @@ class Rest:
     def me(self) -> str:
         return str(self.user.id)
 
+    @property
+    def may_list_members(self) -> bool:
+        """Whether the application has the Server Members intent."""
+        flags = self.application.flags
+        return flags.gateway_guild_members or flags.gateway_guild_members_limited
+
     async def call(
         self,
         request: str,
@@ -136,7 +171,9 @@ class Rest:
         method, path = request.split()
         options: Json = {"timeout": TIMEOUT, "params": query}
         if file and isinstance(body, dict):
-            upload = discord.File(io.BytesIO(file.text.encode(errors="replace")), file.name)
+            content = base64.b64decode(file.png) if file.png else file.text.encode(errors="replace")
+            alt_text = file.text[:MAX_ALT_TEXT] if file.png else None
+            upload = discord.File(io.BytesIO(content), file.name, description=alt_text)
             payload = json.dumps(body | {"attachments": [upload.to_dict(0)]})
             options["files"] = [upload]
             options["form"] = [
@@ -149,10 +186,15 @@ class Rest:
             ]
         elif body is not None:
             options["json"] = body
-        self.recent.append(time.monotonic())
+        if "webhook_token" not in ids:  # answers to an interaction are outside the limit
+            await self.pace.wait()
         try:
             with translated():
                 return await self._client.http.request(Route(method, path, **ids), **options)
+        except asyncio.CancelledError:
+            # After a global 429, the SDK holds all requests until the one that met it wakes up.
+            self._client.http._global_over.set()
+            raise
         except Refused as refusal:
             if refusal.status == 401 and path.startswith(("/channels", "/guilds", "/users")):
                 raise PlatformUnavailable(BAD_TOKEN) from None  # what is owed waits for a new one

@@ -1,6 +1,7 @@
 """Posting, editing and uploading, in threads that are opened on first need."""
 
 import hashlib
+import re
 import secrets
 import time
 from collections import deque
@@ -8,11 +9,31 @@ from collections.abc import Sequence
 from contextlib import aclosing
 
 from bots.chat import Button, Card, File, Message, Place
+from bots.chat.abilities import MAX_MENTIONS
 from bots.discord.cache import Cache
 from bots.discord.directory import THREADED, Directory
-from bots.discord.outgoing import button_ids, card_bodies, message_body, thread_name
+from bots.discord.outgoing import (
+    MAX_CHARACTERS,
+    button_ids,
+    card_bodies,
+    mentioning,
+    message_body,
+    thread_name,
+)
+from bots.discord.permissions import SEND_IN_THREADS
 from bots.discord.reading import history
-from bots.discord.rest import CANNOT_REPLY, THREAD_ARCHIVED, UNKNOWN_MESSAGE, Json, Refused, Rest, last_id_at
+from bots.discord.rest import (
+    CANNOT_REPLY,
+    NOT_PERMITTED,
+    THREAD_ARCHIVED,
+    THREAD_LOCKED,
+    UNKNOWN_MESSAGE,
+    Json,
+    Refused,
+    Rest,
+    last_id_at,
+    unless_gone,
+)
 
 # Discord allows about 5 writes in 5 s per channel, and 50 requests a second. The rest is for final writes.
 STREAMED_PER_CHANNEL, CHANNEL_SECONDS, STREAMED_PER_SECOND = 3, 5, 25
@@ -26,6 +47,10 @@ def _digest(*parts: object) -> str:
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:25]
 
 
+def _tag(key: str) -> str:
+    return _digest(key)[:8]
+
+
 class Sender:
     def __init__(self, rest: Rest, directory: Directory) -> None:
         self._rest, self._directory = rest, directory
@@ -37,27 +62,29 @@ class Sender:
         writes = self._writes.peek(self._rooms.peek(place.thread) or place.thread or place.channel) or ()
         return (
             sum(now - moment < CHANNEL_SECONDS for moment in writes) < STREAMED_PER_CHANNEL
-            and sum(now - moment < 1 for moment in self._rest.recent) < STREAMED_PER_SECOND
+            and self._rest.pace.foreground_rate < STREAMED_PER_SECOND
         )
 
     async def show_typing(self, to: Message) -> None:
         await self._rest.call("POST /channels/{channel_id}/typing", channel_id=await self._room(to))
 
     async def post(
-        self, to: Message, part: str, buttons: Sequence[Button], key: str, tried_since: float | None
+        self,
+        to: Message,
+        part: str,
+        buttons: Sequence[Button],
+        key: str,
+        tried_since: float | None,
+        mentions: Sequence[str] = (),
     ) -> str:
-        room, tag = await self._room(to), _digest(key)[:8]
-        body = message_body(part, buttons, tag)
-        sent = None
-        if tried_since is not None and time.time() - tried_since > NONCE_SECONDS:
-            sent = await self._find_earlier(room, part, tag, tried_since)
-        sent = sent or await self._send(room, body | _reply(to, room), key)
-        if tried_since is not None and (sent["content"], button_ids(sent)) != (
-            part.strip(),
-            button_ids(body),
-        ):
-            await self._edit(sent["channel_id"], sent["id"], body)
-        return f"{sent['channel_id']}/{sent['id']}"
+        body = message_body(part, buttons, _tag(key))
+        users, roles = await self._users_and_roles(to.place, mentions)
+        if users or roles:
+            if len((led := mentioning(body, users, roles))["content"]) <= MAX_CHARACTERS:
+                body = led
+            else:
+                await self._post(to, mentioning(message_body(""), users, roles), _digest(key), tried_since)
+        return await self._post(to, body, key, tried_since)
 
     async def edit(self, handle: str, part: str, buttons: Sequence[Button]) -> None:
         room, message = handle.split("/")
@@ -65,17 +92,14 @@ class Sender:
 
     async def delete(self, handle: str) -> None:
         room, message = handle.split("/")
-        try:
+        with unless_gone():
             await self._rest.call(f"DELETE {MESSAGE}", channel_id=room, message=message)
-        except Refused as refusal:
-            if refusal.status != 404:
-                raise
 
     async def upload(self, to: Message, file: File) -> None:
-        room = await self._room(to)
-        await self._send(
-            room, message_body("") | _reply(to, room), _digest(to.id, file.name, file.text), file
-        )
+        await self._answer(to, message_body(""), _digest(to.id, file.name, file.text, file.png), file)
+
+    async def send_notice(self, room: str, text: str) -> None:
+        await self._send(room, message_body(text), _digest(room, text))
 
     async def send_dm(self, user: str, card: Card) -> None:
         room = (await self._rest.call("POST /users/@me/channels", {"recipient_id": user}))["id"]
@@ -83,6 +107,46 @@ class Sender:
         for body in earlier:
             await self._send(room, body, secrets.token_hex(12))
         await self._send(room, last, secrets.token_hex(12), card.file)
+
+    async def _users_and_roles(self, place: Place, ids: Sequence[str]) -> tuple[list[str], list[str]]:
+        """Rules may also hold Slack's ids. The server's own id is its @everyone role."""
+        ours = [
+            each for each in dict.fromkeys(ids) if re.fullmatch("[0-9]+", each) and each != place.workspace
+        ]
+        ours = ours[:MAX_MENTIONS]
+        roles = (await self._directory.server(place.workspace)).roles if ours and place.workspace else {}
+        return [each for each in ours if each not in roles], [each for each in ours if each in roles]
+
+    async def _post(self, to: Message, body: Json, key: str, tried_since: float | None) -> str:
+        sent, text = None, body["content"].strip()
+        if tried_since is not None and time.time() - tried_since > NONCE_SECONDS:
+            sent = await self._find_earlier(await self._room(to), text, _tag(key), tried_since)
+        sent = sent or await self._answer(to, body, key)
+        if tried_since is not None and (sent["content"], button_ids(sent)) != (text, button_ids(body)):
+            await self._edit(sent["channel_id"], sent["id"], body)
+        return f"{sent['channel_id']}/{sent['id']}"
+
+    async def _answer(self, to: Message, body: Json, nonce: str, file: File | None = None) -> Json:
+        """A question that stands in a channel is answered there, if its thread takes no post."""
+        place, room = to.place, await self._room(to)
+        try:
+            return await self._send(room, body | _reply(to, room), nonce, file)
+        except Refused as refusal:
+            if not (
+                room == to.id and await self._is_threaded(place) and await self._is_closed(place, refusal)
+            ):
+                raise
+        self._rooms.put(place.thread, place.channel)
+        return await self._send(place.channel, body | _reply(to, place.channel), nonce, file)
+
+    async def _is_closed(self, thread: Place, refusal: Refused) -> bool:
+        if refusal.code in NOT_PERMITTED and (visible := await self._directory.visible(thread, max_age=0)):
+            server, channel = visible
+            return not server.allows_bot(channel, SEND_IN_THREADS)
+        return refusal.code == THREAD_LOCKED
+
+    async def _is_threaded(self, place: Place) -> bool:
+        return (await self._directory.channel(place.workspace, place.channel))["type"] in THREADED
 
     async def _room(self, to: Message) -> str:
         """The thread or channel to write in."""
@@ -93,7 +157,7 @@ class Sender:
 
     async def _open_thread(self, to: Message) -> str:
         place, directory = to.place, self._directory
-        if directory.channels.peek(to.id) or (await directory.channel(place.channel))["type"] not in THREADED:
+        if directory.known(place.workspace, to.id) or not await self._is_threaded(place):
             return to.id
         body = {"name": thread_name(to.text), "auto_archive_duration": 1440}
         try:
@@ -104,7 +168,7 @@ class Sender:
         except Refused:
             # Whatever the refusal says, the thread may be there: a person or another worker opened it.
             try:
-                await directory.channel(to.id)
+                await directory.fetch(to.id)
             except Refused:
                 return place.channel
         return to.id
@@ -119,7 +183,7 @@ class Sender:
             async for message in messages:
                 if message["author"]["id"] != self._rest.me:
                     continue
-                same_text = message["content"] == part.strip() and int(message["id"]) >= last_id_at(since)
+                same_text = message["content"] == part and int(message["id"]) >= last_id_at(since)
                 if (latest and same_text) or any(each.startswith(tag) for each in button_ids(message)):
                     return message
                 latest = False

@@ -97,11 +97,31 @@ async def test_a_token_that_is_reset_ends_listening(discord, worker, intake):
     assert not worker.is_connected
 
 
-async def test_a_missing_intent_names_the_fix(discord, settings, worker, intake):
-    discord.content_intent = False
-    for attempt in worker.listen(intake), diagnose(settings()):
-        with pytest.raises(PlatformRefused, match="turn on Message Content Intent"):
-            await attempt
+@pytest.mark.parametrize("known_at_start", [True, False])
+async def test_without_the_content_intent_it_goes_on_with_mentions_and_dms(
+    discord, settings, start, intake, ann, general, caplog, known_at_start
+):
+    discord.content_intent = not known_at_start
+    bot = await start(intake)
+    if not known_at_start:
+        discord.content_intent = False
+        await discord.drop_sockets()
+        await eventually(lambda: len(discord.gateway.identifies) == 3 and bot.is_connected)
+    asked = await discord.say(ann, general, "question", mention=True)
+    question = await intake.got(asked)
+    await bot.post(question, "answer", [], "k", None)
+    for room in general, asked.room, asked.room:
+        await discord.say(ann, room, "comes empty")
+    await intake.got(await discord.say(ann, asked.room, "reply", reply_to=discord.shown(asked.room)[0]))
+    await intake.got(await discord.say(ann, await discord.dm(ann), "dm"))
+    assert [message.text for message in intake.received] == ["question", "reply", "dm"]
+    assert [message.text for message in await bot.read_session(question.place, 0, 9)] == ["question", "reply"]
+    _, hint = await discord.finished(asked.room, 2)
+    assert "Mention me" in hint.text and discord.shown(general) == []
+    with pytest.raises(PlatformRefused, match="turn on Message Content Intent"):
+        await bot.read_channel(question.place, 0, 10)
+    assert "turn on Message Content Intent" in caplog.text
+    assert "turn on Message Content Intent" in await diagnose(settings())
 
 
 async def test_diagnose_gives_the_invite_link(discord, settings):

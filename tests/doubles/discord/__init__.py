@@ -18,6 +18,7 @@ class DiscordDouble(ChatDouble):
         super().__init__()
         self.token = "double." + secrets.token_urlsafe(24)
         self.rate_limits, self.content_intent = rate_limits, content_intent
+        self.members_intent = False
         self.identifies_allowed, self.identifies_reset_ms = 1000, 86_400_000
         self.refusals, self.typing = [], []
         self.calls = []  # the name of each REST request's handler
@@ -34,6 +35,7 @@ class DiscordDouble(ChatDouble):
         self._alerter = self.world.add_user("Alertmanager", bot=True)
         self._shown, self._written = {}, {}  # by message id
         self._whispers = defaultdict(list)
+        self._memberships = {}  # the bot's, in servers that have removed it
 
     async def __aenter__(self):
         await super().__aenter__()
@@ -52,8 +54,8 @@ class DiscordDouble(ChatDouble):
     def connections(self):
         return sum(session.outbox is not None for session in self.gateway.sessions.values())
 
-    async def add_user(self, name, *, timezone="UTC", roles=(), outsider=False, nick=None):
-        """Discord tells no time zone. A role is an id if it is all digits, and else a name."""
+    async def add_user(self, name, *, timezone="UTC", roles=(), outsider=False, guest=False, nick=None):
+        """Discord has no guests, and tells no time zone. A role is an id if it is all digits, and else a name."""
         user = self.world.add_user(name)
         if not outsider:
             self.world.join(self.guild, user, [self.role(role) for role in roles], nick)
@@ -66,14 +68,80 @@ class DiscordDouble(ChatDouble):
                 return role["id"]
         return self.world.add_role(self.guild, name, **({"id": name} if name.isdigit() else {}))
 
-    async def add_channel(self, name, *, private=False, kind="text", guild=None):
+    async def add_channel(
+        self, name, *, private=False, members=(), topic="", kind="text", guild=None, **fields
+    ):
         """Whoever speaks in a private channel is let in. Saying something in a "forum" makes a post."""
         kinds = {"text": TEXT, "forum": FORUM, "voice": VOICE}
-        channel = self.world.add_channel(guild or self.guild, name, kinds[kind])
+        room = Room(
+            self.world.add_channel(guild or self.guild, name, kinds[kind], topic=topic or None, **fields)[
+                "id"
+            ]
+        )
         if private:
-            self.world.overwrite(channel, self.bot, allow=["view_channel"])
-            self.world.overwrite(channel, channel["guild_id"], deny=["view_channel"])
-        return Room(channel["id"])
+            await self.make_private(room, members)
+        return room
+
+    async def make_private(self, room, members):
+        channel = self.world.channels[room.channel]
+        channel["permission_overwrites"] = []
+        for user in (self.bot, *members):
+            self.world.overwrite(channel, user, allow=["view_channel"])
+        self.world.overwrite(channel, channel["guild_id"], deny=["view_channel"])
+
+    async def join(self, user, room):
+        """`user` can be the bot."""
+        self.world.overwrite(self.world.channels[room.channel], user)
+        self._enter(user, room)
+
+    async def leave(self, user, room):
+        """Nobody can leave a Discord channel, so they are shut out of it."""
+        channel = self.world.channels[room.thread or room.channel]
+        if channel["type"] == PRIVATE_THREAD:
+            self.world.thread_members[room.thread].discard(user)
+            return
+        channel = self.world.channels[room.channel]
+        self.world.overwrite(channel, user)
+        if self.world.may(user, channel):
+            self.deny(room, "view_channel", to=user)
+
+    async def remove_bot(self, room):
+        await self.leave(self.bot, room)
+
+    async def delete_channel(self, room):
+        self.world.remove_channel(self.world.channels[room.channel])
+
+    async def delete_thread(self, room):
+        self.world.remove_channel(self.world.channels[room.thread])
+
+    def kick_bot(self, guild):
+        self._memberships[guild] = self.world.members[guild].pop(self.bot)
+        self.gateway.emit("GUILD_DELETE", {"id": guild})
+
+    def invite_bot(self, guild):
+        self.world.members[guild][self.bot] = self._memberships.pop(guild)
+        self.gateway.emit("GUILD_CREATE", self.world.whole_guild(guild))
+
+    def set_available(self, guild, is_available):
+        if is_available:
+            self.world.down.discard(guild)
+            self.gateway.emit("GUILD_CREATE", self.world.whole_guild(guild))
+        else:
+            self.world.down.add(guild)
+            self.gateway.emit("GUILD_DELETE", {"id": guild, "unavailable": True})
+
+    def mention(self, user):
+        return f"<@{user}>"
+
+    async def react(self, user, shown, emoji, added=True):
+        message = self.raw(shown)
+        event = {"user_id": user, "channel_id": message["channel_id"], "message_id": message["id"]}
+        event |= {"emoji": {"id": None, "name": emoji}, "burst": False, "type": 0}
+        if added:
+            event["message_author_id"] = message["author"]["id"]
+        if guild := self.world.channels[message["channel_id"]].get("guild_id"):
+            event |= {"guild_id": guild} | ({"member": self.world.members[guild][user]} if added else {})
+        self.gateway.emit("MESSAGE_REACTION_ADD" if added else "MESSAGE_REACTION_REMOVE", event)
 
     async def add_private_thread(self, user, room):
         parent = self.world.channels[room.channel]
@@ -96,15 +164,21 @@ class DiscordDouble(ChatDouble):
     async def dm(self, user):
         return Room(self.world.open_dm(user)["id"])
 
-    async def say(self, user, room, text, *, mention=False, files=None, reply_to=None, **fields):
+    async def say(
+        self, user, room, text, *, mention=False, files=None, reply_to=None, at=None, tags=(), **fields
+    ):
         """`reply_to` is a Sent or a Shown. Further keywords become fields of the message."""
         channel = self._enter(user, room)
+        if at is not None:
+            fields["id"] = self.world.snowflake_at(at)
         if channel["type"] == FORUM:
-            channel = self.world.open_thread(channel, user, text[:100] or "post")
+            title = text[:100] or "post"
+            channel = self.world.open_thread(channel, user, title, fields.get("id"), applied_tags=list(tags))
             fields["id"] = channel["id"]
         if reply_to:
             fields |= self.reply_to(self.world.messages[channel["id"]][reply_to.id])
-        message = self.world.add_message(channel, user, self._content(text, mention), files, **fields)
+        add = self.world.add_message if at is None else self.world.add_past_message
+        message = add(channel, user, self._content(text, mention), files, **fields)
         posted_in = self.room_of(channel["id"])
         starts_thread = channel["type"] == TEXT
         return Sent(
@@ -181,12 +255,14 @@ class DiscordDouble(ChatDouble):
         """A server's message, for a session that did not ask for Message Content."""
         if any(user["id"] == self.bot for user in (message["author"], *message["mentions"])):
             return message
-        return message | {"content": "", "embeds": [], "attachments": [], "components": []}
+        shown = {key: value for key, value in message.items() if key not in ("poll", "message_snapshots")}
+        return shown | {"content": "", "embeds": [], "attachments": [], "components": []}
 
-    def record(self, message, only_for):
+    def record(self, message, only_for, pings):
         """Keep the Shown of one of the bot's messages up to date."""
         if not (shown := self._shown.get(message["id"])):
             shown = Shown(message["id"], self.room_of(message["channel_id"]), "", only_for=only_for)
+            shown.pings = pings
             self._shown[shown.id], self._written[shown.id] = shown, message
             if only_for:
                 self._whispers[only_for].append(shown)
@@ -196,6 +272,9 @@ class DiscordDouble(ChatDouble):
             b["label"]: b["custom_id"] for row in message["components"] for b in row["components"]
         }
         shown.files = {each["filename"]: self.world.files[each["id"]] for each in message["attachments"]}
+        shown.alt_texts = {
+            a["filename"]: a["description"] for a in message["attachments"] if "description" in a
+        }
         self.on_shown(shown)
 
     def _content(self, text, mention):

@@ -27,6 +27,8 @@ class Session:
             self.outbox.put_nowait(self.frames[-1])
 
     def wants(self, event, data):
+        if event.startswith("MESSAGE_REACTION"):
+            return self.intents.guild_reactions if "guild_id" in data else self.intents.dm_reactions
         if event.startswith("MESSAGE_"):
             return self.intents.guild_messages if "guild_id" in data else self.intents.dm_messages
         return event == "INTERACTION_CREATE" or self.intents.guilds
@@ -114,9 +116,10 @@ class Gateway:
         world, name = self.double.world, secrets.token_hex(8)
         session = self.sessions[name] = Session(intents, outbox=outbox)
         ready = {"v": 10, "user": world.users[world.bot], "session_id": name, "resume_gateway_url": self.url}
-        ready["guilds"] = [{"id": guild, "unavailable": True} for guild in world.guilds]
+        ready["guilds"] = [{"id": guild, "unavailable": True} for guild in world.joined()]
         ready["application"] = {"id": world.bot, "flags": 0}
         session.send("READY", json.dumps(ready))
-        for guild in world.guilds:
-            session.send("GUILD_CREATE", json.dumps(world.whole_guild(guild)))
+        for guild in world.joined():
+            if guild not in world.down:
+                session.send("GUILD_CREATE", json.dumps(world.whole_guild(guild)))
         return None

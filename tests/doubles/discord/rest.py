@@ -15,13 +15,14 @@ from tests.doubles.discord.world import (
     PUBLIC_THREAD,
     SUPPRESS_EMBEDS,
     TEXT,
+    VOICE,
     Refusal,
     now,
     require,
 )
 
 NONCE_SECONDS = 180
-MESSAGE_CONTENT_FLAG = 1 << 19
+MESSAGE_CONTENT_FLAG, MEMBERS_FLAG = 1 << 19, 1 << 15
 ROUTES = []
 
 
@@ -66,6 +67,15 @@ def check_message(body, existing=None):
     require(len(str(body.get("nonce", ""))) <= 25, "nonce must be 25 or fewer in length")
     if sum(map(len, body.get("files", {}).values())) > 10 * 2**20:
         raise Refusal(413, 40005, "Request entity too large")
+    for attachment in body.get("attachments", ()):
+        require(
+            len(attachment.get("description") or "") <= 1024, "description must be 1024 or fewer in length"
+        )
+    allowed = body.get("allowed_mentions", {})
+    for kind in "users", "roles":
+        ids = allowed.get(kind, [])
+        require(not (ids and kind in allowed.get("parse", ())), f"parse and {kind} exclude each other")
+        require(len(set(ids)) == len(ids) <= 100 and all(map(str.isdigit, ids)), f"{kind}: 100 distinct ids")
     rows = body.get("components") or []
     require(len(rows) <= 5 and all(1 <= len(row["components"]) <= 5 for row in rows), "5 rows of 1 to 5")
     buttons = [button for row in rows for button in row["components"]]
@@ -186,9 +196,29 @@ class Rest:
         return found
 
     def _guild(self, guild):
-        if guild not in self.world.guilds:
+        if guild not in self.world.guilds or self.world.bot not in self.world.members[guild]:
             raise Refusal(404, 10004, "Unknown Guild")
+        if guild in self.world.down:
+            raise Refusal(503, 0, "Service Unavailable")
         return guild
+
+    def _as_read(self, message):
+        is_hidden = (
+            "guild_id" in self.world.channels[message["channel_id"]] and not self.double.content_intent
+        )
+        return self.double.without_content(message) if is_hidden else message
+
+    def _pinged(self, message, allowed):
+        """The ids that the text would notify. A role has to be mentionable."""
+        guild = self.world.guilds.get(self.world.channels[message["channel_id"]].get("guild_id"), {})
+        roles = {role["id"] for role in guild.get("roles", ()) if role["mentionable"]}
+        pinged = []
+        for everyone, is_role, target in re.findall(r"@(everyone|here)|<@!?(&?)(\d+)>", message["content"]):
+            kind = "everyone" if everyone else "roles" if is_role else "users"
+            is_allowed = kind in allowed.get("parse", ()) or target in allowed.get(kind, ())
+            if is_allowed and (target in roles or not is_role):
+                pinged.append(everyone or target)
+        return list(dict.fromkeys(pinged))
 
     def _show(self, message, body, user=""):
         """Apply a write to one of the bot's messages, and note whom it pings and what it unfurls."""
@@ -196,11 +226,13 @@ class Rest:
         message["content"] = message["content"].strip()
         message["flags"] = message["flags"] & ~SUPPRESS_EMBEDS | body.get("flags", message["flags"])
         allowed = body.get("allowed_mentions", {"parse": ["everyone", "roles", "users"]})
-        if allowed.get("parse"):
-            self.double.pings += re.findall(r"@everyone|@here|<@[!&]?\d+>", message["content"])
+        pings = self._pinged(message, allowed)
+        self.double.pings += pings
+        for attachment, given in zip(message["attachments"], body.get("attachments", ()), strict=False):
+            attachment |= {key: given[key] for key in given.keys() & {"description"}}
         if not message["flags"] & SUPPRESS_EMBEDS:
             self.double.unfurls += re.findall(r"https?://\S+", message["content"])
-        self.double.record(message, user)
+        self.double.record(message, user, pings)
         return message
 
     @route("GET", "/users/@me")
@@ -218,7 +250,8 @@ class Rest:
             "bot_public": False,
             "bot_require_code_grant": False,
             "owner": self.world.users[self.world.owner],
-            "flags": MESSAGE_CONTENT_FLAG * self.double.content_intent,
+            "flags": MESSAGE_CONTENT_FLAG * self.double.content_intent
+            | MEMBERS_FLAG * self.double.members_intent,
         }
 
     @route("GET", "/gateway/bot")
@@ -239,8 +272,14 @@ class Rest:
 
     @route("GET", "/users/@me/guilds")
     def guilds(self, query):
-        found = [g for g in self.world.guilds.values() if int(g["id"]) > int(query.get("after", 0))]
-        return [{"id": guild["id"], "name": guild["name"]} for guild in found[: int(query.get("limit", 200))]]
+        require(1 <= (limit := int(query.get("limit", 200))) <= 200, "limit must be 1 to 200")
+        found = [guild for guild in self.world.joined() if int(guild) > int(query.get("after", 0))][:limit]
+        listed = [{"id": guild, "name": self.world.guilds[guild]["name"]} for guild in found]
+        if query.get("with_counts") == "true":
+            return [
+                each | {"approximate_member_count": len(self.world.members[each["id"]])} for each in listed
+            ]
+        return listed
 
     @route("GET", "/guilds/{guild}")
     def guild(self, _, guild):
@@ -248,11 +287,19 @@ class Rest:
 
     @route("GET", "/guilds/{guild}/channels")
     def channels(self, _, guild):
-        return self.world.channels_of(self._guild(guild))
+        return [c for c in self.world.channels_of(self._guild(guild)) if self.world.may(self.world.bot, c)]
 
     @route("GET", "/guilds/{guild}/threads/active")
     def active_threads(self, _, guild):
         return {"threads": self.world.threads_of(self._guild(guild), archived=False), "members": []}
+
+    @route("GET", "/guilds/{guild}/members")
+    def members(self, query, guild):
+        if not self.double.members_intent:
+            raise Refusal(403, 50001, "Missing Access", malformed=True)
+        require(1 <= (limit := int(query.get("limit", 1))) <= 1000, "limit must be 1 to 1000")
+        members, after = self.world.members[self._guild(guild)], int(query.get("after", 0))
+        return [members[user] for user in sorted(members, key=int) if int(user) > after][:limit]
 
     @route("GET", "/guilds/{guild}/members/{user}")
     def member(self, _, guild, user):
@@ -315,15 +362,17 @@ class Rest:
         require(1 <= limit <= 100, "limit must be 1 to 100")
         require(len(query.keys() & {"before", "after"}) < 2, "before and after exclude each other")
         require(all(query.get(end, "0").isdigit() for end in ("before", "after")), "not a snowflake")
+        if found["type"] == VOICE and not self.world.may(self.world.bot, found, "connect"):
+            raise Refusal(403, 50001, "Missing Access")
         if found["type"] == FORUM or not self.world.may(self.world.bot, found, "read_message_history"):
             return []
         after, before = int(query.get("after", 0)), int(query.get("before", 2**63))
         between = [m for key, m in self.world.messages[channel].items() if after < int(key) < before]
-        return (between[:limit] if "after" in query else between[-limit:])[::-1]
+        return [self._as_read(m) for m in (between[:limit] if "after" in query else between[-limit:])[::-1]]
 
     @route("GET", "/channels/{channel}/messages/{message}", "read")
     def message(self, _, channel, message):
-        return self._message(self._channel(channel, "read_message_history")["id"], message)
+        return self._as_read(self._message(self._channel(channel, "read_message_history")["id"], message))
 
     @route("POST", "/channels/{channel}/messages", "post")
     def post(self, body, channel):

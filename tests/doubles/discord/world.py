@@ -1,5 +1,6 @@
 """Discord's state and rules, with no transport: servers, channels, threads, messages and permissions."""
 
+import itertools
 import mimetypes
 import re
 import time
@@ -12,6 +13,7 @@ from discord import Permissions
 EPOCH_MS = 1_420_070_400_000
 TEXT, DM, VOICE, PUBLIC_THREAD, PRIVATE_THREAD, FORUM = 0, 1, 2, 11, 12, 15
 SUPPRESS_EMBEDS, HAS_THREAD, EPHEMERAL = 4, 32, 64
+HIDDEN = 1 << 17
 EVERYONE_MAY = Permissions(
     view_channel=True,
     send_messages=True,
@@ -19,6 +21,7 @@ EVERYONE_MAY = Permissions(
     create_public_threads=True,
     read_message_history=True,
     attach_files=True,
+    connect=True,
 )
 
 
@@ -39,6 +42,10 @@ def now():
     return datetime.now(UTC).isoformat()
 
 
+def stamp(snowflake):
+    return datetime.fromtimestamp(((int(snowflake) >> 22) + EPOCH_MS) / 1000, UTC).isoformat()
+
+
 def bits(names):
     return Permissions(**dict.fromkeys(names, True)).value
 
@@ -51,15 +58,19 @@ class World:
         self.members = defaultdict(dict)  # by server, then by user
         self.messages = defaultdict(dict)  # by channel, oldest first
         self.thread_members = defaultdict(set)
+        self.down = set()  # servers that are unavailable
         self.dms = {}  # by user
         self.signature = 0  # file URLs with an older one have expired
-        self._last_id = 0
+        self._last_id, self._past_ids = 0, itertools.count(1)
         self.bot = self.add_user("Twiceshy", bot=True)
         self.owner = self.add_user("owner")
 
     def snowflake(self):
         self._last_id = max(self._last_id + 1, (int(time.time() * 1000) - EPOCH_MS) << 22)
         return str(self._last_id)
+
+    def snowflake_at(self, moment):
+        return str((int(moment * 1000) - EPOCH_MS) << 22 | next(self._past_ids))
 
     def add_user(self, name, bot=False):
         user = {"id": self.snowflake(), "username": name.lower(), "global_name": None if bot else name}
@@ -82,12 +93,48 @@ class World:
             "member_count": len(self.members[guild]),
             "members": [self.members[guild][self.bot]],
             # As on Discord, the channels of this event do not name their server.
-            "channels": [{k: v for k, v in c.items() if k != "guild_id"} for c in self.channels_of(guild)],
+            "channels": [
+                {k: v for k, v in self.as_seen(c).items() if k != "guild_id"} for c in self.channels_of(guild)
+            ],
             "threads": self.threads_of(guild, archived=False),
         }
 
+    def as_seen(self, channel):
+        """The gateway disguises a channel that the bot cannot view."""
+        if self.may(self.bot, channel):
+            return channel
+        disguise = {"name": "___hidden___", "topic": None, "flags": HIDDEN, "last_message_id": None}
+        return channel | disguise | {"permission_overwrites": []}
+
+    def joined(self):
+        return [guild for guild in self.guilds if self.bot in self.members[guild]]
+
+    def set_role(self, guild, role, *permissions):
+        """Discord sends a channel again when the bot gains or loses sight of it."""
+        before = {channel["id"]: self.may(self.bot, channel) for channel in self.channels_of(guild)}
+        (found,) = (each for each in self.guilds[guild]["roles"] if each["id"] == role)
+        found["permissions"] = str(bits(permissions))
+        self.emit("GUILD_ROLE_UPDATE", {"guild_id": guild, "role": found})
+        for channel in self.channels_of(guild):
+            if self.may(self.bot, channel) != before[channel["id"]]:
+                self.emit("CHANNEL_UPDATE", self.as_seen(channel))
+
+    def remove_channel(self, channel):
+        """A channel takes its threads with it, and no event names them or any message."""
+        for thread in [c for c in self.channels.values() if c.get("parent_id") == channel["id"]]:
+            del self.channels[thread["id"]]
+            self.messages.pop(thread["id"], None)
+        if "thread_metadata" in channel:
+            self.messages[channel["parent_id"]].get(channel["id"], {}).pop("thread", None)
+            self.emit("THREAD_DELETE", {key: channel[key] for key in ("id", "guild_id", "parent_id", "type")})
+        else:
+            self.emit("CHANNEL_DELETE", self.as_seen(channel))
+        del self.channels[channel["id"]]
+        self.messages.pop(channel["id"], None)
+
     def add_role(self, guild, name, **fields):
-        role = {"id": self.snowflake(), "name": name, "permissions": "0", "position": 0} | fields
+        role = {"id": self.snowflake(), "name": name, "permissions": "0", "position": 0}
+        role |= {"mentionable": True} | fields
         self.guilds[guild]["roles"].append(role)
         if self.members[guild]:
             self.emit("GUILD_ROLE_CREATE", {"guild_id": guild, "role": role})
@@ -97,13 +144,14 @@ class World:
         member = {"user": self.users[user], "roles": list(roles), "nick": nick}
         self.members[guild][user] = member | {"joined_at": now(), "flags": 0, "deaf": False, "mute": False}
 
-    def add_channel(self, guild, name, kind):
+    def add_channel(self, guild, name, kind, **fields):
         channel = {"id": self.snowflake(), "guild_id": guild, "type": kind, "name": name, "position": 0}
         channel |= {"permission_overwrites": [], "last_message_id": None, "parent_id": None, "nsfw": False}
         if kind == VOICE:
             channel |= {"bitrate": 64000, "user_limit": 0}
+        channel |= fields
         self.channels[channel["id"]] = channel
-        self.emit("CHANNEL_CREATE", channel)
+        self.emit("CHANNEL_CREATE", self.as_seen(channel))
         return channel
 
     def channels_of(self, guild):
@@ -119,10 +167,10 @@ class World:
             self.dms[user] = self.channels[channel["id"]] = channel | {"last_message_id": None}
         return self.dms[user]
 
-    def open_thread(self, parent, owner, name, starter=None, kind=PUBLIC_THREAD):
+    def open_thread(self, parent, owner, name, starter=None, kind=PUBLIC_THREAD, **fields):
         thread = {"id": starter or self.snowflake(), "guild_id": parent["guild_id"], "type": kind}
         thread |= {"parent_id": parent["id"], "owner_id": owner, "name": name, "last_message_id": None}
-        thread |= {"message_count": 0, "member_count": 1}
+        thread |= {"message_count": 0, "member_count": 1} | fields
         thread["thread_metadata"] = {"archived": False, "locked": False, "auto_archive_duration": 1440}
         thread["thread_metadata"]["archive_timestamp"] = now()
         self.channels[thread["id"]] = thread
@@ -145,14 +193,16 @@ class World:
         rule = {"id": target, "type": int(target in self.users)}
         rule |= {"allow": str(bits(allow)), "deny": str(bits(deny))}
         others = [each for each in channel["permission_overwrites"] if each["id"] != target]
-        channel["permission_overwrites"] = [*others, rule]
-        self.emit("CHANNEL_UPDATE", channel)
+        channel["permission_overwrites"] = [*others, rule] if allow or deny else others
+        self.emit("CHANNEL_UPDATE", self.as_seen(channel))
 
     def may(self, user, channel, *names):
         """Whether the user sees the channel, and has these permissions there."""
         if channel["type"] == DM:
             return True
         guild = channel["guild_id"]
+        if user == self.guilds[guild]["owner_id"]:
+            return True
         member = self.members[guild].get(user)
         if not member or (
             channel["type"] == PRIVATE_THREAD and user not in self.thread_members[channel["id"]]
@@ -191,6 +241,17 @@ class World:
         self.messages[channel["id"]][message["id"]] = message
         channel["last_message_id"] = message["id"]
         self.announce("MESSAGE_CREATE", message)
+        return message
+
+    def add_past_message(self, channel, author, content, files=None, **fields):
+        """It is in history, and no event tells of it. `fields` has its id."""
+        message = self.compose(channel, author, content, files, timestamp=stamp(fields["id"]), **fields)
+        known = self.messages[channel["id"]]
+        is_newest = not known or int(next(reversed(known))) < int(message["id"])
+        known[message["id"]] = message
+        if not is_newest:
+            self.messages[channel["id"]] = dict(sorted(known.items(), key=lambda pair: int(pair[0])))
+        channel["last_message_id"] = next(reversed(self.messages[channel["id"]]))
         return message
 
     def parse(self, content):

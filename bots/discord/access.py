@@ -1,0 +1,159 @@
+"""Who may read which place. In doubt, the answer is no."""
+
+import asyncio
+from collections.abc import Sequence
+
+from bots.chat import Person, Place, PlatformUnavailable
+from bots.discord.directory import Directory
+from bots.discord.people import People
+from bots.discord.permissions import MANAGE_THREADS, VIEW, Server, needed_to_read, overwrites_of
+from bots.discord.reading import Reader
+from bots.discord.rest import Json, Rest, unless_out_of_reach
+
+MAX_AGE_SECONDS = 2.0  # of what the gateway does not keep true: people's roles, and all that a worker knows
+MAX_PRIVATE_THREADS = 20  # each costs a request
+
+
+class Access:
+    def __init__(self, rest: Rest, directory: Directory, people: People, reader: Reader) -> None:
+        self._rest, self._directory, self._people, self._reader = rest, directory, people, reader
+
+    async def readable(
+        self, room: Place, person: Person, sources: Sequence[Place], *, fresh: bool = False
+    ) -> list[Place]:
+        max_age = 0 if fresh else MAX_AGE_SECONDS
+        distinct = list({each.audience: each for each in sources if each.platform == "discord"}.values())
+        if room.kind == "dm":
+            in_servers = [each for each in distinct if each.workspace]
+            allowed = {room.audience} | await self._for_person(person, in_servers, max_age)
+        else:
+            in_server = [each for each in distinct if each.workspace == room.workspace]
+            allowed = await self._for_room(room, person, in_server, max_age)
+        return [each for each in sources if each.audience in allowed]
+
+    async def shows_own_history(self, room: Place) -> bool:
+        """False where plain members see the room, but only what is said while they watch."""
+        if room.kind == "dm":
+            return True
+        visible = await self._directory.visible(room, MAX_AGE_SECONDS)
+        return visible is not None and _shows_history(*visible)
+
+    async def is_present(self, place: Place, person: Person) -> bool:
+        if place.kind == "dm":
+            return True
+        self._unless_down(place.workspace)
+        if not (visible := await self._directory.visible(place, 0)):
+            return False
+        server, channel = visible
+        if person.standing == "bot":
+            return await self._thread_exists(place)
+        member = await self._people.member(server.id, person.id, 0)
+        if not (member and server.allows(channel, VIEW, person.id, member["roles"])):
+            return False
+        if place.kind == "private_thread":
+            return await self._is_in_thread(server, place, member)
+        return await self._thread_exists(place)
+
+    async def removed_among(self, places: Sequence[Place]) -> list[Place]:
+        servers: dict[str, Server | None] = {}
+        for guild in {place.workspace for place in places} - {""}:
+            self._unless_down(guild)
+            servers[guild] = await self._directory.server_if_in(guild, 0)
+
+        def is_removed(place: Place) -> bool:
+            server = servers[place.workspace]
+            channel = server.channels.get(place.channel) if server else None
+            return not server or bool(place.channel and not (channel and server.allows_bot(channel, VIEW)))
+
+        return [place for place in places if place.workspace in servers and is_removed(place)]
+
+    async def _for_room(self, room: Place, person: Person, sources: list[Place], max_age: float) -> set[str]:
+        if not (sources and (visible := await self._directory.visible(room, max_age))):
+            return set()
+        server, here = visible
+        allowed: set[str] = set()
+        verdicts: dict[object, bool] = {}  # most channels have the same overwrites as some other
+        for source in sources:
+            if not (channel := _readable_by_bot(server, source)):
+                continue
+            if source.audience == room.audience:
+                may_read = await self._has_own_history(server, here, person, max_age)
+            elif source.kind == "private_thread" or (_is_age_restricted(channel) and channel is not here):
+                may_read = False
+            else:
+                rules = (needed_to_read(channel), *sorted(overwrites_of(channel).items()))
+                if rules not in verdicts:
+                    verdicts[rules] = server.viewers_may_read(here, channel)
+                may_read = verdicts[rules]
+            if may_read:
+                allowed.add(source.audience)
+        return allowed
+
+    async def _has_own_history(self, server: Server, room: Json, person: Person, max_age: float) -> bool:
+        if server.viewers_may_read(room, room):
+            return True
+        if not _shows_history(server, room):
+            return False
+        member = await self._people.member(server.id, person.id, max_age)
+        return server.allows(room, needed_to_read(room), person.id, member.get("roles", ()))
+
+    async def _for_person(self, person: Person, sources: list[Place], max_age: float) -> set[str]:
+        wanted = {source.workspace for source in sources}
+        # Only servers that the bot is in: asking another is refused, and refusals count towards a ban.
+        guilds = [guild for guild in (await self._directory.guilds() if wanted else ()) if guild in wanted]
+        members = await self._people.memberships(person.id, guilds, max_age)
+        loaded = await asyncio.gather(*(self._directory.server_if_in(guild, max_age) for guild in members))
+        servers = {server.id: server for server in loaded if server}
+        allowed, private = set(), []
+        for source in sources:
+            server = servers.get(source.workspace)
+            if not (server and (channel := _readable_by_bot(server, source))) or _is_age_restricted(channel):
+                continue
+            if server.allows(channel, needed_to_read(channel), person.id, members[server.id]["roles"]):
+                if source.kind == "private_thread":
+                    private.append(source)
+                else:
+                    allowed.add(source.audience)
+        private = sorted(private, key=lambda each: -int(each.thread))[:MAX_PRIVATE_THREADS]
+        is_in = await asyncio.gather(
+            *(self._is_in_thread(servers[each.workspace], each, members[each.workspace]) for each in private)
+        )
+        return allowed | {each.audience for each, may_read in zip(private, is_in, strict=True) if may_read}
+
+    async def _is_in_thread(self, server: Server, thread: Place, member: Json) -> bool:
+        """Either request is also refused if the thread is gone, or the bot is no longer in it."""
+        user = member["user"]["id"]
+        with unless_out_of_reach():
+            if server.allows(server.channels[thread.channel], MANAGE_THREADS, user, member["roles"]):
+                await self._directory.fetch(thread.thread)
+            else:
+                path = "GET /channels/{channel_id}/thread-members/{user}"
+                await self._rest.call(path, channel_id=thread.thread, user=user)
+            return True
+        return False
+
+    async def _thread_exists(self, place: Place) -> bool:
+        if not place.thread:
+            return True
+        with unless_out_of_reach():
+            await self._directory.fetch(place.thread)
+            return True
+        return await self._reader.was_answered_in_channel(place)
+
+    def _unless_down(self, guild: str) -> None:
+        if self._directory.mirror.is_down(guild):
+            raise PlatformUnavailable("That Discord server is unavailable.")
+
+
+def _readable_by_bot(server: Server, place: Place) -> Json | None:
+    channel = server.channels.get(place.channel)
+    return channel if channel and server.allows_bot(channel, needed_to_read(channel)) else None
+
+
+def _is_age_restricted(channel: Json) -> bool:
+    """Discord does not tell who has passed its age check, so such a channel is read only from inside."""
+    return bool(channel.get("nsfw"))
+
+
+def _shows_history(server: Server, room: Json) -> bool:
+    return server.allows(room, needed_to_read(room)) or not server.allows(room, VIEW)

@@ -1,0 +1,131 @@
+"""Finding and reading what was said while the bot was not listening."""
+
+import logging
+from collections.abc import AsyncGenerator, Iterator, Sequence
+from contextlib import contextmanager
+
+from bots.chat import Message, Place, PlatformRefused, PlatformUnavailable
+from bots.discord.directory import DM, FORUMS, THREADED, WITH_MESSAGES, Directory, place_of, session_id
+from bots.discord.incoming import Incoming
+from bots.discord.permissions import needed_to_read
+from bots.discord.reading import Reader, history, last_id
+from bots.discord.rest import Json, Rest, last_id_at, unless_gone
+
+log = logging.getLogger(__name__)
+
+Outages = list[PlatformUnavailable]
+
+
+class CatchUp:
+    def __init__(self, rest: Rest, directory: Directory, incoming: Incoming, reader: Reader) -> None:
+        self._rest, self._directory, self._incoming, self._reader = rest, directory, incoming, reader
+
+    async def places(self, since: float, joined: Sequence[Place]) -> list[Place]:
+        """A server that cannot be listed for now comes last, as a place with no channel."""
+        rooms, unlisted = [], []
+        for guild in await self._directory.guilds():
+            outages: Outages = []
+            with _skipping(f"server {guild}", outages):
+                rooms += await self._busy_rooms(guild, since, joined, outages)
+            if outages:
+                unlisted.append(Place("discord", session_id(guild, "all"), guild, ""))
+        busy = [place_of(room) for room in sorted(rooms, key=last_id, reverse=True)]
+        # Discord does not say which DMs have news, so they take turns with the places that are known to.
+        dms = list({place.session: place for place in joined if place.kind == "dm"}.values())
+        ranked = sorted([*enumerate(busy), *enumerate(dms)], key=lambda pair: pair[0])
+        return [place for _, place in ranked] + unlisted
+
+    async def read_in(self, place: Place, since: float) -> AsyncGenerator[Message, None]:
+        """Sketches, since most authors are bystanders."""
+        if not place.channel:
+            async for message in self._read([place.workspace], since, [], look_up=False):
+                yield message
+            return
+        room = {"id": place.channel, "type": DM}
+        if place.workspace:
+            room = await self._directory.channel(place.workspace, place.thread or place.channel)
+        # The thread may be read before its channel, and a follow-up must not come before its starter.
+        if await self._reader.starts_in_channel(place) and int(place.thread) > last_id_at(since):
+            with unless_gone():
+                starter = await self._reader.message(place.channel, place.thread)
+                if self._incoming.is_heard(starter):
+                    parent = await self._directory.channel(place.workspace, place.channel)
+                    message = await self._incoming.in_channel(starter, parent, look_up=False)
+                    if message.place == place:
+                        yield message
+        async for message in self._read_room(room, since, look_up=False):
+            yield message
+
+    async def read_all(self, since: float, joined: Sequence[Place]) -> AsyncGenerator[Message, None]:
+        async for message in self._read(list(await self._directory.guilds()), since, joined, look_up=True):
+            yield message
+
+    async def _read(
+        self, guilds: list[str], since: float, joined: Sequence[Place], look_up: bool
+    ) -> AsyncGenerator[Message, None]:
+        """Raises PlatformUnavailable last of all, if some part could not be read for now."""
+        outages: Outages = []
+        rooms: list[Json] = [{"id": place.channel, "type": DM} for place in joined if place.kind == "dm"]
+        for guild in guilds:
+            with _skipping(f"server {guild}", outages):
+                rooms += await self._busy_rooms(guild, since, joined, outages)
+        unread = set()
+        for room in rooms:
+            if room.get("parent_id") in unread:  # follow-ups must not come before their starter
+                continue
+            known = len(outages)
+            with _skipping(f"channel {room['id']}", outages):
+                async for message in self._read_room(room, since, look_up):
+                    yield message
+            if len(outages) > known:
+                unread.add(room["id"])
+        if outages:
+            raise outages[0]
+
+    async def _read_room(self, room: Json, since: float, look_up: bool) -> AsyncGenerator[Message, None]:
+        async for data in history(self._rest, room["id"], since, oldest_first=True):
+            if self._incoming.is_heard(data):
+                yield await self._incoming.in_channel(data, room, look_up)
+
+    async def _busy_rooms(
+        self, guild: str, since: float, joined: Sequence[Place], outages: Outages
+    ) -> list[Json]:
+        """A server's readable channels with messages after `since`, and then its threads."""
+        directory, floor = self._directory, last_id_at(since)
+        server = await directory.server(guild, max_age=0)
+        channels = {
+            key: channel
+            for key, channel in server.channels.items()
+            if channel["type"] in WITH_MESSAGES and server.allows_bot(channel, needed_to_read(channel))
+        }
+        if directory.mirror.server(guild):
+            threads = dict(directory.mirror.threads(guild))
+        else:
+            threads = {thread["id"]: thread for thread in await directory.active_threads(guild)}
+        # A thread can have been written in and then archived. One list a channel finds the public ones.
+        closed = [p for p in joined if p.channel in channels and p.thread and p.thread not in threads]
+        parents = {place.channel for place in closed if place.kind == "channel"}
+        parents |= {
+            key for key, c in channels.items() if c["type"] in THREADED + FORUMS and last_id(c) > floor
+        }
+        for parent in parents:
+            with _skipping(f"the archive of {parent}", outages):
+                threads |= {thread["id"]: thread for thread in await self._reader.archived(parent, since)}
+        for place in closed:
+            if place.kind == "private_thread":
+                with _skipping(f"thread {place.thread}", outages):
+                    threads[place.thread] = await directory.fetch(place.thread)
+        busy = [t for t in threads.values() if t["parent_id"] in channels and last_id(t) > floor]
+        for thread in busy:
+            directory.channels.put(thread["id"], thread)
+        return [c for c in channels.values() if c["type"] not in FORUMS and last_id(c) > floor] + busy
+
+
+@contextmanager
+def _skipping(what: str, outages: Outages) -> Iterator[None]:
+    try:
+        yield
+    except PlatformRefused as refusal:
+        log.warning("Catch-up skips %s: %s", what, refusal)
+    except PlatformUnavailable as outage:
+        outages.append(outage)

@@ -1,0 +1,128 @@
+"""All that people can see or open in a message, wherever Discord nests it."""
+
+import logging
+import mimetypes
+from collections.abc import Iterator
+from contextlib import suppress
+from urllib.parse import unquote, urlsplit
+
+from bots.chat import Attachment
+from bots.discord.rest import Json
+
+log = logging.getLogger(__name__)
+
+VOICE_MESSAGE = 1 << 13
+NO_AUDIO = "it is a voice message, and I cannot listen to audio; please type it"
+UNREADABLE = "[part of this message could not be read]"
+ODD_PAYLOAD = (AttributeError, LookupError, TypeError, ValueError)
+
+
+def forwarded(data: Json) -> list[Json]:
+    return [each["message"] for each in data.get("message_snapshots") or () if each.get("message")]
+
+
+def spell_out(data: Json) -> str:
+    """All the words of a message, still with Discord's markup."""
+    lines = [data.get("content")]
+    for part in _embeds, _components, _stickers, _poll, _alt_texts, _forwards:
+        try:
+            lines.extend(part(data))
+        except ODD_PAYLOAD as error:
+            log.warning("Part of a Discord message has an unknown shape: %s", type(error).__name__)
+            lines.append(UNREADABLE)
+    return "\n".join(str(line) for line in lines if line)
+
+
+def attachments_of(data: Json) -> list[Attachment]:
+    found: dict[str, Attachment] = {}
+    for part in (data, *forwarded(data)):
+        problem = NO_AUDIO if (part.get("flags") or 0) & VOICE_MESSAGE else ""
+        for each in part.get("attachments") or ():
+            found[each["id"]] = _attachment(each["id"], each.get("url") or "", each, problem)
+        with suppress(*ODD_PAYLOAD):  # `spell_out` says so
+            for number, media in enumerate(_media(part), len(found)):
+                # Only Discord's own copy is fetched, never the address that a bot gave.
+                key, url = media.get("attachment_id") or f"media-{number}", media.get("proxy_url")
+                if url and not any(_path(url) == _path(each.url) for each in found.values()):
+                    found.setdefault(key, _attachment(key, url, media, ""))
+    return list(found.values())
+
+
+def _attachment(key: str, url: str, data: Json, problem: str) -> Attachment:
+    name = data.get("filename") or unquote(_path(url).rpartition("/")[2]) or "file"
+    media_type = data.get("content_type") or mimetypes.guess_type(name)[0] or "application/octet-stream"
+    return Attachment(key, name, media_type.partition(";")[0], data.get("size") or 0, url, problem=problem)
+
+
+def _path(url: str) -> str:
+    return urlsplit(url).path
+
+
+def _cards(data: Json) -> list[Json]:
+    """The embeds that the author wrote. A link preview holds a stranger's words."""
+    embeds = data.get("embeds") or []
+    if "author" in data:
+        return embeds if data["author"].get("bot") or data.get("webhook_id") else []
+    # A forward does not say whether a person or a bot wrote it.
+    content = data.get("content") or ""
+    return [
+        e for e in embeds if e.get("type", "rich") == "rich" and not (e.get("url") and e["url"] in content)
+    ]
+
+
+def _nested(components: list[Json] | None) -> Iterator[Json]:
+    for component in components or ():
+        yield component
+        for key in "components", "options", "items":
+            yield from _nested(component.get(key))
+        yield from _nested([component["accessory"]] if component.get("accessory") else None)
+
+
+def _media(data: Json) -> Iterator[Json]:
+    yield from (embed["image"] for embed in _cards(data) if embed.get("image"))
+    for component in _nested(data.get("components")):
+        if media := component.get("media") or component.get("file"):
+            yield media | {"filename": component.get("name"), "size": component.get("size")}
+
+
+def _embeds(data: Json) -> Iterator[str | None]:
+    for embed in _cards(data):
+        yield (embed.get("author") or {}).get("name")
+        yield from map(embed.get, ("title", "url", "description"))
+        yield from (f"{field['name']}: {field['value']}" for field in embed.get("fields") or ())
+        yield (embed.get("footer") or {}).get("text")
+        yield embed.get("timestamp")
+
+
+def _components(data: Json) -> Iterator[str | None]:
+    for component in _nested(data.get("components")):
+        yield from map(component.get, ("content", "placeholder"))
+        if label := component.get("label"):
+            yield f"[{label}]({component['url']})" if component.get("url") else f"[{label}]"
+        yield component.get("description")
+
+
+def _stickers(data: Json) -> Iterator[str]:
+    yield from (f"[sticker: {sticker['name']}]" for sticker in data.get("sticker_items") or ())
+
+
+def _poll(data: Json) -> Iterator[str]:
+    if not (poll := data.get("poll")):
+        return
+    votes = {each["id"]: each["count"] for each in (poll.get("results") or {}).get("answer_counts", ())}
+    answers = []
+    for answer in poll["answers"]:
+        media = answer["poll_media"]
+        label = " ".join(filter(None, [(media.get("emoji") or {}).get("name"), media.get("text")]))
+        answers.append(f"{label}: {votes.get(answer['answer_id'], 0)} votes" if votes else label)
+    yield f"[poll: {poll['question'].get('text', '')} ({' / '.join(answers)})]"
+
+
+def _alt_texts(data: Json) -> Iterator[str]:
+    for each in data.get("attachments") or ():
+        if each.get("description"):
+            yield f"[{each['filename']} shows: {each['description']}]"
+
+
+def _forwards(data: Json) -> Iterator[str]:
+    yield from ("Forwarded:\n> " + spell_out(each).replace("\n", "\n> ") for each in forwarded(data))

@@ -1,0 +1,107 @@
+"""Getting each event to the intake: in order within a channel, side by side across channels, and at last.
+
+Discord sends nothing twice, and lists no new DM for catch-up, so an event that fails is tried again here.
+"""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+
+from tenacity import AsyncRetrying, retry_if_exception, stop_after_attempt, stop_never, wait_exponential
+
+from bots.chat import Intake, PlatformRefused, PlatformUnavailable
+
+log = logging.getLogger(__name__)
+
+Work = Callable[[], Awaitable[None]]
+
+FIRST_PAUSE_SECONDS = 0.1
+QUICK_TRIES = 3  # while the rest of the channel waits
+LATE_TRIES = 20  # beside it, for about ten minutes
+
+
+def is_outage(error: BaseException) -> bool:
+    """Of Discord or of the store."""
+    return isinstance(error, PlatformUnavailable) or getattr(error, "is_transient", False)
+
+
+def _cause(error: BaseException | None) -> str:
+    """Of other errors only the type, since their text can quote the message."""
+    return str(error) if isinstance(error, PlatformRefused | PlatformUnavailable) else type(error).__name__
+
+
+def retrying(when: Callable[[BaseException], bool], tries: int = 0) -> AsyncRetrying:
+    return AsyncRetrying(
+        retry=retry_if_exception(lambda error: isinstance(error, Exception) and when(error)),
+        stop=stop_after_attempt(tries) if tries else stop_never,
+        wait=wait_exponential(multiplier=FIRST_PAUSE_SECONDS, max=60 if tries else 10),
+        before_sleep=lambda state: log.warning(
+            "A Discord event will be tried again: %s", _cause(state.outcome and state.outcome.exception())
+        ),
+        reraise=True,
+    )
+
+
+class Deliveries:
+    def __init__(self, intake: Intake) -> None:
+        self._intake = intake
+        self._connecting: asyncio.Task[None] | None = None
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._last_in: dict[str, asyncio.Task[None]] = {}  # by channel or thread
+
+    @property
+    def is_open(self) -> bool:
+        return self._connecting is not None and self._connecting.done()
+
+    def report_gap(self) -> None:
+        """Later events wait for this, since passing one on first would hide the gap from catch-up."""
+        self._connecting = self.start(partial(retrying(lambda _: True), self._intake.connected, "discord"))
+
+    def queue(self, rooms: Sequence[str], work: Work, late: Work | None = None) -> None:
+        """Run `work` after all that is queued for these rooms. `late` replaces it if it is set aside."""
+        ahead = [self._connecting, *map(self._last_in.get, rooms)]
+        task = self.start(partial(self._deliver, work, late or work), ahead)
+        self._last_in |= dict.fromkeys(rooms, task)
+
+        def leave(_: object) -> None:
+            for room in rooms:
+                if self._last_in.get(room) is task:
+                    del self._last_in[room]
+
+        task.add_done_callback(leave)
+
+    def start(self, work: Work, after: Sequence[asyncio.Task[None] | None] = ()) -> asyncio.Task[None]:
+        async def run() -> None:
+            if ahead := {task for task in after if task and not task.done()}:
+                await asyncio.wait(ahead)
+            try:
+                await work()
+            except Exception as error:
+                level = logging.WARNING if isinstance(error, PlatformRefused) else logging.ERROR
+                log.log(level, "A Discord event was not handled: %s", _cause(error))
+
+        task = asyncio.create_task(run())
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    async def close(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    async def _deliver(self, work: Work, late: Work) -> None:
+        async def through_outages() -> None:
+            await retrying(is_outage)(work)
+
+        try:
+            await retrying(lambda _: True, QUICK_TRIES)(through_outages)
+        except PlatformRefused:
+            raise  # the place is gone, or closed to the bot
+        except Exception as error:
+            log.error("A Discord event is set aside for later: %s", _cause(error))
+            self.report_gap()  # so that catch-up finds it even after a restart
+            self.start(
+                partial(retrying(lambda again: not isinstance(again, PlatformRefused), LATE_TRIES), late)
+            )

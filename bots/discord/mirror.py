@@ -1,0 +1,110 @@
+"""The bot's servers as the gateway tells them, so that a listening process needs no request to know them."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from bots.discord.permissions import VIEW, Server
+from bots.discord.rest import Json
+
+
+class Change(NamedTuple):
+    """The bot has lost a place, or has got it back."""
+
+    is_removal: bool
+    guild: str
+    channel: str = ""
+    thread: str = ""
+
+
+class Mirror:
+    def __init__(self) -> None:
+        self.is_current = False  # no event can be missing
+        self._me = ""
+        self._servers: dict[str, Server] = {}
+        self._threads: dict[str, dict[str, Json]] = defaultdict(dict)  # the active ones, by server
+        self._sees: dict[str, dict[str, bool]] = {}  # by server and channel; it outlasts a connection
+
+    def server(self, guild: str) -> Server | None:
+        return self._servers.get(guild) if self.is_current else None
+
+    def threads(self, guild: str) -> dict[str, Json]:
+        return self._threads[guild]
+
+    def is_down(self, guild: str) -> bool:
+        """Whether the bot is in the server, but Discord has yet to make it available."""
+        return self.is_current and guild in self._sees and guild not in self._servers
+
+    def notice(self, event: str, data: Json) -> list[Change]:
+        match event:
+            case "READY":
+                return self._begin(data)
+            case "RESUMED" | "DISCONNECTED":
+                self.is_current = event == "RESUMED"
+            case "GUILD_CREATE" if not data.get("unavailable"):
+                return self._add(data)
+            case "GUILD_DELETE":
+                self.forget(data["id"])
+                if not data.get("unavailable"):
+                    self._sees.pop(data["id"], None)
+                    return [Change(True, data["id"])]
+            case "CHANNEL_DELETE" if "guild_id" in data:
+                self._sees.get(data["guild_id"], {}).pop(data["id"], None)
+                if server := self._servers.get(data["guild_id"]):
+                    server.channels.pop(data["id"], None)
+                return [Change(True, data["guild_id"], data["id"])]
+            case "THREAD_DELETE":
+                self._threads[data["guild_id"]].pop(data["id"], None)
+                return [Change(True, data["guild_id"], data["parent_id"], data["id"])]
+            case _ if server := self._servers.get(data.get("guild_id") or data.get("id", "")):
+                return self._update(server, event, data)
+        return []
+
+    def forget(self, guild: str) -> None:
+        self._servers.pop(guild, None)
+        self._threads.pop(guild, None)
+
+    def _begin(self, ready: Json) -> list[Change]:
+        self.is_current, self._me = True, ready["user"]["id"]
+        self._servers.clear()
+        self._threads.clear()
+        before = self._sees
+        self._sees = {guild["id"]: before.get(guild["id"], {}) for guild in ready["guilds"]}
+        return [Change(True, guild) for guild in before if guild not in self._sees]
+
+    def _add(self, guild: Json) -> list[Change]:
+        joined = [] if guild["id"] in self._sees else [Change(False, guild["id"])]
+        own = next(member for member in guild["members"] if member["user"]["id"] == self._me)
+        server = self._servers[guild["id"]] = Server.of(guild, guild["channels"], self._me, own["roles"])
+        self._threads[server.id] = {each["id"]: each | {"guild_id": server.id} for each in guild["threads"]}
+        return joined + self._review(server)
+
+    def _update(self, server: Server, event: str, data: Json) -> list[Change]:
+        threads = self._threads[server.id]
+        match event:
+            case "GUILD_UPDATE":
+                server.owner = data["owner_id"]
+            case "GUILD_ROLE_CREATE" | "GUILD_ROLE_UPDATE":
+                server.roles[data["role"]["id"]] = data["role"]
+            case "GUILD_ROLE_DELETE":
+                server.roles.pop(data["role_id"], None)
+            case "GUILD_MEMBER_UPDATE" if data["user"]["id"] == self._me:
+                server.bot_roles = data["roles"]
+            case "CHANNEL_CREATE" | "CHANNEL_UPDATE":
+                server.channels[data["id"]] = data
+            case "THREAD_UPDATE" if data["thread_metadata"]["archived"]:
+                threads.pop(data["id"], None)
+            case "THREAD_CREATE" | "THREAD_UPDATE":
+                threads[data["id"]] = data
+            case "THREAD_LIST_SYNC":
+                threads |= {thread["id"]: thread for thread in data["threads"]}
+            case "MESSAGE_CREATE":
+                if room := threads.get(data["channel_id"]) or server.channels.get(data["channel_id"]):
+                    room["last_message_id"] = data["id"]
+        return self._review(server) if event.startswith(("GUILD_", "CHANNEL_")) else []
+
+    def _review(self, server: Server) -> list[Change]:
+        """No event says that the bot has lost or regained sight of a channel."""
+        before = self._sees.get(server.id, {})
+        now = {key: server.allows_bot(channel, VIEW) for key, channel in server.channels.items()}
+        self._sees[server.id] = now
+        return [Change(saw, server.id, key) for key, saw in before.items() if saw != now.get(key, False)]

@@ -1,0 +1,63 @@
+"""Staying under Discord's limit of 50 requests a second.
+
+The SDK only reacts to a 429, and Discord bans an address that collects 10,000 of them in ten minutes.
+"""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from contextlib import aclosing, contextmanager
+from contextvars import ContextVar
+from typing import TypeVar
+
+T = TypeVar("T")
+
+PER_SECOND = 45
+BACKGROUND_PER_SECOND = 30  # so that an answer finds room at once
+
+_is_background = ContextVar("is_background", default=False)
+
+
+@contextmanager
+def in_background(is_background: bool = True) -> Iterator[None]:
+    """Requests made inside give way to all others. Do not yield inside: use `paced` for a generator."""
+    token = _is_background.set(is_background or _is_background.get())
+    try:
+        yield
+    finally:
+        _is_background.reset(token)
+
+
+async def paced(items: AsyncGenerator[T, None]) -> AsyncIterator[T]:
+    """Runs the generator in the background, but not the code that takes its items."""
+    async with aclosing(items):
+        while True:
+            try:
+                with in_background():
+                    item = await anext(items)
+            except StopAsyncIteration:
+                return
+            yield item
+
+
+class Pace:
+    def __init__(self) -> None:
+        self._begun: deque[tuple[float, bool]] = deque(maxlen=PER_SECOND)  # when, and if in the background
+        self._lines = {False: asyncio.Lock(), True: asyncio.Lock()}
+
+    @property
+    def foreground_rate(self) -> int:
+        """How many requests that somebody waits for began in the last second."""
+        now = time.monotonic()
+        return sum(now - moment < 1 and not is_background for moment, is_background in self._begun)
+
+    async def wait(self) -> None:
+        is_background = _is_background.get()
+        limit = BACKGROUND_PER_SECOND if is_background else PER_SECOND
+        async with self._lines[is_background]:
+            while len(self._begun) >= limit:
+                if (pause := self._begun[-limit][0] + 1 - time.monotonic()) <= 0:
+                    break
+                await asyncio.sleep(pause)
+            self._begun.append((time.monotonic(), is_background))

@@ -1,0 +1,134 @@
+"""Who people are, and which of the bot's servers they are in.
+
+Discord has no request for the servers that two users share: each server has to be asked.
+"""
+
+import asyncio
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import Literal
+
+from bots.chat import Person
+from bots.discord.cache import Cache
+from bots.discord.directory import Directory
+from bots.discord.pacing import in_background
+from bots.discord.rest import Json, Rest, unless_out_of_reach
+
+SERVERS_AT_ONCE = 10
+MEMBERS_A_PAGE = 1000
+KEPT_SECONDS = 60
+
+
+def name_of(user: Json, member: Json | None = None) -> str:
+    return str((member or {}).get("nick") or user.get("global_name") or user.get("username") or user["id"])
+
+
+def person_of(user: Json, members: list[Json] | None, name: str) -> Person:
+    """`members` has the user's memberships that count here, or is None if they were not looked up."""
+    standing: Literal["bot", "outsider", "member"]
+    standing = "bot" if user.get("bot") else "outsider" if members == [] else "member"
+    roles = tuple(role for member in members or () for role in member.get("roles", ()))
+    return Person(user["id"], f"discord:{user['id']}", name, standing, roles)
+
+
+class People:
+    def __init__(self, rest: Rest, directory: Directory, ids_in_rules: Collection[str] | None) -> None:
+        self._rest, self._directory, self._ids_in_rules = rest, directory, ids_in_rules
+        self._members: Cache[Json] = Cache(KEPT_SECONDS)  # by "server:user"; empty for someone who is not one
+        self._seen_in: Cache[frozenset[str]] = Cache(7 * 86_400, size=20_000)  # by user
+
+    def notice(self, event: str, data: Json) -> None:
+        """Take in a gateway event."""
+        if event in ("MESSAGE_CREATE", "MESSAGE_UPDATE", "INTERACTION_CREATE") and data.get("member"):
+            member = {"user": data.get("author")} | data["member"]
+            self._members.put(f"{data['guild_id']}:{member['user']['id']}", member)
+            self._note(member["user"]["id"], data["guild_id"])
+
+    def name_in(self, guild: str, user: Json) -> str:
+        return name_of(user, user.get("member") or self._members.peek(f"{guild}:{user['id']}"))
+
+    def sketch(self, user: Json, guild: str) -> Person:
+        """It costs no request, lacks the roles, and may lack the nickname."""
+        return person_of(user, None, self.name_in(guild, user))
+
+    async def person(self, user: Json, guild: str) -> Person:
+        if user.get("bot"):
+            return self.sketch(user, guild)
+        members = await self._counting(user["id"], guild, KEPT_SECONDS)
+        return person_of(user, members, self.name_in(guild, user))
+
+    async def as_of_now(self, person: Person, guild: str, max_age: float = 0) -> Person:
+        if person.standing == "bot":
+            return person
+        if not (members := await self._counting(person.id, guild, max_age)):
+            return replace(person, standing="outsider", roles=())
+        user = members[0]["user"]
+        return person_of(user, members, name_of(user, members[0] if guild else None))
+
+    async def member(self, guild: str, user: str, max_age: float = KEPT_SECONDS) -> Json:
+        async def load() -> Json:
+            with unless_out_of_reach():
+                path = "GET /guilds/{guild_id}/members/{user}"
+                found = dict(await self._rest.call(path, guild_id=guild, user=user))
+                self._note(user, guild)
+                return found
+            return {}
+
+        return await self._members.get(f"{guild}:{user}", load, max_age)
+
+    async def memberships(
+        self, user: str, guilds: Sequence[str], max_age: float = KEPT_SECONDS, must_ask: Collection[str] = ()
+    ) -> dict[str, Json]:
+        """Asks `must_ask`, the servers where the user was seen, and then others until one has the user."""
+        likely = {*must_ask, *(self._seen_in.peek(user) or ())}
+        queue = sorted(guilds, key=lambda guild: guild not in likely)
+        found: dict[str, Json] = {}
+        for start in range(0, len(queue), SERVERS_AT_ONCE):
+            batch = queue[start : start + SERVERS_AT_ONCE]
+            if found and batch[0] not in likely:
+                break
+            ages = [max_age if not start or guild in likely else KEPT_SECONDS for guild in batch]
+            with in_background(start > 0):
+                members = await asyncio.gather(*map(self.member, batch, [user] * len(batch), ages))
+            found |= {guild: member for guild, member in zip(batch, members, strict=True) if member}
+        return found
+
+    async def with_ids(self, guild: str, ids: Sequence[str]) -> list[Person]:
+        """Users, and the holders of roles if the application may list members. No `guild` means any."""
+        wanted = {each for each in ids if each.isascii() and each.isdigit()}
+        found: dict[str, Person] = {}
+        if wanted and (guild or self._rest.may_list_members):
+            for each in [guild] if guild else await self._directory.guilds():
+                roles = wanted & (await self._directory.server(each)).roles.keys()
+                wanted -= roles
+                if (roles := roles - {each}) and self._rest.may_list_members:  # never @everyone
+                    found |= {person.id: person for person in await self._holders(each, roles)}
+        for user in sorted(wanted - found.keys(), key=ids.index):
+            found[user] = await self.as_of_now(Person(user, "", ""), guild)
+        return [person for person in found.values() if person.standing == "member"]
+
+    async def _holders(self, guild: str, roles: set[str]) -> list[Person]:
+        holders: list[Json] = []
+        query = {"limit": MEMBERS_A_PAGE, "after": 0}
+        while True:
+            page = await self._rest.call("GET /guilds/{guild_id}/members", query=query, guild_id=guild)
+            holders += [member for member in page if not roles.isdisjoint(member["roles"])]
+            if len(page) < MEMBERS_A_PAGE:
+                return [person_of(each["user"], [each], name_of(each["user"], each)) for each in holders]
+            query["after"] = max(int(member["user"]["id"]) for member in page)
+
+    async def _counting(self, user: str, guild: str, max_age: float) -> list[Json]:
+        """The memberships that give the user's standing and roles in a server, or else in a DM."""
+        guilds = [guild] if guild else list(await self._directory.guilds())
+        must_ask = set(filter(self._may_have_role_in_rules, guilds))
+        found = await self.memberships(user, guilds, max_age, must_ask)
+        return [found[each] for each in guilds if each in found]
+
+    def _may_have_role_in_rules(self, guild: str) -> bool:
+        if not self._ids_in_rules:
+            return self._ids_in_rules is None
+        server = self._directory.mirror.server(guild)
+        return server is None or not server.roles.keys().isdisjoint(self._ids_in_rules)
+
+    def _note(self, user: str, guild: str) -> None:
+        self._seen_in.put(user, (self._seen_in.peek(user) or frozenset()) | {guild})
