@@ -112,13 +112,25 @@ class ReadsHistory(Protocol):
 
 @runtime_checkable
 class ResumesCatchUp(Protocol):
-    """`read_missed` in steps, so that the bot can record its progress. Both methods are background calls."""
+    """`read_missed` in steps, so that the bot can record its progress. All are background calls."""
 
     async def places_to_catch_up(self, since: float, joined: Sequence[Place]) -> list[Place]:
         """Every place that may have news, the most recently active first. No two share a `session`."""
 
     def read_missed_in(self, place: Place, since: float) -> AsyncIterator[Message]:
-        """Others' messages there after `since`, each session's in order."""
+        """Sketches of others' messages there after `since`, each session's in order. One may come twice."""
+
+    async def complete(self, sketch: Message) -> Message:
+        """The message with all that its sketch left out, for one whose author is no bystander."""
+
+
+@runtime_checkable
+class FindsRemovals(Protocol):
+    async def removed_among(self, places: Sequence[Place]) -> list[Place]:
+        """Those whose channel or workspace is gone, or has removed the bot. Never a DM.
+
+        It finds what happened while the bot was down. It is a background call, and an outage raises.
+        """
 
 
 @runtime_checkable

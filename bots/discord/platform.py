@@ -19,7 +19,7 @@ from bots.discord.incoming import Incoming
 from bots.discord.interactions import Interactions
 from bots.discord.links import Links
 from bots.discord.pacing import in_background, paced
-from bots.discord.people import People
+from bots.discord.people import KEPT_SECONDS, People
 from bots.discord.reading import Reader
 from bots.discord.rest import Rest
 from bots.discord.sending import Sender
@@ -163,6 +163,11 @@ class DiscordPlatform:
 
     def read_missed_in(self, place: Place, since: float) -> AsyncIterator[Message]:
         return paced(self._catch_up.read_in(place, since))
+
+    async def complete(self, sketch: Message) -> Message:
+        with in_background():
+            author = await self._people.as_of_now(sketch.author, sketch.place.workspace, KEPT_SECONDS)
+        return replace(sketch, author=author)
 
     async def read_channel(self, place: Place, since: float, limit: int) -> list[Message]:
         if not await self._access.shows_own_history(place):

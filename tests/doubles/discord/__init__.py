@@ -55,7 +55,7 @@ class DiscordDouble(ChatDouble):
         return sum(session.outbox is not None for session in self.gateway.sessions.values())
 
     async def add_user(self, name, *, timezone="UTC", roles=(), outsider=False, guest=False, nick=None):
-        """Discord has no guests, and tells no time zone. A role is an id if it is all digits, and else a name."""
+        """Discord has no guests or time zones. A role is an id if it is all digits, and else a name."""
         user = self.world.add_user(name)
         if not outsider:
             self.world.join(self.guild, user, [self.role(role) for role in roles], nick)
