@@ -16,10 +16,10 @@ PART_LIMIT = 12_000
 TABLE_ROWS, TABLE_COLUMNS, TABLE_CHARACTERS = 100, 20, 10_000
 
 SLACK_LINK = re.compile(r"<(https?://[^\s<>|()]++)\|([^<>\[\]\n]*+)>")
-HANDLE = re.compile(r"(?<![^\W_])(?<!/)@(?=\w)")  # may name a user group; not in an address
+HANDLE = re.compile(r"(?<![^\W_])(?<!/)@(?=\S)")  # may name a user group; not in an address
 COULD_PING = re.compile(
-    r"<\s*+(?:@[UWSB]|!(?:here|channel|everyone|group|subteam))|@(?:here|channel|everyone|group)\b"
-    r"|\][(:]\s*+<?(?:[!@]|slack:)",
+    r"<\s*+(?:@[UWSB]|!(?:here|channel|everyone|group|subteam))|@(?:here|channel|everyone)"
+    r"|\][(:]\s*+<?(?:[!@]|slack:)|&(?:#0*64|#x0*40|commat);",
     re.IGNORECASE,
 )
 CUT_TABLE = re.compile(r"[^\n]*\|[^\n]*(?:\n(?![ \t|:-]*+(?:\n|\Z))|\Z)")  # a row with no rule under it

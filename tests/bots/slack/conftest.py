@@ -31,8 +31,8 @@ async def start(slack, settings):
     """Start a listening adapter, with Ada and a channel to try it in."""
     async with contextlib.AsyncExitStack() as stack:
 
-        async def start(mode="socket"):
-            server, intake = Server(), RecordingIntake()
+        async def start(mode="socket", intake=None):
+            server, intake = Server(), intake or RecordingIntake()
             http = {"slack_app_token": "", "slack_signing_secret": SIGNING_SECRET, "port": 3000}
             platform = SlackPlatform(settings(**(http if mode == "http" else {})), server.app)
             stack.push_async_callback(platform.close)

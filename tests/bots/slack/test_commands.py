@@ -1,5 +1,7 @@
 import asyncio
 
+import pytest
+
 from bots.chat import Button, Card, File
 from tests.doubles.chat import Room
 from tests.doubles.server import eventually
@@ -68,3 +70,16 @@ async def test_a_dm_between_two_people_is_not_the_bots_dm(slack, bot):
         ("channel", True),
         ("dm", False),
     ]
+
+
+@pytest.mark.parametrize(
+    "payload",
+    [
+        {"type": "block_actions", "channel": {"id": "C1"}, "actions": [{"type": "button", "action_id": "a"}]},
+        {"type": "block_actions", "actions": [{"type": "button", "action_id": "a", "value": "show"}]},
+        {"type": "shortcut", "callback_id": "show"},
+    ],
+)
+async def test_an_interaction_with_nothing_to_run_is_acknowledged(slack, bot, payload, caplog):
+    assert await slack.events.send("interactive", payload | {"user": {"id": bot.ada}})
+    assert (bot.intake.commands, caplog.text) == ([], "")

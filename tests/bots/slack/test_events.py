@@ -1,12 +1,15 @@
 import asyncio
 import json
 import logging
+from collections import deque
 
 import aiohttp
+import pytest
 
 from bots.chat import Person, Place
 from bots.slack import cache
 from bots.slack.platform import SlackPlatform
+from tests.doubles.intake import AttentiveIntake
 from tests.doubles.server import Server, eventually
 from tests.doubles.slack import BOT
 from tests.doubles.slack.events import signed
@@ -252,3 +255,62 @@ async def test_oauth_variables_in_the_environment_change_nothing(start, monkeypa
         monkeypatch.setenv(name, value)
     bot = await start()
     assert (await bot.hear(bot.ada, bot.room))[1].text == "hello"
+
+
+@pytest.mark.parametrize(
+    ("method", "answer"),
+    [
+        ("users.info", {}),
+        ("users.info", {"user": None}),
+        ("users.info", {"user": {"id": "U1"}}),
+        ("usergroups.list", {}),
+        ("usergroups.list", {"usergroups": [{"users": None}]}),
+        ("conversations.info", {}),
+        ("conversations.info", {"channel": {"is_private": False}}),
+    ],
+)
+async def test_an_answer_that_lacks_a_field_loses_no_message(slack, bot, method, answer):
+    slack.fail(method, {"ok": True} | answer)
+    _, message = await bot.hear(bot.ada, bot.room, f"see <#{bot.room.channel}>")
+    assert (message.author.standing, slack.api.faults[method], slack.events.retries) == ("member", deque(), 0)
+
+
+async def test_people_are_heard_while_user_groups_cannot_be_listed(slack, bot):
+    slack.fail("usergroups.list", 503, times=100)
+    for _ in range(3):
+        _, message = await bot.hear(bot.ada, bot.room)
+    assert (message.author.standing, message.author.roles) == ("member", ())
+    assert (slack.api.calls["usergroups.list"], slack.events.retries) == (3, 0)
+
+
+async def test_the_last_known_user_groups_stand_in(slack, bot, monkeypatch):
+    await bot.hear(bot.ada, bot.room)
+    monkeypatch.setattr(cache, "CACHE_SECONDS", 0)
+    slack.fail("usergroups.list", 503, times=3)
+    assert (await bot.hear(bot.ada, bot.room))[1].author.roles == ("S1",)
+
+
+async def test_a_crowd_is_looked_up_within_the_rate_limit(slack, bot):
+    slack.api.rate_limits = True
+    for user in [await slack.add_user(f"u{number}") for number in range(150)]:
+        await slack.say(user, bot.room, "congrats")
+    await slack.settled()
+    assert {message.author.name for message in bot.intake.received} == {f"u{n}" for n in range(150)}
+    assert not slack.api.rate_limited
+
+
+async def test_a_changed_id_a_skin_tone_and_an_uninstall(slack, start):
+    bot = await start(intake=AttentiveIntake())
+    sent, message = await bot.hear(bot.ada, bot.room, mention=True)
+    handle = await bot.platform.post(message, "answer", (), "k", None)
+    for emoji in "+1::skin-tone-4", "tada":
+        await slack.react(bot.ada, slack.shown(sent.room)[0], emoji)
+    moved = await slack.change_id(bot.room)
+    await slack.settled()
+    slack.events.emit(slack.workspace.channels[moved.channel], {"type": "app_uninstalled"})
+    await slack.settled()
+    assert bot.intake.ratings == [(handle, message.author.key, "up", True)]
+    assert bot.intake.changes[1:] == [
+        ("moved", "T1", bot.room.channel, moved.channel),
+        ("removed", "T1", "", ""),
+    ]

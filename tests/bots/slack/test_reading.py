@@ -1,3 +1,4 @@
+import asyncio
 import time
 from dataclasses import replace
 
@@ -6,9 +7,10 @@ from aiohttp import web
 from yarl import URL
 
 from bots.chat import PlatformRefused
+from bots.slack import missed, reading
 from bots.slack.files import is_slacks
 from tests.doubles.chat import Room
-from tests.doubles.server import Server
+from tests.doubles.server import Server, eventually
 
 
 def texts(messages):
@@ -130,6 +132,7 @@ async def test_the_token_goes_to_no_other_host(slack, bot):
     ("url", "expected"),
     [
         ("https://files.slack.com/files-pri/T1-F1/a", True),
+        ("https://files-origin.slack.com/files-pri/T1-F1/a", True),
         ("http://files.slack.com/a", False),
         ("https://files.slack.com.a.test/a", False),
         ("https://files.slack.com@a.test/a", False),
@@ -138,3 +141,55 @@ async def test_the_token_goes_to_no_other_host(slack, bot):
 )
 def test_which_addresses_are_slacks(url, expected):
     assert is_slacks(URL(url), "https://slack.com/api/") == expected
+
+
+async def test_history_goes_on_past_a_page_of_many_threads(slack, bot, monkeypatch):
+    monkeypatch.setattr(reading, "MOST_THREADS", 2)
+    now, slack.api.page_size = time.time(), 4
+    for number in range(7):
+        top = await slack.say(bot.ada, bot.room, f"top {number}", at=now - 100 + number)
+        await slack.say(bot.ada, top.room, f"reply {number}", at=now - 50 + number)
+    await slack.say(bot.ada, top.room, "also here", at=now - 10, subtype="thread_broadcast")
+    [place], cursor, found = await bot.platform.channels(), "", []
+    while cursor is not None:
+        page = await bot.platform.read_history(place, now - 99.5, cursor)
+        cursor, found = page.cursor, found + texts(page.messages)
+    expected = ["also here", *(f"reply {n}" for n in range(7)), *(f"top {n}" for n in range(1, 7))]
+    assert sorted(found) == expected
+
+
+@pytest.mark.parametrize("in_thread", [False, True])
+async def test_messages_are_found_by_id_across_pages(slack, bot, in_thread):
+    dm = await slack.dm(bot.ada)
+    room = Room(dm.channel, (await slack.say(bot.ada, dm, "top")).id) if in_thread else dm
+    said = [(await bot.hear(bot.ada, room, str(number)))[1] for number in range(8)]
+    slack.api.page_size, wanted = 2, [said[0], said[1], said[4], said[7]]
+    assert await bot.platform.read_messages(said[0].place, [each.id for each in wanted] + ["junk"]) == wanted
+
+
+async def test_background_reading_leaves_room_for_a_turn(slack, bot):
+    _, message = await bot.hear(bot.ada, await slack.dm(bot.ada))
+    slack.api.rate_limits = True
+
+    async def index():
+        while True:
+            await bot.platform.read_history(message.place, 0, background=True)
+
+    indexing = asyncio.create_task(index())
+    await eventually(lambda: slack.api.calls["conversations.history"] >= 40)
+    for _ in range(10):
+        assert await bot.platform.read_session(message.place, 0, 5) == [message]
+    indexing.cancel()
+    assert (slack.api.calls["conversations.history"], slack.api.rate_limited.total()) == (50, 0)
+
+
+async def test_the_latest_sessions_may_use_the_calls_that_are_kept_free(slack, bot, monkeypatch):
+    monkeypatch.setattr(missed, "URGENT_SECONDS", 0)
+    since, slack.api.rate_limits = time.time(), True
+    said = [(await bot.hear(bot.ada, await slack.add_channel(f"c{number}"))) for number in range(50)]
+    for sent, _ in said:
+        await slack.say(bot.ada, sent.room, "more", at=time.time())
+    places = await bot.platform.places_to_catch_up(since, [message.place for _, message in said])
+    for place in places[:50]:
+        assert texts([each async for each in bot.platform.read_missed_in(place, since)]) == ["hello", "more"]
+    assert (len(places), slack.api.rate_limited.total()) == (50 + 51, 0)

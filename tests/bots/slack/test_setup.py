@@ -76,3 +76,8 @@ async def test_missing_scopes_are_listed(slack, settings):
     slack.api.scopes -= {"files:read", "im:write"}
     with pytest.raises(PlatformRefused, match=r"files:read, im:write.*reinstall"):
         await diagnose(settings())
+
+
+async def test_an_app_from_the_first_manifest_is_sound_and_told_what_it_lacks(slack, settings):
+    slack.use_first_manifest()
+    assert re.search(r"Socket Mode\. Ratings.*reactions:read.*reinstall", await diagnose(settings()))
