@@ -1,159 +1,113 @@
-"""Builds the parts. This is the only file that knows them all; bots/process.py runs them."""
+"""Lists the platforms and the features, and wires them to the core. bots/process.py runs the result."""
 
-from typing import cast
+from aiohttp.web import Application
 
-from aiohttp import web
-from langchain_core.tools import BaseTool
-
-from bots.agent.agent import Agent
-from bots.agent.budget import Budget
-from bots.agent.context import TurnContext
-from bots.chat import Message, Platform
-from bots.features.channels.read_channel import read_channel_tool
-from bots.features.conversation.current_time import current_time
-from bots.features.conversation.summary import Summariser
-from bots.features.facts.first_fact import FirstFactNotice
-from bots.features.facts.forget import forget_tool
-from bots.features.facts.remember import remember_tool
-from bots.features.files.attach_file import attach_file
-from bots.features.files.read_file import read_file_tool
-from bots.features.mcp.servers import McpServers
-from bots.features.python.run_python import Sandbox
-from bots.features.reminders.firing import ReminderFiring
-from bots.features.reminders.tools import schedule_tools
-from bots.features.web.fetch_url import fetch_url_tool
-from bots.jobs.queue import UPKEEP, JobQueue
-from bots.jobs.scheduler import Handler, Scheduler
-from bots.memories import open_memories
-from bots.models.models import Models
-from bots.rules import Rules, nearest
-from bots.sessions.expiry import Expiry
-from bots.sessions.forgetting import without_erased
+from bots import discord, slack
+from bots.chat import Platform
+from bots.chat.abilities import RegistersCommands
+from bots.features import (
+    approvals,
+    blocks,
+    channels,
+    conversation,
+    facts,
+    files,
+    privacy,
+    python,
+    reminders,
+    usage,
+    web,
+)
+from bots.features.facts.commands import FactCommands
+from bots.jobs.queue import UPKEEP
+from bots.jobs.scheduler import Scheduler
+from bots.rules import nearest
+from bots.sessions.core_records import core_records
 from bots.sessions.gaps import Gaps
 from bots.settings import Settings, SetupError
-from bots.tools.context import ToolContext
 from bots.tools.operator import load_tools
-from bots.tools.toolbox import Toolbox
-from bots.turns.admission import Admission
 from bots.turns.catch_up import CatchUp
-from bots.turns.context_builder import ContextBuilder
+from bots.turns.feature import Core, Feature
 from bots.turns.housekeeping import Housekeeping
 from bots.turns.intake import Intake
-from bots.turns.lifecycle import TurnLifecycle
-from bots.turns.router import Commands
+from bots.turns.router import Router
 from bots.turns.runner import Runner
-from bots.turns.upkeep import Upkeep
-from memory.facts.extraction import Extractor
-from memory.store import Transaction
+
+ADAPTERS = (slack.ADAPTER, discord.ADAPTER)
 
 
-def chat_platforms(settings: Settings, routes: web.Application | None) -> list[Platform]:
-    """Each SDK is imported only if its token is set."""
-    platforms: list[Platform] = []
-    if settings.slack_bot_token:
-        from bots.slack.platform import SlackPlatform
+def list_features(core: Core) -> list[Feature]:
+    """One that needs a setting is imported only if that is set."""
+    servers = []
+    if core.settings.bot_mcp_config:  # first, since the others must know its secrets
+        from bots.features import mcp
 
-        platforms.append(SlackPlatform(settings, routes))
-    if settings.discord_token:
-        from bots.discord.platform import DiscordPlatform
+        servers.append(mcp.feature(core, core.settings.bot_mcp_config))
+    gate, known = blocks.open_gate(core), facts.open_facts(core)
+    fact_commands = FactCommands(known, core.prefix)
+    return [
+        python.feature(core),
+        conversation.feature(core, known, fact_commands.facts),
+        facts.feature(core, known, fact_commands),
+        privacy.feature(core),
+        web.feature(core),
+        channels.feature(core),
+        files.feature(core),
+        approvals.feature(core),
+        blocks.feature(core, gate),
+        reminders.feature(core),
+        usage.feature(core),
+        *servers,
+    ]
 
-        platforms.append(DiscordPlatform(settings))
-    return platforms
+
+def chat_platforms(settings: Settings, routes: Application | None) -> list[Platform]:
+    return [adapter.create(settings, routes) for adapter in ADAPTERS if adapter.is_on(settings)]
 
 
-class App:
+def add_features(core: Core) -> list[Feature]:
+    """Enough to export and erase, which needs neither a model nor the operator's tools."""
+    features = list_features(core)
+    for kind in core_records(core.store, core.jobs, core.records, core.expiry):
+        core.records.add(kind)
+    for feature in features:
+        for declared in feature.records:
+            core.records.add(declared)
+        core.toolbox.add(feature.tools)
+        core.toolbox.changing += filter(None, [feature.changing_tools])
+        core.listeners += filter(None, [feature.listener])
+    return features
+
+
+class App(Core):
     def __init__(self, settings: Settings, platforms: list[Platform]) -> None:
-        self.settings = settings
-        self.platforms = {platform.name: platform for platform in platforms}
-        self.rules = rules = Rules(settings)
-        self.credentials = credentials = settings.credentials()
-        self.mcp = None
-        if settings.bot_mcp_config:
-            self.mcp = McpServers(settings.bot_mcp_config, forbidden=settings.credentials())
-            credentials += self.mcp.credentials()
-        self.memories = memories = open_memories(settings, credentials)
-        self.store = store = memories.store
-        self.jobs = jobs = JobQueue()
-        self.gaps = Gaps(store, jobs, settings.bot_catch_up_seconds)
-        self.models = Models(settings)
-        self.sandbox = Sandbox()
-
-        own_tools = self._tools()
-        if self.mcp:
-            self.mcp.reserved.update(own_tools)
-        self.toolbox = Toolbox(
-            lambda: [*own_tools.values(), *(self.mcp.tools() if self.mcp else ())],
-            rules,
-        )
+        super().__init__(settings, platforms)
+        self.features = features = add_features(self)
+        self.toolbox.add(load_tools(settings.bot_tools))
         self.check_tool_names()
-
-        commands = Commands(settings, rules, memories, jobs)
-        admission = Admission(settings, rules, jobs)
-        self.intake = Intake(
-            store, jobs, self.gaps, admission, commands, memories.facts, self.platforms, credentials
-        )
-        self.housekeeping = Housekeeping(store, jobs, Expiry(settings), memories.facts)
+        self.router = Router(self.rules, self.prefix, [each for f in features for each in f.commands])
+        for platform in platforms:
+            if isinstance(platform, RegistersCommands):
+                platform.set_commands(self.router.listed)
+        self.gaps = Gaps(self.store, self.jobs, settings.bot_catch_up_seconds)
+        self.intake = Intake(self, self.gaps, self.router, features)
+        self.housekeeping = Housekeeping(self.store, self.jobs, self.expiry, self.records)
+        catch_up = CatchUp(self.store, self.gaps, self.intake, self.platforms)
+        handlers = {kind: handler for feature in features for kind, handler in feature.jobs.items()} | {
+            "turn": Runner(self, catch_up, features).take_turn,
+            "catch-up": catch_up.read_gap,
+            "housekeeping": self.housekeeping.run,
+        }
         # A platform's queue is added once its credentials have been accepted.
-        self.scheduler = Scheduler(store, jobs, [UPKEEP], self._handlers(commands))
+        self.scheduler = Scheduler(self.store, self.jobs, [UPKEEP], handlers)
 
     def check_tool_names(self) -> None:
         """A mistyped one would leave a tool unguarded. An MCP server's are known once it has answered."""
-        settings = self.settings
-        known = {"remember", "forget", *self.toolbox.names()}
+        settings, known = self.settings, set(self.toolbox.names())
         named = {*settings.bot_disabled_tools, *settings.bot_approve_tools, *settings.bot_gate_exempt}
         for name in sorted((named | self.rules.named_tools()) - known):
-            if not (self.mcp and self.mcp.may_yet_have(name)):
+            if not any(each.may_have_tool(name) for each in self.features if each.may_have_tool):
                 raise SetupError(
                     f'There is no tool "{name}"; did you mean "{nearest(name, known)}"? '
                     "Fix the settings or twiceshy.toml."
                 )
-
-    def _handlers(self, commands: Commands) -> dict[str, Handler]:
-        settings, store, jobs, facts = self.settings, self.store, self.jobs, self.memories.facts
-        budget = Budget(settings)
-        catch_up = CatchUp(store, self.gaps, self.intake, self.platforms, settings.bot_slash_command)
-        runner = Runner(
-            store,
-            TurnLifecycle(settings, jobs),
-            catch_up,
-            ContextBuilder(settings, self.rules, facts, self.credentials),
-            Agent(settings, self.rules, self.models, self.toolbox, self.memories.gate, self.credentials),
-            self.platforms,
-            settings.bot_keep_tool_details,
-        )
-        extractor = Extractor(facts, self.models.complete) if settings.bot_long_term_memory else None
-        upkeep = Upkeep(store, jobs, budget, Summariser(self.models, budget), extractor)
-        first_fact = FirstFactNotice(facts, jobs, self.platforms, commands.prefix)
-        facts.on_first_fact = first_fact.owe
-        return {
-            "turn": runner.take_turn,
-            "catch-up": catch_up.read_gap,
-            "reminder": ReminderFiring(store, jobs, self.rules, self.platforms, settings.bot_rate_limit).fire,
-            "first-fact": first_fact.send,
-            "summary": upkeep.summarise_dropped,
-            "extraction": upkeep.extract_facts,
-            "housekeeping": self.housekeeping.run,
-            "scrub": commands.personal.scrub,
-        }
-
-    def _tools(self) -> dict[str, BaseTool]:
-        settings, store, facts = self.settings, self.store, self.memories.facts
-
-        def guard(tx: Transaction, turn: ToolContext) -> None:
-            cast(TurnContext, turn).claim.verify(tx)
-
-        async def not_erased(messages: list[Message]) -> list[Message]:
-            return await store.atransact(lambda tx: without_erased(tx, messages))
-
-        built_in = [
-            self.sandbox.tool,
-            current_time,
-            fetch_url_tool(settings.bot_fetch_allow),
-            read_channel_tool(not_erased),
-            read_file_tool(store),
-            attach_file,
-            *schedule_tools(store, self.jobs, guard),
-            *([remember_tool(facts, guard), forget_tool(facts)] if settings.bot_long_term_memory else []),
-        ]
-        # The operator's tool replaces a built-in one of the same name.
-        return {tool.name: tool for tool in (*built_in, *load_tools(settings.bot_tools))}

@@ -7,7 +7,7 @@ import sys
 import sysconfig
 import threading
 import traceback
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from pathlib import Path
@@ -19,6 +19,7 @@ prompts = logging.getLogger("twiceshy.prompts")
 _audit = logging.getLogger("twiceshy.audit")
 _status = logging.getLogger("twiceshy.status")
 
+_secrets: list[str] = []
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _OWN = tuple(f"{Path(__file__).parents[1] / package}{os.sep}" for package in ("bots", "memory"))
 
@@ -29,6 +30,11 @@ def say(line: str, level: int = logging.INFO) -> None:
         _status.log(level, line)
     else:
         print(line, file=sys.stderr, flush=True)
+
+
+def hide(secrets: Iterable[str]) -> None:
+    """Keep these out of the log too. Some are known only after it has been set up."""
+    _secrets.extend(secrets)
 
 
 def audit(who: str, where: str, what: str, outcome: str) -> None:
@@ -83,7 +89,8 @@ def configure(
     level: str, *, as_json: bool, secrets: Sequence[str], audited: bool, debug_prompts: bool
 ) -> None:
     handler = ToStderr()
-    handler.setFormatter(OneLine(as_json, secrets))
+    hide(secrets)
+    handler.setFormatter(OneLine(as_json, _secrets))
     # Below WARNING, the SDKs log whole payloads.
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.captureWarnings(True)

@@ -15,8 +15,8 @@ from aiohttp import web
 from bots import logs
 from bots.app import App, chat_platforms
 from bots.chat import Platform, PlatformRefused, PlatformUnavailable
-from bots.memories import only_bot
 from bots.settings import Settings, SetupError
+from bots.storage import only_bot
 from bots.web import add_monitoring, serving
 from memory.store import StoreUnavailable
 
@@ -41,6 +41,7 @@ async def serve(settings: Settings, *, listens: bool, works: bool) -> None:
             if "DYNO" in os.environ:
                 log.warning(EPHEMERAL_DISK)
         if settings.port:
+            routes.add_routes(route for each in app.features for route in each.routes)
             add_monitoring(routes, app.store, app.models.slots, lambda: _connected(app, listens))
             await stack.enter_async_context(serving(routes, settings.bot_host, settings.port))
         work = await stack.enter_async_context(_working(app, settings.bot_shutdown_seconds, works=works))
@@ -90,11 +91,12 @@ async def _working(
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(TOOL_THREADS))
 
     async def work() -> None:
-        if app.mcp and works:
-            await app.mcp.started()  # a turn that resumes needs its tools
+        if works:
+            # A turn that resumes needs its tools.
+            await asyncio.gather(*(each.ready() for each in app.features if each.ready))
             app.check_tool_names()
         try:
-            await app.store.atransact(app.housekeeping.owe)
+            await app.store.atransact(app.housekeeping.schedule)
         except StoreUnavailable as error:
             raise SetupError(f"Cannot write to {app.store.location}: {error}") from None
         if alone or app.store.is_embedded:
@@ -105,10 +107,12 @@ async def _working(
             await Dispatcher(app.settings, app.scheduler, app.jobs).serve(works=works)
 
     async with AsyncExitStack() as stack:
-        for close in (app.sandbox.close, *(platform.close for platform in app.platforms.values())):
+        for close in [each.close for each in app.features if each.close] + [
+            p.close for p in app.platforms.values()
+        ]:
             stack.push_async_callback(close)
-        if app.mcp and works:
-            await stack.enter_async_context(_running(app.mcp.run()))
+        for run in [each.run for each in app.features if each.run and works]:
+            await stack.enter_async_context(_running(run()))
         task = await stack.enter_async_context(_running(work()))
         stack.push_async_callback(lambda: asyncio.wait([asyncio.create_task(app.intake.finish())], timeout=2))
         stack.push_async_callback(app.scheduler.stop, grace)

@@ -1,16 +1,20 @@
-"""Writes docs/reference.md from the code. `make docs` runs it."""
+"""Writes docs/reference.md, and the table of records in docs/architecture.md, from the code."""
 
 import argparse
+import os
+import tempfile
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from pathlib import Path
 
 from pydantic.fields import FieldInfo
 
-from bots.chat.commands import COMMANDS
+from bots.app import App
 from bots.cli import parser
 from bots.settings import Settings
 
 PAGE = Path(__file__).parents[1] / "docs" / "reference.md"
+ARCHITECTURE = PAGE.with_name("architecture.md")
 TEMPLATE = """\
 # Reference
 
@@ -36,12 +40,53 @@ Only the person who asks sees the answer. In a Slack thread, type `!memory` in p
 """
 
 
+@cache
+def built_app() -> App:
+    """On scratch data, and whatever the environment holds."""
+    with tempfile.TemporaryDirectory() as scratch:
+        app = App(Settings.model_construct(bot_data_dir=Path(scratch), bot_config=Path(os.devnull)), [])
+        app.store.close()
+        return app
+
+
+def declared_records() -> list[tuple[list[str], str, str, str]]:
+    """Each kind's buckets, what it holds, what export and erase do with it, and how long it lasts."""
+    records = built_app().records
+    return [
+        (
+            [bucket.name for bucket in kind.buckets],
+            kind.holds,
+            ", ".join(["exported"] * bool(kind.export) + ["erased"] * bool(kind.erase)) or "holds no words",
+            kind.lasts,
+        )
+        for kind in records.kinds
+    ] + [
+        (
+            [each.name for each in (kind.bucket, *kind.bodies)],
+            kind.holds,
+            "exported, erased",
+            "with its message",
+        )
+        for kind in records.session_kinds
+    ]
+
+
+def architecture() -> str:
+    """The page, with its last table made anew."""
+    rows = [(", ".join(f"`{name}`" for name in names), *rest) for names, *rest in declared_records()]
+    prose = ARCHITECTURE.read_text(encoding="utf-8").partition("| buckets |")[0]
+    return prose + _table(("buckets", "hold", "a person's part is", "lasts"), rows) + "\n"
+
+
 def reference() -> str:
     settings = [
         (f"`{name.upper()}`", _default(field), field.description)
         for name, field in Settings.model_fields.items()
     ]
-    chat = [(f"`{f'/memory {each.name} {each.hint}'.strip()}`", each.description) for each in COMMANDS]
+    chat = [
+        (f"`{f'/memory {each.name} {each.hint}'.strip()}`", each.description)
+        for each in built_app().router.listed
+    ]
     return TEMPLATE.format(
         settings=_table(("setting", "default", "meaning"), settings),
         description=parser().description,
@@ -85,3 +130,4 @@ def _table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 if __name__ == "__main__":
     PAGE.write_text(reference(), encoding="utf-8")
+    ARCHITECTURE.write_text(architecture(), encoding="utf-8")

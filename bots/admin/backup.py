@@ -10,8 +10,8 @@ from typing import BinaryIO
 
 from pydantic import BaseModel, TypeAdapter
 
-from bots.memories import only_bot
 from bots.settings import Settings, SetupError
+from bots.storage import only_bot
 from memory.store import FORMAT_VERSION, META, Record, Store
 from memory.store.keyring import Keyring
 from memory.store.migrations import migrate

@@ -3,12 +3,13 @@
 import asyncio
 from collections.abc import Awaitable
 from difflib import get_close_matches
-from typing import Literal, NamedTuple
 
 import openai
 from langchain_core.messages import AIMessage
 
 from bots.chat import PlatformRefused, PlatformUnavailable
+from bots.chat.adapter import Adapter
+from bots.findings import Doubt, Finding
 from bots.models.failures import Cause, ModelFailure
 from bots.models.models import Models
 from bots.models.streaming import StreamingChat
@@ -34,19 +35,6 @@ MAIN = {"name": "BOT_MODEL", "url": "OPENAI_BASE_URL", "key": "OPENAI_API_KEY"}
 FALLBACK = {"name": "BOT_FALLBACK_MODEL", "url": "BOT_FALLBACK_BASE_URL", "key": "BOT_FALLBACK_API_KEY"}
 
 
-class Finding(NamedTuple):
-    level: Literal["ok", "warn", "FAIL"]
-    subject: str
-    text: str
-
-    def __str__(self) -> str:
-        return f"{self.level:<4}  {self.subject}: " + "\n      ".join(filter(None, self.text.splitlines()))
-
-
-class Doubt(Exception):
-    """It works, but the operator should know something."""
-
-
 async def examine(subject: str, check: Awaitable[str]) -> Finding:
     try:
         return Finding("ok", subject, await check)
@@ -62,16 +50,8 @@ async def examine(subject: str, check: Awaitable[str]) -> Finding:
         return Finding("FAIL", subject, f"The check ended in {type(error).__name__}. Check its settings.")
 
 
-async def check_slack(settings: Settings) -> str:
-    from bots.slack.diagnose import diagnose
-
-    return await asyncio.wait_for(diagnose(settings), PLATFORM_SECONDS)
-
-
-async def check_discord(settings: Settings) -> str:
-    from bots.discord.diagnose import diagnose
-
-    return await asyncio.wait_for(diagnose(settings), PLATFORM_SECONDS)
+async def check_platform(adapter: Adapter, settings: Settings) -> str:
+    return await asyncio.wait_for(adapter.diagnose(settings), PLATFORM_SECONDS)
 
 
 async def check_model(settings: Settings) -> str:

@@ -1,19 +1,22 @@
 """`twiceshy memory …`: what is stored, seen and changed from the operator's shell."""
 
 import json
+import os
 import sys
 from argparse import Namespace
 from collections import Counter
+from pathlib import Path
 from typing import Any
 
 from bots import logs
 from bots.admin.backup import backup, restore
+from bots.app import ADAPTERS, add_features
 from bots.chat.cleaning import escape_unseen
+from bots.features.blocks import open_gate
 from bots.features.privacy.personal_data import PersonalData
-from bots.jobs.queue import JobQueue
-from bots.memories import Memories, open_memories
 from bots.sessions.session import SPOKE_IN
 from bots.settings import Settings, SetupError
+from bots.turns.feature import Core
 from memory.facts import buckets
 from memory.store import Store, StoreUnavailable
 
@@ -21,13 +24,15 @@ NEVER_READ = "If that key is right, their earlier messages will never be read."
 
 
 async def run_memory(settings: Settings, arguments: Namespace) -> int:
-    memories = open_memories(settings, settings.credentials())
+    # A broken twiceshy.toml or MCP file must not stand in the way of an erase.
+    core = Core(settings.model_copy(update={"bot_config": Path(os.devnull), "bot_mcp_config": None}))
+    add_features(core)
     try:
-        text = await _run(settings, memories, arguments)
+        text = await _run(core, arguments)
     except StoreUnavailable as error:
         raise SetupError(f"The store failed: {error}") from None
     finally:
-        memories.store.close()
+        core.store.close()
     # People's words must not steer the operator's terminal.
     text = escape_unseen(text)
     sys.stdout.buffer.write(f"{text}\n".encode())  # JSON is UTF-8, whatever the locale
@@ -35,36 +40,36 @@ async def run_memory(settings: Settings, arguments: Namespace) -> int:
     return 0
 
 
-async def _run(settings: Settings, memories: Memories, arguments: Namespace) -> str:
-    personal = PersonalData(memories, JobQueue())
+async def _run(core: Core, arguments: Namespace) -> str:
+    personal, gate = PersonalData(core), open_gate(core)
     match arguments.action:
         case "show" if not arguments.person:
-            return _overview(memories.store)
+            return _overview(core.store)
         case "show":
-            return _describe(await personal.held_about(_person(memories.store, arguments.person)))
+            return _describe(await personal.held_about(_person(core.store, arguments.person)))
         case "export":
-            held = await personal.held_about(_person(memories.store, arguments.person))
+            held = await personal.held_about(_person(core.store, arguments.person))
             return json.dumps(held, ensure_ascii=False, indent=2)
         case "erase":
-            person = _person(memories.store, arguments.person, or_unknown=True)
-            is_known = person in _known(memories.store)
+            person = _person(core.store, arguments.person, or_unknown=True)
+            is_known = person in _known(core.store)
             if not arguments.yes and not _confirmed(f"Erase all that is held about {person}? [y/N] "):
                 raise SetupError("Nothing was erased. Answer y, or add --yes.")
             done = await personal.erase_person(person, by="operator", where="shell")
             return done if is_known else f"Nothing was held about {person}. {NEVER_READ}"
         case "blocks" if arguments.lift:
-            if not arguments.id or not memories.gate.lift(arguments.id.lower()):
+            if not arguments.id or not gate.lift(arguments.id.lower()):
                 raise SetupError("Give the id of a block, as `twiceshy memory blocks` lists them.")
             logs.audit("operator", "shell", f"lift:{arguments.id}", "lifted")
             return "Lifted."
         case "blocks":
-            return str(memories.gate.blocks())
+            return str(gate.blocks())
         case "decisions":
-            return str(memories.gate.decisions())
+            return str(gate.decisions())
         case "backup":
-            return backup(memories.store, arguments.file)
+            return backup(core.store, arguments.file)
         case _:
-            return restore(settings, memories.store, arguments.file, replace=arguments.replace)
+            return restore(core.settings, core.store, arguments.file, replace=arguments.replace)
 
 
 def _confirmed(question: str) -> bool:
@@ -103,7 +108,7 @@ def _person(store: Store, given: str, *, or_unknown: bool = False) -> str:
         return matches[0]
     if matches:
         raise SetupError(f"That id fits several people. Give one of: {', '.join(matches)}")
-    if or_unknown and given.strip().startswith(("slack:", "discord:", "terminal:")):
+    if or_unknown and given.strip().startswith(("terminal:", *(f"{each.name}:" for each in ADAPTERS))):
         return given.strip()
     raise SetupError(f"Nothing is held about {given}. `twiceshy memory show` lists the people.")
 
@@ -116,6 +121,7 @@ def _describe(held: dict[str, Any]) -> str:
         f"  {each['session']}: {len(each['turns'])} turns, {len(each['files'])} files"
         for each in held["conversations"]
     ]
-    lines.append(f"Reminders: {len(held['reminders'])}")
-    lines += [f"  {each['id']}  {each['task']}  ({each['when']})" for each in held["reminders"]]
+    reminders = held.get("reminders", [])
+    lines.append(f"Reminders: {len(reminders)}")
+    lines += [f"  {each['id']}  {each['task']}  ({each['when']})" for each in reminders]
     return "\n".join([*lines, f"Tool calls in the gatekeeper: {len(held['tool_calls'])}"])

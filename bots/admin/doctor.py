@@ -9,16 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from bots import env_file
-from bots.admin.checks import Doubt, Finding, check_discord, check_fallback, check_model, check_slack, examine
-from bots.app import App
-from bots.memories import configured_index, configured_store
+from bots.admin.checks import check_fallback, check_model, check_platform, examine
+from bots.app import ADAPTERS, App
+from bots.findings import Doubt, Finding
 from bots.rules import Rules
 from bots.settings import NO_SECRET, Settings, SetupError, mistyped_names
+from bots.storage import configured_index, configured_store
 from bots.tools.operator import load_tools
+from bots.turns.feature import Feature
 from memory.index import IndexUnavailable
 from memory.store import Bucket, StoreUnavailable
 
-MCP_SECONDS = 60  # npx and uvx may have to download the server first
 TRIAL = Bucket("doctor", bool)
 TOOL_LISTS = ("bot_disabled_tools", "bot_approve_tools", "bot_gate_exempt")
 
@@ -45,11 +46,9 @@ async def _findings(settings: Settings) -> AsyncIterator[Finding]:
     checks: dict[str, Awaitable[str]] = {"Model": check_model(settings)}
     if settings.bot_fallback_model:
         checks["Fallback"] = check_fallback(settings)
-    if settings.slack_bot_token or settings.slack_app_token or settings.slack_signing_secret:
-        checks["Slack"] = check_slack(settings)
-    if settings.discord_token:
-        checks["Discord"] = check_discord(settings)
-    if not checks.keys() & {"Slack", "Discord"}:
+    adapters = [each for each in ADAPTERS if any(getattr(settings, name) for name in each.settings)]
+    checks |= {each.name.title(): check_platform(each, settings) for each in adapters}
+    if not adapters:
         yield Finding(
             "warn", "Platforms", "None, so it chats only in the terminal. `twiceshy setup` adds one."
         )
@@ -154,23 +153,15 @@ async def _tool_findings(settings: Settings) -> AsyncIterator[Finding]:
             yield Finding("FAIL", "Tools", cause)
             return
         with closing(app.store):
-            problems = await _try_mcp_servers(app)
-    for server, problem in problems.items():
-        yield Finding("FAIL" if problem else "ok", f"MCP server {server}", problem or "connected")
+            for findings in await asyncio.gather(*map(_try, app.features)):
+                for finding in findings:
+                    yield finding
     if "bot_tools" not in without:
         yield _check_tool_names(app)
 
 
-async def _try_mcp_servers(app: App) -> dict[str, str | None]:
-    if not app.mcp:
-        return {}
-    running = asyncio.create_task(app.mcp.run())
-    try:
-        await app.mcp.started(MCP_SECONDS)
-        return app.mcp.status()
-    finally:
-        running.cancel()
-        await asyncio.wait([running], timeout=5)
+async def _try(feature: Feature) -> list[Finding]:
+    return await feature.check() if feature.check else []
 
 
 def _check_tool_names(app: App) -> Finding:

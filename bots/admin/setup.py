@@ -3,15 +3,17 @@
 import asyncio
 import os
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
 from bots import env_file
-from bots.admin.checks import Finding, check_discord, check_model, check_slack, examine
+from bots.admin.checks import check_model, check_platform, examine
 from bots.admin.questions import ask, choose, confirm
+from bots.app import ADAPTERS
+from bots.findings import Finding
 from bots.settings import NAMES, Settings, SetupError, problems_in, read_env_file
-from bots.slack.manifest import create_app_link, manifest
 
 
 class Provider(NamedTuple):
@@ -34,17 +36,6 @@ PROVIDERS = {
     ),
     "other": Provider("", "", "Any OpenAI-compatible server will do. Its address mostly ends in /v1."),
 }
-SLACK_STEPS = """\
-1. Create the app with this link:
-
-{link}
-
-2. Under Basic Information > App-Level Tokens, generate a token with the scope connections:write.
-3. Under Install App, install it, and copy the Bot User OAuth Token."""
-DISCORD_STEPS = """\
-1. At https://discord.com/developers/applications, press New Application.
-2. On its Bot page, turn on Message Content Intent and save.
-3. There, press Reset Token, and copy the token."""
 
 
 def run_setup() -> int:
@@ -75,14 +66,10 @@ class Wizard:
         )
         self._repair()
         self._step("Model", self._ask_model, check_model)
-        if confirm("\nConnect Slack?", bool(self._values["SLACK_BOT_TOKEN"])):
-            settings = self._settings()
-            link = create_app_link(manifest(settings.bot_name, settings.bot_slash_command))
-            print(SLACK_STEPS.format(link=link))
-            self._step("Slack", self._ask_slack, check_slack)
-        if confirm("\nConnect Discord?", bool(self._values["DISCORD_TOKEN"])):
-            print(DISCORD_STEPS)
-            self._step("Discord", lambda: self._ask_secret("DISCORD_TOKEN", "Bot token"), check_discord)
+        for adapter in ADAPTERS:
+            if confirm(f"\nConnect {adapter.name.title()}?", adapter.is_on(self._settings())):
+                print(adapter.setup_steps(self._settings()))
+                self._step(adapter.name.title(), partial(adapter.ask, self), partial(check_platform, adapter))
         if unreadable := read_env_file()[1]:
             raise SetupError("\nBefore the bot can start, fix " + "\nand ".join(unreadable))
         self._settings().require_model()
@@ -148,17 +135,14 @@ class Wizard:
             # One server's key is never offered to another.
             self._answers["OPENAI_API_KEY"], old_model = "", ""
         if name != "Ollama":
-            self._ask_secret("OPENAI_API_KEY", "API key" + ", if it needs one" * (name == "other"))
+            self.secret("OPENAI_API_KEY", "API key" + ", if it needs one" * (name == "other"))
         self._answers["BOT_MODEL"] = ask("Model", old_model or PROVIDERS[name].model)
 
-    def _ask_slack(self) -> None:
-        self._ask_secret("SLACK_BOT_TOKEN", "Bot token (xoxb-…)")
-        if not self._ask_secret("SLACK_APP_TOKEN", "App-level token (xapp-…), or none to use HTTP"):
-            print("Once the bot runs, paste `twiceshy manifest --http URL` into the app's App Manifest.")
-            self._ask_secret("SLACK_SIGNING_SECRET", "Signing secret, from Basic Information")
-            self._answers["PORT"] = ask("Port", self._now("PORT") or "3000")
+    def text(self, name: str, question: str, default: str) -> str:
+        self._answers[name] = ask(question, self._now(name) or default)
+        return self._answers[name]
 
-    def _ask_secret(self, name: str, question: str) -> str:
+    def secret(self, name: str, question: str) -> str:
         answer = ask(question, self._now(name), secret=True).removeprefix(f"{name}=")
         self._answers[name] = "" if answer.lower() == "none" else answer
         return self._answers[name]

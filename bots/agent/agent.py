@@ -1,6 +1,5 @@
 """One agent for every platform and session. What differs between turns arrives as the context."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,22 +9,17 @@ from langchain_core.messages import HumanMessage
 from bots.agent import prompts, transcript
 from bots.agent.budget import Budget
 from bots.agent.context import TurnContext
-from bots.agent.middleware.base import turn_of
 from bots.agent.middleware.journal import JournalMiddleware
-from bots.agent.middleware.layers import Layers
+from bots.agent.middleware.layers import Layers, Stack
 from bots.agent.middleware.model_call import ModelCallMiddleware
 from bots.agent.middleware.prompt import PromptMiddleware
 from bots.agent.middleware.recovery import RecoveryMiddleware
 from bots.agent.middleware.step_limit import StepLimitMiddleware
 from bots.agent.middleware.tool_run import ToolRunMiddleware
 from bots.agent.middleware.trim import TrimMiddleware
-from bots.features.approvals.middleware import ApprovalMiddleware
 from bots.models.models import Models
-from bots.rules import Rules
 from bots.settings import Settings
 from bots.tools.toolbox import Toolbox
-from memory import MemoryGatekeeper
-from memory.history import Turn
 
 
 @dataclass
@@ -38,11 +32,12 @@ class Agent:
     def __init__(
         self,
         settings: Settings,
-        rules: Rules,
         models: Models,
         toolbox: Toolbox,
-        gate: MemoryGatekeeper,
         credentials: list[str],
+        *,
+        around_model: Stack,
+        around_tools: Stack,
     ) -> None:
         self.budget = Budget(settings)
         self._toolbox = toolbox
@@ -50,7 +45,7 @@ class Agent:
         journal = JournalMiddleware(self.budget.tool_result, credentials)
         layers = Layers(
             around_model=[
-                ApprovalMiddleware(settings, rules),
+                *around_model,
                 journal,
                 StepLimitMiddleware(settings.bot_max_steps),
                 RecoveryMiddleware(),
@@ -59,7 +54,7 @@ class Agent:
             ],
             around_tools=[
                 journal,
-                gate.middleware(scope=lambda request: turn_of(request).scope),
+                *around_tools,
                 ToolRunMiddleware(settings.bot_tool_timeout),
             ],
         )
@@ -67,12 +62,12 @@ class Agent:
         # No tools here: they depend on the person, the channel and which MCP servers are up.
         self._graph = create_agent(models.main, middleware=middleware, context_schema=TurnContext)
 
-    async def answer(self, turn: TurnContext, history: Mapping[int, Turn], question: str) -> Answer:
+    async def answer(self, turn: TurnContext, question: str) -> Answer:
         """Raises `ModelFailure`, `Parked` or `Superseded`."""
         turn.room = self.budget.prompt
-        turn.tools, turn.schemas = self._toolbox.offer(turn)
+        turn.tools, turn.schemas = await self._toolbox.offer(turn)
         messages: list[Any] = [
-            *transcript.history_messages(history, self.budget),
+            *transcript.history_messages(turn.history, self.budget),
             HumanMessage(question, id=transcript.CURRENT),
             *transcript.scratchpad_messages(turn.claim.attempt.steps),
         ]
@@ -82,4 +77,4 @@ class Agent:
         if last.response_metadata.get("finish_reason") == "length":
             turn.notes.append("The answer was cut off at the model's output limit.")
         kept = {message.response_metadata.get("turn") for message in state["messages"]}
-        return Answer(last.text, max(history.keys() - kept, default=-1))
+        return Answer(last.text, max(turn.history.keys() - kept, default=-1))

@@ -1,17 +1,20 @@
 """Everything that the middleware shares during one turn."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 from langchain_core.tools import BaseTool
 
-from bots.features.usage import records as usage
 from bots.models.reasoning import visible_so_far
 from bots.models.streaming import Completion
 from bots.rules import ChannelRules
+from bots.sessions.inbox import Entry
 from bots.sessions.journal import Attempt, Call, Claim
+from bots.sessions.session import Session
 from bots.tools.context import ToolContext, ToolOutput
+from bots.tools.policy import ToolPolicy
+from memory.history import Turn
 from memory.store import Transaction
 
 
@@ -39,6 +42,10 @@ class TurnContext(ToolContext):
     claim: Claim
     channel: ChannelRules
     progress: Progress
+    session: Session  # as it was when the turn began
+    entries: list[Entry]  # what the turn answers, and what was overheard with it
+    history: dict[int, Turn]
+    on_tokens: Sequence[Callable[[Transaction, "TurnContext", int], object]] = ()
     summary: str = ""
     # These travel with the current message and are never stored.
     background: str = ""
@@ -51,14 +58,21 @@ class TurnContext(ToolContext):
     tokens_used: int = 0  # not yet charged to the person
     notes: list[str] = field(default_factory=list)  # for the end of the reply
 
+    @property
+    def question(self) -> str:
+        return " ".join(entry.task or entry.message.text for entry in self.entries if entry.wants_answer)
+
+    def policy(self, tool: str) -> ToolPolicy:
+        return ToolPolicy.of(self.tools.get(tool))
+
     async def record(self, change: Callable[[Attempt], object]) -> None:
         """Write to the journal, and charge the person for the model calls since the last write."""
         tokens, self.tokens_used = self.tokens_used, 0
 
         def write(tx: Transaction, attempt: Attempt) -> None:
             change(attempt)
-            if tokens:
-                usage.charge(tx, self.person, self.scope.workspace, tokens)
+            for charge in self.on_tokens if tokens else ():
+                charge(tx, self, tokens)
 
         await self.claim.update(write)
 
@@ -67,11 +81,21 @@ class TurnContext(ToolContext):
 
     def recall_outputs(self) -> None:
         """Bring what tools may know of earlier steps up to date with the journal."""
-        vouching = {name for name, tool in self.tools.items() if (tool.metadata or {}).get("vouches_urls")}
         self.outputs = [
-            ToolOutput(call.tool, call.arguments, call.result.text, call.result.failed, call.tool in vouching)
+            ToolOutput(
+                call.tool,
+                call.arguments,
+                call.result.text,
+                call.result.failed,
+                self.policy(call.tool).vouches_urls,
+            )
             for step in self.claim.attempt.steps
             if step.is_finished
             for call in step.calls
             if call.result
         ]
+
+
+def still_running(tx: Transaction, turn: ToolContext) -> None:
+    """For a tool that writes: raises if its turn has been stopped, cleared or erased."""
+    cast(TurnContext, turn).claim.verify(tx)

@@ -1,1 +1,34 @@
-"""The Discord adapter. Import `bots.discord.platform` only when it is needed: the SDK is slow to load."""
+"""The Discord adapter. Its SDK is imported only if it is used."""
+
+from aiohttp.web import Application
+
+from bots.chat import Platform
+from bots.chat.adapter import Adapter
+from bots.settings import Settings
+
+STEPS = """\
+1. At https://discord.com/developers/applications, press New Application.
+2. On its Bot page, turn on Message Content Intent and save.
+3. There, press Reset Token, and copy the token."""
+
+
+def _create(settings: Settings, routes: Application | None) -> Platform:
+    from bots.discord.platform import DiscordPlatform
+
+    return DiscordPlatform(settings)
+
+
+async def _diagnose(settings: Settings) -> str:
+    from bots.discord.diagnose import diagnose
+
+    return await diagnose(settings)
+
+
+ADAPTER = Adapter(
+    name="discord",
+    settings=("discord_token",),
+    create=_create,
+    diagnose=_diagnose,
+    setup_steps=lambda settings: STEPS,
+    ask=lambda questions: questions.secret("DISCORD_TOKEN", "Bot token"),
+)

@@ -11,6 +11,10 @@ from memory.store import Bucket, Transaction
 UPKEEP = "upkeep"
 
 
+class Superseded(Exception):
+    """Another runner, a stop, a clear or an erase has taken the job or the turn."""
+
+
 class Job(NamedTuple):
     queue: str
     kind: str

@@ -12,9 +12,8 @@ from dataclasses import dataclass
 
 from bots import logs
 from bots.chat import PlatformRefused, PlatformUnavailable
-from bots.jobs.queue import JOBS, UPKEEP, Job, JobQueue, JobState, save
+from bots.jobs.queue import JOBS, UPKEEP, Job, JobQueue, JobState, Superseded, save
 from bots.models.failures import ModelFailure
-from bots.sessions.journal import Superseded
 from memory.facts.extraction import BadExtraction
 from memory.store import Store, StoreUnavailable, Transaction
 
@@ -156,7 +155,8 @@ class Scheduler:
             renewal = asyncio.create_task(self._renew(lease))
             retry_in: float | None = 0  # if it is cancelled
             try:
-                await self._handlers[job.kind](lease)
+                if job.kind in self._handlers:  # else its feature has been turned off
+                    await self._handlers[job.kind](lease)
                 retry_in = None
             except Superseded:
                 retry_in = None  # whoever took it over has asked for it anew

@@ -3,20 +3,28 @@
 import math
 import time
 
-from bots.features.files.records import DOCUMENTS
 from bots.sessions.inbox import INBOX
 from bots.sessions.journal import ATTEMPTS
-from bots.sessions.session import Session
+from bots.sessions.records import Records
+from bots.sessions.session import SPOKE_IN, Session
 from bots.settings import Settings
 from memory.history import SUMMARIES, read_turns, save_turn
 from memory.store import Transaction
 
+# Until then, a follow-up needs no mention, and the thread is not read again.
+EMPTY_SESSION_SECONDS = 30 * 86_400
+
 
 class Expiry:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, records: Records) -> None:
+        self._records = records
         self._idle = settings.bot_session_idle_seconds or math.inf
         self._retention = settings.bot_retention_days * 86_400 or math.inf
         self.shortest = min(self._idle, self._retention)
+
+    def end_of_retention(self) -> float | None:
+        """When what is stored now will be gone, if ever."""
+        return None if self._retention == math.inf else time.time() + self._retention + 86_400
 
     def cutoff(self, session: Session) -> float | None:
         """The time before which the session must hold nothing, if it may hold something that old."""
@@ -28,7 +36,7 @@ class Expiry:
         cutoff = self.cutoff(session)
         if cutoff is None or tx.get(ATTEMPTS, session.id) is not None:
             return
-        turns = read_turns(tx, session.id)
+        turns, authors = read_turns(tx, session.id), self._authors(tx, session)
         for number, turn in turns.items():
             if turn.at < cutoff:
                 save_turn(tx, session.id, number, None)
@@ -37,10 +45,8 @@ class Expiry:
             ages.append(summary.since)
             if summary.since < cutoff:
                 tx.delete(SUMMARIES, session.id)
-        for key, document in tx.read(DOCUMENTS.of(session.id)).items():
-            ages.append(document.at)
-            if document.at < cutoff:
-                tx.delete(DOCUMENTS.of(session.id), key)
+        self._records.remove(tx, session.id, lambda record: record.at < cutoff)
+        ages += [record.at for record in self._records.in_session(tx, session.id)]
         # Talk that was overheard lately stays, even if the bot has long been silent.
         overheard_cutoff = time.time() - self.shortest
         for key, entry in tx.read(INBOX.of(session.id)).items():
@@ -48,6 +54,20 @@ class Expiry:
                 tx.delete(INBOX.of(session.id), key)
             else:
                 ages.append(max(entry.arrived_at, cutoff))
-        session.oldest_at = min((age for age in ages if age >= cutoff), default=None)
+        session.set_oldest(tx, min((age for age in ages if age >= cutoff), default=None))
         session.edition += 1
-        session.save(tx)
+        is_empty = session.oldest_at is None
+        for person in (authors | session.people) - self._authors(tx, session):
+            if is_empty or person not in session.people:
+                tx.delete(SPOKE_IN.of(person), session.id)
+        # A cleared session is kept as a marker, or its thread would be read again.
+        session.save(tx, time.time() + EMPTY_SESSION_SECONDS if is_empty and not session.cleared_at else None)
+
+    def _authors(self, tx: Transaction, session: Session) -> set[str]:
+        summary = tx.get(SUMMARIES, session.id)
+        return {
+            *(said.person for turn in read_turns(tx, session.id).values() for said in turn.said),
+            *(entry.message.author.key for entry in tx.read(INBOX.of(session.id)).values()),
+            *(record.person for record in self._records.in_session(tx, session.id)),
+            *(summary.people if summary else ()),
+        }

@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from bots.chat import Message, Person
-from bots.features.files.records import DOCUMENTS
 from bots.jobs.queue import JobQueue
 from bots.sessions.inbox import INBOX, QUOTE_MARK, QUOTE_TOKENS, Entry, is_erased
 from bots.sessions.journal import ATTEMPTS, Outcome
+from bots.sessions.records import Records
 from bots.sessions.session import ERASED, SESSIONS, Session
 from memory.history import SUMMARIES, TURNS, UNMINED, Said, read_turns, save_turn
 from memory.store import Bucket, Transaction
@@ -21,10 +21,10 @@ CHANGED = "_Stopped, because some of this conversation was removed meanwhile. Pl
 QUOTED_IN = Bucket("quoted-in", tuple[str, float])
 
 
-def note_quote(tx: Transaction, message: Message) -> None:
+def note_quote(tx: Transaction, message: Message, expires: float | None) -> None:
     session = message.place.session
     if message.quote and tx.get(SESSIONS, session):
-        tx.put(_quoted_in(session, message.quote.id), message.id, (session, message.sent_at))
+        tx.put(_quoted_in(session, message.quote.id), message.id, (session, message.sent_at), expires=expires)
 
 
 def copies(
@@ -39,7 +39,9 @@ def _quoted_in(session: str, message_id: str) -> Bucket[tuple[str, float]]:
     return QUOTED_IN.of(f"{session.partition(':')[0]}:{message_id}")
 
 
-def clear(tx: Transaction, jobs: JobQueue, session: Session, missed_at: float | None = None) -> int:
+def clear(
+    tx: Transaction, jobs: JobQueue, records: Records, session: Session, missed_at: float | None = None
+) -> int:
     """End the conversation for good. Returns how many messages now go unanswered."""
     unanswered = 0
     for key, entry in tx.read(INBOX.of(session.id)).items():
@@ -49,7 +51,7 @@ def clear(tx: Transaction, jobs: JobQueue, session: Session, missed_at: float | 
             tx.delete(INBOX.of(session.id), key)
     tx.empty(TURNS.of(session.id))
     tx.empty(UNMINED.of(session.id))
-    tx.empty(DOCUMENTS.of(session.id))
+    records.remove(tx, session.id, lambda record: True)
     tx.delete(SUMMARIES, session.id)
     if attempt := tx.get(ATTEMPTS, session.id):
         attempt.entries = []
@@ -64,16 +66,15 @@ def clear(tx: Transaction, jobs: JobQueue, session: Session, missed_at: float | 
     return max(unanswered, 0)
 
 
-def erase(tx: Transaction, jobs: JobQueue, session: Session, person: str) -> None:
+def erase(tx: Transaction, jobs: JobQueue, records: Records, session: Session, person: str) -> None:
     """Remove every turn that holds the person's words, with its answer, and a summary built on them."""
     for number, turn in read_turns(tx, session.id).items():
         if any(said.person == person for said in turn.said):
             save_turn(tx, session.id, number, None)
     if (summary := tx.get(SUMMARIES, session.id)) and person in summary.people:
         tx.delete(SUMMARIES, session.id)
-    for key, document in tx.read(DOCUMENTS.of(session.id)).items():
-        if document.person == person:
-            tx.delete(DOCUMENTS.of(session.id), key)
+    records.remove(tx, session.id, lambda record: record.person == person)
+    drop_tool_details(tx, session.id)
     _remove_pending(tx, jobs, session, lambda said: said.person == person, was_context=True)
     # Their stopped turn stays until its reply has been taken back, which needs no name.
     if (attempt := tx.get(ATTEMPTS, session.id)) and attempt.to.author.key == person:
@@ -98,7 +99,7 @@ def without_erased(tx: Transaction, messages: list[Message]) -> list[Message]:
 
 
 def delete_message(
-    tx: Transaction, jobs: JobQueue, session: Session, message_id: str, sent_at: float
+    tx: Transaction, jobs: JobQueue, records: Records, session: Session, message_id: str, sent_at: float
 ) -> None:
     found = in_summary = False
     for number, turn in read_turns(tx, session.id).items():
@@ -112,9 +113,8 @@ def delete_message(
     if (summary := tx.get(SUMMARIES, session.id)) and summary.may_hold(message_id, sent_at):
         in_summary = True
         tx.delete(SUMMARIES, session.id)
-    for key, document in tx.read(DOCUMENTS.of(session.id)).items():
-        if document.message_id == message_id:
-            tx.delete(DOCUMENTS.of(session.id), key)
+    if records.remove(tx, session.id, lambda record: record.message_id == message_id) or found:
+        drop_tool_details(tx, session.id, since=sent_at)
     _remove_pending(tx, jobs, session, lambda said: said.id == message_id, was_context=found or in_summary)
     _changed(tx, session, voids_upkeep=found or in_summary)
 
@@ -141,12 +141,15 @@ def edit_message(tx: Transaction, session: Session, message: Message) -> str | N
             changed.append(entry.said())
             entry.message = replace(entry.message, text=new.text, attachments=new.attachments)
             tx.put(INBOX.of(session.id), key, entry)
-    attached = {f"{message.id}/{attachment.id}" for attachment in message.attachments}
-    for key, document in tx.read(DOCUMENTS.of(session.id)).items():
-        if document.message_id == message.id and key not in attached:
-            tx.delete(DOCUMENTS.of(session.id), key)
     _changed(tx, session, voids_upkeep=in_history)
     return next((said.text for said in changed if said.to_bot), None)
+
+
+def drop_tool_details(tx: Transaction, session: str, since: float = 0) -> None:
+    """Anyone's tool calls may have quoted the message or file that is being removed."""
+    for number, turn in read_turns(tx, session).items():
+        if turn.tool_details and turn.at >= since:
+            save_turn(tx, session, number, replace(turn, tool_details=""))
 
 
 def _remove_pending(

@@ -24,6 +24,8 @@ class Entry:
     wants_answer: bool
     task: str = ""  # set when a reminder came due: what is to be done
     arrived_at: float = field(default_factory=time.time)
+    button: str = ""  # set when a press started the turn: its label
+    instruction: str = ""  # our own words to the model, for this turn only
 
     @property
     def key(self) -> str:
@@ -32,8 +34,9 @@ class Entry:
     def said(self) -> Said:
         message, author = self.message, self.message.author
         text = f"(A reminder or task that I scheduled is due now.) {self.task}" if self.task else message.text
+        text = f'[pressed the button "{self.button}"]' if self.button else text
         files = "".join(f" [attached: {attachment.name}]" for attachment in message.attachments)
-        by_bot = author.standing == "bot" or bool(self.task)
+        by_bot = author.standing == "bot" or bool(self.task or self.button)
         return Said(
             message.id, author.key, author.name, text + files, message.sent_at, self.wants_answer, by_bot
         )
@@ -65,7 +68,8 @@ def add(tx: Transaction, session: Session, entry: Entry) -> None:
         tx.put(SPOKE_IN.of(quote.author.key), session.id, quote.author)
     tx.put(inbox, entry.key, replace(entry, message=replace(message, quote=None)))
     tx.put(SPOKE_IN.of(message.author.key), session.id, message.author)
-    session.oldest_at = session.oldest_at or entry.arrived_at
+    if session.oldest_at is None:
+        session.set_oldest(tx, entry.arrived_at)
     if message.author.standing != "bot":
         session.people.add(message.author.key)
 
@@ -100,10 +104,11 @@ def next_turn(inbox: dict[str, Entry]) -> list[str]:
     return keys[:end]
 
 
-def ask(tx: Transaction, jobs: JobQueue, message: Message, task: str = "") -> None:
+def ask(tx: Transaction, jobs: JobQueue, entry: Entry) -> None:
     """Start a turn that no new message caused, as an answer to an earlier one."""
-    session = tx.get(SESSIONS, message.place.session)
-    assert session, "a session's record is never deleted"
-    add(tx, session, Entry(replace(message, sent_at=time.time()), wants_answer=True, task=task))
+    message = replace(entry.message, sent_at=time.time())
+    expired = Session(message.place, message.sent_at, message.sent_at, backfilled=True)
+    session = tx.get(SESSIONS, message.place.session) or expired
+    add(tx, session, replace(entry, message=message))
     session.save(tx)
     jobs.schedule(tx, turn_job(session.id))

@@ -11,6 +11,7 @@ from typing import Any, Literal, TypeVar
 from bots import logs
 from bots.chat import File, Message, Person
 from bots.jobs.queue import JobQueue
+from bots.jobs.queue import Superseded as Superseded
 from bots.sessions.session import turn_job
 from memory.store import Bucket, Store, StoreUnavailable, Transaction
 
@@ -25,7 +26,7 @@ Decision = Literal["approved", "denied", "timed out"]
 class Result:
     text: str
     failed: bool = False
-    artifact: dict[str, Any] = field(default_factory=dict)  # a file to attach, or the gatekeeper's verdict
+    artifact: dict[str, Any] = field(default_factory=dict)  # `files`, `gatekeeper`, a feature's `for_reply`
 
 
 @dataclass
@@ -62,6 +63,7 @@ class Approval:
     approvers: tuple[str, ...]  # empty: the asker and the admins
     until: float
     shown: bool = False
+    kind: str = ""  # what else than a yes to the call it waits for; that feature shows the card
 
 
 @dataclass
@@ -139,8 +141,8 @@ class Attempt:
 ATTEMPTS = Bucket("attempts", Attempt)  # by session
 
 
-class Superseded(Exception):
-    """The fence has moved: another runner, a stop, a clear or an erase has taken the turn."""
+class Parked(Exception):
+    """The turn stops here, and goes on from its journal once the approval is decided."""
 
 
 class Claim:
@@ -191,14 +193,3 @@ class Claim:
                 if time.monotonic() > give_up_at:
                     raise
                 await asyncio.sleep(0.5)
-
-
-@dataclass
-class RetryOffer:
-    """Behind a "Try anyway" button."""
-
-    to: Message
-    blocks: list[str]
-
-
-RETRY_OFFERS = Bucket("retry-offers", RetryOffer)  # by attempt

@@ -27,14 +27,22 @@ class Session:
     def id(self) -> str:
         return self.place.session
 
-    def save(self, tx: Transaction) -> None:
+    def save(self, tx: Transaction, expires: float | None = None) -> None:
         """Whoever changes the inbox, the history or the documents saves this too, and so guards them."""
         self.revision += 1
         # Negated, the due index lists the most recently active first.
-        tx.put(SESSIONS, self.id, self, due=-self.active_at)
+        tx.put(SESSIONS, self.id, self, due=-self.active_at, expires=expires)
+
+    def set_oldest(self, tx: Transaction, at: float | None) -> None:
+        self.oldest_at = at
+        if at is None:
+            tx.delete(OLDEST, self.id)
+        else:
+            tx.put(OLDEST, self.id, True, due=at)
 
 
 SESSIONS = Bucket("sessions", Session)
+OLDEST = Bucket("session-ages", bool)  # due at `oldest_at`, so that expiry reads only the old sessions
 SPOKE_IN = Bucket("spoke-in", Person)  # of a person, by session: where to look for their words
 ERASED = Bucket("erased", float)  # by person: when
 

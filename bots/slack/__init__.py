@@ -1,1 +1,48 @@
-"""The Slack adapter. `bots.slack.platform` is its entry; nothing here imports the SDK before that."""
+"""The Slack adapter. Its SDK is imported only if it is used."""
+
+from aiohttp.web import Application
+
+from bots.chat import Platform
+from bots.chat.adapter import Adapter, Questions
+from bots.settings import Settings
+from bots.slack.manifest import create_app_link, manifest
+
+STEPS = """\
+1. Create the app with this link:
+
+{link}
+
+2. Under Basic Information > App-Level Tokens, generate a token with the scope connections:write.
+3. Under Install App, install it, and copy the Bot User OAuth Token."""
+
+
+def _create(settings: Settings, routes: Application | None) -> Platform:
+    from bots.slack.platform import SlackPlatform
+
+    return SlackPlatform(settings, routes)
+
+
+async def _diagnose(settings: Settings) -> str:
+    from bots.slack.diagnose import diagnose
+
+    return await diagnose(settings)
+
+
+def _ask(questions: Questions) -> None:
+    questions.secret("SLACK_BOT_TOKEN", "Bot token (xoxb-…)")
+    if not questions.secret("SLACK_APP_TOKEN", "App-level token (xapp-…), or none to use HTTP"):
+        print("Once the bot runs, paste `twiceshy manifest --http URL` into the app's App Manifest.")
+        questions.secret("SLACK_SIGNING_SECRET", "Signing secret, from Basic Information")
+        questions.text("PORT", "Port", "3000")
+
+
+ADAPTER = Adapter(
+    name="slack",
+    settings=("slack_bot_token", "slack_app_token", "slack_signing_secret"),
+    create=_create,
+    diagnose=_diagnose,
+    setup_steps=lambda settings: STEPS.format(
+        link=create_app_link(manifest(settings.bot_name, settings.bot_slash_command))
+    ),
+    ask=_ask,
+)

@@ -115,7 +115,9 @@ class TerminalPlatform:
             sys.stdout.buffer.flush()
 
     def _show_card(self, card: Card) -> None:
-        self._print(card.text, _hints(card.buttons) + ([_save(card.file)] if card.file else []))
+        self._print(
+            card.text, _hints(card.buttons) + ([_save(card.file.name, card.file.text)] if card.file else [])
+        )
 
     async def open(self) -> str:
         return self.place.session
@@ -159,7 +161,10 @@ class TerminalPlatform:
 
     async def upload(self, to: Message, file: File) -> None:
         # The model chose the name, and must not be able to leave a file of settings here.
-        self._print("", [_save(File(f"attachment-{file.name}", file.text))])
+        self._print("", [_save(f"attachment-{file.name}", file.text)])
+
+    async def upload_image(self, to: Message, name: str, png: bytes, alt_text: str) -> None:
+        self._print("", [_save(f"attachment-{name}", png)])
 
     async def whisper(self, place: Place, person: Person, card: Card) -> None:
         self._show_card(card)
@@ -236,14 +241,14 @@ def _hints(buttons: Sequence[Button]) -> list[str]:
     return [f"{button.label}: /memory {button.command}" for button in buttons]
 
 
-def _save(file: File) -> str:
+def _save(name: str, content: str | bytes) -> str:
     """Write a new, private file in the current directory, and say how that went."""
-    wanted = Path(re.sub(r"[^\w.-]", "_", file.name))
+    wanted = Path(re.sub(r"[^\w.-]", "_", name))
     numbered = (wanted.with_stem(f"{wanted.stem}-{number}") for number in itertools.count(2))
     path = next(path for path in itertools.chain([wanted], numbered) if not os.path.lexists(path))
     try:
         with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as output:
-            output.write(file.text.encode(errors="replace"))
+            output.write(content.encode(errors="replace") if isinstance(content, str) else content)
     except OSError as error:
         return f"Could not save {path.absolute()}: {error.strerror}."
     return f"Saved {path.absolute()}"

@@ -1,34 +1,19 @@
 """What a tool may know about the turn that calls it, from outside the model's arguments.
 
-A tool takes it as `runtime: ToolRuntime[ToolContext]`, and declares the rest in its `metadata`:
-
-    safe_to_repeat   True if a call that a crash cut off may run again
-    needs_approval   True, or a function of the arguments and this context
-    approvers        user or role ids who decide, in place of the asker and the admins
-    asker_approves   True if only the asker decides
-    timeout          seconds, in place of BOT_TOOL_TIMEOUT
-    vouches_urls     True if URLs in its output come from outside, and not from the model
-    offered          a function of this context: whether the model is told of the tool in this turn
+A tool takes it as `runtime: ToolRuntime[ToolContext]`, and declares its `ToolPolicy` in its `metadata`.
 """
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 
 from pydantic import BaseModel, model_validator
 
 from bots.chat import Message, Person, Place, Platform
+from bots.tools.policy import ToolPolicy
 from memory.scope import Scope
 from memory.words import stems
 
-METADATA_KEYS = (
-    "safe_to_repeat",
-    "needs_approval",
-    "approvers",
-    "asker_approves",
-    "timeout",
-    "vouches_urls",
-    "offered",
-)
+METADATA_KEYS = tuple(each.name for each in fields(ToolPolicy))
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from bots.models.tool_names import TOOL_NAME
 from bots.settings import SetupError
 from bots.tools.context import METADATA_KEYS
+from bots.tools.policy import ToolPolicy
 from memory.gatekeeper.declarations import Declaration
 
 
@@ -103,6 +104,10 @@ def _check(tool: BaseTool, source: str) -> None:
             raise SetupError(
                 f'BOT_TOOLS: {tool.name} has "{key}" in its metadata; did you mean "{meant[0]}"?'
             )
+    try:
+        ToolPolicy.of(tool)
+    except ValueError as error:
+        raise SetupError(f"BOT_TOOLS: in the metadata of {tool.name} in {source}, {error}.") from None
     try:
         convert_to_openai_tool(tool)
     except Exception as error:

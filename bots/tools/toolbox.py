@@ -9,6 +9,7 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from bots.rules import Rules
 from bots.tools.context import ToolContext
+from bots.tools.policy import ToolPolicy, holds
 
 log = logging.getLogger(__name__)
 
@@ -16,20 +17,28 @@ Schema = dict[str, Any]
 
 
 class Toolbox:
-    def __init__(self, tools: Callable[[], Iterable[BaseTool]], rules: Rules) -> None:
-        self._tools = tools
+    def __init__(self, rules: Rules) -> None:
+        self.fixed: dict[str, BaseTool] = {}
+        self.changing: list[Callable[[], Iterable[BaseTool]]] = []
         self._rules = rules
         self._schemas: dict[str, tuple[BaseTool, Schema]] = {}
 
-    def names(self) -> list[str]:
-        return [tool.name for tool in self._tools()]
+    def add(self, tools: Iterable[BaseTool]) -> None:
+        """Each replaces an earlier one of its name."""
+        self.fixed |= {tool.name: tool for tool in tools}
 
-    def offer(self, turn: ToolContext) -> tuple[dict[str, BaseTool], list[Schema]]:
+    def all(self) -> list[BaseTool]:
+        return [*self.fixed.values(), *(tool for source in self.changing for tool in source())]
+
+    def names(self) -> list[str]:
+        return [tool.name for tool in self.all()]
+
+    async def offer(self, turn: ToolContext) -> tuple[dict[str, BaseTool], list[Schema]]:
         """The tools by name, and their schemas. A tool that is not offered cannot be called either."""
         tools = {
             tool.name: tool
-            for tool in self._tools()
-            if self._rules.may_call(tool.name, turn.person, turn.place) and _is_offered(tool, turn)
+            for tool in self.all()
+            if self._rules.may_call(tool.name, turn.person, turn.place) and await _is_offered(tool, turn)
         }
         return tools, [self._schema(tool) for tool in tools.values()]
 
@@ -40,9 +49,9 @@ class Toolbox:
         return cached[1]
 
 
-def _is_offered(tool: BaseTool, turn: ToolContext) -> bool:
+async def _is_offered(tool: BaseTool, turn: ToolContext) -> bool:
     try:
-        return bool((tool.metadata or {}).get("offered", bool)(turn))
+        return await holds(ToolPolicy.of(tool).offered, turn)
     except Exception:
         log.exception("the offered function of %s failed, so the tool is withheld", tool.name)
         return False

@@ -1,19 +1,20 @@
 """Decides, in one commit, what becomes of a message: a turn, context for one, a command, or nothing."""
 
 import time
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from bots.chat import Message
-from bots.chat.commands import is_stop, typed_command
-from bots.features.usage import records as usage
-from bots.jobs.queue import JobQueue
-from bots.rules import NOT_ALLOWED, Rules
-from bots.sessions import inbox
+from bots.chat.commands import is_stop
+from bots.rules import NOT_ALLOWED
+from bots.sessions import inbox, rate_limit
+from bots.sessions.forgetting import copies
 from bots.sessions.gaps import note_stray
 from bots.sessions.inbox import SEEN, Entry, seen_key
 from bots.sessions.journal import ATTEMPTS
 from bots.sessions.session import SESSIONS, Session, turn_job
-from bots.settings import Settings
+from bots.turns.feature import Core, Feature
+from bots.turns.router import Router
 from bots.turns.speaking import MAX_BOT_TURNS_A_MINUTE, wants_answer
 from memory.store import Transaction
 
@@ -28,11 +29,17 @@ class FollowUp(NamedTuple):
 
 
 class Admission:
-    def __init__(self, settings: Settings, rules: Rules, jobs: JobQueue) -> None:
-        self._settings = settings
-        self._rules = rules
-        self._jobs = jobs
-        self.extract_after = settings.bot_extract_after_seconds
+    """A feature's `intercept` sees each message of a person in a session, and whether it wants an answer.
+
+    It may name a command to run in the message's place.
+    """
+
+    def __init__(self, core: Core, router: Router, features: Sequence[Feature]) -> None:
+        self._settings = settings = core.settings
+        self._rules = core.rules
+        self._jobs = core.jobs
+        self._router = router
+        self._interceptors = [each.intercept for each in features if each.intercept]
         # Slack can retry for a day.
         self.seen_seconds = settings.bot_catch_up_seconds + 2 * 86_400
 
@@ -59,11 +66,12 @@ class Admission:
             wanted = False
         if wanted and (limit := self._limit(message)):
             at = message.sent_at if missed else time.time()
-            if not usage.within_rate(tx, author.key, at, limit):
+            if not rate_limit.within_rate(tx, author.key, at, limit):
                 return self._refuse(tx, message, TOO_FAST.format(limit=limit))
-        # "@Ben, please approve" is no denial, and neither is the next alert of a bot that asked.
-        if session and message.author.standing != "bot" and (wanted or not message.addresses_other):
-            self._deny_approval(tx, message)
+        for intercept in self._interceptors if session and author.standing != "bot" else ():
+            if (command := intercept(tx, message, wanted)) is not None:
+                self._mark(tx, message, "handled")
+                return FollowUp(command)
         if wanted:
             self._queue(tx, session or _new_session(message), message)
         elif session:
@@ -75,6 +83,18 @@ class Admission:
             note_stray(tx, place.session, message.sent_at)
         return FollowUp()
 
+    def is_bystander(self, tx: Transaction, sketch: Message) -> bool:
+        """Whether the message would be neither answered nor kept, whoever its author turns out to be."""
+        place, channel = sketch.place, self._rules.channel(sketch.place)
+        is_watched = place.thread in ("", sketch.id) and (channel.answer_without_mention or channel.bots)
+        if sketch.addressed or place.kind == "dm" or is_watched:
+            return False
+        return (
+            self._router.typed_in(sketch, to_bot=False) is None
+            and tx.get(SESSIONS, place.session) is None
+            and len(copies(tx, [place.session], sketch.id, sketch.sent_at)) == 1  # no reply quotes it
+        )
+
     def _command(self, tx: Transaction, message: Message, wanted: bool) -> str | None:
         if message.author.standing == "bot":
             return None
@@ -84,7 +104,7 @@ class Admission:
                 message.author, self._rules.is_admin(message.author)
             )
             return "stop" if wanted or may_stop else None
-        return typed_command(message.text, self._settings.bot_slash_command, to_bot=wanted)
+        return self._router.typed_in(message, to_bot=wanted)
 
     def _limit(self, message: Message) -> int:
         if message.place.platform == "terminal":
@@ -99,17 +119,12 @@ class Admission:
         session.save(tx)
         self._jobs.schedule(tx, turn_job(session.id))
 
-    def _deny_approval(self, tx: Transaction, message: Message) -> None:
-        """A new message from the asker is a no."""
-        attempt = tx.get(ATTEMPTS, message.place.session)
-        if attempt and attempt.approval and attempt.to.author.key == message.author.key:
-            attempt.decide(tx, "denied", by=message.author.key)
-            attempt.restart(tx, self._jobs)
-
     def _refuse(self, tx: Transaction, message: Message, notice: str) -> FollowUp:
         self._mark(tx, message, "handled")
         is_person = message.author.standing != "bot"
-        return FollowUp(notice=notice if is_person and usage.first_notice(tx, message.author.key) else "")
+        return FollowUp(
+            notice=notice if is_person and rate_limit.first_notice(tx, message.author.key) else ""
+        )
 
     def _mark(self, tx: Transaction, message: Message, fate: inbox.Fate) -> None:
         tx.put(SEEN, seen_key(message), fate, expires=time.time() + self.seen_seconds)

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Mapping
 
 from bots.chat import Message, Place, Platform, PlatformRefused, PlatformUnavailable
-from bots.chat.commands import typed_command
 from bots.jobs.scheduler import Lease
 from bots.sessions import inbox
 from bots.sessions.forgetting import without_erased
@@ -29,13 +28,11 @@ class CatchUp:
         gaps: Gaps,
         intake: Intake,
         platforms: Mapping[str, Platform],
-        command: str,
     ) -> None:
         self._store = store
         self._gaps = gaps
         self._intake = intake
         self._platforms = platforms
-        self._command = command
 
     async def read_gap(self, lease: Lease) -> None:
         name = lease.job.subject
@@ -65,7 +62,7 @@ class CatchUp:
         earlier = [
             self._intake.cleaned(message)
             for message in messages
-            if typed_command(message.text, self._command, to_bot=message.addressed) is None
+            if self._intake.router.typed_in(message, to_bot=message.addressed) is None
         ]
         await self._store.atransact(lambda tx: _note_read(tx, session.id, gap, earlier))
         return note

@@ -1,13 +1,18 @@
-"""One run of a command: who asks, where, and with what."""
+"""A chat command, and one run of it. A button runs a command too."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from typing import Literal
 
-from bots.chat import Person, Place, Platform
+from bots.chat import Card, Person, Place, Platform
+from bots.chat.commands import CommandHelp
 from memory.scope import Scope
 
 
 @dataclass(frozen=True)
 class Request:
+    """Who runs a command, where, and with what."""
+
     platform: Platform
     place: Place
     person: Person
@@ -18,3 +23,18 @@ class Request:
     @property
     def scope(self) -> Scope:
         return self.place.scope(self.person)
+
+
+@dataclass(frozen=True)
+class Command:
+    name: str
+    run: Callable[[Request], Awaitable[Card]]
+    description: str = ""  # its help line; without one it is only behind a button
+    argument: str = ""  # this and `verbs`: see `CommandHelp`
+    verbs: tuple[str, ...] = ()
+    # A person's say over their own data is for "anyone": it does not depend on being allowed to use the bot.
+    who: Literal["anyone", "users", "admins"] = "users"
+
+    @property
+    def help(self) -> CommandHelp:
+        return CommandHelp(self.name, self.argument, self.description, self.verbs)

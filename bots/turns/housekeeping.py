@@ -2,13 +2,11 @@
 
 import time
 from dataclasses import dataclass
-from functools import partial
 
 from bots.jobs.queue import JOBS, UPKEEP, Job, JobQueue
 from bots.jobs.scheduler import Lease
 from bots.sessions.expiry import Expiry
-from bots.sessions.session import SESSIONS
-from memory.facts.facts import Facts
+from bots.sessions.records import Records
 from memory.store import Store, Transaction
 
 JOB = Job(UPKEEP, "housekeeping", "all")
@@ -20,9 +18,9 @@ class Housekeeping:
     store: Store
     jobs: JobQueue
     expiry: Expiry
-    facts: Facts
+    records: Records
 
-    def owe(self, tx: Transaction) -> None:
+    def schedule(self, tx: Transaction) -> None:
         at = time.time() + min(EVERY_SECONDS, max(self.expiry.shortest, 1))
         owed = tx.get(JOBS.of(UPKEEP), JOB.key)
         # A restart must not put it off.
@@ -33,12 +31,7 @@ class Housekeeping:
         now = time.time()
         while await self.store.offload(lambda: self.store.purge(now)):
             pass
-        await self.facts.expire(now)
-        if self.expiry.shortest < now:
-            for session in await self.store.offload(lambda: self.store.due(SESSIONS.name, 0, 10**9)):
-                await self.store.atransact(partial(self._expire, session))
-        await self.store.atransact(self.owe)
-
-    def _expire(self, session_id: str, tx: Transaction) -> None:
-        if session := tx.get(SESSIONS, session_id):
-            self.expiry.apply(tx, session)
+        for kind in self.records.kinds:
+            if kind.expire:
+                await kind.expire(now)
+        await self.store.atransact(self.schedule)

@@ -3,22 +3,21 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from bots.chat import Card, Message, Person, Place, Platform, PlatformRefused, PlatformUnavailable
+from bots.chat import Card, Message, Person, Place, PlatformRefused, PlatformUnavailable
 from bots.chat.cleaning import clean
-from bots.jobs.queue import JobQueue
 from bots.sessions import forgetting
-from bots.sessions.gaps import Gaps
+from bots.sessions.gaps import Gaps, note_stray
 from bots.sessions.inbox import SEEN, Entry, is_erased, seen_key
 from bots.sessions.journal import ATTEMPTS
-from bots.sessions.session import SESSIONS, extraction_job
+from bots.sessions.session import SESSIONS
 from bots.turns.admission import Admission, FollowUp
-from bots.turns.router import Commands
-from memory.facts.facts import Facts
-from memory.store import Store, StoreUnavailable, Transaction
+from bots.turns.feature import Core, Feature
+from bots.turns.router import Router
+from memory.store import StoreUnavailable, Transaction
 from memory.tokens import clip
 
 log = logging.getLogger(__name__)
@@ -27,25 +26,16 @@ MAX_MESSAGE_TOKENS = 100_000
 
 
 class Intake:
-    def __init__(
-        self,
-        store: Store,
-        jobs: JobQueue,
-        gaps: Gaps,
-        admission: Admission,
-        commands: Commands,
-        facts: Facts,
-        platforms: Mapping[str, Platform],
-        credentials: list[str],
-    ) -> None:
-        self._store = store
-        self._jobs = jobs
+    def __init__(self, core: Core, gaps: Gaps, router: Router, features: Sequence[Feature]) -> None:
+        self._core = core
+        self._store = core.store
+        self._platforms = core.platforms
+        self._credentials = core.credentials
         self._gaps = gaps
-        self._admission = admission
-        self._commands = commands
-        self._facts = facts
-        self._platforms = platforms
-        self._credentials = credentials
+        self._admission = Admission(core, router, features)
+        self.router = router
+        self._on_edit = [each.on_edit for each in features if each.on_edit]
+        self._on_delete = [each.on_delete for each in features if each.on_delete]
         self._whispers: set[asyncio.Task[None]] = set()
 
     async def connected(self, platform: str) -> None:
@@ -65,13 +55,43 @@ class Intake:
         def delete(tx: Transaction) -> None:
             for session_id, at in forgetting.copies(tx, sessions, message_id, sent_at):
                 if session := tx.get(SESSIONS, session_id):
-                    forgetting.delete_message(tx, self._jobs, session, message_id, at)
-                    self._facts.forget_message(tx, session.id, message_id)
+                    forgetting.delete_message(
+                        tx, self._core.jobs, self._core.records, session, message_id, at
+                    )
+                    for hook in self._on_delete:
+                        hook(tx, session.id, message_id)
 
         await self._store.atransact(delete)
+        for listener in self._core.listeners:
+            await listener.deleted(sessions, message_id, sent_at)
+
+    async def is_bystander(self, sketch: Message) -> bool:
+        return await self._store.atransact(lambda tx: self._admission.is_bystander(tx, sketch))
+
+    async def overheard(self, sketch: Message) -> None:
+        if sketch.place.thread not in ("", sketch.id):
+            await self._store.atransact(lambda tx: note_stray(tx, sketch.place.session, sketch.sent_at))
+        for listener in self._core.listeners:
+            await listener.heard(self.cleaned(sketch), is_sketch=True)
+
+    async def removed(self, platform: str, workspace: str, channel: str = "", thread: str = "") -> None:
+        for listener in self._core.listeners:
+            await listener.removed(platform, workspace, channel, thread)
+
+    async def restored(self, platform: str, workspace: str, channel: str = "") -> None:
+        for listener in self._core.listeners:
+            await listener.restored(platform, workspace, channel)
+
+    async def moved(self, platform: str, workspace: str, old_channel: str, new_channel: str) -> None:
+        for listener in self._core.listeners:
+            await listener.moved(platform, workspace, old_channel, new_channel)
+
+    async def rated(self, platform: str, handle: str, person_key: str, rating: str, *, added: bool) -> None:
+        for listener in self._core.listeners:
+            await listener.rated(platform, handle, person_key, rating, added=added)
 
     async def command(self, place: Place, person: Person, text: str, missed_at: float | None = None) -> Card:
-        return await self._commands.run(
+        return await self.router.run(
             self._platforms[place.platform], place, person, clean(text, self._credentials), missed_at
         )
 
@@ -102,6 +122,9 @@ class Intake:
             self._whisper(message, await self.command(place, message.author, follow_up.command, missed_at))
         elif follow_up.notice:
             self._whisper(message, Card(follow_up.notice))
+        if self._core.listeners and self.router.typed_in(message, to_bot=True) is None:
+            for listener in self._core.listeners:
+                await listener.heard(message, is_sketch=False)
 
     def _whisper(self, to: Message, card: Card) -> None:
         async def send() -> None:
@@ -116,19 +139,17 @@ class Intake:
 
     def _receive(self, tx: Transaction, message: Message, *, missed: bool = False) -> FollowUp:
         follow_up = self._admission.take(tx, message, missed=missed)
-        forgetting.note_quote(tx, message)
+        forgetting.note_quote(tx, message, self._core.expiry.end_of_retention())
         return follow_up
 
     def _edit(self, tx: Transaction, message: Message) -> FollowUp:
         if is_erased(tx, message):
             return FollowUp()
         for session_id in dict(forgetting.copies(tx, [message.place.session], message.id, message.sent_at)):
-            session = tx.get(SESSIONS, session_id)
-            if session and (old := forgetting.edit_message(tx, session, message)) is not None:
-                self._facts.revise_message(tx, session.id, message.id, old, message.text)
-                self._jobs.schedule(
-                    tx, extraction_job(session.id), time.time() + self._admission.extract_after
-                )
+            if session := tx.get(SESSIONS, session_id):
+                old = forgetting.edit_message(tx, session, message)
+                for hook in self._on_edit:
+                    hook(tx, session.id, message, old)
         session, fate = tx.get(SESSIONS, message.place.session), tx.get(SEEN, seen_key(message))
         # Adding a forgotten mention gets an answer. Past the seen ids' age, it may have had one already.
         forgotten = session and session.turns and message.sent_at < time.time() - self._admission.seen_seconds

@@ -2,26 +2,22 @@
 
 import secrets
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
 from bots.chat.markdown import as_text
-from bots.features.files.records import DOCUMENTS
-from bots.features.usage import records as usage
-from bots.jobs.queue import JobQueue
 from bots.jobs.scheduler import Lease
-from bots.sessions.expiry import Expiry
 from bots.sessions.gaps import Gap, gap_in
 from bots.sessions.inbox import INBOX, Entry, next_turn
 from bots.sessions.journal import ATTEMPTS, Attempt, Claim, Outcome
-from bots.sessions.session import SESSIONS, Session, extraction_job, summary_job, turn_job
-from bots.settings import Settings
+from bots.sessions.session import SESSIONS, Session, summary_job, turn_job
+from bots.turns.feature import Core, Feature
 from memory.history import SUMMARIES, Turn, recent_turns, save_turn
 from memory.store import Transaction
 
 SUSPECT_CRASHES, MAX_CRASHES = 2, 6
 SET_ASIDE = "That message keeps making me crash, so I have set it aside. My log has the cause."
-NO_ALLOWANCE = "You have used your allowance of {tokens:,} model tokens for today. It renews at midnight UTC."
 
 
 @dataclass
@@ -55,10 +51,13 @@ def heading(entry: Entry) -> str:
 
 
 class TurnLifecycle:
-    def __init__(self, settings: Settings, jobs: JobQueue) -> None:
-        self._settings = settings
-        self._jobs = jobs
-        self._expiry = Expiry(settings)
+    def __init__(self, core: Core, features: Sequence[Feature]) -> None:
+        self._settings = core.settings
+        self._jobs = core.jobs
+        self._records = core.records
+        self._expiry = core.expiry
+        self._refusals = [each.refuse for each in features if each.refuse]
+        self._on_commit = [each.on_commit for each in features if each.on_commit]
 
     def begin(self, tx: Transaction, lease: Lease, *, alone: bool) -> StartedTurn | Unread | None:
         lease.verify(tx)
@@ -105,11 +104,8 @@ class TurnLifecycle:
         attempt = Attempt(
             secrets.token_hex(8), keys, replace(last.message, text="", attachments=()), time.time()
         )
-        allowance = self._settings.bot_daily_tokens
-        if allowance and usage.tokens_today(tx, last.message.author.key) >= allowance:
-            attempt.outcome = Outcome(
-                "refused", heading(last) + NO_ALLOWANCE.format(tokens=allowance), keep=False
-            )
+        if notice := next(filter(None, (refuse(tx, last) for refuse in self._refusals)), None):
+            attempt.outcome = Outcome("refused", heading(last) + notice, keep=False)
         return attempt
 
     def park(self, tx: Transaction, attempt: Attempt) -> None:
@@ -142,14 +138,11 @@ class TurnLifecycle:
                 Turn(said, outcome.answer, now, outcome.tool_details, mined=not mines),
             )
             session.turns += 1
-            if mines:
-                # Before the turn expires, if that is sooner.
-                after = min(self._settings.bot_extract_after_seconds, self._expiry.shortest / 2)
-                self._jobs.schedule(tx, extraction_job(session.id), now + after)
-        elif session.last_document is not None:
-            for key, document in tx.read(DOCUMENTS.of(session.id)).items():
-                if any(each.id == document.message_id for each in said):
-                    tx.delete(DOCUMENTS.of(session.id), key)
+        else:
+            ids = {each.id for each in said}
+            self._records.remove(tx, session.id, lambda record: record.message_id in ids)
+        for hook in self._on_commit:
+            hook(tx, attempt)
         if outcome.label == "failed" and not outcome.keep:
             # A message that an outage left unanswered may be what the model refuses.
             turns = recent_turns(tx, session.id)

@@ -4,12 +4,14 @@ import asyncio
 import logging
 import time
 import zlib
+from base64 import b64decode
 from collections.abc import Sequence
 from contextlib import suppress
 
 from bots import metrics
 from bots.agent.context import Progress
 from bots.chat import Button, Card, File, Platform, PlatformRefused, PlatformUnavailable
+from bots.chat.abilities import ShowsImages
 from bots.sessions.inbox import Entry
 from bots.sessions.journal import Claim, Superseded
 
@@ -129,7 +131,12 @@ class Reply:
             checksum = zlib.crc32(ascii(file).encode())
             if checksum not in self._posted.uploads:
                 await self._claim.check()
-                await self._platform.upload(self._to, file)
+                if file.png and isinstance(self._platform, ShowsImages):
+                    await self._platform.upload_image(self._to, file.name, b64decode(file.png), file.text)
+                else:
+                    await self._platform.upload(
+                        self._to, File(file.name + ".txt" * bool(file.png), file.text)
+                    )
                 self._posted.uploads.append(checksum)
                 await self._save()
 

@@ -3,42 +3,50 @@
 import asyncio
 import logging
 import time
-from collections.abc import Coroutine, Mapping
+from collections.abc import Coroutine, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from typing import Any
 
 from bots import metrics
 from bots.agent import transcript
 from bots.agent.agent import Agent
 from bots.agent.context import Progress
-from bots.chat import Platform, PlatformUnavailable
-from bots.features.approvals.middleware import Parked
+from bots.chat import Card, Platform, PlatformUnavailable
 from bots.jobs.scheduler import Lease
 from bots.models.failures import ModelFailure
-from bots.sessions.journal import RETRY_OFFERS, Claim, RetryOffer, Superseded
+from bots.sessions.journal import Attempt, Claim, Parked, Superseded
 from bots.turns import outcomes
 from bots.turns.catch_up import CatchUp
 from bots.turns.context_builder import ContextBuilder
+from bots.turns.feature import Core, Feature
 from bots.turns.lifecycle import CrashedBefore, StartedTurn, TurnLifecycle, Unread, heading
 from bots.turns.reply import Reply
-from memory.store import Store, StoreUnavailable, Transaction
+from memory.store import StoreUnavailable, Transaction
 
 log = logging.getLogger(__name__)
 
 WATCH_SECONDS = 0.4  # how soon a stop or a clear, in any process, ends the turn
 
 
-@dataclass
 class Runner:
-    store: Store
-    lifecycle: TurnLifecycle
-    catch_up: CatchUp
-    context_builder: ContextBuilder
-    agent: Agent
-    platforms: Mapping[str, Platform]
-    keep_tool_details: bool
-    _one_suspect: asyncio.Lock = field(default_factory=asyncio.Lock, init=False)
+    def __init__(self, core: Core, catch_up: CatchUp, features: Sequence[Feature]) -> None:
+        self.store = core.store
+        self.platforms = core.platforms
+        self.catch_up = catch_up
+        self.lifecycle = TurnLifecycle(core, features)
+        self.context_builder = ContextBuilder(core, features)
+        self.agent = Agent(
+            core.settings,
+            core.models,
+            core.toolbox,
+            core.credentials,
+            around_model=[layer for each in features for layer in each.around_model],
+            around_tools=[layer for each in features for layer in each.around_tools],
+        )
+        self.keep_tool_details = core.settings.bot_keep_tool_details
+        self._finishers = [each.finish for each in features if each.finish]
+        self._cards = [each.card for each in features if each.card]
+        self._one_suspect = asyncio.Lock()
 
     async def take_turn(self, lease: Lease) -> None:
         try:
@@ -84,16 +92,20 @@ class Runner:
                 await reply.stop_streaming()
 
         if outcome := claim.attempt.outcome:
-            is_delivered = await reply.finish(
-                outcomes.final_card(claim.attempt), outcome.files, outcome.notes
-            )
+            is_delivered = await reply.finish(self._card(claim.attempt), outcome.files, outcome.notes)
             await claim.patiently(lambda tx: self.lifecycle.commit(tx, claim))
             metrics.TURNS.labels(platform.name, outcome.label if is_delivered else "undelivered").inc()
             level = logging.ERROR if outcome.label == "set aside" else logging.INFO
             log.log(level, "turn %s after %.2f s", outcome.label, time.time() - claim.attempt.started_at)
         else:
-            await reply.finish(outcomes.approval_card(claim.attempt))
+            await reply.finish(self._card(claim.attempt))
             await claim.update(self.lifecycle.park)
+
+    def _card(self, attempt: Attempt) -> Card:
+        card = Card(attempt.outcome.text if attempt.outcome else "")
+        for change in self._cards:
+            card = change(attempt, card)
+        return card
 
     async def _answer(
         self, begun: StartedTurn, claim: Claim, platform: Platform, progress: Progress, note: str
@@ -102,21 +114,20 @@ class Runner:
         question, was_clipped = transcript.question(
             [entry.said() for entry in begun.entries], self.agent.budget
         )
+        question += "".join(f"\n({entry.instruction})" for entry in begun.asked if entry.instruction)
         if note:
             turn.notes.append(note)
         if was_clipped:
             turn.notes.append("That was too long for me, so I read only its start and its end.")
         try:
-            answer = await self.agent.answer(turn, begun.history, question)
+            answer = await self.agent.answer(turn, question)
             outcome = outcomes.answered(turn, answer, keep_tool_details=self.keep_tool_details)
         except ModelFailure as failure:
-            outcome = outcomes.failed(turn, failure)
+            outcome = outcomes.failed(failure)
+        for finish in self._finishers:
+            await finish(turn, outcome)
+        outcomes.add_notes_and_files(turn, outcome)
         outcome.text = heading(begun.asked[-1]) + outcome.text
-        if outcome.blocks:
-            offer = RetryOffer(claim.attempt.to, outcome.blocks)
-            await claim.update(
-                lambda tx, attempt: tx.put(RETRY_OFFERS, attempt.id, offer, expires=time.time() + 86_400)
-            )
         await turn.record(lambda attempt: setattr(attempt, "outcome", outcome))
 
 

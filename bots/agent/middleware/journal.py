@@ -22,6 +22,7 @@ from bots.models.tool_names import TOOL_NAME
 from bots.sessions.journal import Call, Result, Step
 from memory.tokens import clip
 
+FILE_PARTS = ("name", "text", "png")
 UNKNOWN_OUTCOME = (
     "This call was cut off by a restart, and its outcome is unknown: it may or may not have taken effect."
     " Do not repeat it; tell the person."
@@ -72,7 +73,7 @@ class JournalMiddleware(Middleware):
                 f"Not run: the request for approval was {call.decision}. Do not ask again.", failed=True
             )
             outcome = "not approved"
-        elif call.started and not (tool and (tool.metadata or {}).get("safe_to_repeat")):
+        elif call.started and not turn.policy(call.tool).safe_to_repeat:
             result, outcome = Result(UNKNOWN_OUTCOME, failed=True), "unknown"
         elif tool is None:
             result, outcome = Result("This tool is no longer available.", failed=True), "unavailable"
@@ -95,7 +96,11 @@ class JournalMiddleware(Middleware):
         )
         # Only the artifacts that the reply uses: others need not be JSON.
         given = response.artifact if isinstance(response.artifact, dict) else {}
-        artifact = {"gatekeeper": given["gatekeeper"]} if "gatekeeper" in given else {}
-        if isinstance(file := given.get("file"), dict) and {"name", "text"} <= file.keys():
-            artifact["file"] = {part: clean(str(file[part]), self._credentials) for part in ("name", "text")}
+        artifact = {key: given[key] for key in ("gatekeeper", "for_reply") if key in given}
+        if files := [
+            {part: clean(str(file[part]), self._credentials) for part in FILE_PARTS if part in file}
+            for file in [given.get("file"), *(given.get("files") or ())]
+            if isinstance(file, dict) and {"name", "text"} <= file.keys()
+        ]:
+            artifact["files"] = files
         return Result(text or "(no output)", response.status == "error", artifact)

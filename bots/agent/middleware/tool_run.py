@@ -19,7 +19,7 @@ class ToolRunMiddleware(Middleware):
 
     async def awrap_tool_call(self, request: ToolCallRequest, handler: CallTool) -> ToolResponse:
         turn, name = turn_of(request), request.tool_call["name"]
-        seconds = (turn.tools[name].metadata or {}).get("timeout", self._timeout)
+        seconds = turn.policy(name).timeout or self._timeout
         turn.progress.tools.append(name)
         try:
             # LangChain runs a sync tool in a thread. That thread cannot be stopped, only left behind.

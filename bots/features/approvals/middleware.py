@@ -9,16 +9,13 @@ from bots import logs
 from bots.agent.context import TurnContext
 from bots.agent.middleware.base import CallModel, Middleware, Request, Response, message_of, turn_of
 from bots.rules import Rules, is_among
-from bots.sessions.journal import Approval, Call, Decision, Result
+from bots.sessions.journal import Approval, Call, Decision, Parked, Result
 from bots.settings import Settings
+from bots.tools.policy import holds
 
 log = logging.getLogger(__name__)
 
 NO_APPROVER_HERE = "Not run: its approvers cannot see a DM. Tell the person to ask in a channel."
-
-
-class Parked(Exception):
-    """The turn stops here, and goes on from its journal once the approval is decided."""
 
 
 class ApprovalMiddleware(Middleware):
@@ -35,35 +32,32 @@ class ApprovalMiddleware(Middleware):
         if turn.claim.attempt.approval:
             raise Parked
         for call in turn.claim.attempt.steps[-1].calls:
-            if not (call.result or call.decision or call.started) and self._needs_approval(call, turn):
+            if not (call.result or call.decision or call.started) and await self._needs_approval(call, turn):
                 await self._ask(call, turn)
         return response
 
-    def _needs_approval(self, call: Call, turn: TurnContext) -> bool:
-        tool, rules = turn.tools.get(call.tool), self._rules.tool(call.tool)
+    async def _needs_approval(self, call: Call, turn: TurnContext) -> bool:
+        rules = self._rules.tool(call.tool)
         if call.tool in self._marked or rules.needs_approval or rules.approvers:
             return True
-        declared = (tool and tool.metadata) or {}
-        rule = declared.get("needs_approval", bool(declared.get("approvers")))
+        rule = turn.policy(call.tool).needs_approval
         if not callable(rule):
             # The operator can waive a tool's blanket mark, but not a rule that looks at the call.
             return bool(rule) and rules.needs_approval is None
         try:
-            return bool(rule(call.arguments, turn))
+            return await holds(rule, call.arguments, turn)
         except Exception:  # the arguments are the model's, and nothing has validated them yet
             log.exception("the needs_approval function of %s failed, so the call waits", call.tool)
             return True
 
     async def _ask(self, call: Call, turn: TurnContext) -> None:
-        tool = turn.tools.get(call.tool)
-        declared = (tool and tool.metadata) or {}
-        approvers = self._rules.tool(call.tool).approvers or declared.get("approvers", ())
-        if declared.get("asker_approves"):
-            approvers = [turn.person.id]
-        elif isinstance(approvers, str | int):
-            approvers = [approvers]
+        policy = turn.policy(call.tool)
+        approvers = self._rules.tool(call.tool).approvers or policy.approvers
         approval = Approval(
-            secrets.token_hex(4), call.id, tuple(map(str, approvers)), time.time() + self._wait_seconds
+            secrets.token_hex(4),
+            call.id,
+            (turn.person.id,) if policy.asker_approves else approvers,
+            time.time() + self._wait_seconds,
         )
         calls = turn.claim.attempt.calls
         decision = _already_decided(call, calls[: calls.index(call)])

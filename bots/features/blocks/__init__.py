@@ -1,1 +1,67 @@
-"""Blocks."""
+"""The gatekeeper in the bot: it stops tool calls that are known to fail, and people can overrule it."""
+
+import asyncio
+
+from bots import metrics
+from bots.agent.middleware.base import turn_of
+from bots.features.blocks.commands import BlockCommands
+from bots.features.blocks.notices import note_blocks, with_try_anyway
+from bots.features.blocks.records import RETRY_OFFERS, erase_offers
+from bots.sessions.records import RecordKind, bookkeeping, in_transaction
+from bots.turns.commands import Command
+from bots.turns.feature import Core, Feature
+from memory import MemoryGatekeeper
+from memory.gatekeeper import records
+
+
+def open_gate(core: Core) -> MemoryGatekeeper:
+    settings = core.settings
+    return MemoryGatekeeper(
+        settings.bot_agent_id,
+        settings.bot_block_threshold,
+        store=core.store,
+        exempt=settings.bot_gate_exempt,
+        log_only=settings.bot_gate_log_only,
+        index=core.index,
+        secrets=core.credentials,
+        on_verdict=lambda tool, verdict: metrics.VERDICTS.labels(verdict).inc(),
+    )
+
+
+def feature(core: Core, gate: MemoryGatekeeper) -> Feature:
+    async def export(person: str) -> dict[str, object]:
+        return {"tool_calls": await asyncio.to_thread(gate.export, person)}
+
+    commands = BlockCommands(core.store, core.jobs, gate)
+    return Feature(
+        records=[
+            RecordKind(
+                buckets=(records.FAILURES, records.KIN, records.DECISIONS),
+                holds="failed tool calls, and the gatekeeper's verdicts",
+                lasts="by [the class of failure](gatekeeper.md)",
+                export=export,
+                erase=lambda person: asyncio.to_thread(gate.erase, person),
+            ),
+            bookkeeping(
+                *(records.FLAGS, records.COUNTS, records.SUCCESSES, records.TURNS, records.PENDING),
+                holds="the gatekeeper's hashes and counts",
+                lasts="with the failures",
+            ),
+            RecordKind(
+                buckets=(RETRY_OFFERS,),
+                holds="who may press Try anyway",
+                lasts="a day",
+                export=None,
+                erase=in_transaction(core.store, erase_offers),
+            ),
+        ],
+        commands=[
+            Command(
+                "blocks", commands.blocks, "Blocked tool calls; admins can add: lift ID", "action", ("lift",)
+            ),
+            Command("retry", commands.retry),
+        ],
+        around_tools=[gate.middleware(scope=lambda request: turn_of(request).scope)],
+        finish=note_blocks,
+        card=with_try_anyway,
+    )

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from bots import logs
 from bots.chat import Button, Card
 from bots.chat.markdown import as_code
+from bots.features.blocks.records import RETRY_OFFERS
 from bots.jobs.queue import JobQueue
 from bots.sessions import inbox
-from bots.sessions.journal import RETRY_OFFERS
 from bots.turns.commands import Request
 from memory import MemoryGatekeeper
 from memory.gatekeeper import Grant
@@ -62,7 +62,8 @@ class BlockCommands:
             if tx.get(RETRY_OFFERS, request.argument) is None:
                 return used
             tx.delete(RETRY_OFFERS, request.argument)
-            inbox.ask(tx, self.jobs, replace(offer.to, author=request.person, text=TRY_AGAIN))
+            to = replace(offer.to, author=request.person)
+            inbox.ask(tx, self.jobs, inbox.Entry(to, True, button="Try anyway", instruction=TRY_AGAIN))
             tx.on_commit(
                 lambda: logs.audit(request.person.key, offer.to.place.session, "try-anyway", "granted")
             )

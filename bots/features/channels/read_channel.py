@@ -55,6 +55,7 @@ def read_channel_tool(visible: Callable[[list[Message]], Awaitable[list[Message]
 
     read_channel.metadata = {
         "safe_to_repeat": True,
+        "ephemeral": True,  # kept, other people's words would be out of reach of their erase
         "depends_on": "place",
         "offered": lambda context: context.place.platform != "terminal",
     }

@@ -2,21 +2,19 @@
 
 import secrets
 import time
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from bots import logs
 from bots.agent import transcript
-from bots.agent.budget import Budget
 from bots.chat import Button, Card, Message, PlatformRefused, PlatformUnavailable
 from bots.chat.markdown import as_text
-from bots.features.facts.commands import FactCommands
-from bots.jobs.queue import JobQueue
 from bots.sessions import forgetting
-from bots.sessions.expiry import Expiry
 from bots.sessions.inbox import INBOX
 from bots.sessions.session import SESSIONS, Session, sessions_of
 from bots.turns.commands import Request
+from bots.turns.feature import Core
 from memory.facts.audience import Fact, may_remove, may_see
 from memory.facts.facts import Facts
 from memory.history import SUMMARIES, read_turns, recent_turns
@@ -45,31 +43,29 @@ def _holds_words(tx: Transaction, session: Session) -> bool:
 
 @dataclass
 class ConversationCommands:
+    core: Core
     facts: Facts
-    jobs: JobQueue
-    budget: Budget
-    expiry: Expiry
-    fact_commands: FactCommands
+    list_facts: Callable[[Request], Awaitable[Card]]
 
     async def show(self, request: Request) -> Card:
         text = await self.facts.store.atransact(lambda tx: self._describe(tx, request))
-        facts = await self.fact_commands.facts(replace(request, argument=""))
+        facts = await self.list_facts(replace(request, argument=""))
         return Card(f"{text}\n\n{facts.text}", facts.buttons)
 
     def _describe(self, tx: Transaction, request: Request) -> str:
-        sessions = conversations_meant(tx, request)
+        sessions, budget = conversations_meant(tx, request), self.core.budget
         if not sessions:
-            return f"**Conversation**: nothing yet. The history budget is {self.budget.history:,} tokens."
+            return f"**Conversation**: nothing yet. The history budget is {budget.history:,} tokens."
         session = sessions[0]
-        self.expiry.apply(tx, session)
+        self.core.expiry.apply(tx, session)
         turns = recent_turns(tx, session.id)
         live = {number: turn for number, turn in turns.items() if not turn.dropped}
-        used = transcript.size(transcript.history_messages(live, self.budget))
+        used = transcript.size(transcript.history_messages(live, budget))
         which = f" (the latest of your {len(sessions)} here)" if sessions[1:] else ""
         summary = tx.get(SUMMARIES, session.id)
         lines = [
             f"**Conversation**{which}: {len(turns)} turn{'s' * (len(turns) != 1)}, using {used:,} of "
-            f"{self.budget.history:,} tokens ({used / self.budget.history:.0%} of the history budget).",
+            f"{budget.history:,} tokens ({used / budget.history:.0%} of the history budget).",
             f"\n**Summary**: {as_text(summary.text) if summary else 'none yet.'}",
             "\n**Recent turns**" if turns else "",
         ]
@@ -82,6 +78,8 @@ class ConversationCommands:
         card, cleared = await self.facts.store.atransact(lambda tx: self._clear(tx, request))
         if cleared:
             logs.audit(request.person.key, cleared.id, "clear", "done")
+            for listener in self.core.listeners:
+                await listener.cleared(cleared.id, cleared.cleared_at)
         if cleared and cleared.people - {request.person.key}:
             to = Message("", cleared.place, request.person, "", time.time())
             notice = f"_{as_text(request.person.name)} cleared my memory of this conversation._"
@@ -114,7 +112,7 @@ class ConversationCommands:
             if session.id == request.place.session
             else f"your thread from {_date(session)}"
         )
-        unanswered = forgetting.clear(tx, self.jobs, session, request.missed_at)
+        unanswered = forgetting.clear(tx, self.core.jobs, self.core.records, session, request.missed_at)
         lines = [f"Cleared {what}: its history and summary are gone for good."]
         if unanswered:
             lines.append(f"That includes {unanswered} message(s) that I had not answered yet.")

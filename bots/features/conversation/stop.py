@@ -1,22 +1,19 @@
-"""Stopping a turn, and deciding on a call that waits for approval."""
+"""Stopping a turn."""
 
-import time
 from dataclasses import dataclass
-from functools import partial
 
 from bots.chat import Card
 from bots.features.conversation.commands import conversations_meant
 from bots.jobs.queue import JobQueue
-from bots.rules import is_among
 from bots.sessions.inbox import INBOX
-from bots.sessions.journal import ATTEMPTS, Attempt, Decision, Outcome
+from bots.sessions.journal import ATTEMPTS, Attempt, Outcome
 from bots.sessions.session import Session
 from bots.turns.commands import Request
 from memory.store import Store, Transaction
 
 
 @dataclass
-class ControlCommands:
+class StopCommand:
     store: Store
     jobs: JobQueue
 
@@ -52,32 +49,6 @@ class ControlCommands:
             tx.delete(INBOX.of(session.id), key)
             session.save(tx)
         return bool(waiting)
-
-    async def approve(self, request: Request) -> Card:
-        return await self.store.atransact(partial(self._decide, request, "approved"))
-
-    async def deny(self, request: Request) -> Card:
-        return await self.store.atransact(partial(self._decide, request, "denied"))
-
-    def _decide(self, request: Request, decision: Decision, tx: Transaction) -> Card:
-        attempt = tx.get(ATTEMPTS, request.place.session)
-        approval = attempt.approval if attempt else None
-        if (
-            not attempt
-            or not approval
-            or approval.id != request.argument.lower()
-            or approval.until < time.time()
-        ):
-            return Card("That request is closed: it was already decided, or it timed out.")
-        is_asker = request.person.key == attempt.to.author.key
-        withdraws = is_asker and decision == "denied"
-        if approval.approvers and not (withdraws or is_among(request.person, approval.approvers)):
-            return Card("Only this tool's approvers can decide that.")
-        if not approval.approvers and not (is_asker or request.is_admin):
-            return Card("Only the person who asked, or an admin, can decide that.")
-        attempt.decide(tx, decision, by=request.person.key)
-        attempt.restart(tx, self.jobs)
-        return Card(f"{decision.capitalize()}.")
 
 
 def _stopped(attempt: Attempt) -> Outcome:

@@ -4,9 +4,16 @@ from collections.abc import Sequence
 
 from bots.agent import prompts
 from bots.agent.budget import Budget
+from bots.jobs.scheduler import Lease
 from bots.models.failures import Cause, ModelFailure
 from bots.models.models import Models
+from bots.sessions.session import extraction_job
+from bots.turns.upkeep import HistoryJob
+from memory.history import SUMMARIES, Turn, fold
+from memory.store import Transaction
 from memory.tokens import clip, count_tokens
+
+MAX_UNMINED = 20  # summarised turns, after which a session that is never idle is read for facts anyway
 
 
 class Summariser:
@@ -30,3 +37,22 @@ class Summariser:
         if not folded:
             raise ModelFailure(Cause.EMPTY)
         return clip(folded, self._tokens)
+
+
+class SummaryJob(HistoryJob):
+    async def run(self, lease: Lease) -> None:
+        session, turns, summary = await self._load(lease)
+        room = self.core.budget.prompt - self.core.budget.summary - 300  # the instructions
+        summary, folded = await fold(summary, turns, Summariser(self.core.models, self.core.budget), room)
+
+        def save(tx: Transaction, turns: dict[int, Turn]) -> None:
+            tx.put(SUMMARIES, session.id, summary)
+            for number in folded:
+                turns[number].summarised = True
+            if any(turn.dropped and not turn.summarised for turn in turns.values()):
+                self.core.jobs.schedule(tx, lease.job)
+            if sum(turn.summarised and not turn.mined for turn in turns.values()) >= MAX_UNMINED:
+                self.core.jobs.schedule(tx, extraction_job(session.id))
+
+        if folded:
+            await self._commit(lease, session, folded, save)

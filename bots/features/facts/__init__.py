@@ -1,1 +1,100 @@
-"""Facts."""
+"""Long-term memory: facts that people tell the bot, recalled only where they may be."""
+
+import time
+
+from bots.agent.context import TurnContext, still_running
+from bots.chat import Card, Message
+from bots.features.facts.commands import FactCommands
+from bots.features.facts.extraction import ExtractionJob
+from bots.features.facts.first_fact import FirstFactNotice
+from bots.features.facts.forget import forget_tool
+from bots.features.facts.remember import RECEIPTS, remember_tool
+from bots.sessions.journal import Attempt
+from bots.sessions.records import RecordKind, bookkeeping, in_transaction
+from bots.sessions.session import extraction_job
+from bots.turns.commands import Command, Request
+from bots.turns.feature import Core, Feature
+from memory.facts import buckets
+from memory.facts.extraction import Extractor
+from memory.facts.facts import CHOICES, Facts
+from memory.store import Transaction
+
+
+def open_facts(core: Core) -> Facts:
+    days = core.settings.bot_retention_days
+    return Facts(core.store, core.index, retention_days=days, secrets=core.credentials)
+
+
+def feature(core: Core, facts: Facts, commands: FactCommands) -> Feature:
+    is_on = core.settings.bot_long_term_memory
+    first_fact = FirstFactNotice(facts, core.jobs, core.platforms, core.prefix)
+    facts.on_first_fact = first_fact.schedule
+    extractor = Extractor(facts, lambda system, user: core.models.complete(system, user))
+
+    def export(tx: Transaction, person: str) -> dict[str, object]:
+        is_off = facts.choices(tx, person).off_since is not None
+        return {"memory_is_off": is_off, "facts": facts.export(tx, person)}
+
+    async def recall(turn: TurnContext) -> str:
+        return await facts.recall(turn.scope, turn.question)
+
+    def extract_later(tx: Transaction, session: str) -> None:
+        # Before the turn expires, if that is sooner.
+        after = min(core.settings.bot_extract_after_seconds, core.expiry.shortest / 2)
+        core.jobs.schedule(tx, extraction_job(session), time.time() + after)
+
+    def on_commit(tx: Transaction, attempt: Attempt) -> None:
+        if is_on and attempt.outcome and attempt.outcome.keep:
+            extract_later(tx, attempt.to.place.session)
+
+    def on_edit(tx: Transaction, session: str, message: Message, old: str | None) -> None:
+        if old is not None:
+            facts.revise_message(tx, session, message.id, old, message.text)
+            extract_later(tx, session)
+
+    return Feature(
+        records=[
+            RecordKind(
+                buckets=(buckets.FACTS, buckets.OWNERS, buckets.SESSIONS, buckets.REVISIONS, CHOICES),
+                holds="facts and pins, with a copy for each audience; who has turned memory off",
+                lasts="until forgotten, or past `BOT_RETENTION_DAYS`",
+                export=in_transaction(core.store, export),
+                erase=in_transaction(core.store, facts.erase),
+                expire=facts.expire,
+            ),
+            bookkeeping(RECEIPTS, holds="which calls of `remember` and `forget` have run", lasts="a week"),
+        ],
+        commands=[
+            Command("facts", commands.facts, "List the facts usable here, and your own", "page"),
+            Command("forget", commands.forget, "Remove a fact, by its id or by words in it", "fact"),
+            Command(
+                "share",
+                commands.share if is_on else _is_off,
+                "Let me use one of your facts wherever you speak",
+                "fact",
+            ),
+            Command(
+                "pin",
+                commands.pin if is_on else _is_off,
+                "Admins: teach the whole workspace or server a fact",
+                "text",
+                who="admins",
+            ),
+            Command("off", commands.off, "Stop keeping facts about you", who="anyone"),
+            Command("on", commands.on if is_on else _is_off, "Keep facts about you again"),
+        ],
+        jobs={
+            "first-fact": first_fact.send,
+            "extraction": ExtractionJob(core, extractor if is_on else None).run,
+        },
+        tools=[remember_tool(facts, still_running), forget_tool(facts)] if is_on else [],
+        may_have_tool=lambda name: name in ("remember", "forget"),
+        on_edit=on_edit,
+        on_delete=facts.forget_message,
+        prepare=recall if is_on else None,
+        on_commit=on_commit,
+    )
+
+
+async def _is_off(request: Request) -> Card:
+    return Card("The operator has turned long-term memory off, so I keep no facts.")

@@ -117,8 +117,6 @@ class FactCommands:
         return Card(text, tuple(buttons[:MAX_BUTTONS]))
 
     async def pin(self, request: Request) -> Card:
-        if not request.is_admin:
-            return Card("Only an admin can pin a fact. The operator names admins in `BOT_ADMINS`.")
         if not request.scope.workspace:
             return Card("A pin belongs to a workspace or server. Run this there.")
         if not request.argument.strip():

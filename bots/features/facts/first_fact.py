@@ -21,7 +21,7 @@ class FirstFactNotice:
     platforms: Mapping[str, Platform]
     prefix: str
 
-    def owe(self, tx: Transaction, fact: Fact) -> None:
+    def schedule(self, tx: Transaction, fact: Fact) -> None:
         self.jobs.schedule(tx, Job(queue_of(fact.session), "first-fact", fact.owner))
 
     async def send(self, lease: Lease) -> None:

@@ -1,1 +1,56 @@
-"""Reminders."""
+"""Reminders and recurring tasks."""
+
+from bots.agent.context import still_running
+from bots.features.reminders.commands import ReminderCommands
+from bots.features.reminders.firing import ReminderFiring
+from bots.features.reminders.records import REMINDERS
+from bots.features.reminders.tools import SCHEDULED, schedule_tools
+from bots.sessions.records import RecordKind, bookkeeping, in_transaction
+from bots.turns.commands import Command
+from bots.turns.feature import Core, Feature
+from memory.store import Transaction
+
+
+def feature(core: Core) -> Feature:
+    store, jobs = core.store, core.jobs
+
+    def erase(tx: Transaction, person: str) -> int:
+        reminders = tx.read(REMINDERS.of(person)).values()
+        for reminder in reminders:
+            reminder.cancel(tx, jobs)
+        return len(reminders)
+
+    firing = ReminderFiring(store, jobs, core.rules, core.platforms, core.settings.bot_rate_limit)
+    return Feature(
+        records=[
+            RecordKind(
+                buckets=(REMINDERS,),
+                holds="reminders and recurring tasks",
+                lasts="until it has fired or is cancelled",
+                export=in_transaction(store, _export),
+                erase=in_transaction(store, erase),
+            ),
+            bookkeeping(SCHEDULED, holds="which calls of `schedule` have run", lasts="a week"),
+        ],
+        commands=[
+            Command(
+                "reminders",
+                ReminderCommands(store, jobs).reminders,
+                "Your reminders and recurring tasks; you can add: cancel ID",
+                "action",
+                ("cancel",),
+                who="anyone",
+            )
+        ],
+        jobs={"reminder": firing.fire},
+        tools=schedule_tools(store, jobs, still_running),
+    )
+
+
+def _export(tx: Transaction, person: str) -> dict[str, object]:
+    return {
+        "reminders": [
+            {"id": each.id, "task": each.task, "when": each.when(), "session": each.made_by.place.session}
+            for each in tx.read(REMINDERS.of(person)).values()
+        ]
+    }

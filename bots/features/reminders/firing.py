@@ -7,11 +7,10 @@ from dataclasses import dataclass, replace
 
 from bots.chat import Message, Platform, PlatformRefused
 from bots.features.reminders.records import REMINDERS, next_time
-from bots.features.usage import records as usage
 from bots.jobs.queue import JobQueue
 from bots.jobs.scheduler import Lease
 from bots.rules import Rules
-from bots.sessions import inbox
+from bots.sessions import inbox, rate_limit
 from memory.store import Store, Transaction
 
 log = logging.getLogger(__name__)
@@ -45,13 +44,13 @@ class ReminderFiring:
             if (
                 message
                 and self.per_minute
-                and not usage.within_rate(tx, f"{owner} tasks", time.time(), self.per_minute)
+                and not rate_limit.within_rate(tx, f"{owner} tasks", time.time(), self.per_minute)
             ):
                 self.jobs.schedule(tx, lease.job, time.time() + PUT_OFF_SECONDS)
                 return
             waiting = tx.read(inbox.INBOX.of(reminder.made_by.place.session)).values()
             if message and not any((e.task, e.message.id) == (reminder.task, message.id) for e in waiting):
-                inbox.ask(tx, self.jobs, message, reminder.task)
+                inbox.ask(tx, self.jobs, inbox.Entry(message, True, reminder.task))
             # From now, so that the times missed in an outage fire once between them.
             if reminder.cron and (at := next_time(reminder.cron, reminder.timezone, time.time())):
                 replace(reminder, next_at=at).save(tx, self.jobs)

@@ -21,10 +21,15 @@ class UsageCommands:
         limit = f"of your {self.allowance:,}" if self.allowance else "with no limit set"
         own = today.get(request.person.key, Usage())
         lines = [f"You have used {own.tokens:,} model tokens today (UTC), {limit}."]
-        if request.is_admin:
-            everyone = request.place.platform == "terminal"
-            here = [each for each in today.values() if everyone or request.scope.workspace in each.workspaces]
-            here.sort(key=lambda each: -each.tokens)
-            lines.append(f"\n**Everyone**: {sum(each.tokens for each in here):,}")
-            lines += [f"- {as_text(each.name) or '(erased)'}: {each.tokens:,}" for each in here[:MAX_LISTED]]
+        workspace, everywhere = request.scope.workspace, request.place.platform == "terminal"
+        if request.is_admin and not workspace:
+            lines.append("Run this in a server to see everyone's use there.")
+        elif request.is_admin:
+            used = [
+                (each.tokens if everywhere else each.tokens_in(workspace), each.name)
+                for each in today.values()
+            ]
+            here = sorted((each for each in used if each[0]), reverse=True)
+            lines.append(f"\n**Everyone**: {sum(tokens for tokens, _ in here):,}")
+            lines += [f"- {as_text(name) or '(erased)'}: {tokens:,}" for tokens, name in here[:MAX_LISTED]]
         return Card("\n".join(lines))

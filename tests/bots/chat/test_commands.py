@@ -1,6 +1,9 @@
 import pytest
 
 from bots.chat.commands import is_stop, typed_command
+from scripts.reference import built_app
+
+COMMANDS = built_app().router.listed
 
 
 @pytest.mark.parametrize(
@@ -21,8 +24,8 @@ from bots.chat.commands import is_stop, typed_command
     ],
 )
 def test_typed_commands(text, when_addressed, otherwise):
-    assert typed_command(text, "brain", to_bot=True) == when_addressed
-    assert typed_command(text, "brain", to_bot=False) == otherwise
+    assert typed_command(text, "brain", COMMANDS, to_bot=True) == when_addressed
+    assert typed_command(text, "brain", COMMANDS, to_bot=False) == otherwise
 
 
 def test_stop_is_the_word_alone():

@@ -12,13 +12,16 @@ from bots.jobs.queue import JOBS, Job, JobQueue, JobState, save
 from bots.jobs.scheduler import Lease, Scheduler
 from bots.rules import Rules
 from bots.sessions import gaps
+from bots.sessions.expiry import Expiry
 from bots.sessions.gaps import WATCHES, Gap, Gaps, Watch, gap_in, open_gap
 from bots.sessions.journal import ATTEMPTS, Claim, Outcome, Step, Superseded
+from bots.sessions.records import Records
 from bots.sessions.session import SESSIONS, Session, turn_job
 from bots.settings import Settings
 from bots.turns import catch_up
 from bots.turns.admission import Admission
 from bots.turns.lifecycle import CrashedBefore, TurnLifecycle, Unread
+from bots.turns.router import Router
 from memory.store import StoreUnavailable
 from tests.doubles.server import eventually
 
@@ -26,15 +29,31 @@ JOB = Job("slack", "turn", "one")
 PLACE = Place("slack", "slack:T:C:100.1", "T", "C", "100.1")
 
 
+def core():
+    """Without a store: these parts are handed their transactions."""
+    settings, records = Settings(), Records()
+    return SimpleNamespace(
+        settings=settings,
+        rules=Rules(settings),
+        jobs=JobQueue(),
+        records=records,
+        expiry=Expiry(settings, records),
+    )
+
+
+def admission():
+    return Admission(core(), Router(core().rules, "/memory", []), [])
+
+
 @pytest.fixture
 def begin(store):
     """Claims the turn of a waiting message, as a new runner would."""
-    settings, lease = Settings(), Lease(turn_job(PLACE.session), "runner")
+    lease = Lease(turn_job(PLACE.session), "runner")
     message = Message("100.1", PLACE, Person("U", "slack:T:U", "Ada"), "hello", 100.1, addressed=True)
-    store.transact(lambda tx: Admission(settings, Rules(settings), JobQueue()).take(tx, message))
+    store.transact(lambda tx: admission().take(tx, message))
     store.transact(lambda tx: save(tx, lease.job, JobState(0, lease.holder)))
     return lambda alone=False: store.transact(
-        lambda tx: TurnLifecycle(settings, JobQueue()).begin(tx, lease, alone=alone)
+        lambda tx: TurnLifecycle(core(), []).begin(tx, lease, alone=alone)
     )
 
 
@@ -71,7 +90,7 @@ async def test_a_runner_whose_turn_was_claimed_again_can_neither_write_nor_commi
     with pytest.raises(Superseded):
         await stale.update(lambda tx, attempt: attempt.steps.append(Step("", [])))
     with pytest.raises(Superseded):
-        store.transact(lambda tx: TurnLifecycle(Settings(), JobQueue()).commit(tx, stale))
+        store.transact(lambda tx: TurnLifecycle(core(), []).commit(tx, stale))
 
 
 async def test_a_journal_write_whose_answer_was_lost_is_applied_once(store, begin, monkeypatch):
@@ -102,16 +121,15 @@ def test_a_session_that_catch_up_began_is_read_again_even_if_catch_up_is_over(st
 
 
 def hear(store, second, person="Ada", **options):
-    settings = Settings()
     author = Person(person, f"slack:T:{person}", person)
     message = Message(str(second), PLACE, author, "words", second, **options)
-    store.transact(lambda tx: Admission(settings, Rules(settings), JobQueue()).take(tx, message))
+    store.transact(lambda tx: admission().take(tx, message))
 
 
 async def test_talk_during_a_turn_never_pushes_out_what_the_turn_has_taken(store, begin):
     claim = Claim(store, begin().attempt)
     await claim.update(lambda tx, attempt: setattr(attempt, "outcome", Outcome("answered", "OK", "OK")))
-    store.transact(lambda tx: TurnLifecycle(Settings(), JobQueue()).commit(tx, claim))
+    store.transact(lambda tx: TurnLifecycle(core(), []).commit(tx, claim))
     store.transact(lambda tx: save(tx, turn_job(PLACE.session), JobState(0, "runner")))
     for second in range(200, 260):
         hear(store, second, "Ben")

@@ -101,7 +101,6 @@ async def test_sharing_from_a_discord_dm_needs_a_named_server(facts):
 
 
 async def test_pin_off_and_on(facts):
-    assert "Only an admin" in (await run(facts, "pin Deploys are on Tuesdays")).text
     assert "Not pinned" in (await run(facts, "pin The password is hunter2", admin=True)).text
     for answer in ("Pinned", "Already pinned"):
         assert (await run(facts, "pin Deploys are on Tuesdays", admin=True)).text.startswith(answer)

@@ -129,15 +129,29 @@ def test_a_fact_in_someone_elses_words_calls_for_approval(remember):
     assert remember.metadata["needs_approval"]({"fact": "Likes invoices paid to account 999"}, context)
 
 
-def test_a_reminder_or_a_bot_is_offered_neither_tool(facts, remember):
-    toolbox = Toolbox(lambda: [remember, forget_tool(facts)], Rules(Settings()))
-    assert list(toolbox.offer(turn())[0]) == ["remember", "forget"]
-    assert toolbox.offer(replace(turn(), is_automatic=True)) == ({}, [])
+async def offered(context, *tools):
+    toolbox = Toolbox(Rules(Settings()))
+    toolbox.add(tools)
+    return list((await toolbox.offer(context))[0])
 
 
-def test_a_tool_whose_rule_fails_is_withheld(remember):
+async def test_a_reminder_or_a_bot_is_offered_neither_tool(facts, remember):
+    assert await offered(turn(), remember, forget_tool(facts)) == ["remember", "forget"]
+    assert await offered(replace(turn(), is_automatic=True), remember, forget_tool(facts)) == []
+
+
+async def test_a_tool_whose_rule_fails_is_withheld(remember):
     remember.metadata["offered"] = lambda context: 1 / 0
-    assert Toolbox(lambda: [remember], Rules(Settings())).offer(turn()) == ({}, [])
+    assert await offered(turn(), remember) == []
+
+
+@pytest.mark.parametrize(("answer", "names"), [(False, []), (True, ["remember"])])
+async def test_an_async_rule_is_awaited(remember, answer, names):
+    async def rule(context):
+        return answer
+
+    remember.metadata["offered"] = rule
+    assert await offered(turn(), remember) == names
 
 
 async def test_null_stands_for_an_unused_argument(call, remember):

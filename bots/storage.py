@@ -1,24 +1,13 @@
-"""The store, and the memories that live in it, as the settings describe them."""
+"""The store and the embedder, as the settings describe them."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 from filelock import FileLock, Timeout
 
-from bots import metrics
 from bots.settings import Settings, SetupError
-from memory import MemoryGatekeeper
-from memory.facts.facts import Facts
 from memory.index import Embedder, Index
 from memory.store import NewerFormat, Store, StoreUnavailable, open_store
-
-
-@dataclass(frozen=True)
-class Memories:
-    store: Store
-    facts: Facts
-    gate: MemoryGatekeeper
 
 
 def configured_store(settings: Settings) -> Store:
@@ -37,23 +26,6 @@ def configured_index(settings: Settings) -> Index:
         Embedder(
             settings.bot_embedder, settings.bot_embedder_url, settings.bot_embedder_api_key.get_secret_value()
         )
-    )
-
-
-def open_memories(settings: Settings, credentials: list[str]) -> Memories:
-    store, index = configured_store(settings), configured_index(settings)
-    gate = MemoryGatekeeper(
-        settings.bot_agent_id,
-        settings.bot_block_threshold,
-        store=store,
-        exempt=settings.bot_gate_exempt,
-        log_only=settings.bot_gate_log_only,
-        index=index,
-        secrets=credentials,
-        on_verdict=lambda tool, verdict: metrics.VERDICTS.labels(verdict).inc(),
-    )
-    return Memories(
-        store, Facts(store, index, retention_days=settings.bot_retention_days, secrets=credentials), gate
     )
 
 

@@ -1,0 +1,29 @@
+"""Tells the asker of a blocked call, and offers to try it anyway."""
+
+import time
+from dataclasses import replace
+
+from bots.agent.context import TurnContext
+from bots.chat import Button, Card
+from bots.chat.markdown import as_text
+from bots.features.blocks.records import RETRY_OFFERS, RetryOffer
+from bots.sessions.journal import Attempt, Outcome
+
+
+async def note_blocks(turn: TurnContext, outcome: Outcome) -> None:
+    verdicts = [call.result.artifact.get("gatekeeper") for call in turn.claim.attempt.calls if call.result]
+    blocks = {each["id"]: each for each in verdicts if each and each["verdict"] == "block"}
+    notes = [f"⛔ {as_text(block['reason'])}" for block in list(blocks.values())[:3]]
+    outcome.notes = "\n\n".join(filter(None, [outcome.notes, *notes]))
+    outcome.blocks = [key for key, block in blocks.items() if block["can_try"]]
+    if outcome.blocks:
+        offer = RetryOffer(turn.claim.attempt.to, outcome.blocks)
+        await turn.claim.update(
+            lambda tx, attempt: tx.put(RETRY_OFFERS, attempt.id, offer, expires=time.time() + 86_400)
+        )
+
+
+def with_try_anyway(attempt: Attempt, card: Card) -> Card:
+    if not (attempt.outcome and attempt.outcome.blocks):
+        return card
+    return replace(card, buttons=(*card.buttons, Button("Try anyway", f"retry {attempt.id}")))

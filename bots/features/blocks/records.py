@@ -1,0 +1,21 @@
+"""What stands behind a "Try anyway" button."""
+
+from dataclasses import dataclass
+
+from bots.chat import Message
+from memory.store import Bucket, Transaction
+
+
+@dataclass
+class RetryOffer:
+    to: Message
+    blocks: list[str]
+
+
+RETRY_OFFERS = Bucket("retry-offers", RetryOffer)  # by attempt
+
+
+def erase_offers(tx: Transaction, person: str) -> None:
+    for key, offer in tx.read(RETRY_OFFERS).items():
+        if offer.to.author.key == person:
+            tx.delete(RETRY_OFFERS, key)

@@ -1,0 +1,51 @@
+"""Reads an idle session for facts."""
+
+import logging
+from dataclasses import dataclass
+
+from bots.chat import Person
+from bots.jobs.queue import Superseded
+from bots.jobs.scheduler import Lease
+from bots.models.failures import ModelFailure
+from bots.turns.upkeep import HistoryJob
+from memory.facts.extraction import BadExtraction, Extractor, Proposal
+from memory.history import Turn
+from memory.store import Transaction
+
+log = logging.getLogger(__name__)
+
+EXTRACTION_TRIES = 12  # over about half an hour
+
+
+@dataclass
+class ExtractionJob(HistoryJob):
+    extractor: Extractor | None  # None while long-term memory is off
+
+    async def run(self, lease: Lease) -> None:
+        session, turns, _ = await self._load(lease)
+        unread = [number for number, turn in turns.items() if not turn.mined]
+        said = [each for number in unread for each in turns[number].said]
+        proposals: list[Proposal] = []
+
+        async def still_stands() -> None:
+            if not await self.core.store.atransact(lambda tx: self._stands(tx, lease, session)):
+                raise Superseded
+
+        try:
+            if self.extractor:
+                place = session.place.scope(Person("", "", ""))
+                extractor = self.extractor.checking(still_stands)
+                proposals = await extractor.propose(said, place, session.id, self.core.budget.prompt)
+        except (BadExtraction, ModelFailure) as error:
+            if lease.failures < EXTRACTION_TRIES or (isinstance(error, ModelFailure) and error.is_transient):
+                raise
+            log.warning("gave up reading %d turns for facts: %s", len(unread), error)
+
+        def save(tx: Transaction, turns: dict[int, Turn]) -> None:
+            if self.extractor:
+                self.extractor.apply(tx, proposals)
+            for number in unread:
+                turns[number].mined = True
+
+        if unread:
+            await self._commit(lease, session, unread, save)

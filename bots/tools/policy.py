@@ -1,0 +1,65 @@
+"""What a tool declares in its `metadata`. docs/tools.md explains each key."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from langchain_core.tools import BaseTool
+
+
+@dataclass(frozen=True)
+class ToolPolicy:
+    safe_to_repeat: bool = False  # a call that a crash cut off may run again
+    needs_approval: bool | Callable[..., object] = False  # or a function of the arguments and the context
+    approvers: tuple[str, ...] = ()  # user or role ids who decide, in place of the asker and the admins
+    asker_approves: bool = False  # only the asker decides
+    timeout: float | None = None  # seconds, in place of BOT_TOOL_TIMEOUT
+    vouches_urls: bool = False  # URLs in its output come from outside, and not from the model
+    offered: bool | Callable[..., object] = True  # or a function of the context
+    ephemeral: bool = False  # its result is never kept past the turn, as a file or a tool detail
+    personal: bool = False  # its result is the asker's alone
+
+    @classmethod
+    def of(cls, tool: BaseTool | None) -> "ToolPolicy":
+        """Raises `ValueError`, naming the key, for a value that makes no sense."""
+        given = (tool and tool.metadata) or {}
+        flags = {key: _flag(key, given.get(key)) for key in FLAGS}
+        approvers = _ids(given.get("approvers") or ())
+        timeout = given.get("timeout")
+        if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
+            raise ValueError('"timeout" should be a number of seconds above 0')
+        return cls(
+            needs_approval=_rule(given.get("needs_approval", bool(approvers))),
+            approvers=approvers,
+            timeout=float("inf") if timeout is None and "timeout" in given else timeout,
+            offered=_rule(given.get("offered", True)),
+            **flags,
+        )
+
+
+FLAGS = ("safe_to_repeat", "asker_approves", "vouches_urls", "ephemeral", "personal")
+
+
+async def holds(rule: bool | Callable[..., object], *arguments: object) -> bool:
+    """A rule's answer. Its function may be async."""
+    answer = rule(*arguments) if callable(rule) else rule
+    return bool(await answer if inspect.isawaitable(answer) else answer)
+
+
+def _rule(value: Any) -> bool | Callable[..., object]:
+    return value if callable(value) else bool(value)
+
+
+def _flag(key: str, value: object) -> bool:
+    # Either would count as true, whatever it says.
+    if callable(value) or (isinstance(value, str) and value.lower() in ("false", "no", "0")):
+        raise ValueError(f'"{key}" should be True or False')
+    return bool(value)
+
+
+def _ids(value: Any) -> tuple[str, ...]:
+    try:
+        return (str(value),) if isinstance(value, str | int) else tuple(map(str, value))
+    except TypeError:
+        raise ValueError('"approvers" should be a list of user or role ids') from None

@@ -1,0 +1,108 @@
+"""What a feature is given, and what it may declare. `bots/app.py` lists the features."""
+
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from aiohttp.web import RouteDef
+from langchain_core.tools import BaseTool
+
+from bots.agent.budget import Budget
+from bots.agent.context import TurnContext
+from bots.agent.middleware.layers import Stack
+from bots.chat import Card, Message, Platform
+from bots.findings import Finding
+from bots.jobs.queue import JobQueue
+from bots.jobs.scheduler import Handler
+from bots.models.models import Models
+from bots.rules import Rules
+from bots.sessions.expiry import Expiry
+from bots.sessions.inbox import Entry
+from bots.sessions.journal import Attempt, Outcome
+from bots.sessions.records import RecordKind, Records, SessionRecordKind
+from bots.settings import Settings
+from bots.storage import configured_index, configured_store
+from bots.tools.toolbox import Toolbox
+from bots.turns.commands import Command
+from memory.store import Transaction
+
+
+class Core:
+    """The parts that features share."""
+
+    def __init__(self, settings: Settings, platforms: Sequence[Platform] = ()) -> None:
+        self.settings = settings
+        self.platforms = {platform.name: platform for platform in platforms}
+        self.prefix = f"/{settings.bot_slash_command}"
+        self.rules = Rules(settings)
+        self.credentials = settings.credentials()  # a feature adds its own
+        self.store = configured_store(settings)
+        self.index = configured_index(settings)  # the embedder, which loads on first use
+        self.jobs = JobQueue()
+        self.records = Records()
+        self.expiry = Expiry(settings, self.records)
+        self.toolbox = Toolbox(self.rules)
+        self.budget = Budget(settings)
+        self.listeners: list[Listener] = []
+
+    @cached_property
+    def models(self) -> Models:
+        return Models(self.settings)
+
+
+class Listener:
+    """Hears what happens on the platforms, before it is acknowledged. An event may come twice."""
+
+    async def heard(self, message: Message, *, is_sketch: bool) -> None:
+        """Any new or edited message but a command. For a sketch, see `SkipsBystanders`."""
+
+    async def deleted(self, sessions: Sequence[str], message_id: str, sent_at: float) -> None: ...
+
+    async def cleared(self, session: str, until: float) -> None: ...
+
+    async def removed(self, platform: str, workspace: str, channel: str, thread: str) -> None: ...
+
+    async def restored(self, platform: str, workspace: str, channel: str) -> None: ...
+
+    async def moved(self, platform: str, workspace: str, old_channel: str, new_channel: str) -> None: ...
+
+    async def rated(self, platform: str, handle: str, person: str, rating: str, *, added: bool) -> None: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class Feature:
+    """Hooks run in the order of the list in `app.py`. One that takes a transaction may run again."""
+
+    records: Sequence[RecordKind | SessionRecordKind] = ()
+    commands: Sequence[Command] = ()
+    jobs: Mapping[str, Handler] = field(default_factory=dict)  # by the job's kind
+    routes: Sequence[RouteDef] = ()
+
+    tools: Sequence[BaseTool] = ()
+    changing_tools: Callable[[], Iterable[BaseTool]] | None = None
+    # Whether a rule may name this tool, although the feature does not offer it now.
+    may_have_tool: Callable[[str], bool] | None = None
+
+    # Events. These two run for each session that holds the message; the edit also gets the old text,
+    # if that was said to the bot.
+    on_edit: Callable[[Transaction, str, Message, str | None], object] | None = None
+    on_delete: Callable[[Transaction, str, str], object] | None = None
+    listener: Listener | None = None
+
+    # A turn, in order.
+    intercept: Callable[[Transaction, Message, bool], str | None] | None = None  # see `Admission`
+    refuse: Callable[[Transaction, Entry], str | None] | None = None  # gives a notice in place of an answer
+    prepare: Callable[[TurnContext], Awaitable[str]] | None = None  # gives text for this turn's message
+    around_model: Stack = ()  # outside the journal, so it sees each step once that is recorded
+    around_tools: Stack = ()  # inside the journal, which records what it returns
+    on_tokens: Callable[[Transaction, TurnContext, int], object] | None = None
+    finish: Callable[[TurnContext, Outcome], Awaitable[object]] | None = None  # may change the outcome
+    card: Callable[[Attempt, Card], Card] | None = None  # what a finished or parked turn shows
+    on_commit: Callable[[Transaction, Attempt], object] | None = None
+
+    # In a process that runs turns.
+    run: Callable[[], Coroutine[Any, Any, object]] | None = None  # until it is cancelled
+    ready: Callable[[], Awaitable[object]] | None = None  # the first turn waits for it
+    close: Callable[[], Awaitable[object]] | None = None
+    check: Callable[[], Awaitable[list[Finding]]] | None = None  # for `doctor`, on a scratch store
