@@ -71,6 +71,10 @@ def seconds_to_start(command):
             return time.perf_counter() - start
 
 
+def cpu_of_children():
+    return os.times().children_user + os.times().children_system
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--calls", type=int, default=500, help="of each kind")
@@ -79,9 +83,11 @@ def main():
     if options.calls < 20 or options.starts < 1:
         parser.error("it takes at least 20 calls and one start")
 
+    cpu = cpu_of_children()
     start = statistics.median(
         seconds_to_start(GATED) - seconds_to_start(DIRECT) for _ in range(options.starts)
     )
+    start_cpu, cpu = (cpu_of_children() - cpu) / options.starts, cpu_of_children()
     print(f"{'added to':32}{'median':>10}{'95th':>10}\n{'the start':32}{start * 1000:7.0f} ms")
     medians = []
     with (
@@ -95,6 +101,8 @@ def main():
             added = [1000 * (gated("tools/call", **call) - direct("tools/call", **call)) for call in calls]
             medians.append(statistics.median(added))
             print(f"{name:32}{medians[-1]:7.2f} ms{statistics.quantiles(added, n=20)[-1]:7.2f} ms")
+    call_cpu = (cpu_of_children() - cpu - start_cpu) / (options.calls * len(CALLS))
+    print(f"CPU time, with the servers': {start_cpu * 1000:.0f} ms a start, {call_cpu * 1000:.2f} ms a call")
     targets = {"ready within 1 s of the server": start < 1, "adds under 5 ms to a call": max(medians) < 5}
     print()
     for target, met in targets.items():

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from memory import MemoryGatekeeper
 
 USAGE = "Put the server's command after two dashes: twiceshy gate -- npx -y some-mcp-server"
+OWN_SECRETS = ("BOT_ENCRYPTION_KEY", "BOT_OLD_ENCRYPTION_KEY")
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +38,10 @@ def run_gate(arguments: argparse.Namespace) -> int:
     try:
         # `which`, because on Windows npx is npx.cmd.
         program = shutil.which(command[0]) or command[0]
-        server = subprocess.Popen([program, *command[1:]], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        env = {name: value for name, value in os.environ.items() if name not in OWN_SECRETS}
+        server = subprocess.Popen(
+            [program, *command[1:]], stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=env
+        )
     except OSError as error:
         log.error(
             "Cannot start %r: %s. Give the program, with its full path if need be, and then each of its"
@@ -101,7 +105,7 @@ def _open_gate(arguments: argparse.Namespace, secrets: list[str]) -> "MemoryGate
     from memory import MemoryGatekeeper
     from memory.store import default_data_dir
 
-    # A store of its own: the bot's may be encrypted, or in Redis.
+    # A store of its own: a bot on this machine must not list, back up or restore an editor's calls.
     folder = Path(os.environ.get("BOT_DATA_DIR", "").strip() or default_data_dir()) / "gate"
     exempt = [name.strip() for names in arguments.exempt for name in names.split(",")]
     return MemoryGatekeeper(
@@ -110,7 +114,7 @@ def _open_gate(arguments: argparse.Namespace, secrets: list[str]) -> "MemoryGate
 
 
 def _inspect(arguments: argparse.Namespace) -> int:
-    from memory.store import NewerFormat, StoreUnavailable
+    from memory.store import NewerFormat, StoreUnavailable, WrongKey
 
     try:
         with closing(_open_gate(arguments, [])) as gate:
@@ -118,7 +122,7 @@ def _inspect(arguments: argparse.Namespace) -> int:
                 log.error("There is no block or lesson with that id. `twiceshy gate --blocks` lists them.")
                 return 1
             print("Lifted." if arguments.lift else gate.blocks(), flush=True)
-    except (NewerFormat, StoreUnavailable) as error:
+    except (NewerFormat, StoreUnavailable, WrongKey) as error:
         log.error("%s", error)
         return 1
     return 0

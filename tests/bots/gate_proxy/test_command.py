@@ -40,9 +40,10 @@ async def test_the_makers_client_and_server_talk_through_it(tmp_path, options):
 
 
 def test_bytes_arguments_and_the_exit_status_pass_through(options):
-    script = 'cat; echo "$@" >&2; exit 3'
+    script = 'cat; echo "$@" $BOT_OLD_ENCRYPTION_KEY >&2; exit 3'
     given = b'{ "b":1,  "a":"\xc3\xa9" }\r\n\xff\n' + b"x" * 300_000
     words = ["--", "sh", "-c", script, "sh", "--", "--blocks", "-h"]
+    options["env"]["BOT_OLD_ENCRYPTION_KEY"] = "not-the-servers-business"
     result = subprocess.run([*GATE, *words], input=given, capture_output=True, **options)
     assert (result.returncode, result.stdout, result.stderr) == (3, given, b"-- --blocks -h\n")
 
