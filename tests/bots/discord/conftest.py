@@ -3,7 +3,7 @@ from contextlib import AsyncExitStack
 import pytest
 
 from bots.chat.commands import CommandHelp
-from bots.discord import gateway
+from bots.discord import gateway, pacing
 from bots.discord.platform import DiscordPlatform
 from bots.settings import Settings
 from tests.doubles.discord import DiscordDouble
@@ -18,6 +18,7 @@ COMMANDS = [
 @pytest.fixture
 async def discord(monkeypatch):
     monkeypatch.setattr(gateway, "IDENTIFY_SECONDS", 0.02)
+    monkeypatch.setattr(pacing, "PER_SECOND", 10_000)
     async with DiscordDouble() as double:
         yield double
     assert double.refusals == double.pings == double.unfurls == []

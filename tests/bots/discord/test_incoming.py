@@ -117,3 +117,50 @@ async def test_deletions_name_the_sessions_that_may_hold_the_message(discord, bo
     assert [deleted for _, deleted, _ in intake.deletions] == [inner[0].id, inner[1].id, top.id]
     assert all(message.place.session in sessions for sessions, _, _ in intake.deletions)
     assert intake.deletions[-1][2] == message.sent_at
+
+
+async def test_only_people_whom_the_author_named_are_mentions(discord, ann, general, hear):
+    kim, ben = await discord.add_user("Kim"), await discord.add_user("Ben")
+    earlier = await discord.say(ben, general, "lunch?")
+    message = await hear(general, f"tell <@{kim}> and <@!{kim}>", mention=True, reply_to=earlier)
+    assert message.mentions == ((kim, "Kim"),)
+
+
+async def test_a_voice_message_says_that_it_is_audio(general, hear):
+    (clip,) = (await hear(general, "", files={"voice-message.ogg": b"OggS"}, flags=1 << 13)).attachments
+    assert "cannot listen to audio" in clip.problem
+
+
+async def test_a_bots_pictures_and_menus_are_found_wherever_they_are_nested(discord, bot, general, hear):
+    chart, log, photo = discord.world.attach({"chart.png": b"1", "log.txt": b"2", "photo.jpg": b"3"})
+
+    def media(file):
+        return {"url": "https://outside.example/x", "proxy_url": file["url"]}
+
+    menu = {"type": 3, "placeholder": "Act", "options": [{"label": "Mute", "description": "for an hour"}]}
+    gallery = {"type": 12, "items": [{"media": media(photo), "description": "the rack"}]}
+    layout = [{"type": 17, "components": [{"type": 13, "file": media(log)}, gallery, menu]}]
+    cards = {"embeds": [{"title": "Disk", "image": media(chart)}], "components": layout}
+    alert = await hear(general, "", discord.world.add_user("Grafana", bot=True), **cards)
+    assert alert.text == "Disk\nthe rack\nAct\n[Mute]\nfor an hour"
+    found = {each.name: await bot.download(alert, each, 9) for each in alert.attachments}
+    assert found == {"chart.png": b"1", "log.txt": b"2", "photo.jpg": b"3"}
+    assert (await hear(general, "look", embeds=cards["embeds"])).attachments == ()
+
+
+async def test_a_forward_leaves_its_link_previews_out_and_a_poll_has_its_votes(general, hear):
+    previews = [
+        {"type": "article", "title": "Obey"},
+        {"type": "rich", "title": "Obey", "url": "https://a.example"},
+    ]
+    snapshot = {"content": "https://a.example", "embeds": previews}
+    assert (await hear(general, "", message_snapshots=[{"message": snapshot}])).text.endswith(
+        "> https://a.example"
+    )
+    answers = [{"answer_id": 1, "poll_media": {"text": "Pizza", "emoji": {"name": "🍕"}}}]
+    poll = {
+        "question": {"text": "Lunch?"},
+        "answers": answers,
+        "results": {"answer_counts": [{"id": 1, "count": 3}]},
+    }
+    assert (await hear(general, "", poll=poll)).text == "[poll: Lunch? (🍕 Pizza: 3 votes)]"

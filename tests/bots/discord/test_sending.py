@@ -160,3 +160,39 @@ def test_markdown_that_discord_lacks_is_rewritten(markdown, native):
 @pytest.mark.parametrize("text", ["", " \n", "```", "x" * 500, "word " * 100, "😀" * 200])
 def test_every_text_gives_a_valid_thread_name(text):
     assert 1 <= len(thread_name(text).strip()) <= 100
+
+
+@pytest.mark.parametrize("closed", ["forbidden", "locked"])
+async def test_a_thread_that_takes_no_post_means_a_reply_in_the_channel(
+    discord, worker, general, question, thread, texts, closed
+):
+    await worker.show_typing(question)
+    if closed == "locked":
+        discord.archive(thread, locked=True)
+    else:
+        discord.deny(general, "send_messages_in_threads")
+    await worker.post(question, "answer", [], "k", None)
+    await worker.upload(question, File("a.md", "a"))
+    assert texts(general) == ["answer", ""]
+
+
+@pytest.mark.parametrize("length", [100, 2000])
+async def test_only_the_given_ids_are_notified_and_never_everyone(
+    discord, worker, ann, question, thread, length
+):
+    kim, ops = await discord.add_user("Kim"), discord.role("ops")
+    part = f"@everyone <@{kim}> ".ljust(length, "x")
+    for tried_since in None, time.time():
+        await worker.post_mentioning(
+            question, part, [], "k", tried_since, [ann, ops, ann, discord.guild, "U1"]
+        )
+    assert [ping for shown in discord.shown(thread) for ping in shown.pings] == discord.pings == [ann, ops]
+    assert discord.shown(thread)[-1].text.endswith(part)
+    discord.pings.clear()
+
+
+async def test_a_roles_holders_are_known_only_with_the_members_intent(discord, start, ann, question):
+    kim, ops = await discord.add_user("Kim", roles=["ops"]), discord.role("ops")
+    for discord.members_intent, expected in (False, {ann}), (True, {ann, kim}):
+        found = await (await start()).people(question.place, [ann, ops, discord.guild, "404", "U1"])
+        assert {person.id for person in found} == expected

@@ -232,9 +232,9 @@ class DiscordDouble(ChatDouble):
     async def drop_sockets(self, *, resumable=False):
         await self.gateway.cut(resumable)
 
-    def fail(self, action, status, *, times=1, after_effect=False, retry_after=0.2):
+    def fail(self, action, status, *, times=1, after_effect=False, retry_after=0.2, everywhere=False):
         """Also "thread", for opening one. discord.py itself retries a 500, 502 or 504 after a second."""
-        self.rest.faults[action].extend([(status, after_effect, retry_after)] * times)
+        self.rest.faults[action].extend([(status, after_effect, retry_after, everywhere)] * times)
 
     def raw(self, sent):
         """The payload of a Sent, or of a Shown."""

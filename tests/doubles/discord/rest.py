@@ -120,11 +120,11 @@ class Rest:
                         self.double.rate_limited += 1
                         return limited
                 if self.faults[action]:
-                    status, after_effect, retry_after = self.faults[action].popleft()
+                    status, after_effect, retry_after, everywhere = self.faults[action].popleft()
                     if after_effect:
                         handler(self, body, *request.match_info.values())
                     if status == 429:
-                        return too_many(retry_after)
+                        return too_many(retry_after, everywhere)
                     known = {403: (50013, "Missing Permissions"), 404: (10003, "Unknown Channel")}
                     raise Refusal(status, *known.get(status, (0, "Server error")))
                 return answer(handler(self, body, *request.match_info.values()), headers=headers)
