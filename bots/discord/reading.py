@@ -149,5 +149,5 @@ class Reader:
             if not (page["has_more"] and page["threads"]):
                 return threads
             query["before"] = threads[-1]["thread_metadata"]["archive_timestamp"]
-            if datetime.fromisoformat(query["before"]).timestamp() < since:
+            if not query["before"] or datetime.fromisoformat(query["before"]).timestamp() < since:
                 return threads

@@ -174,7 +174,7 @@ class Rest:
             content = base64.b64decode(file.png) if file.png else file.text.encode(errors="replace")
             alt_text = file.text[:MAX_ALT_TEXT] if file.png else None
             upload = discord.File(io.BytesIO(content), file.name, description=alt_text)
-            payload = json.dumps(body | {"attachments": [upload.to_dict(0)]})
+            payload = json.dumps(body | {"attachments": [upload.to_dict(0) | {"id": "0"}]})
             options["files"] = [upload]
             options["form"] = [
                 {"name": "payload_json", "value": payload},

@@ -68,6 +68,7 @@ def check_message(body, existing=None):
     if sum(map(len, body.get("files", {}).values())) > 10 * 2**20:
         raise Refusal(413, 40005, "Request entity too large")
     for attachment in body.get("attachments", ()):
+        require(isinstance(attachment["id"], str), "an attachment's id is not a string")
         require(
             len(attachment.get("description") or "") <= 1024, "description must be 1024 or fewer in length"
         )
@@ -127,7 +128,8 @@ class Rest:
                         return too_many(retry_after, everywhere)
                     known = {403: (50013, "Missing Permissions"), 404: (10003, "Unknown Channel")}
                     raise Refusal(status, *known.get(status, (0, "Server error")))
-                return answer(handler(self, body, *request.match_info.values()), headers=headers)
+                status = 201 if action == "thread" else 200
+                return answer(handler(self, body, *request.match_info.values()), status, headers)
             except Refusal as refusal:
                 if refusal.malformed:
                     self.double.refusals.append(f"{handler.__name__}: {refusal}")
