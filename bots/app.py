@@ -15,6 +15,7 @@ from bots.features import (
     privacy,
     python,
     reminders,
+    search,
     usage,
     web,
 )
@@ -44,7 +45,7 @@ def list_features(core: Core) -> list[Feature]:
 
         servers.append(mcp.feature(core, core.settings.bot_mcp_config))
     gate, known = blocks.open_gate(core), facts.open_facts(core)
-    fact_commands = FactCommands(known, core.prefix)
+    fact_commands = FactCommands(known, core.prefix, core.listeners)
     return [
         python.feature(core),
         conversation.feature(core, known, fact_commands.facts),
@@ -58,6 +59,7 @@ def list_features(core: Core) -> list[Feature]:
         reminders.feature(core),
         usage.feature(core),
         *servers,
+        search.feature(core),  # last, so that an index that is away holds up no other part of an erase
     ]
 
 
@@ -86,6 +88,7 @@ class App(Core):
         self.toolbox.add(load_tools(settings.bot_tools))
         self.check_tool_names()
         self.router = Router(self.rules, self.prefix, [each for f in features for each in f.commands])
+        self.commands = self.router.listed
         for platform in platforms:
             if isinstance(platform, RegistersCommands):
                 platform.set_commands(self.router.listed)

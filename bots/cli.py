@@ -82,6 +82,7 @@ def parser() -> argparse.ArgumentParser:
     blocks.add_argument("lift", nargs="?", type=str.lower, choices=["lift"])
     blocks.add_argument("id", nargs="?", metavar="ID", help="the block to lift")
     actions.add_parser("decisions", help="what the gatekeeper stopped, and what other thresholds would have")
+    actions.add_parser("detach-index", help="stop requiring a search server that is gone")
     actions.add_parser("backup", help="write everything to a file").add_argument(
         "file", metavar="FILE", type=Path
     )

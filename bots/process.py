@@ -44,7 +44,9 @@ async def serve(settings: Settings, *, listens: bool, works: bool) -> None:
             routes.add_routes(route for each in app.features for route in each.routes)
             add_monitoring(routes, app.store, app.models.slots, lambda: _connected(app, listens))
             await stack.enter_async_context(serving(routes, settings.bot_host, settings.port))
-        work = await stack.enter_async_context(_working(app, settings.bot_shutdown_seconds, works=works))
+        work = await stack.enter_async_context(
+            _working(app, settings.bot_shutdown_seconds, listens=listens, works=works)
+        )
 
         # Left first, so that intake stops before the turns get their grace.
         platforms = {name: _connect(app, platform, listens) for name, platform in app.platforms.items()}
@@ -76,7 +78,7 @@ async def chat(settings: Settings, session: str) -> None:
     # A script waits for a summary that is under way. A person does not: it is made next time.
     grace = 0 if sys.stdin.isatty() else settings.bot_shutdown_seconds
     async with (
-        _working(app, grace, works=True, alone=True) as work,
+        _working(app, grace, listens=True, works=True, alone=True) as work,
         _running(terminal.converse(app.intake, lambda: app.scheduler.settle(queue))) as talk,
         _running(stopping.wait()) as stopped,
     ):
@@ -86,9 +88,11 @@ async def chat(settings: Settings, session: str) -> None:
 
 @asynccontextmanager
 async def _working(
-    app: App, grace: float, *, works: bool, alone: bool = False
+    app: App, grace: float, *, listens: bool, works: bool, alone: bool = False
 ) -> AsyncIterator[asyncio.Task[None]]:
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(TOOL_THREADS))
+    for start in [each.start for each in app.features if each.start]:
+        start(listens, works)
 
     async def work() -> None:
         if works:
@@ -113,6 +117,8 @@ async def _working(
             stack.push_async_callback(close)
         for run in [each.run for each in app.features if each.run and works]:
             await stack.enter_async_context(_running(run()))
+        for listen in [each.listen for each in app.features if each.listen and listens]:
+            await stack.enter_async_context(_running(listen()))
         task = await stack.enter_async_context(_running(work()))
         stack.push_async_callback(lambda: asyncio.wait([asyncio.create_task(app.intake.finish())], timeout=2))
         stack.push_async_callback(app.scheduler.stop, grace)

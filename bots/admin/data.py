@@ -14,6 +14,7 @@ from bots.app import ADAPTERS, add_features
 from bots.chat.cleaning import escape_unseen
 from bots.features.blocks import open_gate
 from bots.features.privacy.personal_data import PersonalData
+from bots.features.search.whereabouts import forget_server
 from bots.sessions.session import SPOKE_IN
 from bots.settings import Settings, SetupError
 from bots.turns.feature import Core
@@ -46,13 +47,13 @@ async def _run(core: Core, arguments: Namespace) -> str:
         case "show" if not arguments.person:
             return _overview(core.store)
         case "show":
-            return _describe(await personal.held_about(_person(core.store, arguments.person)))
+            return _describe(await personal.held_about(_person(core, arguments.person)))
         case "export":
-            held = await personal.held_about(_person(core.store, arguments.person))
+            held = await personal.held_about(_person(core, arguments.person))
             return json.dumps(held, ensure_ascii=False, indent=2)
         case "erase":
-            person = _person(core.store, arguments.person, or_unknown=True)
-            is_known = person in _known(core.store)
+            person = _person(core, arguments.person, or_unknown=True)
+            is_known = person in _known(core)
             if not arguments.yes and not _confirmed(f"Erase all that is held about {person}? [y/N] "):
                 raise SetupError("Nothing was erased. Answer y, or add --yes.")
             done = await personal.erase_person(person, by="operator", where="shell")
@@ -66,6 +67,9 @@ async def _run(core: Core, arguments: Namespace) -> str:
             return str(gate.blocks())
         case "decisions":
             return str(gate.decisions())
+        case "detach-index":
+            forget_server(core.store)
+            return "Detached. Erase no longer looks for the PostgreSQL server that had the search index."
         case "backup":
             return backup(core.store, arguments.file)
         case _:
@@ -95,15 +99,14 @@ def _overview(store: Store) -> str:
     return "\n".join([f"Data: {store.location}", *(lines or ["Nothing is held about anyone."])])
 
 
-def _known(store: Store) -> set[str]:
-    return {*_count(store, SPOKE_IN.of("").name), *_count(store, buckets.own("").name)}
+def _known(core: Core) -> set[str]:
+    others = (person for kind in core.records.kinds if kind.people for person in kind.people())
+    return {*_count(core.store, SPOKE_IN.of("").name), *_count(core.store, buckets.own("").name), *others}
 
 
-def _person(store: Store, given: str, *, or_unknown: bool = False) -> str:
+def _person(core: Core, given: str, *, or_unknown: bool = False) -> str:
     wanted = given.strip().lower()
-    matches = [
-        key for key in sorted(_known(store)) if wanted in (key.lower(), key.rpartition(":")[2].lower())
-    ]
+    matches = [key for key in sorted(_known(core)) if wanted in (key.lower(), key.rpartition(":")[2].lower())]
     if len(matches) == 1:
         return matches[0]
     if matches:
@@ -124,4 +127,6 @@ def _describe(held: dict[str, Any]) -> str:
     reminders = held.get("reminders", [])
     lines.append(f"Reminders: {len(reminders)}")
     lines += [f"  {each['id']}  {each['task']}  ({each['when']})" for each in reminders]
+    if "search_index" in held:
+        lines.append(f"Passages in the search index: {len(held['search_index'])}")
     return "\n".join([*lines, f"Tool calls in the gatekeeper: {len(held['tool_calls'])}"])

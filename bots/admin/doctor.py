@@ -11,6 +11,7 @@ from typing import Any
 from bots import env_file
 from bots.admin.checks import check_fallback, check_model, check_platform, examine
 from bots.app import ADAPTERS, App
+from bots.features import search
 from bots.findings import Doubt, Finding
 from bots.rules import Rules
 from bots.settings import NO_SECRET, Settings, SetupError, mistyped_names
@@ -52,6 +53,8 @@ async def _findings(settings: Settings) -> AsyncIterator[Finding]:
         yield Finding(
             "warn", "Platforms", "None, so it chats only in the terminal. `twiceshy setup` adds one."
         )
+    if search.is_configured(settings):
+        checks["Search"] = search.check(settings)
     checks["Store"] = asyncio.to_thread(_check_store, settings)
     for task in [asyncio.create_task(examine(subject, check)) for subject, check in checks.items()]:
         yield (finding := await task)

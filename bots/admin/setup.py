@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from bots import env_file
 from bots.admin.checks import check_model, check_platform, examine
 from bots.admin.questions import ask, choose, confirm
 from bots.app import ADAPTERS
+from bots.features import search
 from bots.findings import Finding
 from bots.settings import NAMES, Settings, SetupError, problems_in, read_env_file
 
@@ -36,6 +38,9 @@ PROVIDERS = {
     ),
     "other": Provider("", "", "Any OpenAI-compatible server will do. Its address mostly ends in /v1."),
 }
+SEARCH_STEPS = """\
+The bot keeps a copy of the messages in the channels that you name, so tell the people there. `all` is every
+channel that it is in, private ones too, and `dm` lets people search their own DM with it."""
 
 
 def run_setup() -> int:
@@ -70,6 +75,8 @@ class Wizard:
             if confirm(f"\nConnect {adapter.name.title()}?", adapter.is_on(self._settings())):
                 print(adapter.setup_steps(self._settings()))
                 self._step(adapter.name.title(), partial(adapter.ask, self), partial(check_platform, adapter))
+        with suppress(EOFError):  # a script of answers may end before these, which can all be left out
+            self._offer_search()
         if unreadable := read_env_file()[1]:
             raise SetupError("\nBefore the bot can start, fix " + "\nand ".join(unreadable))
         self._settings().require_model()
@@ -117,6 +124,26 @@ class Wizard:
             if choice != "retry":
                 self._answers = {}
                 return
+
+    def _offer_search(self) -> None:
+        if confirm("\nSearch your documents and channels?", search.is_configured(self._settings())):
+            print(SEARCH_STEPS)
+            self._step("Search", self._ask_sources, search.check)
+        is_unset = not (self._now("BOT_EMBEDDER") or self._now("BOT_EMBEDDER_URL"))
+        if is_unset and confirm("\nDoes the team write in other languages than English?", False):
+            print("Facts and search will use the multilingual embedder, which takes 200 MB more memory.")
+            self._answers = {"BOT_EMBEDDER": "multilingual"}
+            self._save()
+
+    def _ask_sources(self) -> None:
+        for name, question in (
+            ("BOT_DOCS", "Folders of documents, with commas between them, or none"),
+            ("BOT_SEARCH_CHANNELS", "Channel ids, all, dm, or none"),
+        ):
+            answer = ask(question, self._now(name) or "none")
+            self._answers[name] = "" if answer.lower() == "none" else answer
+        if self._now("REDIS_URL") and self._now("BOT_SEARCH_CHANNELS"):
+            self._answers["BOT_SEARCH_URL"] = ask("PostgreSQL URL", self._now("BOT_SEARCH_URL"), secret=True)
 
     def _ask_model(self) -> None:
         old_url, old_model = self._now("OPENAI_BASE_URL"), self._now("BOT_MODEL")

@@ -1,6 +1,6 @@
 """How each kind of stored record is exported, erased and expired. A test fails for a bucket that has none."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any, Protocol, TypeVar
 
@@ -19,6 +19,7 @@ class RecordKind:
     export: Callable[[str], Awaitable[Mapping[str, object]]] | None  # gives sections of the export
     erase: Callable[[str], Awaitable[object]] | None  # gives something true if it removed words
     expire: Callable[[float], Awaitable[object]] | None = None  # for what `expires=` cannot do
+    people: Callable[[], Collection[str]] | None = None  # where it may hold some who never spoke to the bot
 
 
 def bookkeeping(*buckets: Bucket[Any], holds: str, lasts: str) -> RecordKind:

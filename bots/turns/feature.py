@@ -12,6 +12,7 @@ from bots.agent.budget import Budget
 from bots.agent.context import TurnContext
 from bots.agent.middleware.layers import Stack
 from bots.chat import Card, Message, Platform
+from bots.chat.commands import CommandHelp
 from bots.findings import Finding
 from bots.jobs.queue import JobQueue
 from bots.jobs.scheduler import Handler
@@ -45,6 +46,7 @@ class Core:
         self.toolbox = Toolbox(self.rules)
         self.budget = Budget(settings)
         self.listeners: list[Listener] = []
+        self.commands: Sequence[CommandHelp] = ()
 
     @cached_property
     def models(self) -> Models:
@@ -54,12 +56,18 @@ class Core:
 class Listener:
     """Hears what happens on the platforms, before it is acknowledged. An event may come twice."""
 
+    async def connected(self, platform: str) -> None:
+        """Events from before now may be missing."""
+
     async def heard(self, message: Message, *, is_sketch: bool) -> None:
         """Any new or edited message but a command. For a sketch, see `SkipsBystanders`."""
 
     async def deleted(self, sessions: Sequence[str], message_id: str, sent_at: float) -> None: ...
 
     async def cleared(self, session: str, until: float) -> None: ...
+
+    async def opted_out(self, person: str) -> None:
+        """They have turned memory off."""
 
     async def removed(self, platform: str, workspace: str, channel: str, thread: str) -> None: ...
 
@@ -100,6 +108,10 @@ class Feature:
     finish: Callable[[TurnContext, Outcome], Awaitable[object]] | None = None  # may change the outcome
     card: Callable[[Attempt, Card], Card] | None = None  # what a finished or parked turn shows
     on_commit: Callable[[Transaction, Attempt], object] | None = None
+
+    # Given whether the process listens, and whether it runs turns. It may raise `SetupError`.
+    start: Callable[[bool, bool], object] | None = None
+    listen: Callable[[], Coroutine[Any, Any, object]] | None = None  # runs in a process that listens
 
     # In a process that runs turns.
     run: Callable[[], Coroutine[Any, Any, object]] | None = None  # until it is cancelled

@@ -40,6 +40,8 @@ class Intake:
 
     async def connected(self, platform: str) -> None:
         self._gaps.suspect(platform)
+        for listener in self._core.listeners:
+            await listener.connected(platform)
         with suppress(StoreUnavailable):  # it stays suspected, and is written later
             await self._gaps.flush(platform)
 

@@ -7,12 +7,13 @@ from importlib.resources import files
 
 from memory.facts.audience import Fact
 from memory.facts.facts import Facts, Outcome, Source
+from memory.facts.wording import closest
 from memory.history import Said
 from memory.scope import Scope
 from memory.secrets import redact
 from memory.store import Transaction
 from memory.tokens import clip, count_tokens, pack
-from memory.words import closest, one_line, stems
+from memory.words import one_line, stems
 
 PROMPT = files("memory.facts").joinpath("extraction.md").read_text(encoding="utf-8")
 MESSAGE_TOKENS = 1000

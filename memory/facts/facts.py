@@ -10,11 +10,12 @@ from typing import Literal, NamedTuple
 from memory.facts import buckets
 from memory.facts.audience import Fact, may_see, may_use
 from memory.facts.recall import Recall
+from memory.facts.wording import survives_edit
 from memory.index import Index
 from memory.scope import Scope
 from memory.secrets import holds_secret, redact
 from memory.store import Bucket, Store, Transaction
-from memory.words import one_line, plain, survives_edit
+from memory.words import one_line, plain
 
 MAX_CHARACTERS = 300
 MAX_PER_PERSON = 500

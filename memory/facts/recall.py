@@ -10,11 +10,11 @@ from functools import partial
 
 from memory.facts import buckets
 from memory.facts.audience import Fact
+from memory.facts.wording import overlap
 from memory.index import Index, IndexUnavailable, Vector
 from memory.scope import Scope
 from memory.store import Store, StoreUnavailable, Transaction
 from memory.tokens import clip, count_tokens
-from memory.words import overlap
 
 log = logging.getLogger(__name__)
 

@@ -164,13 +164,15 @@ class Database(ABC):
         with self.reading() as sql:
             return [Passage(*row) for row in sql(f"{SELECT} WHERE {where} ORDER BY at, id", *values)]
 
-    def versions(self, source: str, since: float = -math.inf) -> dict[str, str]:
+    def authors(self) -> set[str]:
+        with self.reading() as sql:
+            return {each for (each,) in sql("SELECT DISTINCT author FROM search_passages WHERE author <> ''")}
+
+    def versions(self, source: str) -> dict[str, str]:
         """By item."""
         where, values = _where(source, math.inf, {})
         with self.reading() as sql:
-            return dict(
-                sql(f"SELECT item, version FROM search_passages WHERE {where} AND at > ?", *values, since)
-            )
+            return dict(sql(f"SELECT DISTINCT item, version FROM search_passages WHERE {where}", *values))
 
     def passages(self, ids: Collection[int]) -> dict[int, Passage]:
         with self.reading() as sql:

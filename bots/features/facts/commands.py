@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from bots.chat import Button, Card
 from bots.chat.markdown import as_text
 from bots.turns.commands import Request
+from bots.turns.feature import Listener
 from memory.facts.audience import Fact, may_remove, may_see, may_use
 from memory.facts.facts import ID_PATTERN, REFUSALS, Facts, Source
 from memory.facts.recall import date_of
+from memory.facts.wording import matching
 from memory.scope import Scope
 from memory.store import Transaction
-from memory.words import matching
 
 PAGE_FACTS = 8
 PAGE_CHARACTERS = 1300
@@ -20,7 +21,8 @@ MAX_BUTTONS = 25
 
 
 class FactCommands:
-    def __init__(self, facts: Facts, prefix: str = "/memory") -> None:
+    def __init__(self, facts: Facts, prefix: str = "/memory", listeners: Sequence[Listener] = ()) -> None:
+        self._listeners = listeners
         self._facts = facts
         self._transact = facts.store.atransact
         self._prefix = prefix
@@ -133,6 +135,8 @@ class FactCommands:
 
     async def off(self, request: Request) -> Card:
         await self._transact(lambda tx: self._facts.set_off(tx, request.scope.person, True))
+        for listener in self._listeners:
+            await listener.opted_out(request.scope.person)
         return Card(
             "Memory is off for you: I keep no new facts of yours, and use none that I have. Conversations "
             f"still keep their history. `{self._prefix} on` turns it on; "

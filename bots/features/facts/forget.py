@@ -6,8 +6,8 @@ from pydantic import BaseModel
 from bots.features.facts.remember import MAX_LISTED, METADATA, has_run, listed
 from bots.tools.context import ToolContext
 from memory.facts.facts import Facts
+from memory.facts.wording import closest, matching
 from memory.store import Transaction
-from memory.words import closest, matching
 
 
 class Arguments(BaseModel):

@@ -10,8 +10,8 @@ from langchain.tools import BaseTool, ToolRuntime, tool
 from bots.tools.context import ToolArguments, ToolContext
 from memory.facts.audience import Fact
 from memory.facts.facts import REFUSALS, Facts, Source
+from memory.facts.wording import closest, matching
 from memory.store import Bucket, Transaction
-from memory.words import closest, matching
 
 DESCRIPTION = (
     "Keep a lasting fact that the speaker told you: one short sentence, in their language. "

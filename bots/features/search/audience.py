@@ -1,0 +1,117 @@
+"""Which sources may be quoted where. It is decided before the search, and no argument can widen it."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable
+from dataclasses import dataclass
+from functools import cache
+from typing import TypeVar
+
+from bots.chat import Person, Place, Platform, PlatformRefused, PlatformUnavailable
+from bots.chat.abilities import ChecksAccess, ReadsHistory
+from bots.features.search.folders import Folder
+from bots.features.search.library import Library
+from bots.features.search.places import PlaceState, Selection, states
+from bots.turns.feature import Core
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+CHECK_SECONDS = 10
+WORKSPACES_SECONDS = 60
+
+
+@dataclass
+class Sources:
+    """Both by their names in the index."""
+
+    folders: dict[str, Folder]
+    places: dict[str, PlaceState]
+    in_doubt: bool = False  # a check failed, so something may have been left out
+
+
+class Audience:
+    def __init__(self, core: Core, library: Library, folders: list[Folder]) -> None:
+        self._core = core
+        self._library = library
+        self._selection = Selection(core.settings)
+        self.folders = folders
+        self._workspaces: tuple[float, set[str]] = 0, set()
+        self._warn = cache(log.warning)  # once each
+
+    async def sources(self, platform: Platform, room: Place, person: Person) -> Sources:
+        sources = Sources({}, {})
+        if room.platform == "terminal":  # whoever has the terminal has the files, too
+            sources.folders = {each.source: each for each in self.folders}
+            return sources
+
+        async def checked(check: Awaitable[dict[str, T]]) -> dict[str, T]:
+            try:
+                return await asyncio.wait_for(check, CHECK_SECONDS)
+            except (PlatformRefused, PlatformUnavailable, TimeoutError) as error:
+                log.warning("could not check who may read what in %s: %r", room.audience, error)
+                sources.in_doubt = True
+                return {}
+
+        if isinstance(platform, ChecksAccess):
+            sources.folders, sources.places = await asyncio.gather(
+                checked(self._folders(platform, platform, room, person)),
+                checked(self._places(platform, room, person)),
+            )
+        return sources
+
+    async def _places(self, access: ChecksAccess, room: Place, person: Person) -> dict[str, PlaceState]:
+        if not self._core.settings.bot_search_channels:
+            return {}
+        known = await self._library.read(lambda engine: states(engine.database.sources()))
+        candidates = [
+            state.place
+            for audience, state in known.items()
+            if state.place.platform == room.platform and self._selection.covers(state.place)
+            if state.place.kind != "dm" or audience == room.audience
+        ]
+        readable = await access.readable(room, person, candidates) if candidates else []
+        return {place.audience: known[place.audience] for place in readable}
+
+    async def _folders(
+        self, platform: Platform, access: ChecksAccess, room: Place, person: Person
+    ) -> dict[str, Folder]:
+        is_dm = room.kind == "dm"
+        here = "DM" if is_dm else room.channel
+        folders = [
+            each for each in self.folders if each.rules.channels is None or here in each.rules.channels
+        ]
+        if not folders:
+            return {}
+        has_outsiders = room.scope(person).outsiders
+        has_guests = has_outsiders or not await access.has_only_members(room, person)
+        own = set(await platform.workspaces_of(person)) if is_dm else {room.workspace}
+        allowed = {}
+        for folder in folders:
+            rules = folder.rules
+            if not rules.outsiders and (has_outsiders or (has_guests and not rules.guests)):
+                continue
+            if rules.servers is not None:
+                is_home = not own.isdisjoint(rules.servers)
+            elif rules.channels is not None and not is_dm:
+                is_home = True  # a channel is in one workspace only
+            elif await self._is_in_several(platform, own):
+                self._warn("%s", folder.must_name_its_own)
+                is_home = False
+            else:
+                is_home = bool(own) or rules.outsiders
+            if is_home:
+                allowed[folder.source] = folder
+        return allowed
+
+    async def _is_in_several(self, platform: Platform, own: set[str]) -> bool:
+        if len(self._core.platforms) > 1 or not isinstance(platform, ReadsHistory):
+            return True
+        until, known = self._workspaces
+        if until < time.time():
+            known = {place.workspace for place in await platform.channels()}
+            self._workspaces = time.time() + WORKSPACES_SECONDS, known
+        known |= own  # the asker's counts at once, even if the bot has only just been added there
+        return len(known) > 1

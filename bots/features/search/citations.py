@@ -1,0 +1,58 @@
+"""Turns the model's `[1]` into a link. Code knows where each passage came from; the model need not."""
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+from urllib.parse import quote
+
+from bots.chat.markdown import as_text, outside_code
+
+MAX_RANGE = 20
+
+_NUMBERS = r"\d{1,3}(?: ?[,;，、–-] ?\d{1,3}){0,20}"
+# The model may also write a link, with an address of its own making.
+_CITATION = re.compile(
+    rf"(?P<space> ?)(?:\[\[(?P<linked>\d{{1,3}})\]\]|[\[【]\^?(?P<numbers>{_NUMBERS})[\]】])"
+    r"(?:\([^\s()]*/[^\s()]*\))?"
+)
+
+
+class Citation(NamedTuple):
+    label: str
+    url: str  # empty for a document in a folder that has no base URL
+
+
+def cite(text: str, known: Mapping[int, Citation]) -> str:
+    """With links for the known numbers and a list of their sources, and without the other numbers."""
+    used: dict[int, Citation] = {}
+
+    def replace(match: re.Match[str]) -> str:
+        numbers = [number for number in _numbers(match["linked"] or match["numbers"]) if number in known]
+        used.update({number: known[number] for number in numbers})
+        if not numbers:
+            return match[0] if _is_subscript(match) else ""
+        return match["space"] + " ".join(_mark(number, known[number]) for number in numbers)
+
+    text = outside_code(text, lambda prose: _CITATION.sub(replace, prose))
+    by_label: dict[str, list[str]] = {}
+    for number, citation in sorted(used.items()):
+        by_label.setdefault(citation.label, []).append(f"[{number}]")
+    sources = " · ".join(f"{''.join(marks)} {as_text(label)}" for label, marks in by_label.items())
+    return f"{text.rstrip()}\n\nSources: {sources}" if sources else text
+
+
+def _numbers(written: str) -> list[int]:
+    spans = re.findall(r"(\d+)(?: ?[–-] ?(\d+))?", written)
+    ranges = (range(int(first), int(last or first) + 1)[:MAX_RANGE] for first, last in spans)
+    return list(dict.fromkeys(number for each in ranges for number in each))
+
+
+def _is_subscript(match: re.Match[str]) -> bool:
+    """As in `argv[0]`, written without backticks."""
+    before = match.string[match.start() - 1 : match.start()]
+    return not match["space"] and before.isascii() and before.isalnum()
+
+
+def _mark(number: int, citation: Citation) -> str:
+    url = quote(citation.url, safe="%/:?&=#@+,;~")  # a space or a bracket would end the link
+    return f"[[{number}]]({url})" if url else f"[{number}]"

@@ -1,0 +1,88 @@
+"""`/memory sources`: what can be searched from here, and how far the reading has got."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from bots.chat import Card
+from bots.chat.markdown import as_text
+from bots.features.search.audience import Audience
+from bots.features.search.finder import place_names
+from bots.features.search.folder_reader import FolderState
+from bots.features.search.folders import Folder
+from bots.features.search.library import Library
+from bots.features.search.places import PlaceState
+from bots.turns.commands import Request
+from memory.search import SearchUnavailable
+from memory.search.passages import Source
+
+MAX_PLACES = 25
+MAX_PROBLEMS = 5
+
+
+@dataclass
+class SourcesCommand:
+    audience: Audience
+    library: Library
+    prefix: str
+
+    async def run(self, request: Request) -> Card:
+        try:
+            sources = await self.audience.sources(request.platform, request.place, request.person)
+            indexed = await self.library.read(lambda engine: engine.database.sources())
+        except SearchUnavailable:
+            return Card("I cannot reach my search index just now. Try again in a minute.")
+        sizes = {key: indexed[key].size for key in sources.places.keys() & indexed.keys()}
+        shown = sorted(sizes, key=lambda key: (key != request.place.audience, -sizes[key], key))[:MAX_PLACES]
+        names = await place_names(request.platform, sources, shown)
+        lines = [
+            line for key, folder in sources.folders.items() for line in _folder(folder, indexed.get(key))
+        ]
+        lines += [
+            f"- {as_text(names[key])}: {_count(sizes[key], 'passage')}, {_progress(sources.places[key])}"
+            for key in shown
+        ]
+        if rest := sizes.keys() - shown:
+            unread = sum(sources.places[key].first is not None for key in rest)
+            lines.append(f"- and {_count(len(rest), 'more channel')}, of which {unread} are still being read")
+        parts = [
+            "From here I can search:\n" + "\n".join(lines) if lines else "Nothing can be searched from here."
+        ]
+        if sources.in_doubt:
+            parts.append("I could not check every source just now, so some may be missing.")
+        if request.place.kind != "dm":
+            parts.append(
+                "A room gets only what all its readers may read. In a DM, I search what you may read."
+            )
+        if sources.places:
+            parts.append(f"`{self.prefix} off` takes your messages out of the search, and keeps them out.")
+        return Card("\n\n".join(parts))
+
+
+def _folder(folder: Folder, source: Source | None) -> list[str]:
+    if not (source and source.state):
+        return [f"- {as_text(folder.name)}: being read"]
+    state = FolderState.model_validate_json(source.state)
+    progress = f"{state.unread:,} still to read" if state.unread else "up to date"
+    problems = [f"  - {as_text(name)}: {as_text(problem)}" for name, problem in state.problems.items()]
+    more = ["  - and more, which the log names"] * (len(problems) > MAX_PROBLEMS)
+    return [
+        f"- {as_text(folder.name)}: {_count(state.files, 'file')}, {progress}",
+        *problems[:MAX_PROBLEMS],
+        *more,
+    ]
+
+
+def _progress(state: PlaceState) -> str:
+    if state.problem:
+        return f"but I cannot read its history: {as_text(state.problem)}"
+    if state.first:
+        return f"still reading, now at {_day(state.first.reached)}"
+    return f"read back to {_day(state.horizon)}" + ", catching up" * bool(state.catch_up)
+
+
+def _day(at: float) -> str:
+    return datetime.fromtimestamp(at, UTC).date().isoformat()
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

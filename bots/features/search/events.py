@@ -1,0 +1,182 @@
+"""Keeps the index true as things happen. Events are queued, so that no message waits for the index."""
+
+import asyncio
+import logging
+import re
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from itertools import islice, takewhile
+
+from bots.chat import Message, Person, Place, PlatformRefused, PlatformUnavailable
+from bots.features.search.background import EXPECTED
+from bots.features.search.history_reader import HistoryReader
+from bots.features.search.indexer import Address, Indexer, Post
+from bots.features.search.library import Library
+from bots.features.search.personal import PersonalIndex, Withdrawals
+from bots.features.search.places import Selection, states
+from bots.turns.feature import Core
+from memory.search import Database
+
+log = logging.getLogger(__name__)
+
+MAX_QUEUED = 20_000  # past this, new messages are left to be read from history
+BATCH = 200
+NAME_SECONDS = 3600
+MAX_NAMES = 20  # looked up for one message
+
+Change = Callable[[], Awaitable[object]]
+
+
+class Events(Withdrawals):
+    """What a crash loses from the queue is read from history. A lost deletion is found before a quote."""
+
+    def __init__(
+        self,
+        core: Core,
+        personal: PersonalIndex,
+        library: Library,
+        indexer: Indexer,
+        readers: Mapping[str, HistoryReader],
+    ) -> None:
+        super().__init__(personal)
+        self._core = core
+        self._library = library
+        self._indexer = indexer
+        self._readers = readers
+        self._selection = Selection(core.settings)
+        self._queue: deque[Message | Change] = deque()
+        self._has_work = asyncio.Event()
+        self._overflowed: set[str] = set()  # platforms
+        self._files: asyncio.Queue[Post] = asyncio.Queue()
+        self._names: dict[tuple[str, str], tuple[float, str]] = {}  # by workspace and id
+
+    async def connected(self, platform: str) -> None:
+        if reader := self._readers.get(platform):
+            self._push(partial(self._note_gap, reader))
+
+    async def heard(self, message: Message, *, is_sketch: bool) -> None:
+        platform = message.place.platform
+        if platform not in self._readers or not self._selection.covers(message.place):
+            return
+        if len(self._queue) >= MAX_QUEUED:
+            if platform not in self._overflowed:
+                self._overflowed.add(platform)
+                await self.connected(platform)
+            return
+        self._readers[platform].overtake(message.id)
+        self._push(message)
+
+    async def deleted(self, sessions: Sequence[str], message_id: str, sent_at: float) -> None:
+        def delete(database: Database) -> None:
+            # An id is unique only in its channel.
+            for each in database.find(item=message_id):
+                if each.address and (Address.of(each).session in sessions or each.source in sessions):
+                    database.remove(each.source, item=message_id)
+
+        for reader in self._readers.values():
+            reader.overtake(message_id)
+        self._push(partial(self._library.write, delete))
+
+    async def removed(self, platform: str, workspace: str, channel: str, thread: str) -> None:
+        def remove(database: Database) -> None:
+            for audience, state in states(database.sources()).items():
+                place = state.place
+                if (place.platform, place.workspace) != (platform, workspace) or channel not in (
+                    "",
+                    place.channel,
+                ):
+                    continue
+                if thread in ("", place.thread):
+                    database.drop(audience)
+                else:
+                    database.remove(audience, thread=thread)
+                    # A forum post's first message goes with it. A channel's message outlives its thread.
+                    if any(
+                        each.title and not Address.of(each).file
+                        for each in database.find(audience, item=thread)
+                    ):
+                        database.remove(audience, item=thread)
+
+        self._push(partial(self._library.write, remove))
+
+    async def restored(self, platform: str, workspace: str, channel: str) -> None:
+        async def list_soon() -> None:
+            self._readers[platform].list_soon()
+
+        if platform in self._readers:
+            self._push(list_soon)  # in its turn, so that an earlier removal cannot undo it
+
+    async def moved(self, platform: str, workspace: str, old_channel: str, new_channel: str) -> None:
+        if old_channel in self._selection.ids:
+            log.warning("Channel %s is now %s. Change it in BOT_SEARCH_CHANNELS.", old_channel, new_channel)
+        await self.removed(platform, workspace, old_channel, "")
+        await self.restored(platform, workspace, new_channel)
+
+    async def apply_next(self) -> None:
+        """An event leaves the queue only once it is applied."""
+        if not self._queue:
+            self._has_work.clear()
+            await self._has_work.wait()
+        run = takewhile(lambda each: isinstance(each, Message), islice(self._queue, BATCH))
+        messages = [each for each in run if isinstance(each, Message)]
+        try:
+            await (self._index(messages) if isinstance(first := self._queue[0], Message) else first())
+        except EXPECTED:
+            raise
+        except Exception:  # trying it again would hold up all later events
+            log.exception("could not index an event")
+        for _ in range(len(messages) or 1):
+            self._queue.popleft()
+
+    async def read_next_files(self) -> None:
+        await self._indexer.add_files(await self._files.get())
+
+    def _push(self, event: Message | Change) -> None:
+        self._queue.append(event)
+        self._has_work.set()
+
+    async def _note_gap(self, reader: HistoryReader) -> None:
+        await self._library.write(reader.note_gap)
+        self._overflowed.clear()
+        reader.list_soon()
+
+    async def _index(self, messages: list[Message]) -> None:
+        posts = await self._indexer.posts([await self._with_names(each) for each in messages])
+        owed = set()
+
+        def put(database: Database) -> list[Post]:
+            for message in {each.place.audience: each for each in messages}.values():
+                state = self._readers[message.place.platform].register(database, message.place)
+                if state.first:
+                    owed.add(message.place.platform)
+                if not self._overflowed:
+                    state.save(database, heard_at=max(state.heard_at, message.sent_at))
+            return self._indexer.put(database, posts)
+
+        for post in await self._library.write(put):
+            self._files.put_nowait(post)
+        for platform in owed:
+            self._readers[platform].wake()
+
+    async def _with_names(self, message: Message) -> Message:
+        """Talk that does not concern the bot arrives as a sketch, with ids in place of some names."""
+        place, author, text = message.place, message.author, message.text
+        for id in [id for id, name in message.mentions if id == name][:MAX_NAMES]:
+            name = await self._name(place, Person(id, author.key.removesuffix(author.id) + id, id))
+            text = re.sub(rf"@{re.escape(id)}\b", "@" + name.replace("\\", r"\\"), text)
+        if author.name == author.id:
+            author = replace(author, name=await self._name(place, author))
+        return replace(message, author=author, text=text)
+
+    async def _name(self, place: Place, person: Person) -> str:
+        key = place.workspace, person.id
+        until, name = self._names.get(key, (0, person.id))
+        if until < time.time():
+            with suppress(PlatformRefused, PlatformUnavailable):  # a hit is put right before it is quoted
+                name = (await self._core.platforms[place.platform].look_up(place, person))[1].name
+            self._names[key] = time.time() + NAME_SECONDS, name
+        return name

@@ -1,0 +1,121 @@
+"""Keeps a folder's documents in the index. It polls, since mounts and containers may send no file events."""
+
+import asyncio
+import hashlib
+import logging
+import time
+from functools import partial
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from bots.documents.contents import Unreadable
+from bots.features.search.background import wait_for
+from bots.features.search.documents import pieces_of
+from bots.features.search.folders import Folder
+from bots.features.search.library import Library
+from memory.search import Database, Passage
+
+log = logging.getLogger(__name__)
+
+PAUSE_SECONDS = 5
+WORK_SECONDS = 15  # then it looks again, so that a change does not wait for a long first reading
+MAX_BYTES = 50 * 2**20
+MAX_PROBLEMS = 100
+
+Stamp = tuple[float, int, int, int]
+
+
+class FolderState(BaseModel):
+    files: int = 0
+    unread: int = 0
+    problems: dict[str, str] = {}  # by file
+
+
+class FolderReader:
+    def __init__(self, folder: Folder, library: Library, credentials: list[str]) -> None:
+        self.folder = folder
+        self._library = library
+        self._credentials = credentials
+        self._read: dict[str, Stamp] = {}  # each file as it was when this process last read it
+        self._problems: dict[str, str] = {}
+        self._state: FolderState | None = None
+        self._is_read = asyncio.Event()
+        self.is_behind = False  # with the first reading; never in a worker, which does not read
+
+    async def wait(self, seconds: float) -> None:
+        if self.is_behind:
+            await wait_for(self._is_read, seconds)
+
+    async def step(self) -> None:
+        self.is_behind = not self._is_read.is_set()
+        if not await self.update():
+            self.is_behind = False
+            self._is_read.set()
+            await asyncio.sleep(PAUSE_SECONDS)
+
+    async def update(self) -> int:
+        """Returns how many files are left to read."""
+        source, unlisted = self.folder.source, dict[str, str]()
+        files = await asyncio.to_thread(self._list, unlisted)
+        indexed = await self._library.read(lambda engine: engine.database.versions(source))
+        if gone := indexed.keys() - files.keys():
+            await self._library.write(lambda database: [database.remove(source, item=name) for name in gone])
+        # A file that the index has lost is read again.
+        self._read = {n: stamp for n, stamp in self._read.items() if n in indexed or n in self._problems}
+        self._problems = {name: problem for name, problem in self._problems.items() if name in files}
+        due = [name for name, (_, stamp) in files.items() if self._read.get(name) != stamp]
+        due.sort(key=lambda name: files[name][1])
+        until = time.monotonic() + WORK_SECONDS
+        while due and time.monotonic() < until:
+            name = due.pop()  # the one that changed last
+            await self._index(name, *files[name], indexed.get(name))
+        await self._report(len(files), len(due), unlisted)
+        return len(due)
+
+    def _list(self, problems: dict[str, str]) -> dict[str, tuple[Path, Stamp]]:
+        return {
+            name: (path, (stat.st_mtime, stat.st_size, stat.st_ctime_ns, stat.st_ino))
+            for name, path, stat in self.folder.files(problems)
+        }
+
+    async def _index(self, name: str, path: Path, stamp: Stamp, indexed: str | None) -> None:
+        source, (changed_at, size, _, _) = self.folder.source, stamp
+        try:
+            if size > MAX_BYTES:
+                raise Unreadable(f"it is larger than {MAX_BYTES // 2**20} MB")
+            data, version = await asyncio.to_thread(_contents, path)
+            if version != indexed:
+                pieces, gaps = await pieces_of(name, data, self._credentials)
+                new = [
+                    Passage(source, name, text, title, name, changed_at, version=version)
+                    for title, text in pieces
+                ]
+                await self._library.write(partial(Database.put, passages=new))
+                self._note(name, "; ".join(gaps))
+        except (Unreadable, OSError) as error:
+            await self._library.write(lambda database: database.remove(source, item=name))
+            self._note(name, getattr(error, "strerror", None) or str(error))
+        self._read[name] = stamp
+
+    def _note(self, name: str, problem: str) -> None:
+        self._problems.pop(name, None)
+        if problem:
+            self._problems[name] = problem
+            log.warning("%s cannot be searched in full: %s", self.folder.path / name, problem)
+
+    async def _report(self, files: int, unread: int, unlisted: dict[str, str]) -> None:
+        for name in unlisted.keys() - (self._state.problems if self._state else {}).keys():
+            log.warning("%s cannot be searched: %s", self.folder.path / name, unlisted[name])
+        problems = dict([*unlisted.items(), *sorted(self._problems.items())[:MAX_PROBLEMS]])
+        state = FolderState(files=files, unread=unread, problems=problems)
+        if state != self._state:
+            await self._library.write(
+                lambda database: database.note(self.folder.source, state.model_dump_json())
+            )
+            self._state = state
+
+
+def _contents(path: Path) -> tuple[bytes, str]:
+    data = path.read_bytes()
+    return data, hashlib.sha256(data).hexdigest()[:24]

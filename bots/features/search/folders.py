@@ -1,0 +1,115 @@
+"""The folders of BOT_DOCS: their rules, and which of their files count as documents."""
+
+import mimetypes
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from urllib.parse import quote
+
+from bots.rules import FolderRules, Rules, nearest
+from bots.settings import Settings, SetupError
+
+PREFIX = "docs:"  # of a folder's name in the index
+# Keys, and what an exported site carries besides its pages.
+NO_DOCUMENTS = {".env", ".key", ".pem", ".css", ".js", ".map", ".lock", ".zip", ".gz", ".db"}
+NO_DOCUMENT_TYPES = ("image/", "audio/", "video/", "font/")
+
+
+@dataclass(frozen=True)
+class Folder:
+    path: Path
+    rules: FolderRules
+    left_out: tuple[Path, ...]  # the bot's own files, and folders that have rules of their own
+
+    @property
+    def source(self) -> str:
+        return f"{PREFIX}{self.path}"
+
+    @property
+    def name(self) -> str:
+        return self.path.name or self.path.resolve().name
+
+    @property
+    def must_name_its_own(self) -> str:
+        return (
+            f"{self.path} is not searched: the bot is in several workspaces or servers, so a folder must "
+            f'name its own. In twiceshy.toml, under [docs."{self.name}"], add servers = ["ID"].'
+        )
+
+    def link_to(self, file: str) -> str:
+        url = self.rules.url
+        if "{page}" in url:
+            return url.replace("{page}", quote(str(PurePosixPath(file).with_suffix(""))))
+        return url and f"{url.rstrip('/')}/{quote(file)}"
+
+    def files(self, problems: dict[str, str]) -> Iterator[tuple[str, Path, os.stat_result]]:
+        """Each with its path inside the folder. What cannot be listed goes into `problems`."""
+        root = self.path.resolve()  # each time, since a sync tool may swap a link to it
+        left_out = {path for path in map(Path.resolve, self.left_out) if not root.is_relative_to(path)}
+
+        def note(error: OSError) -> None:
+            problems[_name(Path(error.filename), root)] = error.strerror or "it cannot be opened"
+
+        for parent, folders, files in os.walk(root, onerror=note):
+            folders[:] = [
+                each for each in folders if not _is_hidden(each) and Path(parent, each) not in left_out
+            ]
+            for path in (Path(parent, each) for each in files if _is_document(each)):
+                try:
+                    real = Path(os.path.realpath(path)) if path.is_symlink() else path
+                    if (
+                        (real == path or _may_follow(real, root, left_out))
+                        and real not in left_out
+                        and real.is_file()
+                    ):
+                        yield _name(path, root), real, real.stat()
+                except OSError as error:
+                    note(error)
+
+
+def configured_folders(settings: Settings, rules: Rules) -> list[Folder]:
+    paths = list({(path := _expanded(each)).resolve(): path for each in settings.bot_docs}.values())
+    given: dict[Path, FolderRules] = {}
+    for key, table in rules.folders.items() if paths else ():
+        named = [path for path in paths if path.resolve() == _expanded(key).resolve()]
+        named = named or [path for path in paths if path.name == key]
+        # A mistyped name would leave its folder open to everyone.
+        if len(named) != 1 or named[0] in given:
+            raise SetupError(
+                f'[docs."{key}"] in twiceshy.toml must name one folder of BOT_DOCS, once; '
+                f'did you mean "{nearest(key, map(str, paths))}"?'
+            )
+        given[named[0]] = table
+    own = [settings.bot_data_dir, settings.bot_config or Path("twiceshy.toml"), settings.bot_mcp_config]
+    return [Folder(path, given.get(path, FolderRules()), (*filter(None, own), *paths)) for path in paths]
+
+
+def _expanded(path: str) -> Path:
+    return Path(os.path.expanduser(os.path.expandvars(path.strip("'\""))))  # noqa: PTH111
+
+
+def _name(path: Path, root: Path) -> str:
+    return os.fsencode(path.relative_to(root).as_posix()).decode(errors="backslashreplace")
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith((".", "~$")) or name in (
+        "__MACOSX",
+        "node_modules",
+    )  # ~$ marks Office's lock files
+
+
+def _is_document(name: str) -> bool:
+    kind = mimetypes.guess_type(name)[0] or ""
+    return not (
+        _is_hidden(name) or Path(name).suffix.lower() in NO_DOCUMENTS or kind.startswith(NO_DOCUMENT_TYPES)
+    )
+
+
+def _may_follow(target: Path, root: Path, left_out: set[Path]) -> bool:
+    if not target.is_relative_to(root) or left_out.intersection(target.parents):
+        return False
+    # Kubernetes mounts each file as a link into a folder whose name starts with two dots.
+    folders = [name for name in target.relative_to(root).parts[:-1] if not name.startswith("..")]
+    return _is_document(target.name) and not any(map(_is_hidden, folders))

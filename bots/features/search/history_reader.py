@@ -1,0 +1,169 @@
+"""Reads one platform's history into the index, newest first. Its progress is kept in the index."""
+
+import asyncio
+import logging
+import time
+from functools import partial
+
+from bots.chat import Place, PlatformRefused, PlatformUnavailable
+from bots.chat.abilities import ReadsHistory
+from bots.features.search.background import wait_for
+from bots.features.search.consent import retention_cutoff
+from bots.features.search.indexer import Indexer, Post
+from bots.features.search.library import Library
+from bots.features.search.places import PlaceState, Reading, Selection, state_of, states, whole
+from bots.turns.feature import Core
+from memory.search import Database
+
+log = logging.getLogger(__name__)
+
+DAY = 86_400
+LIST_SECONDS = 300  # not every Slack app hears that it was added to a channel or removed from one
+OVERLAP_SECONDS = DAY  # read again after a gap, for its edits and for new replies in its threads
+GRACE_SECONDS = DAY  # before a channel's passages go with it: an outage can hide it from the list
+REFUSED_SECONDS, AWAY_SECONDS = 600, 5  # until a place is tried again
+
+
+class HistoryReader:
+    def __init__(
+        self,
+        core: Core,
+        platform: str,
+        history: ReadsHistory,
+        library: Library,
+        indexer: Indexer,
+    ) -> None:
+        self._core = core
+        self._platform = platform
+        self._history = history
+        self._library = library
+        self._indexer = indexer
+        self._selection = Selection(core.settings)
+        self._wake = asyncio.Event()
+        self._list_at = float("inf")  # not before the platform has connected
+        self._resting: dict[str, float] = {}  # by audience: until when
+        self._unseen: set[str] = set()  # ids in the setting that the platform does not list
+        self._overtaken: set[str] | None = None  # ids that events told of while a page was on its way
+
+    def list_soon(self) -> None:
+        self._list_at = 0
+        self._resting.clear()
+        self._wake.set()
+
+    def overtake(self, message_id: str) -> None:
+        if self._overtaken is not None:
+            self._overtaken.add(message_id)
+
+    def register(self, database: Database, place: Place) -> PlaceState:
+        """Inside a write. A place that is new, or is now wanted further back, is owed a first reading."""
+        state, now = state_of(database, place.audience), time.time()
+        if state is None or self._horizon() < state.horizon:
+            first = Reading(since=self._horizon(), reached=now)
+            state = PlaceState(place=whole(place), horizon=first.since, heard_at=now, first=first)
+            state.save(database)
+        return state
+
+    def note_gap(self, database: Database) -> None:
+        """Inside a write, before that of any later message."""
+        now = time.time()
+        for state in self._own_states(database):
+            since = max(state.heard_at - OVERLAP_SECONDS, self._horizon())
+            since = min(since, state.catch_up.since) if state.catch_up else since
+            state.save(database, heard_at=now, catch_up=Reading(since=since, reached=now))
+
+    def wake(self) -> None:
+        self._wake.set()
+
+    async def step(self) -> None:
+        self._wake.clear()
+        if self._list_at <= time.time():
+            await self._list_channels()
+        owed = [
+            state
+            for state in await self._library.read(lambda engine: self._own_states(engine.database))
+            if (state.first or state.catch_up) and not state.missing_since
+        ]
+        due = [state for state in owed if self._resting.get(state.place.audience, 0) <= time.time()]
+        if due and self._list_at < float("inf"):
+            await self._read_page(max(due, key=_urgency))
+        else:
+            await wait_for(self._wake, AWAY_SECONDS if owed else LIST_SECONDS)
+
+    async def _list_channels(self) -> None:
+        self._list_at = time.time() + LIST_SECONDS
+        try:
+            listed = await self._history.channels() if self._selection.has_channels else []
+        except PlatformUnavailable:
+            self._list_at = 0
+            raise
+        await self._library.write(partial(self._follow_list, listed))
+        # Discord's ids are numbers, and Slack's are not.
+        own = {id for id in self._selection.ids if id.isdigit() == (self._platform == "discord")}
+        for id in (unseen := own - {place.channel for place in listed}) - self._unseen:
+            log.warning(
+                "BOT_SEARCH_CHANNELS names %s, which I cannot read. Add me to it, or check the id.", id
+            )
+        self._unseen = unseen
+
+    def _follow_list(self, listed: list[Place], database: Database) -> None:
+        for place in filter(self._selection.covers, listed):
+            self.register(database, place)
+        channels, now = {(each.workspace, each.channel) for each in listed}, time.time()
+        for state in self._own_states(database):
+            if state.place.kind == "dm":
+                continue
+            if (state.place.workspace, state.place.channel) in channels:
+                if state.missing_since:
+                    gap = Reading(since=max(state.heard_at - OVERLAP_SECONDS, self._horizon()), reached=now)
+                    state.save(database, missing_since=None, catch_up=state.catch_up or gap)
+            elif not state.missing_since:
+                state.save(database, missing_since=now)
+            elif now - state.missing_since > GRACE_SECONDS:
+                database.drop(state.place.audience)
+
+    async def _read_page(self, state: PlaceState) -> None:
+        place, kind = state.place, "catch_up" if state.catch_up else "first"
+        reading: Reading = getattr(state, kind)
+        overtaken = self._overtaken = set()
+        try:
+            page = await self._history.read_history(place, reading.since, reading.cursor, background=True)
+            posts = await self._indexer.posts(page.messages)
+
+            def put(database: Database) -> list[Post]:
+                return self._indexer.put(
+                    database, [each for each in posts if each.message.id not in overtaken]
+                )
+
+            for post in await self._library.write(put):
+                await self._indexer.add_files(post)
+            rest = page.cursor and Reading(since=reading.since, reached=page.reached, cursor=page.cursor)
+            changes: dict[str, object] = {kind: rest or None, "problem": ""}
+        except (PlatformRefused, PlatformUnavailable) as error:
+            is_away = isinstance(error, PlatformUnavailable)
+            self._resting[place.audience] = time.time() + (AWAY_SECONDS if is_away else REFUSED_SECONDS)
+            if is_away:
+                raise
+            if str(error) != state.problem:
+                log.warning("cannot read %s for search: %s", place.audience, error)
+            changes = {"problem": str(error)}
+        finally:
+            self._overtaken = None
+
+        def advance(database: Database) -> None:
+            # Unless the place is gone, or a new gap has replaced this reading.
+            if (current := state_of(database, place.audience)) and getattr(current, kind) == reading:
+                current.save(database, **changes)
+
+        await self._library.write(advance)
+
+    def _own_states(self, database: Database) -> list[PlaceState]:
+        return [each for each in states(database.sources()).values() if each.place.platform == self._platform]
+
+    def _horizon(self) -> float:
+        return max(time.time() - self._core.settings.bot_search_days * DAY, retention_cutoff(self._core))
+
+
+def _urgency(state: PlaceState) -> tuple[bool, float]:
+    """Channels before DMs, and among them the one whose unread messages are the newest."""
+    reading = state.catch_up or state.first
+    return state.place.kind != "dm" or not state.catch_up, reading.reached if reading else 0

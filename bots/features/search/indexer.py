@@ -1,0 +1,159 @@
+"""Puts messages, and the documents shared with them, into the index."""
+
+import hashlib
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+from bots.chat import Attachment, Message, Place, PlatformRefused, PlatformUnavailable
+from bots.chat.abilities import DescribesPlaces
+from bots.chat.cleaning import clean
+from bots.chat.commands import typed_command
+from bots.documents.contents import Unreadable
+from bots.documents.formats import DOCUMENT_SUFFIXES
+from bots.features.search.consent import permitted
+from bots.features.search.documents import pieces_of
+from bots.features.search.library import Library
+from bots.turns.feature import Core
+from memory.search import Database, Passage
+from memory.search.cutting import cut
+from memory.words import one_line
+
+log = logging.getLogger(__name__)
+
+MAX_MESSAGE_CHARS = 40_000
+MAX_FILE_PIECES = 500
+FILES_UNREAD = "+"  # ends the version of a message whose files have yet to be read
+
+
+class Address(NamedTuple):
+    """Where the platform has a passage."""
+
+    session: str
+    thread: str
+    file: str = ""  # an attachment's id
+
+    @classmethod
+    def of(cls, passage: Passage) -> "Address":
+        return cls(*passage.address.split(" ", 2))
+
+    def within(self, place: Place) -> Place:
+        return replace(place, session=self.session, thread=self.thread)
+
+
+@dataclass(frozen=True)
+class Post:
+    """A message, with the title of the thread that it opens. So a title is erased with its author."""
+
+    message: Message
+    title: str = ""
+
+    @property
+    def version(self) -> str:
+        message = self.message
+        parts = [message.text, message.author.name, self.title, *(each.id for each in message.attachments)]
+        return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
+
+    def matches(self, passage: Passage) -> bool:
+        return passage.version.removesuffix(FILES_UNREAD) == self.version
+
+    def passage(self, title: str, text: str, file: str = "") -> Passage:
+        message, place = self.message, self.message.place
+        return Passage(
+            source=place.audience,
+            item=message.id,
+            text=text,
+            title=title,
+            thread="" if place.thread == message.id else place.thread,
+            at=message.sent_at,
+            author=message.author.key,
+            name=one_line(message.author.name),
+            address=" ".join(Address(place.session, place.thread, file)),
+            version=self.version,
+        )
+
+
+class Indexer:
+    def __init__(self, core: Core, library: Library) -> None:
+        self._core = core
+        self._library = library
+        self._max_bytes = int(core.settings.bot_max_file_mb * 2**20)
+
+    async def posts(self, messages: Sequence[Message]) -> list[Post]:
+        return [Post(message, await self._title(message)) for message in messages]
+
+    def put(self, database: Database, posts: Sequence[Post]) -> list[Post]:
+        """Inside a write. Returns the posts that have files for `add_files` to read."""
+        messages = [post.message for post in posts]
+        known = {name for name in {each.place.audience for each in messages} if database.source(name)}
+        allowed = {id(each) for each in permitted(self._core, messages) if each.place.audience in known}
+        passages, with_files = [], []
+        for post in {(each.message.place.audience, each.message.id): each for each in posts}.values():
+            message = post.message
+            own = self._own_passages(post) if id(message) in allowed else []
+            if not own:
+                database.remove(message.place.audience, item=message.id)
+            elif documents := {each.id for each in self._documents(message)}:
+                held = database.find(message.place.audience, item=message.id)
+                if not held or held[0].version != post.version:
+                    read = [each for each in held if Address.of(each).file in documents]
+                    passages += [replace(each, version=post.version + FILES_UNREAD) for each in (*own, *read)]
+                    with_files.append(post)
+            else:
+                passages += own
+        database.put(passages)
+        return with_files
+
+    async def add_files(self, post: Post) -> None:
+        message, files = post.message, []
+        for attachment in self._documents(message):
+            try:
+                platform = self._core.platforms[message.place.platform]
+                data = await platform.download(message, attachment, self._max_bytes)
+                pieces, _ = await pieces_of(one_line(attachment.name), data, self._core.credentials)
+                files += [
+                    post.passage(title, text, attachment.id) for title, text in pieces[:MAX_FILE_PIECES]
+                ]
+            except (Unreadable, PlatformRefused) as error:
+                log.info("a file in %s cannot be searched: %s", message.place.audience, error)
+
+        def complete(database: Database) -> None:
+            held = database.find(message.place.audience, item=message.id)
+            if held and post.matches(held[0]):  # else it was edited, deleted or erased meanwhile
+                database.put([*self._own_passages(post), *files])
+
+        await self._library.write(complete)
+
+    def _own_passages(self, post: Post) -> list[Passage]:
+        message = post.message
+        if typed_command(message.text, self._core.prefix[1:], self._core.commands, to_bot=True) is not None:
+            return []
+        # A question to the bot would be the best hit for the next person who asks the same.
+        if message.addressed and message.place.kind != "dm" and message.text.rstrip().endswith(("?", "？")):
+            return [] if not message.attachments else [post.passage(post.title, _file_names(message))]
+        text = clean(f"{message.text[:MAX_MESSAGE_CHARS]}\n{_file_names(message)}", self._core.credentials)
+        texts = [piece.text for piece in cut(text, is_markdown=False)] or filter(None, [post.title])
+        return [post.passage(post.title, each) for each in texts]
+
+    def _documents(self, message: Message) -> list[Attachment]:
+        return [
+            each
+            for each in message.attachments
+            if each.size <= self._max_bytes and not each.problem
+            if PurePosixPath(each.name.lower()).suffix in DOCUMENT_SUFFIXES
+            or each.media_type.startswith("text/")
+        ]
+
+    async def _title(self, message: Message) -> str:
+        platform = self._core.platforms[message.place.platform]
+        if message.place.thread == message.id and isinstance(platform, DescribesPlaces):
+            with suppress(PlatformRefused, PlatformUnavailable):  # a hit is put right before it is quoted
+                return clean(one_line((await platform.describe(message.place)).title), self._core.credentials)
+        return ""
+
+
+def _file_names(message: Message) -> str:
+    return " ".join(f"[file: {each.name}] {each.transcript}".strip() for each in message.attachments)

@@ -1,0 +1,128 @@
+"""A person's say over the index: export, erase, off and clear; and retention."""
+
+import asyncio
+import math
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TypeVar
+
+from bots.features.search.consent import retention_cutoff
+from bots.features.search.library import Library
+from bots.features.search.places import states
+from bots.features.search.whereabouts import SERVER
+from bots.jobs.queue import UPKEEP, Job
+from bots.jobs.scheduler import Handler, Lease
+from bots.sessions.records import RecordKind
+from bots.sessions.session import SESSIONS
+from bots.turns.feature import Core, Listener
+from memory.facts.facts import CHOICES
+from memory.search import Database, SearchUnavailable
+from memory.store import StoreUnavailable
+
+R = TypeVar("R")
+
+REMOVE_PERSON, CLEAR_DM = "search-remove", "search-clear"
+RETRY_SECONDS = 30  # after a crash or an outage; otherwise the job is done at once, and cancelled
+
+
+class PersonalIndex:
+    def __init__(self, core: Core, library: Library) -> None:
+        self._core = core
+        self._library = library
+        self.records = RecordKind(
+            buckets=(SERVER,),
+            holds="the search index, outside the store; in the store, which server has it",
+            lasts="until the message is deleted, or past `BOT_RETENTION_DAYS`",
+            export=self.export,
+            erase=self.remove_person,
+            expire=self.expire,
+            people=self.people,
+        )
+        self.jobs: dict[str, Handler] = {REMOVE_PERSON: self._run, CLEAR_DM: self._run}
+
+    def people(self) -> set[str]:
+        with suppress(SearchUnavailable):  # the erase or the export itself then says so
+            return set().union(*self._library.in_every_copy(Database.authors))
+        return set()
+
+    async def export(self, person: str) -> dict[str, object]:
+        copies = await self._everywhere(lambda database: database.find(author=person))
+        return {
+            "search_index": [
+                {
+                    "place": each.source,
+                    "message": each.item,
+                    "at": each.at,
+                    "title": each.title,
+                    "text": each.text,
+                }
+                for passages in copies
+                for each in passages
+            ]
+        }
+
+    async def remove_person(self, person: str) -> bool:
+        """Whether they may ever have been quoted: a running turn keeps its hits in the store."""
+        choices = await self._core.store.atransact(lambda tx: tx.get(CHOICES, person))
+        return await self._surely(Job(UPKEEP, REMOVE_PERSON, person)) or bool(choices and choices.off_until)
+
+    async def clear(self, session: str) -> None:
+        found = await self._core.store.atransact(lambda tx: tx.get(SESSIONS, session))
+        if found and found.place.kind == "dm":
+            await self._surely(Job(UPKEEP, CLEAR_DM, session))
+
+    async def expire(self, now: float) -> None:
+        def expire(database: Database) -> None:
+            for audience in states(database.sources()):
+                database.remove(audience, before=cutoff)
+
+        if cutoff := retention_cutoff(self._core):
+            await self._everywhere(expire)
+
+    async def _surely(self, job: Job) -> bool:
+        """The job is on record first, so that it is done even if this try fails."""
+        store, jobs = self._core.store, self._core.jobs
+        await store.atransact(lambda tx: jobs.schedule(tx, job, time.time() + RETRY_SECONDS))
+        found = await self._do(job)
+        await store.atransact(lambda tx: jobs.cancel(tx, job))
+        return found
+
+    async def _run(self, lease: Lease) -> None:
+        await self._do(lease.job)
+
+    async def _do(self, job: Job) -> bool:
+        def remove_person(database: Database) -> int:
+            removed = database.remove(author=job.subject)
+            if not database.scrub():
+                raise SearchUnavailable(f"another program has {database.location} open, so traces remain")
+            return removed
+
+        def clear(database: Database) -> int:
+            if not (session := self._core.store.transact(lambda tx: tx.get(SESSIONS, job.subject))):
+                return 0
+            place, before = session.place, math.nextafter(session.cleared_at, math.inf)
+            return database.remove(
+                place.audience, before=before, **{"thread": place.thread} if place.thread else {}
+            )
+
+        return any(await self._everywhere(remove_person if job.kind == REMOVE_PERSON else clear))
+
+    async def _everywhere(self, work: Callable[[Database], R]) -> list[R]:
+        try:
+            return await asyncio.to_thread(self._library.in_every_copy, work)
+        except SearchUnavailable as error:  # the core knows how to report this kind, and to try again
+            raise StoreUnavailable(f"the search index: {error}") from None
+
+
+class Withdrawals(Listener):
+    """These count even while nothing is being indexed."""
+
+    def __init__(self, personal: PersonalIndex) -> None:
+        self._personal = personal
+
+    async def cleared(self, session: str, until: float) -> None:
+        await self._personal.clear(session)
+
+    async def opted_out(self, person: str) -> None:
+        await self._personal.remove_person(person)

@@ -1,0 +1,74 @@
+"""The places whose messages are indexed, and how far each has been read."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import lru_cache
+
+from pydantic import BaseModel
+
+from bots.chat import Place
+from bots.features.search.folders import PREFIX
+from bots.settings import Settings
+from memory.search import Database
+from memory.search.passages import Source
+
+
+class Reading(BaseModel, frozen=True):
+    """A pass through a place's history, from the newest message back to `since`."""
+
+    since: float
+    reached: float
+    cursor: str = ""
+
+
+class PlaceState(BaseModel, frozen=True):
+    place: Place
+    horizon: float  # how far back the first reading goes
+    heard_at: float  # anything later may have been missed
+    first: Reading | None = None
+    catch_up: Reading | None = None
+    problem: str = ""  # why the platform refuses its history
+    missing_since: float | None = None  # from the platform's list of the bot's channels
+
+    def save(self, database: Database, **changes: object) -> None:
+        database.note(self.place.audience, self.model_copy(update=changes).model_dump_json())
+
+
+class Selection:
+    """BOT_SEARCH_CHANNELS. A channel's threads go with it."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._names = set(settings.bot_search_channels)
+        self.has_channels = bool(self._names - {"DM"})
+        self.ids = self._names - {"DM", "ALL"}
+
+    def covers(self, place: Place) -> bool:
+        if place.platform == "terminal":  # it has no history to check a hit against
+            return False
+        return not self._names.isdisjoint({"DM"} if place.kind == "dm" else {"ALL", place.channel})
+
+
+def whole(place: Place) -> Place:
+    """The place with all its threads, unless it is a private thread."""
+    if place.kind == "private_thread" or not place.thread:
+        return place
+    return replace(place, session=place.audience, thread="")
+
+
+def state_of(database: Database, audience: str) -> PlaceState | None:
+    source = database.source(audience)
+    return _parsed(source.state) if source and source.state else None
+
+
+def states(sources: Mapping[str, Source]) -> dict[str, PlaceState]:
+    """By audience, which is a place's name in the index."""
+    return {
+        name: _parsed(source.state)
+        for name, source in sources.items()
+        if source.state and not name.startswith(PREFIX)
+    }
+
+
+@lru_cache(8192)
+def _parsed(state: str) -> PlaceState:
+    return PlaceState.model_validate_json(state)

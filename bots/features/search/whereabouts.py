@@ -1,0 +1,30 @@
+"""Whether there is an index, and where. It imports no database, so a bot without search pays nothing."""
+
+from pathlib import Path
+
+from bots.settings import Settings
+from memory.store import Bucket, Store
+
+# The server in which messages have been indexed. A process that could not erase them there may not start.
+SERVER = Bucket("search-server", str)
+KEY = "location"
+
+
+def is_configured(settings: Settings) -> bool:
+    return bool(settings.bot_docs or settings.bot_search_channels)
+
+
+def local_file(settings: Settings) -> Path:
+    return settings.bot_data_dir / "search.db"
+
+
+def known_server(store: Store) -> str | None:
+    return store.transact(lambda tx: tx.get(SERVER, KEY))
+
+
+def forget_server(store: Store) -> None:
+    store.transact(lambda tx: tx.delete(SERVER, KEY))
+
+
+def index_exists(settings: Settings, store: Store) -> bool:
+    return local_file(settings).exists() or known_server(store) is not None

@@ -1,0 +1,71 @@
+"""Puts the parts of search together."""
+
+import asyncio
+from dataclasses import replace
+from functools import partial
+
+from bots.chat.abilities import ReadsHistory
+from bots.features.search.answers import NAME, Answers
+from bots.features.search.audience import Audience
+from bots.features.search.background import embed_news, repeat
+from bots.features.search.commands import SourcesCommand
+from bots.features.search.events import Events
+from bots.features.search.finder import Finder
+from bots.features.search.folder_reader import FolderReader
+from bots.features.search.folders import configured_folders
+from bots.features.search.history_reader import HistoryReader
+from bots.features.search.indexer import Indexer
+from bots.features.search.library import Library
+from bots.features.search.personal import PersonalIndex, Withdrawals
+from bots.features.search.startup import drop_unwanted, start
+from bots.features.search.whereabouts import is_configured
+from bots.turns.commands import Command
+from bots.turns.feature import Core, Feature
+
+
+def wired(core: Core) -> Feature:
+    library = Library(core)
+    personal = PersonalIndex(core, library)
+    folders = configured_folders(core.settings, core.rules)
+    kept_in_reach = Feature(
+        records=[personal.records],
+        jobs=personal.jobs,
+        may_have_tool=lambda name: name == NAME,
+        listener=Withdrawals(personal),
+        start=partial(start, core, library, folders),
+        listen=partial(drop_unwanted, core, library, folders),
+        close=library.close,
+    )
+    if not is_configured(core.settings):
+        return kept_in_reach
+
+    indexer, audience = Indexer(core, library), Audience(core, library, folders)
+    folder_readers = [FolderReader(folder, library, core.credentials) for folder in folders]
+    history_readers = {
+        name: HistoryReader(core, name, platform, library, indexer)
+        for name, platform in core.platforms.items()
+        if core.settings.bot_search_channels and isinstance(platform, ReadsHistory)
+    }
+    events = Events(core, personal, library, indexer, history_readers)
+    answers = Answers(core, audience, Finder(core, library, indexer), folder_readers)
+
+    async def listen() -> None:
+        await drop_unwanted(core, library, folders)
+        await asyncio.gather(
+            *(repeat("read a folder", reader.step) for reader in folder_readers),
+            *(repeat(f"read {name}'s history", reader.step) for name, reader in history_readers.items()),
+            repeat("index a message", events.apply_next),
+            repeat("index a file", events.read_next_files),
+            repeat("embed passages", partial(embed_news, library)),
+        )
+
+    sources = SourcesCommand(audience, library, core.prefix)
+    return replace(
+        kept_in_reach,
+        commands=[Command("sources", sources.run, "List what I can search from here")],
+        tools=[answers.tool],
+        listener=events if history_readers else kept_in_reach.listener,
+        prepare=answers.search_first,
+        finish=answers.add_sources,
+        listen=listen,
+    )

@@ -1,0 +1,38 @@
+"""Finding facts by their words. It needs no embedder, and unlike meaning it is sure enough to delete by."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+
+from memory.facts.audience import Fact
+from memory.words import plain, stems, words
+
+
+def matching(facts: Sequence[Fact], text: str) -> list[Fact]:
+    """The facts that say just this; failing that, those that have all its words."""
+    wanted = set(words(text))
+    exact = [fact for fact in facts if plain(fact.text) == plain(text)]
+    return exact or [fact for fact in facts if wanted and wanted <= set(words(fact.text))]
+
+
+def overlap(facts: Sequence[Fact], text: str) -> dict[str, float]:
+    """By id, from 0 to 1: how much of the text's wording a fact has. Rare words count for more."""
+    wanted = stems(text)
+    shared = {fact.id: wanted & stems(f"{fact.name} {fact.text}") for fact in facts}
+    counts = Counter(stem for found in shared.values() for stem in found)
+    weights = {stem: math.log((len(facts) + 1) / count) for stem, count in counts.items()}
+    total = sum(weights.values()) or 1
+    return {key: sum(weights[stem] for stem in found) / total for key, found in shared.items()}
+
+
+def closest(facts: Sequence[Fact], text: str, limit: int) -> list[Fact]:
+    """The facts that share the most words with the text, then the newest."""
+    scores = overlap(facts, text)
+    return sorted(facts, key=lambda fact: (scores[fact.id], fact.at), reverse=True)[:limit]
+
+
+def survives_edit(fact: str, old: str, new: str) -> bool:
+    """Whether an edit changed two words at most, and none of the fact's."""
+    before, after = set(words(old)), set(words(new))
+    lost = before - after
+    return max(len(lost), len(after - before)) <= 2 and lost.isdisjoint(words(fact))

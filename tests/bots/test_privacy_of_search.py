@@ -1,0 +1,239 @@
+"""The privacy oracle for search. Who may read a place is the adapters' to say, so here they are real.
+
+The oracle keeps its own plain sets of readers, and knows nothing of how the platforms express them.
+"""
+
+import asyncio
+import itertools
+import random
+import re
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, field
+
+import pytest
+
+from bots.app import App, chat_platforms
+from bots.discord import access as discord_access
+from bots.settings import Settings
+from bots.slack.access import Access as SlackAccess
+from bots.slack.directory import Directory
+from memory.search import open_database
+from tests.doubles.chat import Room, Sent
+from tests.doubles.discord import DiscordDouble
+from tests.doubles.model import ModelDouble, call
+from tests.doubles.server import eventually
+from tests.doubles.slack import SlackDouble
+
+WORD = re.compile(r"wo\d+q")
+NEWCOMER = "whoever joins next"
+BROAD = "whoever gets the role next"
+
+
+class Leak(AssertionError):
+    pass
+
+
+@dataclass(eq=False)
+class Channel:
+    room: Room
+    invited: set = field(default_factory=set)
+    is_public: bool = False
+    is_for_role: bool = False
+    owner: str = ""  # of a DM
+
+
+@dataclass
+class Word:
+    channel: Channel
+    author: str
+    sent: Sent
+    gone: bool = False
+
+
+class Play:
+    def __init__(self, chat, model, index, seed):
+        self.chat, self.model, self.index, self.random = chat, model, index, random.Random(seed)
+        self.words, self.numbers, self.off, self.channels = {}, itertools.count(100), set(), []
+
+    async def set_up(self):
+        chat, is_slack = self.chat, self.chat.name == "slack"
+        ada, ben, cy = [
+            await chat.add_user(name, roles=["eng"] * (name == "Ada")) for name in ("Ada", "Ben", "Cy")
+        ]
+        gus = await chat.add_user("Gus", guest=True)
+        self.people, self.guests, self.role = [ada, ben, cy, gus], {gus} if is_slack else set(), {ada}
+        self.clerk = await chat.add_user("Clerk")
+        for name, invited in (("general", set()), ("agency", {gus})):
+            self.channels.append(
+                Channel(await chat.add_channel(name, members=invited), invited, is_public=True)
+            )
+        for name, invited in (("board", {ada, ben}), ("legal", {ada}), ("project", {ben, gus})):
+            self.channels.append(
+                Channel(await chat.add_channel(name, private=True, members=invited), invited)
+            )
+        if not is_slack:
+            for name in ("eng", "oncall"):
+                room = await chat.add_channel(name, private=True)
+                chat.world.overwrite(
+                    chat.world.channels[room.channel], chat.role("eng"), allow=["view_channel"]
+                )
+                self.channels.append(Channel(room, is_for_role=True))
+        self.dms = {each: Channel(await chat.dm(each), {each}, owner=each) for each in self.people}
+
+    def readers(self, channel):
+        members = {*self.people, NEWCOMER, BROAD} - self.guests
+        return channel.invited | (
+            members if channel.is_public else {*self.role, BROAD} if channel.is_for_role else set()
+        )
+
+    def may_reach(self, word, channel):
+        if word.gone or (word.channel.owner and word.channel is not channel):
+            return False
+        return self.readers(channel) <= self.readers(word.channel)
+
+    def scene(self):
+        person = self.random.choice(self.people)
+        rooms = [each for each in self.channels if person in self.readers(each)]
+        return person, self.random.choice([self.dms[person], *rooms, self.dms[person]])
+
+    async def settled(self):
+        """Events are applied in order, so all are once a later message is in the index."""
+        sent = await self.chat.say(self.clerk, self.channels[0].room, "tick")
+        await eventually(lambda: self.index.find(item=sent.id), "the index to catch up")
+
+    async def say(self, person, channel):
+        text, self.model.script = f"wo{next(self.numbers)}q", lambda request: "OK"
+        shown = len(self.chat.shown(channel.room))
+        self.words[text] = Word(
+            channel, person, await self.chat.say(person, channel.room, text), person in self.off
+        )
+        if channel.owner:
+            await self.chat.finished(channel.room, shown + 1)
+
+    async def search(self, person, channel):
+        await self.settled()
+        query = " ".join(self.words)
+        self.model.script = lambda request: "OK" if request.tool_results else call("search", query=query)
+        await self.chat.ask(person, channel.room, "Could you look?")
+        result = self.model.requests[-1].tool_results[-1]
+        for text in WORD.findall(result):
+            if not self.may_reach(self.words[text], channel):
+                raise Leak(f"{self.words[text]} reached {channel}:\n{result}")
+        # A room may get less than its due, but never less than itself. A DM gets all.
+        for text, word in self.words.items():
+            if (
+                self.may_reach(word, channel)
+                and (channel.owner or word.channel is channel)
+                and text not in result
+            ):
+                raise Leak(f"{word} is not found in {channel}:\n{result}")
+
+    async def invite_or_remove(self, person, _):
+        channel = self.random.choice([each for each in self.channels[1:] if not each.is_for_role])
+        if not channel.is_public or person in self.guests:
+            await (self.chat.leave if person in channel.invited else self.chat.join)(person, channel.room)
+            channel.invited ^= {person}
+
+    async def turn_private(self, person, _):
+        agency = self.channels[1]
+        agency.invited, agency.is_public = {person}, False
+        await self.chat.make_private(agency.room, [person])
+
+    async def change_role(self, person, _):
+        if self.chat.name == "discord":
+            self.role ^= {person}
+            self.chat.world.members[self.chat.guild][person]["roles"] = [self.chat.role("eng")] * (
+                person in self.role
+            )
+
+    async def delete(self, *_):
+        if living := [word for word in self.words.values() if not word.gone]:
+            word = self.random.choice(living)
+            word.gone = True
+            await self.chat.delete(word.sent)
+
+    async def withdraw(self, person, channel):
+        command = "on" if person in self.off else self.random.choice(["off", "erase confirm"])
+        await self.chat.command(person, self.dms[person].room, command)
+        self.off = self.off | {person} if command == "off" else self.off - {person}
+        for word in self.words.values():
+            word.gone |= word.author == person
+        with self.index.reading() as sql:
+            held = WORD.findall(str(sql("SELECT text FROM search_passages")))
+        if left := [text for text in held if self.words[text].author == person]:
+            raise Leak(f"{left} outlived {command}")
+
+
+WEIGHTS = {"say": 6, "search": 7, "invite_or_remove": 2, "turn_private": 0.4, "change_role": 1.5, "delete": 1}
+WEIGHTS |= {"withdraw": 0.8}
+
+
+@asynccontextmanager
+async def running(chat, model, tmp_path):
+    (tmp_path / "twiceshy.toml").write_text("[access]\nguests = true")
+    given = {name.lower(): value for name, value in (chat.env | model.env).items()}
+    given |= {"bot_embedder": model.embedder, "bot_long_term_memory": False, "bot_rate_limit": 0}
+    settings = Settings(**given, bot_data_dir=tmp_path, bot_search_channels="all,dm")
+    app = App(settings, chat_platforms(settings, None))
+    async with AsyncExitStack() as stack:
+        platform = app.platforms[chat.name]
+        [search] = [each for each in app.features if each.listen]
+        stack.callback(app.store.close)
+        for close in (search.close, platform.close):
+            stack.push_async_callback(close)
+        await platform.open()
+        app.scheduler.queues.append(chat.name)
+        tasks = [
+            asyncio.create_task(each)
+            for each in (app.scheduler.serve(), search.listen(), platform.listen(app.intake))
+        ]
+        stack.push_async_callback(app.scheduler.stop, 1)
+        stack.push_async_callback(asyncio.wait, tasks)
+        for task in tasks:
+            stack.callback(task.cancel)
+        await eventually(lambda: platform.is_connected, "a connection")
+        index = open_database(tmp_path / "search.db")
+        stack.callback(index.close)
+        yield index
+
+
+@pytest.fixture(autouse=True)
+def _all_hits_and_no_waiting(monkeypatch):
+    monkeypatch.setattr("bots.features.search.finder.MAX_HITS", 100)
+    monkeypatch.setattr("bots.features.search.background.EMBED_AFTER_SECONDS", 3600)
+    # The adapters trust a look-up for a few seconds, which a play does not take.
+    monkeypatch.setattr(discord_access, "MAX_AGE_SECONDS", 0)
+    monkeypatch.setattr(Directory, "fresh_age", lambda *_: 0)
+
+
+async def play(double, tmp_path, seed, steps=40):
+    async with double() as chat, ModelDouble() as model:
+        game = Play(chat, model, None, seed)
+        await game.set_up()
+        async with running(chat, model, tmp_path) as game.index:
+            for channel in game.channels:
+                await game.say(min(game.readers(channel) & set(game.people)), channel)
+            for action in game.random.choices(list(WEIGHTS), list(WEIGHTS.values()), k=steps):
+                await getattr(game, action)(*game.scene())
+
+
+@pytest.mark.parametrize("double", [SlackDouble, DiscordDouble])
+async def test_a_search_shows_a_room_only_what_all_its_readers_may_read(tmp_path, double):
+    await play(double, tmp_path, seed=1)
+
+
+async def everything(self, room, person, sources, **_):
+    return list(sources)
+
+
+@pytest.mark.parametrize(
+    ("double", "leak"),
+    [
+        (SlackDouble, (SlackAccess, "readable", everything)),
+        (DiscordDouble, (discord_access.Access, "readable", everything)),
+    ],
+)
+async def test_a_planted_leak_is_found(tmp_path, monkeypatch, double, leak):
+    monkeypatch.setattr(*leak)
+    with pytest.raises(Leak, match="reached"):
+        await play(double, tmp_path, seed=1)
