@@ -1,7 +1,7 @@
 """A real MCP server on the makers' package: `python mcp_server.py`, or with `http PORT` or `sse PORT`.
 
-`add_note` appends to the file in NOTES_FILE, and `flaky` logs each run to the one in RUNS_FILE.
-Over HTTP, it demands the bearer token in SERVER_TOKEN, if that is set.
+A search for `grow` adds a tool. `add_note` appends to the file in NOTES_FILE, and `flaky` logs each run to
+the one in RUNS_FILE. Over HTTP, it demands the bearer token in SERVER_TOKEN, if that is set.
 """
 
 import json
@@ -24,14 +24,17 @@ def append(variable, line):
 
 
 def build():
-    from mcp.server.mcpserver import MCPServer
+    from mcp.server.mcpserver import Context, MCPServer
     from mcp.server.mcpserver.exceptions import ToolError
 
     server = MCPServer("notes", log_level="ERROR")
 
     @server.tool(annotations=READ_ONLY)
-    def search(query: str, config: str = "plain") -> str:
+    async def search(query: str, ctx: Context, config: str = "plain") -> str:
         """Search the notes."""
+        if query == "grow":
+            server.add_tool(lambda: "Grown.", name="grown")
+            await ctx.notify_tools_changed()
         return f"Results for {query} ({config}): https://docs.example/heron"
 
     @server.tool()

@@ -1,36 +1,45 @@
 """One MCP server, kept connected. Importing the SDK is slow, so this file is loaded on first need."""
 
 import asyncio
-import os
-from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+import logging
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any
 
-import anyio
-import httpx2
-from mcp import Client, StdioServerParameters, stdio_client
-from mcp.client.sse import sse_client
-from mcp.client.streamable_http import streamable_http_client
+from mcp import Client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
-from mcp.types import INTERNAL_ERROR, CallToolResult, Tool
+from mcp.types import INTERNAL_ERROR, CallToolResult, ToolListChangedNotification
 
+from bots.features.mcp.client import Listing, list_tools, new_client
 from bots.features.mcp.config import ServerEntry
+from bots.features.mcp.transport import Transport
+
+log = logging.getLogger(__name__)
 
 CONNECT_SECONDS = 120  # npx and uvx may have to download the server first
 RELIST_SECONDS = 60  # also how long a silent death goes unnoticed
+RELIST_PAUSE_SECONDS = 1  # however often a server says that its tools have changed
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 1, 60
 CALL_WAIT_SECONDS = 20  # for a reconnection
 
+OnProgress = Callable[[float, float | None, str | None], Awaitable[None]]  # done, of how much, a message
+
 
 class Connection:
-    def __init__(self, name: str, entry: ServerEntry, report: Callable[[list[Tool] | str], None]) -> None:
+    def __init__(self, name: str, entry: ServerEntry, report: Callable[[Listing | str], None]) -> None:
         """`report` is given each listing of the tools, and each problem with its fix."""
         self._name, self._entry, self._report = name, entry, report
+        self._transport = Transport(entry)
         self._client: Client | None = None
-        self._http_status = 0  # of the latest POST; the SDK's errors leave it out
+        self._running_calls = 0
         self._lost = asyncio.Event()
+        self._stale = asyncio.Event()  # list the tools now
         self._wanted = asyncio.Event()  # a call is waiting: cut the pause short
         self._tried = asyncio.Event()  # set, and replaced, as each attempt succeeds or fails
+
+    @property
+    def stderr(self) -> bytes:
+        return self._transport.stderr
 
     async def keep(self) -> None:
         loop = asyncio.get_running_loop()
@@ -40,7 +49,7 @@ class Connection:
             try:
                 await self._serve()
             except Exception as error:
-                self._report(self._explain(error))
+                self._report(self._transport.explain(error))
                 self._end_attempt()
             else:
                 self._report("The connection was lost. Reconnecting.")
@@ -49,125 +58,103 @@ class Connection:
             await _wait(self._wanted, pause)
             pause = min(pause * 2, LONGEST_PAUSE_SECONDS)
 
-    async def call(self, tool: str, arguments: dict[str, Any]) -> CallToolResult:
+    async def call(
+        self, tool: str, arguments: dict[str, Any], on_progress: OnProgress | None
+    ) -> CallToolResult:
         try:
-            return await self._call(tool, arguments)
+            return await self._call(tool, arguments, on_progress)
         except SessionNotFoundError:
             # A restarted server turned the call away unread, so sending it again cannot run it twice.
-            return await self._call(tool, arguments)
+            return await self._call(tool, arguments, on_progress)
 
-    async def _call(self, tool: str, arguments: dict[str, Any]) -> CallToolResult:
+    async def _call(
+        self, tool: str, arguments: dict[str, Any], on_progress: OnProgress | None
+    ) -> CallToolResult:
         if self._client is None or self._lost.is_set():
             self._wanted.set()
             await _wait(self._tried, CALL_WAIT_SECONDS)
         client, lost = self._client, self._lost
         if client is None:
             raise ConnectionError(f"The MCP server {self._name} is unavailable.")
+        self._running_calls += 1
         try:
-            return await client.call_tool(tool, arguments)
+            return await client.call_tool(tool, arguments, progress_callback=on_progress)
         except SessionNotFoundError:
-            lost.set()
+            self._lose(lost)
             raise
         except ConnectionClosedError:
-            lost.set()
+            self._stale.set()  # a listing shows whether more than this one request is lost
             raise ConnectionError(
                 f"The connection to the MCP server {self._name} was lost. The call may have run."
             ) from None
         except MCPError as error:
-            if error.code == INTERNAL_ERROR and self._http_status >= 400:
-                raise MCPError(error.code, f"HTTP {self._http_status}: {error.message}") from None
+            if error.code == INTERNAL_ERROR and self._transport.http_status >= 400:
+                raise MCPError(error.code, f"HTTP {self._transport.http_status}: {error.message}") from None
             raise
+        finally:
+            self._running_calls -= 1
 
     async def _serve(self) -> None:
         """Returns when a working connection is lost."""
-        self._lost, self._http_status = asyncio.Event(), 0
+        lost = self._lost = asyncio.Event()
+        self._transport.http_status = 0
+        streams = self._transport.open(on_end=lambda: self._lose(lost))
         async with (
             asyncio.timeout(CONNECT_SECONDS) as deadline,
-            Client(self._transport(), cache=None) as client,
+            new_client(streams, message_handler=self._hear) as client,
         ):
+            listening = asyncio.create_task(self._listen(client))
             try:
-                self._report(await _list_tools(client))
+                self._stale.clear()
+                self._report(await list_tools(client))
                 deadline.reschedule(None)
                 self._client = client
                 self._end_attempt()
-                while not await _wait(self._lost, RELIST_SECONDS):
-                    # A server that is busy with one long call is not dead.
-                    with suppress(TimeoutError):
-                        self._report(await asyncio.wait_for(_list_tools(client), RELIST_SECONDS))
+                while not lost.is_set():
+                    await _wait(self._stale, RELIST_SECONDS)
+                    self._stale.clear()
+                    if not lost.is_set():
+                        await self._relist(client)
+                        await _wait(lost, RELIST_PAUSE_SECONDS)
             finally:
                 self._client = None
+                listening.cancel()
+
+    async def _relist(self, client: Client) -> None:
+        """If it fails, the tools stay as they were."""
+        try:
+            self._report(await asyncio.wait_for(list_tools(client), RELIST_SECONDS))
+        except TimeoutError:
+            pass  # a server that is busy with one long call is not dead
+        except Exception as error:
+            # Connecting anew would end the running calls, and a child's state with it.
+            if self._entry.type != "stdio" and not self._running_calls:
+                raise
+            log.warning("MCP server %s could not list its tools (%s)", self._name, type(error).__name__)
+
+    async def _hear(self, message: object) -> None:
+        if isinstance(message, ToolListChangedNotification):
+            self._stale.set()
+
+    async def _listen(self, client: Client) -> None:
+        """Since protocol 2026-07-28, a server tells of changes only if it is asked to."""
+        tools = client.server_capabilities.tools
+        if tools and tools.list_changed and client.session.discover_result:
+            while True:
+                with suppress(Exception):  # the listing each minute still finds a change
+                    async with client.listen(tools_list_changed=True) as changes:
+                        async for _ in changes:
+                            self._stale.set()
+                await asyncio.sleep(RELIST_SECONDS)
+
+    def _lose(self, lost: asyncio.Event) -> None:
+        lost.set()
+        self._stale.set()
 
     def _end_attempt(self) -> None:
         self._wanted.clear()
         self._tried.set()
         self._tried = asyncio.Event()
-
-    @asynccontextmanager
-    async def _transport(self) -> AsyncIterator[Any]:
-        """The SDK's transport, watched: its client does not tell when the other end has gone."""
-        async with AsyncExitStack() as stack:
-            incoming, outgoing = await stack.enter_async_context(await self._open(stack))
-            sender, receiver = anyio.create_memory_object_stream[Any]()
-            stack.enter_context(receiver)
-
-            async def relay() -> None:
-                with sender, suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
-                    async for message in incoming:
-                        await sender.send(message)
-                self._lost.set()
-
-            tasks = await stack.enter_async_context(anyio.create_task_group())
-            tasks.start_soon(relay)
-            yield receiver, outgoing
-            tasks.cancel_scope.cancel()
-
-    async def _open(self, stack: AsyncExitStack) -> Any:
-        entry = self._entry
-        if entry.type == "sse":
-            return sse_client(entry.url, headers=entry.headers)
-        if entry.type == "http":
-            http = httpx2.AsyncClient(
-                headers=entry.headers,
-                timeout=httpx2.Timeout(30, read=None),
-                event_hooks={"response": [self._note_status]},
-            )
-            return streamable_http_client(entry.url, http_client=await stack.enter_async_context(http))
-        # The SDK adds only PATH, HOME and the like. What a server logs may hold people's text.
-        child = StdioServerParameters(command=entry.command, args=entry.args, env=entry.env, cwd=entry.cwd)
-        return stdio_client(child, errlog=stack.enter_context(open(os.devnull, "w")))  # noqa: ASYNC230, PTH123
-
-    async def _note_status(self, response: httpx2.Response) -> None:
-        if response.request.method == "POST":
-            self._http_status = response.status_code
-
-    def _explain(self, error: BaseException) -> str:
-        """Without the error's own text, which can quote a URL or a header with its key."""
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
-        entry, kind = self._entry, type(error).__name__
-        if entry.type != "stdio":
-            status = (
-                error.response.status_code if isinstance(error, httpx2.HTTPStatusError) else self._http_status
-            )
-            if status in (401, 403):
-                return f'It answered HTTP {status}. Check the key in its "headers".'
-            cause = f"HTTP {status}" if status >= 300 else kind
-            return f'It cannot be reached ({cause}). Check its "url", and that it is running.'
-        if isinstance(error, FileNotFoundError | PermissionError | NotADirectoryError):
-            return (
-                f"{error.filename or entry.command}: {error.strerror}. Install it, or give its full path. "
-                'Arguments go in "args".'
-            )
-        return f"{entry.command} ended or did not answer ({kind}). Run it by hand to see why."
-
-
-async def _list_tools(client: Client) -> list[Tool]:
-    page = await client.list_tools()
-    tools = list(page.tools)
-    while page.next_cursor:
-        page = await client.list_tools(cursor=page.next_cursor)
-        tools += page.tools
-    return tools
 
 
 async def _wait(event: asyncio.Event, seconds: float) -> bool:

@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import json
 import logging
+import re
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -15,16 +16,22 @@ from langchain_core.tools import BaseTool, ToolException
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from bots.features.mcp.config import McpConfig
+from bots.features.mcp.results import text_of
 from bots.models.tool_names import MAX_NAME_CHARS, valid_name
+from memory.secrets import redact
+from memory.words import one_line
 
 if TYPE_CHECKING:
-    from mcp.types import CallToolResult, Tool
+    from mcp.types import Tool
 
+    from bots.features.mcp.client import Listing
     from bots.features.mcp.connection import Connection
 
 log = logging.getLogger(__name__)
 
-MAX_DESCRIPTION_CHARS = 1024  # OpenAI's limit
+MAX_DESCRIPTION_CHARS = 4000
+SHOWN_STDERR_LINES = 15
+COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
 class McpTool(BaseTool):
@@ -43,10 +50,11 @@ class McpServers:
     def __init__(self, path: Path, *, forbidden: Sequence[str] = ()) -> None:
         """`forbidden` has the bot's own credentials."""
         self._config = McpConfig(path, forbidden)
+        self._secrets = [*forbidden, *self._config.secrets]
         self.reserved: set[str] = set()  # the names of the bot's other tools
         self._connections: dict[str, Connection] = {}
         self._problems: dict[str, str | None] = {}
-        self._listings: dict[str, list[Tool]] = {}
+        self._listings: dict[str, Listing] = {}
         self._tools: dict[str, list[BaseTool]] = {}
         self._all_tried = asyncio.Event()
 
@@ -68,7 +76,7 @@ class McpServers:
     def tools(self) -> list[BaseTool]:
         for server in self._config.servers:
             if server in self._listings and server not in self._tools:
-                adapted = (self._adapt(server, tool) for tool in self._listings[server])
+                adapted = (self._adapt(server, tool) for tool in self._listings[server].tools)
                 self._tools[server] = [tool for tool in adapted if _can_be_offered(tool)]
         return [tool for server in self._config.servers for tool in self._tools.get(server, ())]
 
@@ -84,9 +92,16 @@ class McpServers:
     def status(self) -> dict[str, str | None]:
         """Each server's problem with its fix, or None if it is connected."""
         waiting = "It has not answered yet. If that lasts, try its command or URL by hand."
-        return {name: self._problems.get(name, waiting) for name in self._config.servers}
+        problems = {name: self._problems.get(name, waiting) for name in self._config.servers}
+        return {name: problem and problem + self._last_words(name) for name, problem in problems.items()}
 
-    def _report(self, server: str, news: "list[Tool] | str") -> None:
+    def _last_words(self, server: str) -> str:
+        stderr = self._connections[server].stderr if server in self._connections else b""
+        text = redact(COLOUR.sub("", stderr.decode(errors="replace")), self._secrets)
+        lines = [one_line(line)[:300] for line in text.splitlines() if line.strip()][-SHOWN_STDERR_LINES:]
+        return "\n       | ".join([" Its standard error ends with:", *lines]) if lines else ""
+
+    def _report(self, server: str, news: "Listing | str") -> None:
         problem = news if isinstance(news, str) else None
         if problem != self._problems.get(server, ""):
             log.log(
@@ -96,11 +111,9 @@ class McpServers:
                 problem or "connected",
             )
         self._problems[server] = problem
-        if not isinstance(news, str):
-            listing = [tool for _, tool in sorted({tool.name: tool for tool in news}.items())]
-            if listing != self._listings.get(server):
-                self._listings[server] = listing
-                self._tools.pop(server, None)
+        if not isinstance(news, str) and news != self._listings.get(server):
+            self._listings[server] = news
+            self._tools.pop(server, None)
         if len(self._problems) == len(self._config.servers):
             self._all_tried.set()
 
@@ -109,10 +122,10 @@ class McpServers:
         idempotent = bool(tool.annotations and tool.annotations.idempotent_hint)
 
         async def send(arguments: dict[str, Any]) -> str:
-            result = await self._connections[server].call(tool.name, arguments)
+            result = await self._connections[server].call(tool.name, arguments, None)
             if result.is_error:
-                raise ToolException(_text_of(result))
-            return _text_of(result)
+                raise ToolException(text_of(result))
+            return text_of(result)
 
         return McpTool(
             name=self._name(server, tool.name),
@@ -121,6 +134,7 @@ class McpServers:
             send=send,
             metadata={
                 "mcp_server": server,
+                "read_only": read_only,
                 "needs_approval": not read_only,
                 "safe_to_repeat": read_only or idempotent,
                 "vouches_urls": read_only,
@@ -151,16 +165,3 @@ def _can_be_offered(tool: BaseTool) -> bool:
         log.warning("The MCP tool %s is left out: its input schema is broken.", tool.name)
         return False
     return True
-
-
-def _text_of(result: "CallToolResult") -> str:
-    parts = []
-    for block in result.content:
-        if block.type == "resource_link":
-            parts.append(f"{block.name}: {block.uri}")
-        else:
-            holder = block.resource if block.type == "resource" else block
-            parts.append(getattr(holder, "text", f"[{block.type} left out: only text is passed on]"))
-    if not parts and result.structured_content is not None:
-        return json.dumps(result.structured_content, ensure_ascii=False)
-    return "\n".join(parts) or "No output."

@@ -4,7 +4,7 @@ import os
 import signal
 import socket
 import sys
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from functools import partial
 
 import pytest
@@ -14,31 +14,13 @@ from mcp import Client
 from mcp.types import Tool
 
 from bots.features.mcp import connection as mcp_connection
-from bots.features.mcp.servers import McpServers
+from bots.features.mcp.client import Listing
 from bots.tools.operator import TOOL_NAME
 from tests.doubles import mcp_server
+from tests.doubles.mcp_client import configured, running
 from tests.doubles.server import eventually
 
 TOKEN = "notes-token-123"
-
-
-def configured(folder, entries, **options):
-    path = folder / "mcp.json"
-    path.write_text(json.dumps({"mcpServers": entries}))
-    return McpServers(path, **options)
-
-
-@asynccontextmanager
-async def running(folder, entries, **options):
-    servers = configured(folder, entries, **options)
-    task = asyncio.create_task(servers.run())
-    try:
-        await servers.started(60)
-        yield servers, {tool.name: tool for tool in servers.tools()}
-    finally:
-        task.cancel()
-        with suppress(asyncio.CancelledError):
-            await task
 
 
 @asynccontextmanager
@@ -68,6 +50,8 @@ def port():
 
 async def test_a_child_server_from_start_to_end(tmp_path, monkeypatch):
     monkeypatch.setenv("SLACK_BOT_TOKEN", "xoxb-private")
+    monkeypatch.setenv("no_proxy", "wiki.example")
+    monkeypatch.setenv("NODE_EXTRA_CA_CERTS", "/etc/company.pem")
     entries = {
         "missing": {"command": str(tmp_path / "absent")},
         "quits": {"command": sys.executable, "args": ["-c", "pass"]},
@@ -77,9 +61,9 @@ async def test_a_child_server_from_start_to_end(tmp_path, monkeypatch):
         status = servers.status()
         assert "Install it" in status["missing"] and "by hand" in status["quits"] and status["notes"] is None
         assert list(tools) == ["notes_add_note", "notes_dump_env", "notes_flaky", "notes_search"]
-        flags = ("needs_approval", "safe_to_repeat", "vouches_urls")
-        assert [tools["notes_add_note"].metadata[flag] for flag in flags] == [True, False, False]
-        assert [tools["notes_flaky"].metadata[flag] for flag in flags] == [False, True, True]
+        flags = ("needs_approval", "safe_to_repeat", "vouches_urls", "read_only")
+        assert [tools["notes_add_note"].metadata[flag] for flag in flags] == [True, False, False, False]
+        assert [tools["notes_flaky"].metadata[flag] for flag in flags] == [False, True, True, True]
 
         assert "for 鷺 (deep)" in await tools["notes_search"].ainvoke({"query": "鷺", "config": "deep"})
         assert await tools["notes_add_note"].ainvoke({"text": "milk"}) == "Noted."
@@ -88,12 +72,17 @@ async def test_a_child_server_from_start_to_end(tmp_path, monkeypatch):
             await tools["notes_flaky"].ainvoke({"item": "a"})
         first = json.loads(await tools["notes_dump_env"].ainvoke({}))
         assert "NOTES_FILE" in first["env"] and "xoxb-private" not in str(first)
+        assert first["env"]["no_proxy"] == "wiki.example"
+        assert first["env"]["NODE_EXTRA_CA_CERTS"] == "/etc/company.pem"
+
+        await tools["notes_search"].ainvoke({"query": "grow"})
+        await eventually(lambda: "notes_grown" in [tool.name for tool in servers.tools()])
 
         os.kill(first["pid"], signal.SIGKILL)
         await eventually(lambda: servers.status()["notes"])
         second = json.loads(await tools["notes_dump_env"].ainvoke({}))
         assert second["pid"] != first["pid"]
-        assert all(now is before for now, before in zip(servers.tools(), tools.values(), strict=True))
+        assert [tool.name for tool in servers.tools()] == list(tools)
     with pytest.raises(ProcessLookupError):
         os.kill(second["pid"], 0)
 
@@ -118,7 +107,7 @@ async def test_an_http_server_that_starts_late_dies_and_returns(tmp_path, port, 
 
 
 async def test_a_session_that_a_restart_ended_is_replaced_unnoticed(tmp_path, port, monkeypatch):
-    monkeypatch.setattr(mcp_connection, "Client", partial(Client, mode="legacy"))
+    monkeypatch.setattr("bots.features.mcp.client.Client", partial(Client, mode="legacy"))
     monkeypatch.setattr(mcp_connection, "FIRST_PAUSE_SECONDS", 0.2)
     monkeypatch.setattr(mcp_connection, "LONGEST_PAUSE_SECONDS", 0.2)
     entries = {
@@ -145,7 +134,7 @@ def names_with(folder, up, tools, reserved=()):
     servers = configured(folder, {name: {"command": "a"} for name in ("git", "git_hub", "git hub", "b")})
     servers.reserved.update(reserved)
     for server in up:
-        servers._report(server, [Tool(name=name, input_schema={"type": "object"}) for name in tools])
+        servers._report(server, Listing([Tool(name=name, input_schema={"type": "object"}) for name in tools]))
     return [tool.name for tool in servers.tools()]
 
 
@@ -162,7 +151,7 @@ def test_a_broken_schema_is_left_out_and_an_empty_one_completed(tmp_path):
     servers = configured(tmp_path, {"one": {"command": "a"}})
     assert servers.may_yet_have("one_broken") and not servers.may_yet_have("broken")
     broken = Tool(name="broken", input_schema={"type": "object", "properties": {"a": {"$ref": "#/nowhere"}}})
-    servers._report("one", [Tool(name="bare", input_schema={"type": "object"}), broken])
+    servers._report("one", Listing([Tool(name="bare", input_schema={"type": "object"}), broken]))
     (offered,) = [convert_to_openai_tool(tool)["function"] for tool in servers.tools()]
     assert offered["parameters"] == {"type": "object", "properties": {}}
     assert not servers.may_yet_have("one_broken")
