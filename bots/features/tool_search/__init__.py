@@ -1,0 +1,1 @@
+"""Past a budget, the model finds the tools that it needs, in place of being told of them all."""
