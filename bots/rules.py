@@ -4,6 +4,7 @@ import re
 import tomllib
 from collections.abc import Iterable
 from difflib import get_close_matches
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated
 
@@ -17,6 +18,11 @@ NOT_ALLOWED = "Sorry, I am not allowed to answer you here. An admin can change t
 
 def nearest(word: str, choices: Iterable[str]) -> str:
     return next(iter(get_close_matches(word.lower(), list(choices), n=1, cutoff=0)), "")
+
+
+def names_tool(patterns: Iterable[str], name: str) -> bool:
+    """Wherever tools are named, `grafana_*` stands for all that start so."""
+    return any(fnmatchcase(name, pattern) for pattern in patterns)
 
 
 def is_among(person: Person, ids: Iterable[str]) -> bool:
@@ -74,6 +80,10 @@ class ToolRules(Allowed):
     approvers: tuple[Id, ...] = ()
 
 
+# Who, where, and whether it waits. Keys that widen one another are replaced together.
+MATTERS = (("users", "roles"), ("channels", "servers"), ("needs_approval",), ("approvers",))
+
+
 class ChannelRules(Table):
     prompt: str = ""
     model: str = ""
@@ -105,7 +115,8 @@ class Rules:
         path = settings.bot_config or Path("twiceshy.toml")
         self._file = _read(path) if settings.bot_config or path.exists() else RulesFile()
         self.folders = self._file.docs
-        self._defaults = ChannelRules(), ToolRules()
+        self._no_rules = ChannelRules()
+        self._by_tool: dict[str, ToolRules] = {}
         self._admins = settings.bot_admins
         self._disabled = settings.bot_disabled_tools
 
@@ -125,14 +136,25 @@ class Rules:
     def channel(self, place: Place) -> ChannelRules:
         channels = self._file.channels
         any_dm = channels.get("DM") if place.kind == "dm" else None
-        return channels.get(place.channel) or any_dm or self._defaults[0]
+        return channels.get(place.channel) or any_dm or self._no_rules
 
     def tool(self, name: str) -> ToolRules:
-        return self._file.tools.get(name, self._defaults[1])
+        """Of the tables that name the tool, the most specific decides each matter that it speaks of."""
+        if name not in self._by_tool:
+            tables, merged = self._file.tools, {}
+            matching = [pattern for pattern in tables if fnmatchcase(name, pattern)]
+            for pattern in sorted(matching, key=lambda each: (each == name, len(each.replace("*", "")))):
+                if tables[pattern].needs_approval is False:
+                    merged["approvers"] = ()  # or a wider table's would still make it wait
+                for keys in MATTERS:
+                    if not tables[pattern].model_fields_set.isdisjoint(keys):
+                        merged |= {key: getattr(tables[pattern], key) for key in keys}
+            self._by_tool[name] = ToolRules.model_construct(**merged)
+        return self._by_tool[name]
 
     def may_call(self, name: str, person: Person, place: Place) -> bool:
         offered = self.channel(place).tools
-        is_on = name not in self._disabled and (offered is None or name in offered)
+        is_on = not names_tool(self._disabled, name) and (offered is None or names_tool(offered, name))
         return is_on and self.tool(name).admits(person, place)
 
     def named_tools(self) -> set[str]:
@@ -152,7 +174,8 @@ def _read(path: Path) -> RulesFile:
         # Escaped, so that a no-break space or a curly quote from a web page shows.
         number = re.search(r"at line (\d+)", str(error))
         line = ": " + ascii(text.split("\n")[int(number[1]) - 1][:200]) if number else ""
-        raise SetupError(f"{path} is not valid TOML: {error}{line}") from None
+        hint = ' A name with * needs quotes: [tools."grafana_*"]' if "[tools." in line and "*" in line else ""
+        raise SetupError(f"{path} is not valid TOML: {error}{line}{hint}") from None
     except ValidationError as error:
         problems = [
             f"[{'.'.join(map(str, problem['loc'])).removesuffix('.[key]')}] "

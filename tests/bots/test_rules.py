@@ -95,3 +95,29 @@ def test_a_mistake_is_named(text, problem):
 def test_a_named_file_must_exist():
     with pytest.raises(SetupError, match="Check BOT_CONFIG"):
         rules("", bot_config="absent.toml")
+
+
+def test_a_wildcard_covers_a_server_and_a_closer_table_replaces_only_what_it_speaks_of():
+    given = rules(
+        """
+        [channels.dm]
+        tools = ["grafana_get_*"]
+        [tools.grafana_update]
+        approvers = ["U9"]
+        [tools."grafana_get_*"]
+        users = ["U2"]
+        needs_approval = false
+        [tools."grafana_*"]
+        roles = ["S1"]
+        approvers = ["U8"]
+        """,
+        bot_disabled_tools="*_delete",
+    )
+    ben = Person("U2", "slack:T1:U2", "Ben")
+    names = ("grafana_update", "grafana_get_panel", "grafana_delete", "git_log")
+    assert [name for name in names if given.may_call(name, ADA, HERE)] == ["grafana_update", "git_log"]
+    assert [name for name in names if given.may_call(name, ben, HERE)] == ["grafana_get_panel", "git_log"]
+    assert [name for name in names if given.may_call(name, ben, DM)] == ["grafana_get_panel"]
+    assert [given.tool(name).approvers for name in names] == [("U9",), (), ("U8",), ()]
+    with pytest.raises(SetupError, match="needs quotes"):
+        rules("[tools.grafana_*]")

@@ -8,7 +8,7 @@ from dataclasses import replace
 from bots import logs
 from bots.agent.context import TurnContext
 from bots.agent.middleware.base import CallModel, Middleware, Request, Response, message_of, turn_of
-from bots.rules import Rules, is_among
+from bots.rules import Rules, is_among, names_tool
 from bots.sessions.journal import Approval, Call, Decision, Parked, Result
 from bots.settings import Settings
 from bots.tools.policy import holds
@@ -38,7 +38,7 @@ class ApprovalMiddleware(Middleware):
 
     async def _needs_approval(self, call: Call, turn: TurnContext) -> bool:
         rules = self._rules.tool(call.tool)
-        if call.tool in self._marked or rules.needs_approval or rules.approvers:
+        if names_tool(self._marked, call.tool) or rules.needs_approval or rules.approvers:
             return True
         rule = turn.policy(call.tool).needs_approval
         if not callable(rule):
