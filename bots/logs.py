@@ -37,6 +37,11 @@ def hide(secrets: Iterable[str]) -> None:
     _secrets.extend(secrets)
 
 
+def unhide(secret: str) -> None:
+    """For a token that has been replaced, so that the list does not grow for ever."""
+    _secrets.remove(secret)
+
+
 def audit(who: str, where: str, what: str, outcome: str) -> None:
     _audit.info("audit", extra={"fields": {"who": who, "where": where, "what": what, "outcome": outcome}})
 

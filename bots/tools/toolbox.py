@@ -19,6 +19,7 @@ Schema = dict[str, Any]
 class Toolbox:
     def __init__(self, rules: Rules) -> None:
         self.fixed: dict[str, BaseTool] = {}
+        self.built_in: set[str] = set()  # the names that features gave; the others are the operator's
         self.changing: list[Callable[[], Iterable[BaseTool]]] = []
         self._rules = rules
         self._schemas: dict[str, tuple[BaseTool, Schema]] = {}
@@ -40,9 +41,9 @@ class Toolbox:
             for tool in self.all()
             if self._rules.may_call(tool.name, turn.person, turn.place) and await _is_offered(tool, turn)
         }
-        return tools, [self._schema(tool) for tool in tools.values()]
+        return tools, [self.schema(tool) for tool in tools.values()]
 
-    def _schema(self, tool: BaseTool) -> Schema:
+    def schema(self, tool: BaseTool) -> Schema:
         cached = self._schemas.get(tool.name)
         if cached is None or cached[0] is not tool:
             cached = self._schemas[tool.name] = tool, convert_to_openai_tool(tool)

@@ -20,6 +20,7 @@ from bots.agent.middleware.base import (
 from bots.chat.cleaning import clean
 from bots.models.tool_names import TOOL_NAME
 from bots.sessions.journal import Call, Result, Step
+from bots.tools.results import text_of
 from memory.tokens import clip
 
 FILE_PARTS = ("name", "text", "png")
@@ -55,9 +56,8 @@ class JournalMiddleware(Middleware):
                 elif call.tool not in turn.tools:
                     name = call.tool if TOOL_NAME.fullmatch(call.tool) else "?"
                     logs.audit(turn.person.key, turn.place.session, f"tool:{name}", "unavailable")
-                    call.result = Result(
-                        f"There is no such tool. You have: {', '.join(turn.tools)}.", failed=True
-                    )
+                    offered = ", ".join(schema["function"]["name"] for schema in turn.schemas)
+                    call.result = Result(f"There is no such tool. You have: {offered}.", failed=True)
             await turn.record(lambda attempt: attempt.steps.append(step))
         return response
 
@@ -91,9 +91,7 @@ class JournalMiddleware(Middleware):
     def _result(self, response: ToolResponse) -> Result:
         if not isinstance(response, ToolMessage):
             return Result("The tool returned a LangGraph Command, which this bot does not run.", failed=True)
-        text = clip(
-            clean(response.text or str(response.content or ""), self._credentials), self._result_tokens
-        )
+        text = clip(clean(text_of(response), self._credentials), self._result_tokens)
         # Only the artifacts that the reply uses: others need not be JSON.
         given = response.artifact if isinstance(response.artifact, dict) else {}
         artifact = {key: given[key] for key in ("gatekeeper", "for_reply") if key in given}

@@ -42,6 +42,7 @@ class Decisions:
             or not approval
             or approval.id != request.argument.lower()
             or approval.until < time.time()
+            or (approval.kind and decision == "approved")  # that yes would pass for one to the call itself
         ):
             return Card("That request is closed: it was already decided, or it timed out.")
         is_asker = request.person.key == attempt.to.author.key
