@@ -11,10 +11,11 @@ from dataclasses import replace
 import pytest
 
 from bots.app import chat_platforms
-from bots.chat import Button, Card, File, PlatformRefused, PlatformUnavailable
+from bots.chat import Button, Card, File, PlatformRefused, PlatformUnavailable, abilities
+from bots.chat.commands import CommandHelp
 from bots.settings import Settings
 from tests.doubles.discord import DiscordDouble
-from tests.doubles.intake import RecordingIntake, listen
+from tests.doubles.intake import AttentiveIntake, RecordingIntake, listen
 from tests.doubles.proxy import Proxy
 from tests.doubles.server import eventually
 from tests.doubles.slack import SlackDouble
@@ -26,6 +27,7 @@ STOP = [Button("Stop", "stop", "danger")]
 @pytest.fixture(params=PLATFORMS)
 async def chat(request, monkeypatch):
     monkeypatch.setattr("bots.discord.gateway.IDENTIFY_SECONDS", 0.02)
+    monkeypatch.setattr("bots.discord.access.MAX_AGE_SECONDS", 0)
     async with PLATFORMS[request.param]() as double:
         yield double
     assert double.refusals == double.pings == []
@@ -39,6 +41,9 @@ async def start(chat):
         [platform] = chat_platforms(Settings(**{name.lower(): each for name, each in chat.env.items()}), None)
         stack.push_async_callback(platform.close)
         await platform.open()
+        if isinstance(platform, abilities.RegistersCommands):
+            names = "show", "pin", "facts", "export", "help"
+            platform.set_commands([CommandHelp(name, "text", f"Runs {name}") for name in names])
         if intake:
             await listen(stack, platform, intake)
         return platform
@@ -362,3 +367,167 @@ async def test_every_connection_follows_the_proxy_settings(
         ],
     }[chat.name]
     assert [path for path in paths if path in proxy.seen] == ([] if bypassed else paths)
+
+
+# The optional abilities. An adapter may lack them, but these two have them all.
+
+
+async def test_only_those_whom_code_names_are_notified_and_only_once(chat, worker, ada, channel, hear):
+    ben, began = await chat.add_user("Ben"), time.time()
+    sent, message = await hear(channel)
+    [part] = worker.render(f"Call the bank. {chat.mention(ben)} @everyone")
+    for tried_since in None, began:
+        await worker.post_mentioning(message, part, (), "k", tried_since, [ada])
+    [shown] = chat.shown(sent.room)
+    assert shown.pings == [ada] and shown.text.startswith(chat.mention(ada)) and "the bank" in shown.text
+    chat.pings.clear()
+
+
+async def test_a_mentioned_person_can_be_found_and_sent_a_dm(chat, worker, intake, channel, hear):
+    ben = await chat.add_user("Ben")
+    _, message = await hear(channel, f"tell {chat.mention(ben)}", mention=True)
+    assert message.mentions == ((ben, "Ben"),)
+    [person] = await worker.people(message.place, [ben, ben])
+    await worker.send_dm(person, Card("Run it?", (Button("Approve", "approve 1"),)))
+    [shown] = chat.shown(await chat.dm(ben))
+    await chat.press(ben, shown, "Approve")
+    assert [(place.kind, who.id, text) for place, who, text in intake.commands] == [("dm", ben, "approve 1")]
+
+
+async def test_an_image_carries_its_alt_text(chat, worker, channel, hear):
+    sent, message = await hear(channel)
+    await worker.upload_image(message, "sales.png", b"\x89PNG\xff", "Sales by month. " * 100)
+    [shown] = chat.shown(sent.room)
+    assert shown.files == {"sales.png": b"\x89PNG\xff"}
+    assert shown.alt_texts["sales.png"].startswith("Sales by month.")
+
+
+async def test_a_description_follows_its_channel(chat, listener, ada, hear):
+    channel = await chat.add_channel("ops", topic="Pumps & valves")
+    _, message = await hear(channel)
+    info = await listener.describe(message.place)
+    assert (info.name, info.topic, info.is_public) == ("ops", "Pumps & valves", True)
+    await chat.make_private(channel, [ada])
+    await hear(channel)
+    assert not (await listener.describe(message.place)).is_public
+    assert not (await listener.describe((await hear(await chat.dm(ada)))[1].place)).is_public
+
+
+@pytest.fixture
+def readable(chat, listener, worker, intake):
+    """Which of the channels may be quoted where the user speaks. The listener and a worker must agree."""
+
+    async def readable(user, room, places):
+        asked = await intake.got(await chat.say(user, room, "well?"))
+        found = await worker.readable(asked.place, asked.author, places)
+        assert await listener.readable(asked.place, asked.author, places) == found
+        return found
+
+    return readable
+
+
+async def test_a_private_channel_is_readable_there_and_in_its_members_dms(chat, ada, channel, hear, readable):
+    ben = await chat.add_user("Ben")
+    private = await chat.add_channel("merger", private=True, members=[ada])
+    places = public, secret, _ = [
+        (await hear(room))[1].place for room in (channel, private, await chat.dm(ada))
+    ]
+    assert await readable(ada, await chat.dm(ada), places) == places
+    assert await readable(ada, private, places) == [public, secret]
+    assert await readable(ada, channel, places) == [public]
+    assert await readable(ben, await chat.dm(ben), places) == [public]
+    await chat.leave(ada, private)
+    assert secret not in await readable(ada, await chat.dm(ada), places)
+
+
+@pytest.mark.parametrize("change", ["make_private", "delete_channel", "remove_bot"])
+async def test_a_changed_channel_stops_being_readable(chat, ada, channel, hear, readable, change):
+    if chat.name == "slack":
+        chat.use_first_manifest()
+    source = await chat.add_channel("plans")
+    places = [(await hear(source))[1].place]
+    assert await readable(ada, channel, places) == places
+    await getattr(chat, change)(source, *[[await chat.add_user("Ben")]] * (change == "make_private"))
+    assert await readable(ada, channel, places) == await readable(ada, await chat.dm(ada), places) == []
+
+
+async def test_a_room_without_guests_has_only_members(worker, channel, hear):
+    _, message = await hear(channel)
+    assert await worker.has_only_members(message.place, message.author)
+
+
+@pytest.mark.parametrize("change", ["leave", "delete_thread", "delete_channel", "remove_bot"])
+async def test_presence_ends_with_the_person_the_thread_or_the_channel(chat, worker, ada, hear, change):
+    channel = await chat.add_channel("ops", private=True, members=[ada])
+    sent, message = await hear(channel)
+    await worker.post(message, "I will.", (), "k", None)
+    assert await worker.is_present(message.place, message.author)
+    await getattr(chat, change)(
+        *{"leave": (ada, channel), "delete_thread": (sent.room,)}.get(change, (channel,))
+    )
+    assert not await worker.is_present(message.place, message.author)
+    is_removed = change in ("delete_channel", "remove_bot")
+    assert await worker.removed_among([message.place]) == [message.place] * is_removed
+
+
+async def test_history_is_read_in_pages_that_another_process_can_go_on_with(chat, start, ada, channel):
+    now = time.time()
+    await chat.say(ada, await chat.dm(ada), "private")
+    await chat.say(ada, channel, "too old", at=now - 9000)
+    tops = [await chat.say(ada, channel, str(number), at=now - 5000 + number) for number in range(230)]
+    reply = await chat.say(ada, tops[3].room, "reply", at=now - 1000)
+    platforms = [await start(), await start()]
+    [place] = [each for each in await platforms[0].channels() if each.channel == channel.channel]
+    cursor, found = "", []
+    while cursor is not None:
+        platforms.reverse()
+        page = await platforms[0].read_history(place, now - 6000, cursor, background=True)
+        cursor, found = page.cursor, found + page.messages
+        assert {str(n) for n in range(230) if now - 5000 + n > page.reached + 0.01} <= set(texts(found))
+    assert sorted(texts(found)) == sorted(["reply", *map(str, range(230))])
+    by_id = {message.id: message for message in found}
+    for sent in tops[0], reply:
+        assert platforms[0].link_to(by_id[sent.id].place, sent.id) == chat.link(sent)
+
+
+async def test_messages_are_read_as_they_stand_now(chat, worker, channel, hear):
+    top, first = await hear(channel, "top")
+    (edited, _), (deleted, _) = await hear(top.room, "old"), await hear(top.room, "gone")
+    await chat.edit(edited, "new")
+    await chat.delete(deleted)
+    found = await worker.read_messages(first.place, [top.id, edited.id, deleted.id])
+    assert sorted(texts(found)) == ["new", "top"]
+    [alone] = await worker.read_messages(first.place, [top.id])
+    assert (alone.text, alone.place, alone.author.key) == ("top", first.place, first.author.key)
+
+
+async def test_catch_up_goes_place_by_place(chat, worker, ada, channel, hear):
+    dm = await chat.dm(ada)
+    (old, in_thread), (_, in_dm) = await hear(channel, "old"), await hear(dm, "old")
+    rooms = old.room, channel, old.room, dm
+    heard = [(await hear(room, str(number)))[1] for number, room in enumerate(rooms)]
+    places = await worker.places_to_catch_up(in_dm.sent_at, [in_dm.place, in_thread.place])
+    assert in_dm.place.session in [place.session for place in places[:3]]
+    assert len({place.session for place in places}) == len(places)
+    sketches = [each for place in places async for each in worker.read_missed_in(place, in_dm.sent_at)]
+    assert {await worker.complete(sketch) for sketch in sketches} == set(heard)
+
+
+async def test_an_attentive_intake_hears_of_bystanders_ratings_and_removals(chat, start, ada, channel):
+    platform = await start(intake := AttentiveIntake())
+    await chat.say(await chat.add_user("Ben"), channel, "congrats")
+    sent = await chat.say(ada, channel, "well?", mention=True)
+    message = await intake.got(sent)
+    assert (texts(intake.sketches), set(texts(intake.received))) == (["congrats"], {"well?"})
+    handle = await platform.post(message, "Yes.", (), "k", None)
+    for count, (emoji, added) in enumerate([("👍", True), ("👍", False), ("👎", True)], start=1):
+        await chat.react(ada, chat.shown(sent.room)[0], emoji, added)
+        await eventually(lambda count=count: len(intake.ratings) == count)
+    key = message.author.key
+    assert intake.ratings == [
+        (handle, key, "up", True),
+        (handle, key, "up", False),
+        (handle, key, "down", True),
+    ]
+    await chat.delete_channel(channel)
+    await eventually(lambda: ("removed", message.place.workspace, channel.channel, "") in intake.changes)

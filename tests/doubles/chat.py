@@ -62,6 +62,32 @@ class ChatDouble(Server, ABC):
         """Return the Room of a new channel that the bot is in. A private one is for `members`, if given."""
 
     @abstractmethod
+    async def join(self, user, room): ...
+
+    @abstractmethod
+    async def leave(self, user, room): ...
+
+    @abstractmethod
+    async def make_private(self, room, members): ...
+
+    @abstractmethod
+    async def delete_channel(self, room): ...
+
+    @abstractmethod
+    async def delete_thread(self, room): ...
+
+    @abstractmethod
+    async def remove_bot(self, room): ...
+
+    @abstractmethod
+    async def react(self, user, shown, emoji, added=True):
+        """Add 👍 or 👎 to one of the bot's messages, or take it back."""
+
+    @abstractmethod
+    def mention(self, user):
+        """The markup that mentions the user in a text."""
+
+    @abstractmethod
     async def dm(self, user):
         """Return the Room of the user's DM with the bot."""
 

@@ -75,6 +75,7 @@ async def test_one_guest_in_a_room_of_any_size_counts_at_once(slack, bot, readab
         slack.workspace.channels[bot.room.channel].members.add(await slack.add_user("Gus", guest=True))
     else:
         slack.workspace.users[users[-1]][change] = True
+    assert not await bot.platform.has_only_members(place(bot.room), person(bot.ada))
     assert await readable(bot.room, bot.ada, source) == []
 
 

@@ -46,6 +46,7 @@ LIST_TYPES = {"public_channel": "channel", "private_channel": "group", "im": "im
 # A sound bot can meet these, so they are not recorded as refusals.
 CIRCUMSTANCES = {
     "channel_not_found",
+    "file_not_found",
     "invalid_auth",
     "is_archived",
     "message_not_found",
@@ -288,6 +289,8 @@ class WebApi:
         }
 
     def files_info(self, args):
+        if args["file"] not in self.workspace.files:
+            raise SlackError("file_not_found")
         return {"file": self.workspace.files[args["file"]][0]}
 
     def files_getUploadURLExternal(self, args):
