@@ -31,7 +31,7 @@ PRAGMA temp_store = MEMORY;
     for table, suffix in (("records", ""), ("unscrubbed", "_2"))
 )
 LOCK_WAIT_SECONDS = 5
-SCRUB_STEP_ROWS, SCRUB_STEP_CHARACTERS = 500, 1_000_000
+SCRUB_STEP_ROWS, SCRUB_STEP_CHARACTERS = 200, 500_000
 
 
 def _select(columns: str, condition: str) -> str:
@@ -172,15 +172,19 @@ class SqliteStore(Store):
             return True
 
     def _move_all(self) -> None:
-        while True:
-            with self._writing():
+        with self._explained(), closing(self._connect()) as checkpointer:
+            while True:
                 started = time.monotonic()
-                if (last := self._end_of_step()) is None:
-                    self._zero_empty_table()
-                    return
-                self._move("rowid <= ?", last)
-            # Half of the time is left to others. A waiting process only polls for the lock, and needs gaps.
-            time.sleep(time.monotonic() - started)
+                with self._writing():
+                    if (last := self._end_of_step()) is None:
+                        self._zero_empty_table()
+                        return
+                    self._move("rowid <= ?", last)
+                locked = time.monotonic() - started
+                # Outside the lock. Left to SQLite, waiting for the disk would fall to some turn's commit.
+                checkpointer.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+                # Half of the time is left to others. Another process only polls for the lock, and needs gaps.
+                time.sleep(max(started + 2 * locked - time.monotonic(), 0))
 
     def _end_of_step(self) -> int | None:
         query = "SELECT rowid, length(value) FROM unscrubbed ORDER BY rowid LIMIT ?"
