@@ -7,6 +7,7 @@ from bots.agent.middleware.base import turn_of
 from bots.features.blocks.commands import BlockCommands
 from bots.features.blocks.notices import note_blocks, with_try_anyway
 from bots.features.blocks.records import RETRY_OFFERS, erase_offers
+from bots.features.blocks.screening import scope_of
 from bots.sessions.records import RecordKind, bookkeeping, in_transaction
 from bots.turns.commands import Command
 from bots.turns.feature import Core, Feature
@@ -32,16 +33,17 @@ def feature(core: Core, gate: MemoryGatekeeper) -> Feature:
     async def export(person: str) -> dict[str, object]:
         return {"tool_calls": await asyncio.to_thread(gate.export, person)}
 
-    commands = BlockCommands(core.store, core.jobs, gate)
+    commands = BlockCommands(core.store, core.jobs, gate, core.settings.bot_timezone)
     return Feature(
         records=[
             RecordKind(
-                buckets=(records.FAILURES, records.KIN, records.DECISIONS),
-                holds="failed tool calls, and the gatekeeper's verdicts",
-                lasts="by [the class of failure](gatekeeper.md)",
+                buckets=(records.FAILURES, records.KIN, records.DECISIONS, records.MISTAKES, records.LESSONS),
+                holds="failed tool calls, and the gatekeeper's verdicts and lessons",
+                lasts="by [the class of failure](gatekeeper.md); a lesson up to 90 days",
                 export=export,
                 erase=lambda person: asyncio.to_thread(gate.erase, person),
             ),
+            bookkeeping(records.REFUTED, holds="hashes of lessons that proved wrong", lasts="for good"),
             bookkeeping(
                 *(records.FLAGS, records.COUNTS, records.SUCCESSES, records.TURNS, records.PENDING),
                 holds="the gatekeeper's hashes and counts",
@@ -57,11 +59,15 @@ def feature(core: Core, gate: MemoryGatekeeper) -> Feature:
         ],
         commands=[
             Command(
-                "blocks", commands.blocks, "Blocked tool calls; admins can add: lift ID", "action", ("lift",)
+                "blocks",
+                commands.blocks,
+                "Blocked tool calls and lessons; admins can add: lift ID",
+                "action",
+                ("lift", "remove"),
             ),
             Command("retry", commands.retry),
         ],
-        around_tools=[gate.middleware(scope=lambda request: turn_of(request).scope)],
+        around_tools=[gate.middleware(scope=lambda request: scope_of(turn_of(request)))],
         finish=note_blocks,
         card=with_try_anyway,
     )

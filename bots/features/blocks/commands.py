@@ -1,4 +1,4 @@
-"""Seeing and lifting the gatekeeper's blocks, and trying a blocked call anyway."""
+"""Seeing and lifting the gatekeeper's blocks and lessons, and trying a blocked call anyway."""
 
 import asyncio
 from dataclasses import dataclass, replace
@@ -23,24 +23,24 @@ class BlockCommands:
     store: Store
     jobs: JobQueue
     gate: MemoryGatekeeper
+    timezone: str  # for a person whose platform does not tell theirs
 
     async def blocks(self, request: Request) -> Card:
-        scope = None if request.place.platform == "terminal" else request.scope
+        reader = replace(request.scope, timezone=request.person.timezone or self.timezone)
+        scope = None if request.place.platform == "terminal" else reader
         match request.argument.lower().replace("`", "").split():
             case []:
                 blocks = await asyncio.to_thread(self.gate.blocks, scope)
+                ids = [*(each.id for each in blocks), *(each.id for each in blocks.lessons)]
                 buttons = [
-                    Button(f"Lift {each.id}", f"blocks lift {each.id}", needs_place=True)
-                    for each in blocks[:MAX_BUTTONS]
+                    Button(f"Lift {id}", f"blocks lift {id}", needs_place=True) for id in ids[:MAX_BUTTONS]
                 ]
-                return Card(
-                    as_code(str(blocks)) if blocks else str(blocks), tuple(buttons) * request.is_admin
-                )
-            case ["lift", _] if not request.is_admin:
+                return Card(as_code(str(blocks)) if ids else str(blocks), tuple(buttons) * request.is_admin)
+            case ["lift" | "remove", _] if not request.is_admin:
                 return Card("Only an admin can lift a block. The operator names admins in `BOT_ADMINS`.")
-            case ["lift", block_id]:
+            case ["lift" | "remove", block_id]:
                 if not await asyncio.to_thread(self.gate.lift, block_id, scope):
-                    return Card("There is no block with that id. `blocks` lists them.")
+                    return Card("There is no block or lesson with that id. `blocks` lists them.")
                 logs.audit(request.person.key, request.place.session, f"lift:{block_id}", "lifted")
                 return Card("Lifted.")
             case _:
@@ -51,7 +51,9 @@ class BlockCommands:
         used = Card("That button has been used, or is too old. Ask me again.")
         if offer is None:
             return used
-        if offer.to.author.key != request.person.key:
+        # An alert cannot press a button. The router has checked that this person may use the bot here.
+        is_alert_here = offer.to.author.standing == "bot" and offer.to.place.session == request.place.session
+        if offer.to.author.key != request.person.key and not is_alert_here:
             return Card("Only the person who asked can try it anyway.")
         scope = offer.to.place.scope(request.person)
         grants = [await asyncio.to_thread(self.gate.grant_probe, block, scope) for block in offer.blocks]

@@ -1,5 +1,6 @@
 """Tells the asker of a blocked call, and offers to try it anyway."""
 
+import json
 import time
 from dataclasses import replace
 
@@ -11,9 +12,16 @@ from bots.sessions.journal import Attempt, Outcome
 
 
 async def note_blocks(turn: TurnContext, outcome: Outcome) -> None:
-    verdicts = [call.result.artifact.get("gatekeeper") for call in turn.claim.attempt.calls if call.result]
-    blocks = {each["id"]: each for each in verdicts if each and each["verdict"] == "block"}
-    notes = [f"⛔ {as_text(block['reason'])}" for block in list(blocks.values())[:3]]
+    """The model cannot be relied on to mention a block."""
+    # Only each call's last try counts: after an edit, a blocked test may have run.
+    last_tries = {
+        (call.tool, json.dumps(call.arguments, sort_keys=True)): call.result.artifact.get("gatekeeper")
+        for call in turn.claim.attempt.calls
+        if call.result
+    }
+    blocks = {each["id"]: each for each in last_tries.values() if each and each["verdict"] == "block"}
+    # A turn that release 0.1 began has only the reason.
+    notes = [f"⛔ {as_text(each.get('notice') or each['reason'])}" for each in list(blocks.values())[:3]]
     outcome.notes = "\n\n".join(filter(None, [outcome.notes, *notes]))
     outcome.blocks = [key for key, block in blocks.items() if block["can_try"]]
     if outcome.blocks:
