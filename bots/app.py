@@ -12,17 +12,19 @@ from bots.features import (
     conversation,
     facts,
     files,
+    mcp,
     privacy,
     python,
     reminders,
     search,
+    tool_search,
     usage,
     web,
 )
 from bots.features.facts.commands import FactCommands
 from bots.jobs.queue import UPKEEP
 from bots.jobs.scheduler import Scheduler
-from bots.rules import nearest
+from bots.rules import names_tool, nearest
 from bots.sessions.core_records import core_records
 from bots.sessions.gaps import Gaps
 from bots.settings import Settings, SetupError
@@ -39,11 +41,7 @@ ADAPTERS = (slack.ADAPTER, discord.ADAPTER)
 
 def list_features(core: Core) -> list[Feature]:
     """One that needs a setting is imported only if that is set."""
-    servers = []
-    if core.settings.bot_mcp_config:  # first, since the others must know its secrets
-        from bots.features import mcp
-
-        servers.append(mcp.feature(core, core.settings.bot_mcp_config))
+    servers = mcp.feature(core)  # first, since the others must know its secrets
     gate, known = blocks.open_gate(core), facts.open_facts(core)
     fact_commands = FactCommands(known, core.prefix, core.listeners)
     return [
@@ -58,7 +56,9 @@ def list_features(core: Core) -> list[Feature]:
         blocks.feature(core, gate),
         reminders.feature(core),
         usage.feature(core),
-        *servers,
+        servers,
+        tool_search.feature(core),
+        mcp.instructions(core),
         search.feature(core),  # last, so that an index that is away holds up no other part of an erase
     ]
 
@@ -85,6 +85,7 @@ class App(Core):
     def __init__(self, settings: Settings, platforms: list[Platform]) -> None:
         super().__init__(settings, platforms)
         self.features = features = add_features(self)
+        self.toolbox.built_in.update(self.toolbox.fixed)
         self.toolbox.add(load_tools(settings.bot_tools))
         self.check_tool_names()
         self.router = Router(self.rules, self.prefix, [each for f in features for each in f.commands])
@@ -109,6 +110,8 @@ class App(Core):
         settings, known = self.settings, set(self.toolbox.names())
         named = {*settings.bot_disabled_tools, *settings.bot_approve_tools, *settings.bot_gate_exempt}
         for name in sorted((named | self.rules.named_tools()) - known):
+            if any(names_tool([name], each) for each in known):
+                continue
             if not any(each.may_have_tool(name) for each in self.features if each.may_have_tool):
                 raise SetupError(
                     f'There is no tool "{name}"; did you mean "{nearest(name, known)}"? '

@@ -66,6 +66,10 @@ def parser() -> argparse.ArgumentParser:
     gate.add_argument("--blocks", action="store_true", help="with no command: list the blocks and lessons")
     gate.add_argument("--lift", metavar="ID", help="with no command: remove a block or a lesson")
 
+    sign_in = commands.add_parser("sign-in", help="sign in to an MCP server once, for everyone")
+    sign_in.add_argument("server", metavar="SERVER", help="its name in the MCP file")
+    sign_in.add_argument("--out", action="store_true", help="end that sign-in")
+
     memory = commands.add_parser("memory", help="see and remove stored data; works while the bot runs")
     actions = memory.add_subparsers(dest="action", metavar="ACTION", required=True)
     person: dict[str, Any] = {"metavar": "PERSON", "help": "a user id, or a key that `memory show` lists"}
@@ -167,6 +171,10 @@ def _prepare(arguments: argparse.Namespace) -> Callable[[], int]:
         from bots.admin.manifest import print_manifest
 
         return lambda: print_manifest(settings, arguments.http)
+    if arguments.command == "sign-in":
+        from bots.features.mcp.accounts.for_everyone import run_sign_in
+
+        return lambda: run_sign_in(settings, arguments.server, out=arguments.out)
     if arguments.command == "memory":
         from bots.admin.data import run_memory
 

@@ -278,6 +278,8 @@ class Settings(BaseSettings):
     """Serves health, metrics, and Slack over HTTP."""
     bot_host: str = "0.0.0.0"
     """The address that `PORT` is bound to."""
+    bot_public_url: Url = ""
+    """Where a browser reaches `PORT` over HTTPS. A sign-in to an MCP server then ends on a page there."""
     bot_log_level: Annotated[Literal["debug", "info", "warning", "error"], AnyCase] = "info"
     """`debug`, `info`, `warning` or `error`."""
     bot_log_format: Annotated[Literal["text", "json"], AnyCase] = "text"

@@ -44,7 +44,8 @@ Only the person who asks sees the answer. In a Slack thread, type `!memory` in p
 def built_app() -> App:
     """On scratch data, and whatever the environment holds."""
     with tempfile.TemporaryDirectory() as scratch:
-        switched_on = {"bot_search_channels": ("ALL",)}
+        (servers := Path(scratch, "mcp.json")).write_text('{"mcpServers": {}}')
+        switched_on = {"bot_search_channels": ("ALL",), "bot_mcp_config": servers}
         app = App(
             Settings.model_construct(bot_data_dir=Path(scratch), bot_config=Path(os.devnull), **switched_on),
             [],

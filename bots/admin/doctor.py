@@ -13,7 +13,7 @@ from bots.admin.checks import check_fallback, check_model, check_platform, exami
 from bots.app import ADAPTERS, App
 from bots.features import search
 from bots.findings import Doubt, Finding
-from bots.rules import Rules
+from bots.rules import Rules, names_tool
 from bots.settings import NO_SECRET, Settings, SetupError, mistyped_names
 from bots.storage import configured_index, configured_store
 from bots.tools.operator import load_tools
@@ -173,4 +173,6 @@ def _check_tool_names(app: App) -> Finding:
     except SetupError as error:
         return Finding("FAIL", "Tools", str(error))
     known = app.toolbox.names()
-    return Finding("ok", "Tools", ", ".join(n for n in known if n not in app.settings.bot_disabled_tools))
+    return Finding(
+        "ok", "Tools", ", ".join(n for n in known if not names_tool(app.settings.bot_disabled_tools, n))
+    )

@@ -25,6 +25,7 @@ class Progress:
     completion: Completion = field(default_factory=Completion)
     queued: bool = False
     tools: list[str] = field(default_factory=list)
+    details: dict[str, str] = field(default_factory=dict)  # by tool: how far it has got, as Markdown
 
     def text(self) -> str:
         return visible_so_far("".join(self.completion.pieces))
@@ -32,9 +33,11 @@ class Progress:
     def status(self) -> str:
         if self.queued:
             return "_The model is busy, so you are in the queue…_"
-        return (
-            f"Running {', '.join(f'`{name}`' for name in dict.fromkeys(self.tools))}…" if self.tools else ""
-        )
+        running = [
+            f"`{name}` ({detail})" if (detail := self.details.get(name)) else f"`{name}`"
+            for name in dict.fromkeys(self.tools)
+        ]
+        return f"Running {', '.join(running)}…" if running else ""
 
 
 @dataclass(kw_only=True)
@@ -53,6 +56,7 @@ class TurnContext(ToolContext):
 
     tools: dict[str, BaseTool] = field(default_factory=dict)
     schemas: list[dict[str, Any]] = field(default_factory=list)  # of the tools, as the model gets them
+    instructions: str = ""  # about using those tools, for the system message
     room: int = 0  # tokens that a prompt may take; a server's overflow error lowers it
     sent: int = 0  # the size of the last prompt
     tokens_used: int = 0  # not yet charged to the person

@@ -11,7 +11,7 @@ from langchain_core.tools import BaseTool
 from bots.agent.budget import Budget
 from bots.agent.context import TurnContext
 from bots.agent.middleware.layers import Stack
-from bots.chat import Card, Message, Platform
+from bots.chat import Card, Message, Person, Place, Platform
 from bots.chat.commands import CommandHelp
 from bots.findings import Finding
 from bots.jobs.queue import JobQueue
@@ -97,6 +97,8 @@ class Feature:
     on_edit: Callable[[Transaction, str, Message, str | None], object] | None = None
     on_delete: Callable[[Transaction, str, str], object] | None = None
     listener: Listener | None = None
+    # Takes a sign-in's address, from a message or a command. Nothing else gets to see either.
+    on_callback: Callable[[Place, Person, str], Awaitable[Card]] | None = None
 
     # A turn, in order.
     intercept: Callable[[Transaction, Message, bool], str | None] | None = None  # see `Admission`

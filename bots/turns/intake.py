@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from bots.chat import Card, Message, Person, Place, PlatformRefused, PlatformUnavailable
-from bots.chat.cleaning import clean
+from bots.chat.cleaning import callback_in, clean
 from bots.sessions import forgetting
 from bots.sessions.gaps import Gaps, note_stray
 from bots.sessions.inbox import SEEN, Entry, is_erased, seen_key
@@ -36,6 +36,7 @@ class Intake:
         self.router = router
         self._on_edit = [each.on_edit for each in features if each.on_edit]
         self._on_delete = [each.on_delete for each in features if each.on_delete]
+        self._on_callback = next((each.on_callback for each in features if each.on_callback), None)
         self._whispers: set[asyncio.Task[None]] = set()
 
     async def connected(self, platform: str) -> None:
@@ -46,6 +47,10 @@ class Intake:
             await self._gaps.flush(platform)
 
     async def receive(self, message: Message, *, missed: bool = False) -> None:
+        if self._on_callback and message.author.standing != "bot" and (callback := callback_in(message.text)):
+            if await self._store.atransact(lambda tx: self._is_new(tx, message)):
+                self._whisper(message, await self._on_callback(message.place, message.author, callback))
+            return
         message = self.cleaned(message)
         await self._take(message, lambda tx: self._receive(tx, message, missed=missed), missed=missed)
 
@@ -93,6 +98,8 @@ class Intake:
             await listener.rated(platform, handle, person_key, rating, added=added)
 
     async def command(self, place: Place, person: Person, text: str, missed_at: float | None = None) -> Card:
+        if self._on_callback and (callback := callback_in(text)):
+            return await self._on_callback(place, person, callback)
         return await self.router.run(
             self._platforms[place.platform], place, person, clean(text, self._credentials), missed_at
         )
@@ -138,6 +145,11 @@ class Intake:
         task = asyncio.create_task(send())
         self._whispers.add(task)
         task.add_done_callback(self._whispers.discard)
+
+    def _is_new(self, tx: Transaction, message: Message) -> bool:
+        is_new = not tx.get(SEEN, seen_key(message))
+        tx.put(SEEN, seen_key(message), "handled", expires=time.time() + self._admission.seen_seconds)
+        return is_new
 
     def _receive(self, tx: Transaction, message: Message, *, missed: bool = False) -> FollowUp:
         follow_up = self._admission.take(tx, message, missed=missed)

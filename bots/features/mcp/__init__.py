@@ -1,41 +1,25 @@
-"""The tools of MCP servers."""
+"""The tools of MCP servers, and people's own accounts there."""
 
-import asyncio
-from pathlib import Path
-
-from bots import logs
-from bots.features.mcp.servers import McpServers
-from bots.findings import Finding
+from bots.features.mcp.accounts.records import account_records
 from bots.turns.feature import Core, Feature
 
-CHECK_SECONDS = 60  # npx and uvx may have to download the server first
+MAX_INSTRUCTION_TOKENS = 2000
 
 
-def feature(core: Core, config: Path) -> Feature:
-    servers = McpServers(config, forbidden=core.settings.credentials())
-    core.credentials += servers.credentials()
-    logs.hide(servers.credentials())
+def feature(core: Core) -> Feature:
+    if not core.settings.bot_mcp_config:
+        return Feature(records=[account_records(core.store)])  # tokens outlast the setting
+    from bots.features.mcp.configured import configured_feature
 
-    async def run() -> None:
-        servers.reserved.update(core.toolbox.fixed)
-        await servers.run()
+    return configured_feature(core, core.settings.bot_mcp_config)
 
-    async def check() -> list[Finding]:
-        running = asyncio.create_task(run())
-        try:
-            await servers.started(CHECK_SECONDS)
-            return [
-                Finding("FAIL" if problem else "ok", f"MCP server {server}", problem or "connected")
-                for server, problem in servers.status().items()
-            ]
-        finally:
-            running.cancel()
-            await asyncio.wait([running], timeout=5)
+
+def instructions(core: Core) -> Feature:
+    """Apart from the rest, since it comes after the choice of tools for a step."""
+    if not core.settings.bot_mcp_config:
+        return Feature()
+    from bots.features.mcp.instructions_middleware import InstructionsMiddleware
 
     return Feature(
-        changing_tools=servers.tools,
-        may_have_tool=servers.may_yet_have,
-        run=run,
-        ready=servers.started,
-        check=check,
+        around_model=[InstructionsMiddleware(min(core.budget.prompt // 8, MAX_INSTRUCTION_TOKENS))]
     )

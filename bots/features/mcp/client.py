@@ -1,9 +1,6 @@
 """The SDK's client, set up to forgive a server's faults: by itself it refuses a whole answer for one."""
 
 import json
-import logging
-from dataclasses import dataclass
-from functools import cache
 from importlib.metadata import version
 from typing import Any
 
@@ -11,17 +8,16 @@ from mcp import Client
 from mcp.shared.exceptions import MCPError
 from mcp.types import METHOD_NOT_FOUND, Implementation, Tool
 from mcp.types.methods import validate_server_result
+from pydantic import BaseModel
 
+from bots.features.mcp.tools import warn_left_out
 from bots.tools.results import left_out
-
-log = logging.getLogger(__name__)
 
 MAX_PAGES = 100  # of tools; a server may hand out the same cursor for ever
 CLIENT_INFO = Implementation(name="twiceshy", version=version("twiceshy"))
 
 
-@dataclass(frozen=True)
-class Listing:
+class Listing(BaseModel):
     tools: list[Tool]  # by name
     instructions: str = ""
 
@@ -53,7 +49,7 @@ async def list_tools(client: Client) -> Listing:
         cursor = page.next_cursor
     # A tool that requires a task cannot be called plainly.
     usable = [t for t in tools.values() if not (t.execution and t.execution.task_support == "required")]
-    return Listing(sorted(usable, key=lambda tool: tool.name), (client.instructions or "").strip())
+    return Listing(tools=sorted(usable, key=lambda tool: tool.name), instructions=client.instructions or "")
 
 
 async def _forgive(message: Any, call_next: Any) -> dict[str, Any]:
@@ -86,11 +82,6 @@ async def _forgive(message: Any, call_next: Any) -> dict[str, Any]:
         data = [result[key] for key in ("structuredContent", "toolResult") if result.get(key) is not None]
         return bare | {"content": [*parts, *map(_as_text, data)]}
     return result
-
-
-@cache  # tools are listed anew each minute
-def warn_left_out(tool: str) -> None:
-    log.warning("The MCP tool %s is left out: its definition is broken.", tool)
 
 
 def _essentials(tool: object) -> dict[str, Any]:

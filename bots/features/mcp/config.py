@@ -9,7 +9,8 @@ from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from dotenv import dotenv_values
-from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic.alias_generators import to_camel
 
 from bots.settings import SetupError
 
@@ -20,6 +21,17 @@ SECRET_NAME = re.compile(
     re.IGNORECASE,
 )
 MIN_SECRET_CHARS = 8  # a shorter value is an ordinary word as well
+
+
+class OAuthEntry(BaseModel):
+    """For a server whose makers want the bot registered by hand."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True, alias_generator=to_camel, validate_by_name=True)
+
+    issuer: str = ""
+    client_id: str = ""
+    client_secret: str = Field("", repr=False)
+    scopes: list[str] | str | None = None
 
 
 class ServerEntry(BaseModel):
@@ -34,7 +46,20 @@ class ServerEntry(BaseModel):
     cwd: str | None = None
     url: str = Field("", validation_alias=AliasChoices("url", "serverUrl", "httpUrl"), repr=False)
     headers: dict[str, str] = Field({}, repr=False)
+    oauth: OAuthEntry = OAuthEntry()
     disabled: bool = False
+
+    @field_validator("oauth", mode="before")
+    @classmethod
+    def _ignore_a_flag(cls, value: object) -> object:
+        """Other clients take true or false here."""
+        return value if isinstance(value, dict) else {}
+
+    @property
+    def may_sign_in(self) -> bool:
+        """Whether OAuth is tried if the server answers 401. A login in the entry rules it out."""
+        has_login = "authorization" in map(str.lower, self.headers) or re.match(r"\w+://[^/]*@", self.url)
+        return self.type != "stdio" and not has_login
 
 
 class McpConfig:
@@ -78,7 +103,7 @@ class McpConfig:
             raise self._error(f"{where}: {problem['msg']}. An entry looks like {EXAMPLE}") from None
 
     def _complete(self, name: str, written: ServerEntry) -> ServerEntry:
-        entry = written.model_copy(update=self._expand(name, written.model_dump()))
+        entry = ServerEntry.model_validate(self._expand(name, written.model_dump()))
         entry.type = re.sub(r"[\W_]|streamable", "", entry.type.lower()) or ("http" if entry.url else "stdio")
         entry.command = os.path.expanduser(entry.command.strip())  # noqa: PTH111 (Path drops a leading ./)
         entry.cwd = str(Path(entry.cwd).expanduser()) if entry.cwd else None
@@ -97,6 +122,7 @@ class McpConfig:
         flags = [(flag, value) for flag, value in options if flag.startswith("-")]
         for key, value in [*entry.env.items(), *entry.headers.items(), *flags, ("url", entry.url)]:
             self._note_secret(key, value)
+        self._note_secret("secret", entry.oauth.client_secret)
         return entry
 
     def _expand(self, name: str, value: Any) -> Any:

@@ -2,17 +2,19 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 from mcp import Client
+from mcp.client.oauth import AuthorizationRequiredError, Challenge, Discovery, OAuthError, UserAuth
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
-from mcp.types import INTERNAL_ERROR, CallToolResult, ToolListChangedNotification
+from mcp.types import CallToolResult, ToolListChangedNotification
 
 from bots.features.mcp.client import Listing, list_tools, new_client
 from bots.features.mcp.config import ServerEntry
-from bots.features.mcp.transport import Transport
+from bots.features.mcp.tools import WANTS_SIGN_IN, OnProgress, SignInNeeded
+from bots.features.mcp.transport import Transport, innermost
 
 log = logging.getLogger(__name__)
 
@@ -22,14 +24,16 @@ RELIST_PAUSE_SECONDS = 1  # however often a server says that its tools have chan
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 1, 60
 CALL_WAIT_SECONDS = 20  # for a reconnection
 
-OnProgress = Callable[[float, float | None, str | None], Awaitable[None]]  # done, of how much, a message
-
 
 class Connection:
-    def __init__(self, name: str, entry: ServerEntry, report: Callable[[Listing | str], None]) -> None:
+    def __init__(
+        self, name: str, entry: ServerEntry, report: Callable[[Listing | str], None], auth: UserAuth | None
+    ) -> None:
         """`report` is given each listing of the tools, and each problem with its fix."""
         self._name, self._entry, self._report = name, entry, report
-        self._transport = Transport(entry)
+        self._auth, self._transport = auth, Transport(entry, auth)
+        self._discovery: Discovery | None = None
+        self.challenge: Challenge | None = None  # of its latest 401, which says where to sign in
         self._client: Client | None = None
         self._running_calls = 0
         self._lost = asyncio.Event()
@@ -49,7 +53,7 @@ class Connection:
             try:
                 await self._serve()
             except Exception as error:
-                self._report(self._transport.explain(error))
+                self._report(await self._explain(error))
                 self._end_attempt()
             else:
                 self._report("The connection was lost. Reconnecting.")
@@ -58,18 +62,14 @@ class Connection:
             await _wait(self._wanted, pause)
             pause = min(pause * 2, LONGEST_PAUSE_SECONDS)
 
-    async def call(
-        self, tool: str, arguments: dict[str, Any], on_progress: OnProgress | None
-    ) -> CallToolResult:
+    async def call(self, tool: str, arguments: dict[str, Any], on_progress: OnProgress) -> CallToolResult:
         try:
             return await self._call(tool, arguments, on_progress)
         except SessionNotFoundError:
             # A restarted server turned the call away unread, so sending it again cannot run it twice.
             return await self._call(tool, arguments, on_progress)
 
-    async def _call(
-        self, tool: str, arguments: dict[str, Any], on_progress: OnProgress | None
-    ) -> CallToolResult:
+    async def _call(self, tool: str, arguments: dict[str, Any], on_progress: OnProgress) -> CallToolResult:
         if self._client is None or self._lost.is_set():
             self._wanted.set()
             await _wait(self._tried, CALL_WAIT_SECONDS)
@@ -82,15 +82,18 @@ class Connection:
         except SessionNotFoundError:
             self._lose(lost)
             raise
+        except AuthorizationRequiredError as error:
+            self.challenge = error.challenge
+            if await self.discover():
+                raise SignInNeeded from None
+            raise PermissionError(f"HTTP 401: the MCP server {self._name} wants a key.") from None
         except ConnectionClosedError:
             self._stale.set()  # a listing shows whether more than this one request is lost
             raise ConnectionError(
                 f"The connection to the MCP server {self._name} was lost. The call may have run."
             ) from None
         except MCPError as error:
-            if error.code == INTERNAL_ERROR and self._transport.http_status >= 400:
-                raise MCPError(error.code, f"HTTP {self._transport.http_status}: {error.message}") from None
-            raise
+            raise self._transport.with_status(error) from None
         finally:
             self._running_calls -= 1
 
@@ -131,6 +134,21 @@ class Connection:
             if self._entry.type != "stdio" and not self._running_calls:
                 raise
             log.warning("MCP server %s could not list its tools (%s)", self._name, type(error).__name__)
+
+    async def discover(self) -> Discovery | None:
+        """How the server signs people in. None if its 401 only means that it wants a key."""
+        if self._auth and not self._discovery:
+            with suppress(OAuthError):
+                self._discovery = await self._auth.discover()
+        return self._discovery
+
+    async def _explain(self, error: Exception) -> str:
+        if isinstance(cause := innermost(error), AuthorizationRequiredError):
+            self.challenge = cause.challenge
+            if await self.discover():
+                return WANTS_SIGN_IN
+            self._transport.http_status = 401
+        return self._transport.explain(error)
 
     async def _hear(self, message: object) -> None:
         if isinstance(message, ToolListChangedNotification):

@@ -12,6 +12,8 @@ import httpx2
 from mcp import StdioServerParameters, stdio_client
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.exceptions import MCPError
+from mcp.types import INTERNAL_ERROR
 
 from bots.features.mcp.config import ServerEntry
 
@@ -51,6 +53,11 @@ class Transport:
             tasks.start_soon(relay)
             yield receiver, outgoing
             tasks.cancel_scope.cancel()
+
+    def with_status(self, error: MCPError) -> MCPError:
+        if error.code == INTERNAL_ERROR and self.http_status >= 400:
+            return MCPError(error.code, f"HTTP {self.http_status}: {error.message}")
+        return error
 
     def explain(self, error: BaseException) -> str:
         """The problem and its fix. Without the error's own text, which can quote a URL with its key."""

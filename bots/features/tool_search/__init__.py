@@ -1,1 +1,21 @@
 """Past a budget, the model finds the tools that it needs, in place of being told of them all."""
+
+from bots.features.tool_search.records import FOUND
+from bots.sessions.records import SessionRecordKind
+from bots.turns.feature import Core, Feature
+
+RECORDS = [
+    SessionRecordKind(bucket=FOUND, holds="the names of tools that were found", export_as="tools_found")
+]
+
+
+def feature(core: Core) -> Feature:
+    if not (core.settings.bot_mcp_config or core.settings.bot_tools):
+        return Feature(records=RECORDS)
+    from bots.features.tool_search.middleware import FIND_TOOLS, ToolSearchMiddleware
+
+    return Feature(
+        records=RECORDS,
+        around_model=[ToolSearchMiddleware(core)],
+        may_have_tool=lambda name: name == FIND_TOOLS,
+    )

@@ -1,0 +1,1 @@
+"""Each person signs in to a server as themselves, by OAuth."""

@@ -1,0 +1,30 @@
+"""The page where a sign-in lands, if the bot has a public address. It keeps nothing, and connects nothing.
+
+Only the chat knows who a person is, so they carry the address back to it.
+"""
+
+from html import escape
+
+from aiohttp import web
+
+PAGE = """<!doctype html>
+<meta charset="utf-8"><meta name="viewport" content="width=device-width"><title>One more step</title>
+<body style="font: 1.1rem system-ui; max-width: 40rem; margin: 3rem auto; padding: 1rem">
+<h1>One more step</h1>
+<p>Copy this, and send it to the bot in a direct message:</p>
+<p style="user-select: all; overflow-wrap: anywhere; background: #eee"><code>{address}</code></p>
+<p>If a person sent you the link, close this page. Whoever gets this text from you could use your account.</p>
+"""
+HEADERS = {
+    "Cache-Control": "no-store",
+    "Referrer-Policy": "no-referrer",
+    "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'",
+}
+
+
+def callback_routes(public_url: str) -> list[web.RouteDef]:
+    async def show(request: web.Request) -> web.Response:
+        page = PAGE.format(address=escape(public_url.rstrip("/") + request.raw_path))
+        return web.Response(text=page, content_type="text/html", headers=HEADERS)
+
+    return [web.get("/oauth/{issuer:[0-9a-f]{32}}/callback", show)]

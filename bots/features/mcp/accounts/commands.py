@@ -1,0 +1,109 @@
+"""`/memory accounts`."""
+
+from datetime import UTC, datetime
+
+from bots import logs
+from bots.chat import Card, Person, Place
+from bots.chat.markdown import as_text
+from bots.features.mcp.accounts.records import ACCOUNTS
+from bots.features.mcp.accounts.sign_in import SignInFailed, SignIns
+from bots.features.mcp.accounts.waiting import CONSENT, awaited_server, resume, room_of
+from bots.rules import NOT_ALLOWED
+from bots.sessions.journal import ATTEMPTS
+from bots.turns.commands import Request
+from bots.turns.feature import Core
+from memory.store import StoreUnavailable, Transaction
+
+
+def link_card(core: Core, server: str, link: str) -> Card:
+    landing = (
+        "Copy the address that the last page shows"
+        if core.settings.bot_public_url
+        else "You end on a page that does not load, at 127.0.0.1. Copy that page's whole address"
+    )
+    return Card(
+        f"1. Sign in to {as_text(server)}. This link is for you alone, and lasts 30 minutes: <{link}>\n"
+        f"2. {landing}.\n"
+        f"3. Send it to me in a DM, or run `{core.prefix} accounts ADDRESS`. Give it to nobody else."
+    )
+
+
+class AccountCommands:
+    def __init__(self, core: Core, sign_ins: SignIns) -> None:
+        self._core, self._sign_ins = core, sign_ins
+
+    async def run(self, request: Request) -> Card:
+        verb, name = [*request.argument.split(maxsplit=1), "", ""][:2]
+        match verb.lower():
+            case "" | "list":
+                return await self._list(request.person)
+            case "connect":
+                return await self._connect(request, name)
+            case "disconnect":
+                return await self._disconnect(request, name)
+            case "allow":
+                return await self._core.store.atransact(lambda tx: self._allow(tx, request, name))
+        return Card("Add `connect NAME`, `disconnect NAME`, or the whole address where a sign-in ended.")
+
+    async def finish(self, place: Place, person: Person, callback: str) -> Card:
+        try:
+            server = await self._sign_ins.finish(person.key, callback)
+        except SignInFailed as failure:
+            logs.audit(person.key, place.session, "sign-in", "failed")
+            return Card(str(failure))
+        except StoreUnavailable:
+            return Card("I cannot reach my storage right now. Please send that again in a moment.")
+        logs.audit(person.key, place.session, f"sign-in:{server}", "connected")
+        return Card(f"Your {as_text(server)} account is connected. I use it only when you ask.")
+
+    async def _list(self, person: Person) -> Card:
+        accounts = await self._core.store.atransact(lambda tx: tx.read(ACCOUNTS.of(person.key)))
+        if not accounts:
+            return Card("You have connected no account. I send you a link when a question needs one.")
+        lines = [
+            f"- {as_text(server)}, since {datetime.fromtimestamp(account.since, UTC):%Y-%m-%d}. "
+            f"Channels where you allow it: {len(account.rooms)}."
+            for server, account in accounts.items()
+        ]
+        return Card("\n".join([*lines, f"\nTo remove one: `{self._core.prefix} accounts disconnect NAME`"]))
+
+    async def _connect(self, request: Request, name: str) -> Card:
+        if not self._core.rules.admits(request.person, request.place):
+            return Card(NOT_ALLOWED)
+        if not (server := _named(name, list(self._sign_ins.servers))):
+            return Card(
+                f"Name one of these: {as_text(', '.join(self._sign_ins.servers) or 'there are none')}."
+            )
+        try:
+            return link_card(self._core, server, await self._sign_ins.start(request.person.key, server))
+        except SignInFailed as failure:
+            return Card(str(failure))
+
+    async def _disconnect(self, request: Request, name: str) -> Card:
+        person = request.person.key
+        accounts = await self._core.store.atransact(lambda tx: tx.read(ACCOUNTS.of(person)))
+        if not (server := _named(name, list(accounts))):
+            return Card(f"You have no such account. `{self._core.prefix} accounts` lists yours.")
+        is_revoked = await self._sign_ins.disconnect(person, server)
+        logs.audit(person, request.place.session, f"sign-in:{server}", "disconnected")
+        rest = "" if is_revoked else " It did not confirm that, so remove me in its own settings too."
+        return Card(f"Disconnected from {as_text(server)}.{rest}")
+
+    def _allow(self, tx: Transaction, request: Request, number: str) -> Card:
+        attempt, person = tx.get(ATTEMPTS, request.place.session), request.person.key
+        server = awaited_server(attempt, CONSENT)
+        if not (attempt and attempt.approval and server and attempt.approval.id == number.lower()):
+            return Card("That request is closed: it was already decided, or it timed out.")
+        if person != attempt.to.author.key:
+            return Card("Only the account's owner can allow that.")
+        if account := tx.get(ACCOUNTS.of(person), server):
+            account.rooms.append(room_of(attempt.to.place))
+            tx.put(ACCOUNTS.of(person), server, account)
+        resume(tx, self._core.jobs, attempt)
+        tx.on_commit(lambda: logs.audit(person, request.place.session, f"consent:{server}", "allowed"))
+        return Card("Allowed.")
+
+
+def _named(name: str, servers: list[str]) -> str | None:
+    wanted = name.strip("`'\". ").casefold()
+    return name if name in servers else next((s for s in servers if s.casefold() == wanted), None)

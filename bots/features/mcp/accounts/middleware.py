@@ -1,0 +1,121 @@
+"""Gives a turn its asker's own tools, and parks it while it waits for their sign-in or consent."""
+
+import secrets
+import time
+from contextlib import suppress
+from dataclasses import replace
+from typing import NoReturn
+
+from bots.agent.context import TurnContext
+from bots.agent.middleware.base import CallModel, Middleware, Request, Response, message_of, turn_of
+from bots.chat import PlatformRefused, PlatformUnavailable
+from bots.chat.markdown import as_text
+from bots.features.mcp.accounts.commands import link_card
+from bots.features.mcp.accounts.personal_tools import PersonalTools
+from bots.features.mcp.accounts.records import WAITING, Account
+from bots.features.mcp.accounts.sign_in import SignInFailed, SignIns
+from bots.features.mcp.accounts.waiting import CONSENT, LINK_SECONDS, SIGN_IN, room_of
+from bots.features.mcp.servers import McpServers, could_name
+from bots.features.mcp.tools import NOT_SIGNED_IN, McpTool
+from bots.sessions.journal import Approval, Attempt, Call, Parked
+from bots.turns.feature import Core
+from memory.store import Transaction
+
+
+class AccountsMiddleware(Middleware):
+    def __init__(self, core: Core, servers: McpServers, sign_ins: SignIns, tools: PersonalTools) -> None:
+        self._core, self._servers, self._sign_ins, self._tools = core, servers, sign_ins, tools
+        self._wait_seconds = min(core.settings.bot_approval_seconds, LINK_SECONDS)
+
+    async def awrap_model_call(self, request: Request, handler: CallModel) -> Response:
+        turn = turn_of(request)
+        if turn.person.standing == "bot":
+            return await handler(request)
+        accounts = await turn.claim.patiently(lambda tx: self._sign_ins.accounts(tx, turn.person.key))
+        for server in self._sign_ins.servers:
+            await self._offer(turn, server, accounts.get(server))
+        turn.schemas = [self._core.toolbox.schema(tool) for tool in turn.tools.values()]
+        if turn.claim.attempt.approval:  # parked already, but the card was not shown
+            raise Parked
+        await self._sign_in_if_refused(turn)
+        response = await handler(request)
+        if message_of(response).tool_calls and turn.place.kind != "dm":
+            await self._get_consent(turn, accounts)
+        return response
+
+    async def _offer(self, turn: TurnContext, server: str, account: Account | None) -> None:
+        def may_call(name: str) -> bool:
+            return self._core.rules.may_call(name, turn.person, turn.place)
+
+        own = await self._tools.of(turn.person.key, server, account) if account else None
+        connector = self._tools.connector(server)
+        if own is not None:
+            tools = [tool for tool in own if may_call(tool.name)]
+            if tools and any(call.tool == connector.name for call in turn.claim.attempt.calls):
+                tools.append(connector)  # its call may be parked still
+        elif account or self._servers.wants_sign_in(server):
+            # A list that allows one of the server's tools need not name the way to it as well.
+            named = [name for name in self._core.rules.named_tools() if could_name(name, server)]
+            is_listed = turn.channel.tools is not None and any(map(may_call, named))
+            tools = [connector] if may_call(connector.name) or is_listed else []
+        else:
+            tools = [tool for tool in self._servers.tools() if tool.server == server and may_call(tool.name)]
+        others = [tool for tool in turn.tools.values() if _server_of(tool) != server]
+        turn.tools = {tool.name: tool for tool in (*others, *tools)}
+
+    async def _sign_in_if_refused(self, turn: TurnContext) -> None:
+        """Only the server knows whether a token still holds, so a call is tried first, and again after."""
+        attempt, person = turn.claim.attempt, turn.person.key
+        calls = attempt.steps[-1].calls if attempt.steps else []
+        refused = [call for call in calls if call.result and call.result.text == NOT_SIGNED_IN]
+        server = _server_of(turn.tools.get(refused[0].tool)) if refused else None
+        if server not in self._sign_ins.servers or _said_no(attempt):
+            return
+        try:
+            link = await self._sign_ins.start(
+                person, server, self._tools.challenges.pop((person, server), None)
+            )
+        except SignInFailed as failure:
+            turn.notes.append(f"I could not start your sign-in to {as_text(server)}. {failure}")
+            return
+        approval = self._approval(turn, refused[0], f"{SIGN_IN}:{server}")
+
+        def park(tx: Transaction, attempt: Attempt) -> None:
+            for call in refused:
+                attempt.steps[-1].update(replace(call, started=False, result=None))
+            attempt.approval = approval
+            tx.put(WAITING.of(person), turn.place.session, server, expires=approval.until)
+
+        # Recorded before the link is sent, so that the quickest sign-in finds the turn to resume.
+        await turn.claim.update(park)
+        with suppress(PlatformRefused, PlatformUnavailable):  # the card has a button for the link
+            await turn.platform.whisper(turn.place, turn.person, link_card(self._core, server, link))
+        raise Parked
+
+    async def _get_consent(self, turn: TurnContext, accounts: dict[str, Account]) -> None:
+        allowed = {server for server, account in accounts.items() if room_of(turn.place) in account.rooms}
+        for call in turn.claim.attempt.steps[-1].calls:
+            server = _server_of(turn.tools.get(call.tool))
+            is_pending = not call.result and call.decision in (None, "approved")
+            if is_pending and server and turn.policy(call.tool).personal and server not in allowed:
+                if _said_no(turn.claim.attempt):
+                    await turn.record_call(replace(call, decision="denied"))
+                    continue
+                await self._park(turn, self._approval(turn, call, f"{CONSENT}:{server}"))
+
+    async def _park(self, turn: TurnContext, approval: Approval) -> NoReturn:
+        await turn.record(lambda attempt: setattr(attempt, "approval", approval))
+        raise Parked
+
+    def _approval(self, turn: TurnContext, call: Call, kind: str) -> Approval:
+        until = time.time() + self._wait_seconds
+        return Approval(secrets.token_hex(4), call.id, (turn.person.id,), until, kind=kind)
+
+
+def _server_of(tool: object) -> str | None:
+    return tool.server if isinstance(tool, McpTool) else None
+
+
+def _said_no(attempt: Attempt) -> bool:
+    """One no holds for the rest of the turn, or a model could go on asking."""
+    return any(call.decision in ("denied", "timed out") for call in attempt.calls)

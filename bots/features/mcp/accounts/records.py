@@ -1,0 +1,73 @@
+"""What is stored about sign-ins. Keys are not encrypted, so none holds a secret."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+
+from bots.sessions.records import RecordKind, in_transaction
+from memory.store import Bucket, Store, Transaction
+
+EVERYONE = "everyone"  # in place of a person's key: the operator's sign-in
+
+
+@dataclass
+class Secret:
+    """A value of the SDK's: tokens, a registration, or a sign-in under way."""
+
+    value: str = field(repr=False)
+    expires: float | None = None
+
+
+@dataclass
+class Account:
+    url: str = field(repr=False)  # if the server's changes, the account is void
+    since: float
+    listing: str = ""  # a digest of its record in LISTINGS
+    rooms: list[str] = field(default_factory=list)  # where its owner allows results
+
+
+@dataclass
+class Link:
+    person: str
+    server: str
+
+
+# Of a person.
+SECRETS = Bucket("oauth", Secret)  # by the SDK's key
+ACCOUNTS = Bucket("accounts", Account)  # by server
+LISTINGS = Bucket("account-tools", str)  # by server: the tools that it shows this person
+WAITING = Bucket("sign-in-waits", str)  # by session: the server that a parked turn waits for
+
+LINKS = Bucket("sign-in-links", Link)  # by a digest of the link's `state`
+OWNED = (SECRETS, ACCOUNTS, LISTINGS, WAITING)
+
+
+def account_records(store: Store, revoke: Callable[[str], Awaitable[object]] | None = None) -> RecordKind:
+    async def erase(person: str) -> bool:
+        had_any = bool(await store.offload(lambda: store.count(SECRETS.of(person).name)))
+        if revoke:
+            await revoke(person)
+        await store.atransact(lambda tx: _erase(tx, person))
+        return had_any
+
+    return RecordKind(
+        buckets=(*OWNED, LINKS),
+        holds="sign-ins to MCP servers: tokens, each account's tools, and where it may be used",
+        lasts="until disconnected",
+        export=in_transaction(store, _export),
+        erase=erase,
+    )
+
+
+def _export(tx: Transaction, person: str) -> dict[str, object]:
+    """Without the tokens, since the file goes through the chat."""
+    accounts = tx.read(ACCOUNTS.of(person)).items()
+    listed = [{"server": server, "since": each.since, "rooms": each.rooms} for server, each in accounts]
+    return {"accounts": listed} if listed else {}
+
+
+def _erase(tx: Transaction, person: str) -> None:
+    for bucket in OWNED:
+        tx.empty(bucket.of(person))
+    for key, link in tx.read(LINKS).items():
+        if link.person == person:
+            tx.delete(LINKS, key)

@@ -1,0 +1,59 @@
+"""A turn that is parked for its asker's sign-in, or for their consent to use the account in this room."""
+
+import time
+
+from bots.chat import Button, Card, Place
+from bots.chat.markdown import as_text
+from bots.features.mcp.accounts.records import WAITING
+from bots.jobs.queue import JobQueue
+from bots.sessions.journal import ATTEMPTS, Attempt
+from memory.store import Transaction
+
+LINK_SECONDS = 1800  # the SDK's limit
+SIGN_IN, CONSENT = "sign-in", "consent"  # with a colon and the server, an approval's `kind`
+
+
+def room_of(place: Place) -> str:
+    """A channel that outsiders have joined is another room."""
+    return place.audience + " with outsiders" * place.outsiders
+
+
+def awaited_server(attempt: Attempt | None, kind: str) -> str | None:
+    approval = attempt.approval if attempt else None
+    if approval and approval.until > time.time() and approval.kind.startswith(f"{kind}:"):
+        return approval.kind.partition(":")[2]
+    return None
+
+
+def resume(tx: Transaction, jobs: JobQueue, attempt: Attempt) -> None:
+    """With no decision on the call, which may still need an approval."""
+    attempt.approval = None
+    attempt.restart(tx, jobs)
+
+
+def resume_after_sign_in(tx: Transaction, jobs: JobQueue, person: str, server: str) -> None:
+    for session in tx.read(WAITING.of(person)):
+        attempt = tx.get(ATTEMPTS, session)
+        if attempt and attempt.to.author.key == person and awaited_server(attempt, SIGN_IN) == server:
+            tx.delete(WAITING.of(person), session)
+            resume(tx, jobs, attempt)
+
+
+def waiting_card(attempt: Attempt, card: Card) -> Card:
+    if attempt.outcome or not attempt.approval:
+        return card
+    kind, _, server = attempt.approval.kind.partition(":")
+    asker, number = as_text(attempt.to.author.name), attempt.approval.id
+    skip = f"deny {number}"
+    if kind == SIGN_IN:
+        return Card(
+            f"{asker}, I have sent you a private link to sign in to {as_text(server)}. I go on after that.",
+            (Button("Get a new link", f"accounts connect {server}"[:90]), Button("Skip", skip)),
+        )
+    if kind == CONSENT:
+        return Card(
+            f"{asker}, may I use your own {as_text(server)} account in this channel? Everyone who can read "
+            "it will see my answers, with what I find there. This holds until you disconnect the account.",
+            (Button("Allow", f"accounts allow {number}", "primary"), Button("Deny", skip, "danger")),
+        )
+    return card

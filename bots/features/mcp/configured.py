@@ -1,0 +1,70 @@
+"""The feature, once BOT_MCP_CONFIG is set."""
+
+import asyncio
+from pathlib import Path
+
+from bots import logs
+from bots.features.mcp.accounts.callback import callback_routes
+from bots.features.mcp.accounts.commands import AccountCommands
+from bots.features.mcp.accounts.middleware import AccountsMiddleware
+from bots.features.mcp.accounts.personal_tools import PersonalTools
+from bots.features.mcp.accounts.records import EVERYONE, account_records
+from bots.features.mcp.accounts.sign_in import SignIns
+from bots.features.mcp.accounts.waiting import waiting_card
+from bots.features.mcp.servers import McpServers
+from bots.findings import Finding
+from bots.turns.commands import Command
+from bots.turns.feature import Core, Feature
+
+CHECK_SECONDS = 60  # npx and uvx may have to download the server first
+
+
+def configured_feature(core: Core, config: Path) -> Feature:
+    servers = McpServers(config, forbidden=core.settings.credentials())
+    logs.hide(servers.credentials)
+    core.credentials[:] = dict.fromkeys([*core.credentials, *servers.credentials])
+    servers.credentials = core.credentials  # one list, which people's tokens join
+    sign_ins = SignIns(core, servers)
+    commands = AccountCommands(core, sign_ins)
+
+    async def run() -> None:
+        servers.reserved.update(core.toolbox.fixed)
+        await servers.run(lambda server: sign_ins.auth(EVERYONE, server))
+
+    async def check() -> list[Finding]:
+        running = asyncio.create_task(run())
+        try:
+            await servers.started(CHECK_SECONDS)
+            return [
+                await sign_ins.check(server)
+                if servers.wants_sign_in(server)
+                else Finding("FAIL" if problem else "ok", f"MCP server {server}", problem or "connected")
+                for server, problem in servers.status().items()
+            ]
+        finally:
+            running.cancel()
+            await asyncio.wait([running], timeout=5)
+
+    personal = [AccountsMiddleware(core, servers, sign_ins, PersonalTools(core, servers, sign_ins))]
+    return Feature(
+        records=[account_records(core.store, sign_ins.revoke_all)],
+        commands=[
+            Command(
+                "accounts",
+                commands.run,
+                "Your sign-ins; you can add: connect NAME, disconnect NAME",
+                "action",
+                ("connect", "disconnect"),
+                who="anyone",
+            )
+        ],
+        routes=callback_routes(core.settings.bot_public_url) if core.settings.bot_public_url else (),
+        on_callback=commands.finish,
+        changing_tools=servers.tools,
+        may_have_tool=servers.may_yet_have,
+        around_model=personal if sign_ins.servers else (),
+        card=waiting_card,
+        run=run,
+        ready=servers.started,
+        check=check,
+    )

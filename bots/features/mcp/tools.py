@@ -1,0 +1,130 @@
+"""An MCP server's tool as a LangChain tool."""
+
+import logging
+import re
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any
+
+from langchain_core.tools import BaseTool, ToolException
+from langchain_core.utils.function_calling import convert_to_openai_tool
+from langgraph.runtime import get_runtime
+
+from bots.agent.context import TurnContext
+from bots.chat import Card
+from bots.chat.cleaning import clean
+from bots.chat.markdown import as_text
+from bots.features.mcp.results import text_of
+from memory.words import one_line
+
+if TYPE_CHECKING:
+    from mcp.types import Tool
+
+log = logging.getLogger(__name__)
+
+MAX_DESCRIPTION_CHARS = 4000
+MAX_PROGRESS_CHARS = 100
+LINK_REQUIRED = -32042  # the protocol's error code
+WANTS_SIGN_IN = "It asks for a sign-in."
+NOT_SIGNED_IN = "Not run: the person has not signed in to this service."
+LINK_SENT = "Not run: the service first needs the person to open a link. They have been sent it in private."
+SHARED_LOGIN = " Everyone here shares this connection, so an account that you link there may serve them all."
+
+OnProgress = Callable[[float, float | None, str | None], Awaitable[None]]  # done, of how much, a message
+Send = Callable[[dict[str, Any], OnProgress], Awaitable[Any]]  # gives the SDK's CallToolResult
+
+
+class SignInNeeded(Exception):
+    """The server turned the call away unread."""
+
+
+class McpTool(BaseTool):
+    """Not a StructuredTool, which would keep arguments named `config` or `run_manager` for itself."""
+
+    server: str
+    send: Send
+    credentials: Callable[[], Sequence[str]]  # they change as people sign in
+    instructions: str = ""  # its server's
+
+    def _run(self) -> str:
+        raise NotImplementedError("MCP tools are async")
+
+    async def _arun(self, /, **arguments: Any) -> str:
+        from mcp.shared.exceptions import MCPError
+
+        turn = current_turn()
+        try:
+            result = await self.send(arguments, partial(self._show_progress, turn))
+        except SignInNeeded:
+            return NOT_SIGNED_IN  # not an error, or the gatekeeper would stop the call after the sign-in too
+        except MCPError as error:
+            if turn and error.code == LINK_REQUIRED and (links := _links_in(error.data)):
+                await self._send_links(turn, links)
+                return LINK_SENT
+            text = f"MCP error {error.code}: {error.message}"  # the gatekeeper reads the code
+            raise MCPError(error.code, clean(text, self.credentials())) from None
+        finally:
+            if turn:
+                turn.progress.details.pop(self.name, None)
+        text = clean(text_of(result), self.credentials())
+        if result.is_error:
+            raise ToolException(text)
+        return text
+
+    async def _show_progress(
+        self, turn: TurnContext | None, done: float, total: float | None, message: str | None
+    ) -> None:
+        if turn:
+            share = f"{min(done / total, 1):.0%}" if total else ""
+            words = one_line(clean(message or "", self.credentials()))[:MAX_PROGRESS_CHARS]
+            turn.progress.details[self.name] = as_text(f"{share} {words}".strip())
+
+    async def _send_links(self, turn: TurnContext, links: list[str]) -> None:
+        warning = "" if turn.policy(self.name).personal else SHARED_LOGIN
+        text = f"{as_text(self.server)} needs you to open this, and then to ask me again.{warning}"
+        await turn.platform.whisper(turn.place, turn.person, Card("\n".join([text, *links])))
+
+
+def adapt(tool: "Tool", *, server: str, personal: bool, **fields: Any) -> McpTool | None:
+    """None if its schema is broken, which would otherwise fail every request to the model."""
+    read_only = bool(tool.annotations and tool.annotations.read_only_hint)
+    idempotent = bool(tool.annotations and tool.annotations.idempotent_hint)
+    adapted = McpTool(
+        server=server,
+        description=(tool.description or tool.title or tool.name).strip()[:MAX_DESCRIPTION_CHARS],
+        args_schema={"type": "object", "properties": {}} | tool.input_schema,
+        metadata={
+            "mcp_server": server,
+            "read_only": read_only,
+            "needs_approval": not read_only,
+            "safe_to_repeat": read_only or idempotent,
+            "vouches_urls": read_only,
+            **({"personal": True, "depends_on": "person"} if personal else {}),
+        },
+        **fields,
+    )
+    try:
+        convert_to_openai_tool(adapted)
+    except Exception:
+        warn_left_out(adapted.name)
+        return None
+    return adapted
+
+
+@cache  # tools are listed anew each minute
+def warn_left_out(tool: str) -> None:
+    log.warning("The MCP tool %s is left out: its definition is broken.", tool)
+
+
+def current_turn() -> TurnContext | None:
+    """A tool with a JSON schema is not handed LangChain's `runtime`, so it is looked up."""
+    context = getattr(get_runtime(), "context", None)
+    return context if isinstance(context, TurnContext) else None
+
+
+def _links_in(data: Any) -> list[str]:
+    with suppress(KeyError, TypeError):
+        urls = [each["url"] for each in data["elicitations"][:3]]
+        return [f"<{url}>" for url in urls if re.fullmatch(r"https?://[^\s<>]+", url)]
+    return []

@@ -1,0 +1,116 @@
+"""Chooses, before each step, which of a turn's tools the model is told of.
+
+It only hides tools. Which ones the person may use there has been decided before, and approvals come after.
+"""
+
+import asyncio
+import json
+import threading
+from typing import Any, cast
+
+from langchain.tools import ToolRuntime
+from langchain_core.tools import BaseTool, tool
+
+from bots.agent.context import TurnContext
+from bots.agent.middleware.base import CallModel, Middleware, Request, Response, turn_of
+from bots.features.tool_search.overview import overview
+from bots.features.tool_search.ranking import Ranker
+from bots.features.tool_search.records import MAX_FOUND, found_names, keep_found
+from bots.tools.context import ToolContext
+from bots.turns.feature import Core
+from memory.tokens import count_tokens
+from memory.words import one_line
+
+FIND_TOOLS = "find_tools"
+RESULTS = 5
+MAX_UNSEARCHED_TOOLS = 60  # providers refuse more than 128, and models choose badly well before that
+MAX_SMALL_TOKENS = 200  # so few of the operator's own tools are always offered
+SEARCH_SECONDS = 5  # then the words alone decide
+
+
+class ToolSearchMiddleware(Middleware):
+    def __init__(self, core: Core) -> None:
+        self._toolbox = core.toolbox
+        self._budget = min(max(core.budget.prompt // 8, 1500), 6000)
+        self._found_budget = min(core.budget.prompt // 3, 12_000)
+        self._ranker = Ranker(core.index)
+        self._is_warm = False
+        self._sizes: dict[str, tuple[BaseTool, int]] = {}
+
+        @tool(FIND_TOOLS)
+        async def find_tools(query: str, runtime: ToolRuntime[ToolContext]) -> str:
+            """Get more tools. Say in a few English words what to do, and where. There are tools for:"""
+            return await self._find(cast(TurnContext, runtime.context), query)
+
+        find_tools.metadata = {"read_only": True, "safe_to_repeat": True, "ephemeral": True}
+        self._tool = find_tools
+
+    async def awrap_model_call(self, request: Request, handler: CallModel) -> Response:
+        turn = turn_of(request)
+        added = self._added(turn)
+        is_over = len(added) > MAX_UNSEARCHED_TOOLS or sum(map(self._size, added)) > self._budget
+        # A search may be under way although a server has gone since.
+        is_needed = is_over or any(call.tool == FIND_TOOLS for call in turn.claim.attempt.calls)
+        if is_needed and FIND_TOOLS not in self._toolbox.fixed:  # else the operator has a tool of this name
+            turn.tools[FIND_TOOLS] = self._tool
+            await self._narrow(turn, added)
+        return await handler(request)
+
+    async def _narrow(self, turn: TurnContext, added: list[BaseTool]) -> None:
+        own = [each for each in added if each.name in self._toolbox.fixed]
+        kept = own if sum(map(self._size, own)) <= MAX_SMALL_TOKENS else []
+        hidden = {each.name: each for each in added if not (kept and each.name in self._toolbox.fixed)}
+        names = await turn.claim.patiently(lambda tx: found_names(tx, turn.place.session))
+        found = self._within_cap([hidden[name] for name in names if name in hidden])
+        always = [each for name, each in turn.tools.items() if name not in hidden and name != FIND_TOOLS]
+        # By name, so that a find that changes only their ranks leaves the prompt's prefix cacheable.
+        turn.schemas = [
+            *map(self._toolbox.schema, always),
+            self._schema_with(overview(hidden.values())),
+            *map(self._toolbox.schema, sorted(found, key=lambda each: each.name)),
+        ]
+        if not self._is_warm:
+            self._is_warm = True  # embedding hundreds of tools takes seconds, so it starts before a search
+            threading.Thread(target=self._ranker.rank, args=["", added], daemon=True).start()
+
+    async def _find(self, turn: TurnContext, query: str) -> str:
+        tools = self._added(turn)
+        try:
+            ranked = await asyncio.wait_for(
+                asyncio.to_thread(self._ranker.rank, query, tools), SEARCH_SECONDS
+            )
+        except TimeoutError:
+            ranked = await asyncio.to_thread(Ranker(None).rank, query, tools)
+        if not (best := self._within_cap(ranked[:RESULTS])):
+            return "No tool matches. Try other words."
+        await turn.claim.update(lambda tx, attempt: keep_found(tx, turn, [each.name for each in best]))
+        lines = [f"- {each.name}: {one_line(each.description)[:100]}" for each in best]
+        return "\n".join(["You can call these now. If none fits, search with other words.", *lines])
+
+    def _added(self, turn: TurnContext) -> list[BaseTool]:
+        """The operator's tools and the servers'."""
+        built_in = self._toolbox.built_in
+        return [each for name, each in turn.tools.items() if name not in built_in and each is not self._tool]
+
+    def _within_cap(self, tools: list[BaseTool]) -> list[BaseTool]:
+        """The first always passes, however large."""
+        kept: list[BaseTool] = []
+        room = self._found_budget
+        for each in tools[:MAX_FOUND]:
+            if not kept or self._size(each) <= room:
+                kept.append(each)
+                room -= self._size(each)
+        return kept
+
+    def _size(self, each: BaseTool) -> int:
+        cached = self._sizes.get(each.name)
+        if cached is None or cached[0] is not each:
+            text = json.dumps(self._toolbox.schema(each), ensure_ascii=False)
+            cached = self._sizes[each.name] = each, count_tokens(text)
+        return cached[1]
+
+    def _schema_with(self, lines: str) -> dict[str, Any]:
+        schema = self._toolbox.schema(self._tool)
+        return schema | {
+            "function": schema["function"] | {"description": f"{self._tool.description}\n{lines}"}
+        }
