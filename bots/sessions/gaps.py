@@ -1,5 +1,6 @@
 """When the bot was not listening to a platform, and may have missed messages."""
 
+import logging
 import time
 from dataclasses import dataclass
 
@@ -7,10 +8,13 @@ from bots.jobs.queue import Job, JobQueue
 from bots.sessions.session import Session
 from memory.store import Bucket, Store, Transaction
 
+log = logging.getLogger(__name__)
+
 MARGIN_SECONDS = 300  # a dead socket can look alive for some minutes
 NOTE_SECONDS = 30
 TICK_SECONDS = 0.01  # Discord counts whole milliseconds, so two messages can have one time
 STRAY_SECONDS = 600  # Slack's last retry of an event comes after about six minutes
+PROGRESS_SECONDS = 86_400
 
 
 @dataclass
@@ -30,6 +34,12 @@ class Watch:
 WATCHES = Bucket("watches", Watch)  # by platform
 # By session: the time of a reply in a thread that the bot is not in. The mention before it may be on its way.
 STRAYS = Bucket("strays", float)
+# Of a platform, by session or channel: the end of the last gap in which catch-up has read it.
+CAUGHT_UP = Bucket("caught-up", float)
+
+
+def note_caught_up(tx: Transaction, platform: str, session: str, gap: Gap) -> None:
+    tx.put(CAUGHT_UP.of(platform), session, gap.until, expires=time.time() + PROGRESS_SECONDS)
 
 
 def note_stray(tx: Transaction, session: str, sent_at: float) -> None:
@@ -54,7 +64,8 @@ def gap_in(tx: Transaction, session: Session) -> Gap | None:
         return None
     # A follow-up is ignored if it comes before catch-up has found the message that began its session.
     began_in_it = not session.turns and gap.since < session.joined_at < gap.until
-    return gap if began_in_it or not gap.is_read else None
+    is_read = gap.is_read or (tx.get(CAUGHT_UP.of(place.platform), session.id) or 0) >= gap.until
+    return gap if began_in_it or not is_read else None
 
 
 class Gaps:
@@ -63,6 +74,7 @@ class Gaps:
         self._jobs = jobs
         self._max_age = max_age
         self._suspected: dict[str, float] = {}
+        self._watched: set[str] = set()  # platforms whose record this process has written
         self._noted: dict[str, float] = {}
         self._beat_at: dict[str, float] = {}
 
@@ -74,6 +86,7 @@ class Gaps:
     async def flush(self, platform: str) -> None:
         if at := self._suspected.get(platform):
             await self._store.atransact(lambda tx: self._open(tx, platform))
+            self._watched.add(platform)
             if self._suspected.get(platform) == at:
                 del self._suspected[platform]
 
@@ -81,7 +94,7 @@ class Gaps:
         """Called often. Now and then it records that the platform is still heard."""
 
         def note(tx: Transaction) -> None:
-            if watch := tx.get(WATCHES, platform):
+            if watch := self._watch(tx, platform):
                 watch.heard_until = time.time()
                 tx.put(WATCHES, platform, watch)
 
@@ -100,9 +113,21 @@ class Gaps:
             watch.gap = Gap(gap.since, gap.until, is_read=True)
             tx.put(WATCHES, platform, watch)
 
+    def _watch(self, tx: Transaction, platform: str) -> Watch | None:
+        """It is begun again if the store has lost it, or the next downtime would pass for a first start."""
+        if (watch := tx.get(WATCHES, platform)) or platform not in self._watched:
+            return watch
+        notice = "the store has lost its record of %s, and likely all else: was it flushed or replaced?"
+        tx.on_commit(lambda: log.error(notice, platform))
+        # Which earlier messages were answered is lost too, so they must not be read again.
+        return Watch(first_start=time.time(), heard_until=time.time())
+
     def _open(self, tx: Transaction, platform: str) -> None:
         now = time.time()
-        watch = tx.get(WATCHES, platform)
+        watch = self._watch(tx, platform)
+        if watch is None:
+            notice = "the store has no record of listening to %s, so nothing from before now is answered"
+            tx.on_commit(lambda: log.info(notice, platform))
         if watch is None or not self._max_age:
             watch = Watch(first_start=now, heard_until=now)
         else:

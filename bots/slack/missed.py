@@ -9,6 +9,7 @@ import math
 import time
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain, zip_longest
 
 from bots.chat import Message, Place, PlatformRefused, PlatformUnavailable
 from bots.slack.api import Api, Json
@@ -54,19 +55,17 @@ class Missed:
         self._run = _Run(math.nan)
 
     async def places(self, since: float, joined: Sequence[Place]) -> list[Place]:
-        """The latest sessions, then the other ones with their channels, then all other channels."""
+        """The latest sessions and their channels, then channels and threads in turn, to use both limits."""
         deadline = time.monotonic() + URGENT_SECONDS
         types = f"{CHANNEL_TYPES},im"
         raws = await self._api.all("users.conversations", "channels", types=types, exclude_archived=True)
         shared = {raw["id"]: Channel.of(raw["id"], raw).has_outsiders for raw in raws if raw.get("id")}
         sessions = [(each.channel, each.thread) for each in joined if each.channel in shared]
         urgent = sessions[:URGENT_PLACES]
-        rooms = [
-            *urgent,
-            *((channel, "") for channel, _ in urgent),
-            *(room for channel, thread in sessions for room in ((channel, thread), (channel, ""))),
-            *((channel, "") for channel in shared),
-        ]
+        channels = dict.fromkeys((channel, "") for channel in [*(room[0] for room in sessions), *shared])
+        threads = [room for room in sessions[URGENT_PLACES:] if room[1]]
+        others = filter(None, chain.from_iterable(zip_longest(channels, threads)))
+        rooms = [*urgent, *((channel, "") for channel, _ in urgent), *others]
         places = [self._directory.place(*room, shared[room[0]]) for room in dict.fromkeys(rooms)]
         self._run = _Run(
             since,

@@ -3,20 +3,19 @@
 import logging
 from collections.abc import Mapping
 
-from bots.chat import Message, Place, Platform, PlatformRefused, PlatformUnavailable
+from bots.chat import Message, Platform, PlatformRefused, PlatformUnavailable
 from bots.jobs.scheduler import Lease
 from bots.sessions import inbox
 from bots.sessions.forgetting import without_erased
-from bots.sessions.gaps import Gap, Gaps, open_gap
+from bots.sessions.gaps import Gap, Gaps
 from bots.sessions.inbox import INBOX, MAX_OVERHEARD, Entry
 from bots.sessions.session import ERASED, SESSIONS, Session
+from bots.turns.gap_reader import GapReader
 from bots.turns.intake import Intake
 from memory.store import Store, Transaction
 
 log = logging.getLogger(__name__)
 
-MAX_JOINED = 1000  # the most recently active sessions of a platform
-MAX_LISTED = 200_000
 MAX_READ = 500
 TRIES = 5  # after these, an answer without the thread is better than none
 
@@ -30,21 +29,17 @@ class CatchUp:
         platforms: Mapping[str, Platform],
     ) -> None:
         self._store = store
-        self._gaps = gaps
         self._intake = intake
         self._platforms = platforms
+        self._gap_reader = GapReader(store, gaps, intake, platforms)
 
     async def read_gap(self, lease: Lease) -> None:
-        name = lease.job.subject
-        gap, joined = await self._store.atransact(lambda tx: (open_gap(tx, name), _joined(tx, name)))
-        if gap:
-            async for message in self._platforms[name].read_missed(gap.since, joined):
-                await self._intake.receive(message, missed=True)
-            await self._store.atransact(lambda tx: self._gaps.close(tx, name, gap))
-            log.info("caught up on %s", name)
+        await self._gap_reader.read_gap(lease)
 
     async def read_session(self, session: Session, gap: Gap | None, lease: Lease) -> str:
         """Before a turn, so that it misses nothing earlier. Returns a note for the reply if that failed."""
+        if await self._gap_reader.has_just_read(session.id):
+            return ""  # the caller checks again whether anything is unread
         since = gap.since if gap and session.backfilled else 0
         messages, note = [], ""
         try:
@@ -66,14 +61,6 @@ class CatchUp:
         ]
         await self._store.atransact(lambda tx: _note_read(tx, session.id, gap, earlier))
         return note
-
-
-def _joined(tx: Transaction, platform: str) -> list[Place]:
-    keys = [key for key in tx.store.due(SESSIONS.name, 0, MAX_LISTED) if key.startswith(f"{platform}:")]
-    # Discord lists no DMs, so busy servers must not crowd them out.
-    dms = [key for key in keys[MAX_JOINED:] if key.startswith(f"{platform}:dm:")]
-    sessions = (tx.get(SESSIONS, key) for key in keys[:MAX_JOINED] + dms[:MAX_JOINED])
-    return [session.place for session in sessions if session]
 
 
 def _is_bots_root(message: Message) -> bool:

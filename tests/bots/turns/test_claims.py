@@ -16,9 +16,8 @@ from bots.sessions.expiry import Expiry
 from bots.sessions.gaps import WATCHES, Gap, Gaps, Watch, gap_in, open_gap
 from bots.sessions.journal import ATTEMPTS, Claim, Outcome, Step, Superseded
 from bots.sessions.records import Records
-from bots.sessions.session import SESSIONS, Session, turn_job
+from bots.sessions.session import SESSIONS, turn_job
 from bots.settings import Settings
-from bots.turns import catch_up
 from bots.turns.admission import Admission
 from bots.turns.lifecycle import CrashedBefore, TurnLifecycle, Unread
 from bots.turns.router import Router
@@ -166,15 +165,18 @@ async def test_a_start_without_catch_up_is_never_read_back_past(store):
     assert store.transact(lambda tx: open_gap(tx, "slack")).since >= restored_at
 
 
-def test_busy_threads_do_not_crowd_a_discord_dm_out_of_catch_up(store, monkeypatch):
-    monkeypatch.setattr(catch_up, "MAX_JOINED", 2)
-    dm = Place("discord", "discord:dm:1", "", "1", kind="dm")
-    threads = [
-        Place(name, f"{name}:G:{n}", "G", "C", str(n)) for name in ("discord", "slack") for n in range(3)
-    ]
-    for at, place in enumerate([dm, *threads], start=1):
-        store.transact(Session(place, at, at).save)
-    assert store.transact(lambda tx: catch_up._joined(tx, "discord")) == [threads[2], threads[1], dm]
+async def test_after_a_flush_the_next_downtime_is_a_gap_and_the_loss_is_logged(store, monkeypatch, caplog):
+    monkeypatch.setattr(gaps, "NOTE_SECONDS", 0)
+    watchers = [Gaps(store, JobQueue(), 86_400) for _ in range(2)]
+    watchers[0].suspect("slack")
+    await watchers[0].flush("slack")
+    store.transact(lambda tx: tx.delete(WATCHES, "slack"))
+    flushed_at = time.time()
+    await watchers[0].beat("slack", True)
+    watchers[1].suspect("slack")
+    await watchers[1].flush("slack")
+    assert store.transact(lambda tx: open_gap(tx, "slack")).since >= flushed_at
+    assert "flushed" in caplog.text
 
 
 async def test_after_an_outage_a_holder_has_time_to_renew(store, monkeypatch):

@@ -1,0 +1,119 @@
+"""Reads what was said on a platform while the bot was away. In a large workspace that takes minutes."""
+
+import asyncio
+import logging
+from collections import deque
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
+
+from bots.chat import Place, Platform, PlatformRefused, PlatformUnavailable
+from bots.chat.abilities import ResumesCatchUp
+from bots.jobs.scheduler import Lease
+from bots.sessions.gaps import CAUGHT_UP, Gap, Gaps, note_caught_up, open_gap
+from bots.sessions.session import SESSIONS
+from bots.turns.intake import Intake
+from memory.store import Store, Transaction
+
+log = logging.getLogger(__name__)
+
+MAX_SESSIONS = 200_000
+BATCH = 500  # sessions in one piece of store work
+URGENT_PLACES = 50
+TRIES = 3  # of a place in one pass; the job is then tried again as a whole
+RETRY_AFTER_PLACES = 10
+HANDOVER_SECONDS = 2
+
+
+class GapReader:
+    def __init__(self, store: Store, gaps: Gaps, intake: Intake, platforms: Mapping[str, Platform]) -> None:
+        self._store = store
+        self._gaps = gaps
+        self._intake = intake
+        self._platforms = platforms
+        self._arriving: dict[str, asyncio.Event] = {}  # by session; set when all its messages are in
+
+    async def read_gap(self, lease: Lease) -> None:
+        name = lease.job.subject
+        platform = self._platforms[name]
+        if not (gap := await self._store.atransact(lambda tx: open_gap(tx, name))):
+            return
+        joined = await self._joined(name)
+        if isinstance(platform, ResumesCatchUp):
+            if not await self._read_places(name, platform, gap, joined):
+                return  # the new gap has asked for this job again
+        else:
+            async for message in platform.read_missed(gap.since, joined):
+                await self._intake.receive(message, missed=True)
+        await self._store.atransact(lambda tx: self._gaps.close(tx, name, gap))
+        log.info("caught up on %s", name)
+
+    async def has_just_read(self, session: str) -> bool:
+        """The first missed message starts a turn, which would otherwise read the session a second time."""
+        if arrived := self._arriving.get(session):
+            with suppress(TimeoutError):
+                return await asyncio.wait_for(arrived.wait(), HANDOVER_SECONDS)
+        return False
+
+    async def _read_places(self, name: str, platform: ResumesCatchUp, gap: Gap, joined: list[Place]) -> bool:
+        """False if a new gap has opened meanwhile, whose latest places must not wait for this one's last."""
+        places = await platform.places_to_catch_up(gap.since, joined)
+        progress = await self._store.atransact(lambda tx: tx.read(CAUGHT_UP.of(name)))
+        waiting = deque((place, 1) for place in _in_order(places, gap, progress))
+        outage = None
+        while waiting:
+            place, tries = waiting.popleft()
+            try:
+                await self._read_place(name, platform, gap, place)
+            except PlatformUnavailable as error:
+                if tries < TRIES:
+                    waiting.insert(RETRY_AFTER_PLACES, (place, tries + 1))
+                else:
+                    outage = error
+            if await self._store.atransact(lambda tx: open_gap(tx, name)) != gap:
+                return False
+        if outage:
+            raise outage
+        return True
+
+    async def _read_place(self, name: str, platform: ResumesCatchUp, gap: Gap, place: Place) -> None:
+        arrived = asyncio.Event()
+        try:
+            try:
+                async for sketch in platform.read_missed_in(place, gap.since):
+                    self._arriving[place.session] = arrived
+                    if await self._intake.is_bystander(sketch):
+                        await self._intake.overheard(sketch)
+                    else:
+                        await self._intake.receive(await platform.complete(sketch), missed=True)
+            except PlatformRefused as refusal:
+                log.warning("catch-up skips %s: %s", place.session, refusal)
+            await self._store.atransact(lambda tx: note_caught_up(tx, name, place.session, gap))
+        finally:
+            self._arriving.pop(place.session, None)
+            arrived.set()
+
+    async def _joined(self, platform: str) -> list[Place]:
+        """The most recently active first."""
+        listed = await self._store.offload(lambda: self._store.due(SESSIONS.name, 0, MAX_SESSIONS))
+        keys = [key for key in listed if key.startswith(f"{platform}:")]
+        places = []
+        for start in range(0, len(keys), BATCH):
+            places += await self._store.atransact(partial(_places, keys[start : start + BATCH]))
+        return places
+
+
+def _places(keys: list[str], tx: Transaction) -> list[Place]:
+    return [session.place for key in keys if (session := tx.get(SESSIONS, key))]
+
+
+def _in_order(places: list[Place], gap: Gap, progress: Mapping[str, float]) -> list[Place]:
+    """A restart widens the gap for every place. After the latest come those that have waited longest."""
+    sessions = {place.session for place in places[:URGENT_PLACES]}
+    channels = {place.channel for place in places[:URGENT_PLACES]}
+
+    def read_until(place: Place) -> float:
+        is_urgent = place.session in sessions or (not place.thread and place.channel in channels)
+        return gap.since if is_urgent else max(gap.since, progress.get(place.session, 0))
+
+    return sorted((place for place in places if progress.get(place.session, 0) < gap.until), key=read_until)
