@@ -16,13 +16,14 @@ class Source:
     with_images: bool = False  # whether anyone will look at pictures
 
 
-@dataclass(frozen=True)
+@dataclass
 class Table:
     name: str  # the sheet's; empty for a CSV file
     csv: bytes  # UTF-8, with commas, the header first
     rows: int  # below the header
     sample: str  # the header and the first rows, with long cells cut
     notes: list[str]  # what was changed or set aside on the way, and what is in doubt
+    is_in_text: bool = True  # not so a large table, or a hidden sheet
 
 
 @dataclass
@@ -31,3 +32,14 @@ class Contents:
     tables: list[Table] = field(default_factory=list)
     images: list[str] = field(default_factory=list)  # data URLs: the picture, or scanned pages
     gaps: list[str] = field(default_factory=list)  # what was not read, as clauses that are fit for chat
+
+    def whole_text(self) -> str:
+        """With the tables that `text` leaves out."""
+        tables = [
+            (f"## {table.name}\n" if table.name else "")
+            + "".join(f"[{note}]\n" for note in table.notes)
+            + table.csv.decode()
+            for table in self.tables
+            if not table.is_in_text
+        ]
+        return "\n\n".join(filter(None, [self.text, *tables]))

@@ -20,6 +20,8 @@ def read(source: Source) -> Contents:
     text = decode(source)
     hint = SEPARATOR_HINT.match(text)
     body = text[hint.end() :] if hint else text
+    if body.startswith("```"):  # copied from a chat
+        body = body.partition("\n")[2].rstrip().removesuffix("```")
     separator = hint[1] if hint else _separator(body[:SAMPLE_CHARS])
     if body.count(separator) + body.count("\n") > MAX_CELLS:
         raise Unreadable(f"it has more than {MAX_CELLS:,} cells")
@@ -30,7 +32,10 @@ def read(source: Source) -> Contents:
             text, gaps=[f"it is no table to compute on, as a quote near line {line} is never closed"]
         )
     table = make_table("", rows, [], decimal_mark="." if separator == "," else "")
-    return Contents(text if len(text) <= MAX_SHOWN_CHARS else "", [table] if table else [])
+    if table is None:
+        return Contents(text)
+    table.is_in_text = len(text) <= MAX_SHOWN_CHARS
+    return Contents(text if table.is_in_text else "", [table])
 
 
 def _separator(sample: str) -> str:

@@ -7,7 +7,8 @@ from pathlib import PurePosixPath
 
 from bots.documents.contents import Contents, Source, Unreadable
 
-MAX_CHARS = 25_000_000
+MAX_CHARS = 30_000_000
+MAX_TABLE_BYTES = 40 * 2**20
 WORKBOOK_SUFFIXES = {".xlsx", ".xlsm", ".xls", ".ods"}
 OFFICE_SUFFIXES = {".docx", ".doc", ".odt", ".rtf", ".epub", ".pptx", ".ppt", ".odp"} | WORKBOOK_SUFFIXES
 TEXT_SUFFIXES = {".md", ".mdx", ".markdown", ".rst", ".adoc", ".txt", ".csv", ".tsv"}
@@ -71,6 +72,8 @@ def convert(source: Source) -> Contents:
         raise Unreadable(DAMAGED) from error
     if not (contents.text.strip() or contents.tables or contents.images):
         raise Unreadable("it holds no text")
+    if sum(len(table.csv) for table in contents.tables) > MAX_TABLE_BYTES:
+        raise Unreadable(f"its tables take more than {MAX_TABLE_BYTES // 2**20} MB as CSV")
     if len(contents.text) > MAX_CHARS:
         contents.gaps.append(f"it was cut short after {MAX_CHARS:,} characters")
     # A PDF can yield half of a surrogate pair, which no store or request takes.

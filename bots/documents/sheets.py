@@ -62,7 +62,10 @@ def read(data: bytes, package: Package | None, as_shown: Callable[[bytes], str])
         for index, row in enumerate(rows):
             rows[index] = [cell if type(cell) is str and cell[:2] != "PT" else _text(cell) for cell in row]
         if table := make_table(about.name, rows, notes, decimal_mark="."):
+            table.is_in_text = about.visible == SheetVisibleEnum.Visible
             contents.tables.append(table)
+    for table in contents.tables:
+        table.is_in_text &= cells <= MAX_SHOWN_CELLS
     if contents.tables:
         shown = as_shown(data) if cells <= MAX_SHOWN_CELLS else ""
         contents.text = "\n".join([shown, *remarks]).strip()

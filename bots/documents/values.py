@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from datetime import datetime
 from itertools import islice
+from unicodedata import normalize
 
 SAMPLE = 200
 NOT_IN_PLAIN_NUMBERS = re.compile(r"[^0-9.\n-]|\d-|\.\d+\.")
@@ -46,12 +47,26 @@ def standardise(names: list[str], columns: list[list[str]], decimal_mark: str) -
             is_plain = not NOT_IN_PLAIN_NUMBERS.search("\n".join(column))
             if not (is_plain and decimal_mark):
                 numeric[index] = {cell: found for cell in set(column) if (found := NUMBER.fullmatch(cell))}
+        elif len(set(sample)) < SAMPLE // 2:
+            notes += _spellings(names[index], column)
     marks = {index: _possible_marks(found.values()) for index, found in numeric.items()}
     settled = {each for each in marks.values() if len(each) == 1}
     usual = settled.pop() if len(settled) == 1 else decimal_mark
     for index, found in numeric.items():
         notes += _numbers(names[index], columns[index], found, marks[index], usual)
     return notes
+
+
+def _spellings(name: str, column: list[str]) -> list[str]:
+    """Labels that a reader takes for one would be summed apart."""
+    seen: dict[str, str] = {}
+    for label in dict.fromkeys(column):
+        first = seen.setdefault(" ".join(normalize("NFKC", label).casefold().split()).rstrip("."), label)
+        if first and first != label:
+            return [
+                f"{name} has labels that differ only in spelling, such as {first[:40]!r} and {label[:40]!r}."
+            ]
+    return []
 
 
 def _mostly(pattern: re.Pattern[str], sample: list[str]) -> bool:

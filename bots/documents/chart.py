@@ -1,0 +1,127 @@
+"""A chart's values, checked, and its description in words."""
+
+import datetime
+import math
+import re
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import NamedTuple
+
+MAX_POINTS = {"bar": 60, "line": 20_000, "scatter": 20_000, "pie": 1000}
+MAX_SERIES = 10
+MAX_LABEL_CHARS = 80
+MAX_TITLE_CHARS = 200
+MAX_ALT_CHARS = 1000  # Discord takes 1,024
+LISTED_POINTS = 12
+
+
+@dataclass(frozen=True)
+class Chart:
+    kind: str
+    labels: list[str]
+    positions: list[float] | list[datetime.datetime] | None  # of the labels, if all are numbers or dates
+    series: dict[str, list[float]]  # a missing value is NaN
+    title: str
+    x_label: str
+    y_label: str
+
+    def alt_text(self) -> str:
+        parts = [f"{self.kind.capitalize()} chart" + (f": {self.title}" if self.title else "")]
+        for name, values in self.series.items():
+            points = [
+                (value, x) for value, x in zip(values, self.labels, strict=True) if not math.isnan(value)
+            ]
+            if len(points) <= LISTED_POINTS:
+                parts.append(f"{name}: " + "; ".join(f"{x} {written(value)}" for value, x in points))
+            else:
+                (low, at_low), (high, at_high) = min(points), max(points)
+                parts.append(
+                    f"{name}: {len(points):,} values from {points[0][1]} to {points[-1][1]}, "
+                    f"lowest {written(low)} at {at_low}, highest {written(high)} at {at_high}"
+                )
+        return _cut(". ".join(parts) + ".", MAX_ALT_CHARS)
+
+
+class Drawn(NamedTuple):
+    png: bytes
+    lacks_letters: bool  # some are in none of our fonts, and show as boxes
+
+
+def make_chart(
+    kind: object, x: object, series: object, title: object = "", x_label: object = "", y_label: object = ""
+) -> Chart:
+    """From the model's arguments. The text of a `ValueError` tells it what to change."""
+    kind = str(kind).strip().lower()
+    if kind not in MAX_POINTS:
+        raise ValueError(f"kind must be one of {', '.join(MAX_POINTS)}")
+    if not isinstance(series, Mapping) or not 0 < len(series) <= MAX_SERIES:
+        raise ValueError(
+            f"series must map 1 to {MAX_SERIES} names to their values, as in {{'Sales': [1, 2]}}"
+        )
+    labels = [_text(each, MAX_LABEL_CHARS) for each in _listed(x, "x")]
+    if not 0 < len(labels) <= MAX_POINTS[kind]:
+        raise ValueError(f"a {kind} chart takes 1 to {MAX_POINTS[kind]:,} values of x; group or filter them")
+    named = {_text(name, MAX_LABEL_CHARS): _numbers(name, values) for name, values in series.items()}
+    for name, values in named.items():
+        if len(values) != len(labels):
+            raise ValueError(f"x has {len(labels)} values, but {name} has {len(values)}")
+    first, *others = named.values()
+    if kind == "pie" and (others or not all(value >= 0 for value in first) or not sum(first)):
+        raise ValueError("a pie chart takes one series, with no negative or missing value; try a bar chart")
+    texts = (_text(each or "", MAX_TITLE_CHARS) for each in (title, x_label, y_label))
+    return Chart(kind, labels, _positions(labels), named, *texts)
+
+
+def render(chart: Chart) -> Drawn:
+    """This is for the child process, so that the bot's own never imports Matplotlib."""
+    from bots.documents.drawing import draw
+
+    return draw(chart)
+
+
+def written(value: float) -> str:
+    return f"{value:,.2f}".removesuffix(".00") if abs(value) >= 1 else f"{value:.3g}"
+
+
+def _listed(values: object, name: object) -> list[object]:
+    if isinstance(values, str | Mapping) or not isinstance(values, Iterable):
+        raise ValueError(f"{name} must be a list")
+    return list(values)
+
+
+def _numbers(name: object, values: object) -> list[float]:
+    numbers = []
+    for value in _listed(values, _text(name, MAX_LABEL_CHARS)):
+        try:
+            numbers.append(math.nan if value in (None, "") else float(_text(value, 400)))
+        except ValueError:
+            raise ValueError(
+                f"{name} has {_text(value, 40)!r}, which is no number; use None for a gap"
+            ) from None
+    if any(abs(each) > 1e100 for each in numbers) or all(map(math.isnan, numbers)):
+        raise ValueError(f"{name} must have at least one value, and none that is infinite")
+    return numbers
+
+
+def _positions(labels: list[str]) -> list[float] | list[datetime.datetime] | None:
+    with suppress(ValueError):
+        if all(re.match(r"\d{4}-\d\d(-|$)", each) for each in labels):
+            days = (f"{each}-01" if len(each) == 7 else each for each in labels)
+            return [datetime.datetime.fromisoformat(day).replace(tzinfo=None) for day in days]
+        numbers = [float(each) for each in labels]
+        return numbers if all(abs(each) < 1e100 for each in numbers) else None
+    return None
+
+
+def _text(value: object, most: int) -> str:
+    # Only of plain values: a small list that holds itself many times over has an enormous text.
+    if not (value is None or isinstance(value, str | int | float | Decimal | datetime.date | datetime.time)):
+        raise ValueError(f"a label or value must be a text, a number or a date, not a {type(value).__name__}")
+    value = f"{value:.12g}" if isinstance(value, float) else value
+    return _cut(" ".join(str(value)[: 2 * most].encode(errors="replace").decode().split()), most)
+
+
+def _cut(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"

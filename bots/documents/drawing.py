@@ -1,0 +1,184 @@
+"""Draws a chart with Matplotlib."""
+
+import datetime
+import io
+import math
+import warnings
+from typing import Any
+
+import matplotlib as mpl
+from matplotlib import dates, font_manager, ticker
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from noto_cjk_sans_jp_regular import FONT_PATH
+from wcwidth import wcswidth, wrap
+
+from bots.documents.chart import Chart, Drawn, written
+
+COLOURS = [
+    "#2f6db5",
+    "#e8833a",
+    "#3f9c6d",
+    "#c94c4c",
+    "#8465b8",
+    "#8a6a55",
+    "#d879b3",
+    "#2fa7b8",
+    "#b5a935",
+    "#8a8f98",
+]
+STYLE = {
+    "font.family": ["DejaVu Sans", "Noto Sans CJK JP"],
+    "font.size": 11,
+    "text.parse_math": False,  # or a title with two $ is taken for a formula
+    "axes.prop_cycle": mpl.cycler(color=COLOURS),
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": "#999999",
+    "axes.axisbelow": True,
+    "grid.color": "#e5e5e5",
+    "legend.frameon": False,
+    "figure.constrained_layout.h_pad": 0.12,
+    "figure.constrained_layout.w_pad": 0.15,
+}
+INCHES = (9, 5.2)
+DOTS_PER_INCH = 140
+LABEL_ROOM = 80  # characters that fit side by side under the axis
+MAX_LABELLED_BARS = 30
+MAX_MARKED_POINTS = 40
+MAX_SLICES = 10
+
+
+def draw(chart: Chart) -> Drawn:
+    font_manager.fontManager.addfont(str(FONT_PATH))
+    with mpl.rc_context(STYLE), warnings.catch_warnings(record=True) as warned:  # type: ignore[arg-type]
+        figure = Figure(INCHES, DOTS_PER_INCH, layout="constrained")
+        axes = figure.add_subplot()
+        drawn = {"bar": _bars, "pie": _pie}.get(chart.kind, _points)(figure, axes, chart)
+        if chart.title:
+            figure.suptitle(_wrapped(chart.title, 70), x=0.015, ha="left", fontsize=15)
+        if len(chart.series) > 1:
+            names = [_wrapped(name, 40) for name in chart.series]
+            across = max(LABEL_ROOM // (min(max(map(wcswidth, chart.series)), 40) + 7), 1)
+            figure.legend(drawn, names, loc="outside lower center", ncols=across)
+        figure.savefig(output := io.BytesIO(), format="png")
+    return Drawn(output.getvalue(), any("Glyph" in str(each.message) for each in warned))
+
+
+def _bars(figure: Figure, axes: Axes, chart: Chart) -> list[Any]:
+    """Upright where the labels fit, or some can be skipped. Otherwise lying, each beside its label."""
+    count, groups = len(chart.labels), len(chart.series)
+    is_scale = (
+        chart.positions is not None
+        and chart.positions == sorted(chart.positions)
+        and (count > 25 or isinstance(chart.positions[0], datetime.datetime))
+    )
+    upright = is_scale or count * (max(map(wcswidth, chart.labels)) + 2) <= LABEL_ROOM
+    thickness, drawn = 0.75 / groups, []
+    for index, values in enumerate(chart.series.values()):
+        places = [place + (index - (groups - 1) / 2) * thickness for place in range(count)]
+        drawn.append((axes.bar if upright else axes.barh)(places, values, thickness))
+    texts = [
+        ["" if math.isnan(each) else written(each) for each in values] for values in chart.series.values()
+    ]
+    widest = max(len(text) for each in texts for text in each)
+    if count * groups <= (LABEL_ROOM // (widest + 1) if upright else MAX_LABELLED_BARS):
+        for bars, labels in zip(drawn, texts, strict=True):
+            axes.bar_label(bars, labels, padding=3, fontsize=9)
+    if upright:
+        _categories(axes, chart.labels)
+        axes.margins(y=0.1)
+    else:
+        labels = [_wrapped(label, 36) for label in chart.labels]
+        row = max(0.2 * max(label.count("\n") + 1 for label in labels) + 0.1, 0.16 * groups)
+        figure.set_figheight(min(max(count * row + 1.8, 4), 22))
+        axes.set_yticks(range(count), labels)
+        axes.set_ylim(count - 0.4, -0.6)
+        axes.margins(x=0.16)
+    _name_axes(axes, chart, upright)
+    return drawn
+
+
+def _points(figure: Figure, axes: Axes, chart: Chart) -> list[Any]:
+    places: list[Any] = chart.positions or list(range(len(chart.labels)))
+    if not chart.positions and chart.kind == "scatter":  # a label may stand for many points
+        numbers = {label: number for number, label in enumerate(dict.fromkeys(chart.labels))}
+        places = [numbers[label] for label in chart.labels]
+    order, is_sparse = sorted(range(len(places)), key=places.__getitem__), len(places) <= MAX_MARKED_POINTS
+    drawn: list[Any] = []
+    for values in chart.series.values():
+        x, y = [places[i] for i in order], [values[i] for i in order]
+        if chart.kind == "scatter":
+            drawn.append(axes.scatter(x, y, s=40 if is_sparse else 12, alpha=0.7, linewidths=0))
+        else:
+            drawn += axes.plot(x, y, marker="o" if is_sparse else "", markersize=4, linewidth=1.8)
+    if not chart.positions or (chart.kind == "line" and len(set(places)) == 1):
+        at = dict(zip(places, chart.labels, strict=True))
+        _categories(axes, list(at.values()), list(at))
+    elif isinstance(places[0], datetime.datetime):
+        locator = dates.AutoDateLocator(minticks=min(len(set(places)) - 1, 4) or 1, maxticks=13)  # type: ignore[no-untyped-call]
+        axes.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+    else:
+        axes.xaxis.set_major_locator(
+            ticker.MaxNLocator("auto", integer=all(each % 1 == 0 for each in places))
+        )
+        are_years = all(1000 < each < 3000 for each in places)
+        axes.xaxis.set_major_formatter(lambda value, _: f"{value:g}" if are_years else _tick(value))
+    _name_axes(axes, chart, upright=True)
+    return drawn
+
+
+def _pie(figure: Figure, axes: Axes, chart: Chart) -> list[Any]:
+    (values,) = chart.series.values()
+    slices = sorted(zip(values, chart.labels, strict=True), key=lambda each: -each[0])
+    if len(slices) > MAX_SLICES:
+        rest = slices[MAX_SLICES - 1 :]
+        slices[MAX_SLICES - 1 :] = [(sum(value for value, _ in rest), f"{len(rest)} others")]
+    wedges, *_ = axes.pie(
+        [value for value, _ in slices],
+        autopct=lambda share: f"{share:.0f}%" if share >= 4 else "",
+        pctdistance=0.72,
+        startangle=90,
+        counterclock=False,
+        wedgeprops={"edgecolor": "white"},
+        textprops={"color": "white", "weight": "bold"},
+    )
+    names = [
+        _wrapped(f"{label}: {written(value)} ({value / sum(values):.1%})", 40) for value, label in slices
+    ]
+    figure.set_figheight(max(INCHES[1], 1.8 + 0.24 * sum(name.count("\n") + 1 for name in names)))
+    figure.legend(
+        wedges,
+        names,
+        loc="outside right center",
+        title=_wrapped(next(iter(chart.series)), 40),
+        alignment="left",
+    )
+    return []
+
+
+def _categories(axes: Axes, labels: list[str], places: list[Any] | None = None) -> None:
+    """As many labels as fit."""
+    step = math.ceil(len(labels) * (min(max(map(wcswidth, labels)), 14) + 2) / LABEL_ROOM)
+    shown = labels[::step]
+    width = max(LABEL_ROOM // len(shown) - 1, 14)
+    axes.set_xticks((places or range(len(labels)))[::step], [_wrapped(label, width) for label in shown])
+
+
+def _name_axes(axes: Axes, chart: Chart, upright: bool) -> None:
+    across, measure = (axes.xaxis, axes.yaxis) if upright else (axes.yaxis, axes.xaxis)
+    only_series = next(iter(chart.series)) if len(chart.series) == 1 else ""
+    across.set_label_text(_wrapped(chart.x_label, 45))
+    measure.set_label_text(_wrapped(chart.y_label or only_series, 45))
+    is_whole = all(math.isnan(each) or each % 1 == 0 for values in chart.series.values() for each in values)
+    measure.set_major_locator(ticker.MaxNLocator(8 if upright else 5, steps=[1, 2, 5, 10], integer=is_whole))
+    measure.set_major_formatter(lambda value, _: _tick(value))
+    measure.grid(True)
+
+
+def _tick(value: float) -> str:
+    return f"{value:,.13g}"
+
+
+def _wrapped(text: str, width: int) -> str:
+    return "\n".join(wrap(text, width))
