@@ -5,10 +5,14 @@ import io
 import re
 from collections import Counter
 from itertools import islice
+from typing import TYPE_CHECKING
 
-from bots.documents.contents import Contents, Source, Unreadable
-from bots.documents.tables import MAX_CELLS, make_table
+from bots.documents.contents import Contents, Source
+from bots.documents.tables import make_table
 from bots.documents.text import decode
+
+if TYPE_CHECKING:
+    from _csv import Reader
 
 SEPARATORS = "\t;|,"  # a comma is also found in numbers and prose, so it loses a tie
 SEPARATOR_HINT = re.compile(r'"?sep=(.)"?[,;]*\n')  # Excel's
@@ -23,26 +27,28 @@ def read(source: Source) -> Contents:
     if body.startswith("```"):  # copied from a chat
         body = body.partition("\n")[2].rstrip().removesuffix("```")
     separator = hint[1] if hint else _separator(body[:SAMPLE_CHARS])
-    if body.count(separator) + body.count("\n") > MAX_CELLS:
-        raise Unreadable(f"it has more than {MAX_CELLS:,} cells")
     csv.field_size_limit(2**30)
-    rows = list(csv.reader(io.StringIO(body), delimiter=separator, skipinitialspace=True))
-    if len(rows) < body.count("\n") and (line := _unclosed_quote(body, separator)):
+    if '"' in body and (line := _unclosed_quote(body, separator)):
         return Contents(
             text, gaps=[f"it is no table to compute on, as a quote near line {line} is never closed"]
         )
-    table = make_table("", rows, [], decimal_mark="." if separator == "," else "")
+    table = make_table("", _rows(body, separator), [], decimal_mark="." if separator == "," else "")
     if table is None:
         return Contents(text)
     table.is_in_text = len(text) <= MAX_SHOWN_CHARS
     return Contents(text if table.is_in_text else "", [table])
 
 
+def _rows(text: str, separator: str, strict: bool = False) -> "Reader":
+    lines = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8")  # a StringIO takes four bytes a character
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
 def _separator(sample: str) -> str:
     """The one that gives the most lines the same number of cells."""
 
     def agreeing(separator: str) -> int:
-        rows = islice(csv.reader(io.StringIO(sample), delimiter=separator, skipinitialspace=True), 200)
+        rows = islice(_rows(sample, separator), 200)
         return max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
 
     best = max(SEPARATORS, key=agreeing)
@@ -57,10 +63,14 @@ def _separator(sample: str) -> str:
 
 def _unclosed_quote(text: str, separator: str) -> int | None:
     """The line from which a stray quote would swallow the rows below it."""
-    reader, line = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True), 0
-    try:
-        for _ in reader:
+    reader, line = _rows(text, separator, strict=True), 0
+    while True:
+        try:
+            for _ in reader:
+                line = reader.line_num
+            return None
+        except csv.Error as error:
+            # Within one line, as in "Big" Joe, a misplaced quote loses nothing.
+            if reader.line_num > line + 1 or "end of data" in str(error):
+                return line + 1
             line = reader.line_num
-    except csv.Error:
-        return line + 1
-    return None

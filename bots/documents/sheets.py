@@ -3,7 +3,7 @@
 import datetime
 import io
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from html import unescape
 from typing import Any
 
@@ -11,11 +11,12 @@ from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 from python_calamine import PasswordError as PasswordError
 
 from bots.documents import markup, open_document
+from bots.documents.columns import MAX_CELLS, batches
 from bots.documents.contents import Contents, Unreadable
 from bots.documents.marks import aside
 from bots.documents.open_document import Box
 from bots.documents.package import RELATION_ID, Package, text_of
-from bots.documents.tables import MAX_CELLS, make_table
+from bots.documents.tables import make_table
 
 MAX_SHOWN_CELLS = 50_000
 MAX_SHEETS = 100
@@ -25,6 +26,7 @@ HEADING_ROWS = 10
 UNCALCULATED = re.compile(
     rb'<c ([^>]*?)(?: t="\w+")?><f(?: [^>]*)?(?:/>|>([^<]*)</f>)(?:<v ?/>|<v></v>)?</c>'
 )
+NO_RESULT = (b"</f></c>", b"<v/>", b"<v />", b"<v></v>")
 HIDDEN_LINES = re.compile(rb'<(?:row|col) [^>]*hidden="(?:1|true)"')
 MARGIN = re.compile(rb"<(?:odd|even|first)(Header|Footer)>([^<]+)")
 MARGIN_CODE = re.compile(r'&(?:"[^"]*"|K\w{6}|\d+|[A-Z])')  # alignment, font, colour, page number
@@ -55,13 +57,12 @@ def read(data: bytes, package: Package | None, as_shown: Callable[[bytes], str])
         cells += sheet.height * sheet.width
         if cells > MAX_CELLS:
             raise Unreadable(f"it has more than {MAX_CELLS:,} cells")
-        rows = sheet.to_python()
-        boxes = [(*first, *last) for first, last in sheet.merged_cell_ranges or []]
-        _unmerge(rows, merged.get(about.name, boxes), sheet.start or (0, 0))
+        boxes = merged.get(about.name) or [(*first, *last) for first, last in sheet.merged_cell_ranges or []]
+        if sheet.start is None:
+            continue
+        rows = _unmerged(sheet.to_python(), boxes, sheet.start) if boxes else sheet.iter_rows()
         notes = [] if about.visible == SheetVisibleEnum.Visible else ["This sheet is hidden."]
-        for index, row in enumerate(rows):
-            rows[index] = [cell if type(cell) is str and cell[:2] != "PT" else _text(cell) for cell in row]
-        if table := make_table(about.name, rows, notes, decimal_mark="."):
+        if table := make_table(about.name, _as_text(rows), notes, decimal_mark="."):
             table.is_in_text = about.visible == SheetVisibleEnum.Visible
             contents.tables.append(table)
     for table in contents.tables:
@@ -72,9 +73,23 @@ def read(data: bytes, package: Package | None, as_shown: Callable[[bytes], str])
     return contents
 
 
+def _as_text(rows: Iterable[list[Any]]) -> Iterator[tuple[str, ...]]:
+    """By column, since one whose cells are all of a type needs no look at each."""
+
+    def spelled(cells: tuple[Any, ...]) -> Iterable[str]:
+        types = set(map(type, cells))
+        if types == {float}:
+            return ("%.15g " * len(cells) % cells).split()
+        is_plain = types == {datetime.date} or (types == {str} and "PT" not in "".join(cells))
+        return map(str if is_plain else _text, cells)
+
+    for block in batches(rows):
+        yield from zip(*map(spelled, zip(*block, strict=True)), strict=True)
+
+
 def _text(value: object) -> str:
     if isinstance(value, float):
-        return f"{value:.15g}" if abs(value) < 1e15 else f"{value:.0f}"  # Excel's own precision
+        return f"{value:.15g}"  # Excel's own precision
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, datetime.timedelta):
@@ -85,7 +100,7 @@ def _text(value: object) -> str:
     return str(value)
 
 
-def _unmerge(rows: Rows, merged: list[Box], start: tuple[int, int]) -> None:
+def _unmerged(rows: Rows, merged: list[Box], start: tuple[int, int]) -> Rows:
     """A label goes to each row that it spans, and a heading to each column under it. A number counts once."""
     boxes = [(y - start[0], x - start[1], y2 - start[0], x2 - start[1]) for y, x, y2, x2 in merged]
     boxes = [box for box in boxes if 0 <= box[0] < len(rows) and 0 <= box[1] < len(rows[0])]
@@ -105,6 +120,7 @@ def _unmerge(rows: Rows, merged: list[Box], start: tuple[int, int]) -> None:
     for top in headings:
         rows[top + 1] = [cell or above for cell, above in zip(rows[top + 1], rows[top], strict=True)]
         rows[top] = [""] * len(rows[top])
+    return rows
 
 
 def _spell_out_excel(package: Package, gaps: list[str]) -> list[str]:
@@ -119,7 +135,7 @@ def _spell_out_excel(package: Package, gaps: list[str]) -> list[str]:
             continue
         title, original = sheet.get("name"), package.read(name)
         xml = original.replace(b' t="e"', b' t="str"')
-        if b"</f>" in xml:
+        if b"</f>" in xml and any(each in xml for each in NO_RESULT):
             xml, formulas = _keep_formulas(xml)
             if formulas:
                 gaps.append(f"{formulas:,} formulas in it have no saved result; open and save it to get them")

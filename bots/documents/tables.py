@@ -1,17 +1,16 @@
 """Rows as people lay them out, to a table that code can read. Whatever is changed gets a note."""
 
-import csv
-import io
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from itertools import islice, zip_longest
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, dropwhile, islice, repeat
 
 from bots.documents import values
-from bots.documents.contents import Table, Unreadable
+from bots.documents.columns import batches, csv_line, to_columns, to_csv
+from bots.documents.contents import Table
 
-MAX_CELLS = 5_000_000
 HEADER_WITHIN = 30  # rows
+FOOTER_WITHIN = 600
 SAMPLE_ROWS = 5
 SAMPLE_CELL_CHARS = 40
 MAX_NOTE_CHARS = 300
@@ -21,40 +20,55 @@ TOTAL = re.compile(
 VALUE = re.compile(r"[-+(−$€£¥]*\d[\d\s.,:'’/%$€£¥)-]*")  # a number or a date
 YEAR = re.compile(r"(?:19|20)\d\d(?:-\d\d(?:-01)?)?")
 
-Row = list[str]
+Row = Sequence[str]
 
 
-def make_table(name: str, rows: list[Row], notes: list[str], *, decimal_mark: str) -> Table | None:
+def make_table(name: str, rows: Iterable[Row], notes: list[str], *, decimal_mark: str) -> Table | None:
     """`decimal_mark` settles a number such as 1.234, where nothing else in the table does."""
-    is_filled = [bool("".join(row).strip()) for row in rows]
-    if not any(is_filled):
+    rest = dropwhile(lambda row: not _is_filled(row), rows)
+    first = list(islice(rest, HEADER_WITHIN + 200))
+    if not first:
         return None
-    first = is_filled.index(True)
-    start, has_header = _find_header([_trimmed(row) for row in rows[first : first + HEADER_WITHIN + 200]])
-    start += first
-    header = _trimmed(rows[start]) if has_header else []
+    start, has_header = _find_header([_trimmed(row) for row in first])
+    header = first[start] if has_header else []
+    below: list[Row] = []
+    body = _body(chain(first[start + has_header :], rest), header, len(_trimmed(first[start])) > 1, below)
+    columns, count = to_columns(body, len(header))
+
     if not has_header:
         notes.append("It has no header row, so its columns are numbered.")
-    end = _find_end(rows, is_filled, start)
-    for where, outside in (("Above the header", rows[:start]), ("Below the table", rows[end:])):
+    for where, outside in (("Above the header", first[:start]), ("Below the table", below)):
         if text := " / ".join(filter(None, (" ".join(filter(None, _trimmed(row))) for row in outside))):
             notes.append(f"{where}, and not among its rows: {text[:MAX_NOTE_CHARS]}")
-    repeated = rows[start] if has_header else None
-    body = [rows[i] for i in range(start + has_header, end) if is_filled[i] and rows[i] != repeated]
-    if len(body) * max(map(len, body), default=0) > MAX_CELLS:
-        raise Unreadable(f"it has more than {MAX_CELLS:,} cells")
-    cells = (list(map(str.strip, column)) for column in zip_longest(*body, fillvalue=""))
-    kept = [(title or "", column or [""] * len(body)) for title, column in zip_longest(header, cells)]
-    kept = [(title, column) for title, column in kept if title or any(column)]
-    if wide := header and sum(len(row) > len(rows[start]) and any(row[len(rows[start]) :]) for row in body):
+    if has_header and (wide := sum(map(any, zip(*columns[len(header) :], strict=True)))):
         notes.append(f"{wide:,} rows have more cells than the header, so their values may have shifted.")
+    titled = zip(chain(_trimmed(header), repeat("")), columns, strict=False)
+    kept = [(title, column) for title, column in titled if title or not column.is_empty()]
     names, columns = _unique([title for title, _ in kept]), [column for _, column in kept]
-    if totals := [label for label in set(columns[0]) if len(label) < 12 and TOTAL.fullmatch(label)]:
-        notes.append(f"Rows whose {names[0]} is {min(totals)} may repeat the sum of other rows.")
+    if total := next(filter(TOTAL.fullmatch, columns[0]), None):
+        notes.append(f"Rows whose {names[0]} is {total} may repeat the sum of other rows.")
     notes += values.standardise(names, columns, decimal_mark)
-    sample = [names, *islice(zip(*columns, strict=True), SAMPLE_ROWS)]
-    sample[1:] = [[_shortened(cell) for cell in row] for row in sample[1:]]
-    return Table(name, _csv([names], zip(*columns, strict=True)).encode(), len(body), _csv(sample), notes)
+    sample = [names, *(map(_shortened, row) for row in islice(zip(*columns, strict=True), SAMPLE_ROWS))]
+    return Table(
+        name, csv_line(names).encode() + to_csv(columns), count, "".join(map(csv_line, sample)), notes
+    )
+
+
+def _body(rows: Iterable[Row], header: Row, is_wide: bool, below: list[Row]) -> Iterator[Row]:
+    """Without empty rows or repeats of the header. What follows the table is put in `below`."""
+
+    def data(block: list[Row]) -> list[Row]:
+        return [row for row in block if row and row != header and (row[0].strip() or _is_filled(row))]
+
+    last: list[Row] = []
+    for block in batches(rows):
+        if any(map(_is_filled, block)):
+            last += block
+            yield from data(last[:-FOOTER_WITHIN])
+            del last[:-FOOTER_WITHIN]
+    end = _find_end(last) if is_wide else len(last)
+    below += last[end:]
+    yield from data(last[:end])
 
 
 def _find_header(rows: list[Row]) -> tuple[int, bool]:
@@ -84,24 +98,27 @@ def _find_header(rows: list[Row]) -> tuple[int, bool]:
     return start, not (_has_values(rows[start]) and shapes[0] == shapes[1])
 
 
-def _find_end(rows: list[Row], is_filled: list[bool], start: int) -> int:
+def _find_end(rows: list[Row]) -> int:
     """Leaves out a last row of totals, and remarks that stand apart below the table."""
     end = len(rows)
-    is_wide = sum(map(bool, _trimmed(rows[start]))) > 1
-    for index in range(len(rows) - 1, start + 1, -1):
+    for index in range(len(rows) - 1, -1, -1):
         cells = [cell for cell in _trimmed(rows[index]) if cell]
-        if len(cells) > 1 or (cells and not is_wide):
-            return index if is_wide and TOTAL.fullmatch(cells[0].rstrip(":")) else end
-        if not is_filled[index] or cells[0].startswith("#"):
+        if len(cells) > 1:
+            return index if index and TOTAL.fullmatch(cells[0].rstrip(":")) else end
+        if not cells or cells[0].startswith("#"):
             end = index
-    return end
+    return len(rows)
+
+
+def _is_filled(row: Row) -> bool:
+    return bool("".join(row).strip())
 
 
 def _has_values(row: Row) -> bool:
     return any(VALUE.fullmatch(cell) and not YEAR.fullmatch(cell) for cell in row)
 
 
-def _trimmed(row: Row) -> Row:
+def _trimmed(row: Row) -> list[str]:
     cells = [" ".join(cell.split()) for cell in row]
     while cells and not cells[-1]:
         cells.pop()
@@ -117,10 +134,3 @@ def _unique(titles: list[str]) -> list[str]:
 
 def _shortened(cell: str) -> str:
     return cell if len(cell) <= SAMPLE_CELL_CHARS else cell[:SAMPLE_CELL_CHARS] + "…"
-
-
-def _csv(*parts: Iterable[Sequence[str]]) -> str:
-    output = io.StringIO()
-    for rows in parts:
-        csv.writer(output, lineterminator="\n").writerows(rows)
-    return output.getvalue()

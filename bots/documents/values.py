@@ -6,8 +6,9 @@ from datetime import datetime
 from itertools import islice
 from unicodedata import normalize
 
+from bots.documents.columns import BETWEEN, Column
+
 SAMPLE = 200
-NOT_IN_PLAIN_NUMBERS = re.compile(r"[^0-9.\n-]|\d-|\.\d+\.")
 CURRENCY = r"[A-Z]{0,2}[$€£¥₹₽₩]|USD|EUR|GBP|CHF|JPY|CNY|kr\.?|zł|元"
 NUMBER = re.compile(
     rf"(?P<before>[-+−(]?)(?:(?P<prefix>{CURRENCY})\s?)?(?P<sign>[-−(]?)(?P<digits>\d(?:[\d.,'’\s]*\d)?)"
@@ -35,7 +36,7 @@ DATE_FORMS = [
 ] + [form + year for form in ("%d/%m/", "%m/%d/", "%d-%m-", "%m-%d-", "%d-%b-") for year in ("%Y", "%y")]
 
 
-def standardise(names: list[str], columns: list[list[str]], decimal_mark: str) -> list[str]:
+def standardise(names: list[str], columns: list[Column], decimal_mark: str) -> list[str]:
     """Changes the columns, and returns notes on what it did and on what it could not tell."""
     notes = []
     numeric: dict[int, dict[str, re.Match[str]]] = {}
@@ -44,8 +45,7 @@ def standardise(names: list[str], columns: list[list[str]], decimal_mark: str) -
         if _mostly(DATE, sample):
             notes += _dates(names[index], column)
         elif _mostly(NUMBER, sample) and not _mostly(IP_ADDRESS, sample):
-            is_plain = not NOT_IN_PLAIN_NUMBERS.search("\n".join(column))
-            if not (is_plain and decimal_mark):
+            if not _are_plain(column, decimal_mark):
                 numeric[index] = {cell: found for cell in set(column) if (found := NUMBER.fullmatch(cell))}
         elif len(set(sample)) < SAMPLE // 2:
             notes += _spellings(names[index], column)
@@ -57,7 +57,7 @@ def standardise(names: list[str], columns: list[list[str]], decimal_mark: str) -
     return notes
 
 
-def _spellings(name: str, column: list[str]) -> list[str]:
+def _spellings(name: str, column: Column) -> list[str]:
     """Labels that a reader takes for one would be summed apart."""
     seen: dict[str, str] = {}
     for label in dict.fromkeys(column):
@@ -69,6 +69,12 @@ def _spellings(name: str, column: list[str]) -> list[str]:
     return []
 
 
+def _are_plain(column: Column, decimal_mark: str) -> bool:
+    """Whether there is nothing to change or to doubt. Most columns are spared a look at each cell."""
+    marks = BETWEEN.join(["", *column.blocks]).encode().replace(b"\0-", b"\0").translate(None, b"0123456789")
+    return not (marks.replace(b"\0.", b"\0") if decimal_mark else marks).strip(b"\0")
+
+
 def _mostly(pattern: re.Pattern[str], sample: list[str]) -> bool:
     return 2 * sum(bool(pattern.fullmatch(cell)) for cell in sample) > len(sample)
 
@@ -78,9 +84,7 @@ def _possible_marks(numbers: Iterable[re.Match[str]]) -> str:
     return "".join(mark for mark, pattern in DIGITS.items() if all(map(pattern.fullmatch, digits)))
 
 
-def _numbers(
-    name: str, column: list[str], found: dict[str, re.Match[str]], marks: str, usual: str
-) -> list[str]:
+def _numbers(name: str, column: Column, found: dict[str, re.Match[str]], marks: str, usual: str) -> list[str]:
     marked = min((cell for cell, each in found.items() if re.search("[.,]", each["digits"])), default="")
     units = {each["prefix"] or each["suffix"] for each in found.values()} - {None}
     if not marks:  # such as phone numbers or versions
@@ -100,7 +104,7 @@ def _numbers(
         notes.append(f"In {name}, {changed} is given as {plain[changed]}, and so on.")
     if other := min((cell for cell in set(column) - plain.keys() if cell), default=None):
         notes.append(f"{name} also has cells that are no numbers, such as {other[:40]}.")
-    column[:] = [plain.get(cell, cell) for cell in column]
+    column.replace(plain)
     return notes
 
 
@@ -111,7 +115,7 @@ def _plain(number: re.Match[str], mark: str) -> str:
     return sign + digits + ("%" if number["suffix"] == "%" else "")
 
 
-def _dates(name: str, column: list[str]) -> list[str]:
+def _dates(name: str, column: Column) -> list[str]:
     found = {cell: match for cell in set(column) if (match := DATE.fullmatch(cell))}
     days = {match[1] for match in found.values() if not re.fullmatch(r"\d{4}-\d\d-\d\d", match[1])}
     readings = []
@@ -128,5 +132,5 @@ def _dates(name: str, column: list[str]) -> list[str]:
             [f"{name} is left as written: {min(days)} and the others follow no one format."] if days else []
         )
     iso = {cell: readings[0].get(match[1], match[1]) + (match[2] or "") for cell, match in found.items()}
-    column[:] = [iso.get(cell, cell) for cell in column]
+    column.replace(iso)
     return [f"In {name}, {min(days)} is given as {readings[0][min(days)]}, and so on."]

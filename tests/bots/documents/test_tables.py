@@ -73,6 +73,11 @@ def test_a_clean_table_is_left_alone(text):
     assert table(text).csv.decode() == text
 
 
+def test_rows_far_down_count_like_the_first():
+    found = table("a,b\n" + "x,1\n" * 1500 + 'y,"2,000.5",late\nTotal,3500.5\n' + ",\n" * 2000)
+    assert found.csv.decode() == "a,b,column_3\n" + "x,1,\n" * 1500 + "y,2000.5,late\n"
+
+
 def test_a_stray_quote_does_not_swallow_rows():
     contents = convert(Source(b'a,b\nx,1\n"y,2\nz,3\n', "a.csv"))
     assert not contents.tables and "line 3" in contents.gaps[0] and "z,3" in contents.text

@@ -1,0 +1,76 @@
+"""A table's cells, held as a few long texts. As one object each, they take far more memory and time."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice, zip_longest
+from typing import TypeVar
+
+from bots.documents.contents import Unreadable
+
+T = TypeVar("T")
+
+MAX_CELLS = 5_000_000
+BLOCK_ROWS = 500
+BETWEEN = "\0"
+SPACES = " \t\n\xa0\u3000"
+QUOTED = ',"\n\r'
+NEEDS_QUOTES = re.compile(f"[{QUOTED}]")
+
+
+class Column:
+    def __init__(self, blocks: list[str]) -> None:
+        self.blocks = blocks  # each has the cells of up to BLOCK_ROWS rows
+
+    def __iter__(self) -> Iterator[str]:
+        return chain.from_iterable(block.split(BETWEEN) for block in self.blocks)
+
+    def is_empty(self) -> bool:
+        return not any(block.strip(BETWEEN) for block in self.blocks)
+
+    def replace(self, new: Mapping[str, str]) -> None:
+        split = (block.split(BETWEEN) for block in self.blocks)
+        self.blocks = [BETWEEN.join(map(new.get, cells, cells)) for cells in split]
+
+
+def to_columns(rows: Iterable[Sequence[str]], least: int) -> tuple[list[Column], int]:
+    """At least so many columns, without spaces around their cells, and the number of rows."""
+    columns, blank, count = [Column([]) for _ in range(least)], [], 0
+    for block in batches(rows):
+        count += len(block)
+        texts = [_joined(cells) for cells in zip_longest(*block, fillvalue="")]
+        if count * max(len(texts), len(columns)) > MAX_CELLS:
+            raise Unreadable(f"it has more than {MAX_CELLS:,} cells")
+        columns += [Column(list(blank)) for _ in texts[len(columns) :]]
+        blank.append(BETWEEN * (len(block) - 1))
+        for column, text in zip(columns, chain(texts, [blank[-1]] * len(columns)), strict=False):
+            column.blocks.append(text)
+    return columns, count
+
+
+def to_csv(columns: Sequence[Column]) -> bytes:
+    blocks = zip(*(column.blocks for column in columns), strict=True)
+    lines = (map(",".join, zip(*map(_quoted, block), strict=True)) for block in blocks)
+    return b"".join("\n".join([*each, ""]).encode() for each in lines)
+
+
+def csv_line(cells: Iterable[str]) -> str:
+    return ",".join(_quoted(BETWEEN.join(cells))) + "\n"
+
+
+def batches(items: Iterable[T]) -> Iterator[list[T]]:
+    rest = iter(items)
+    return iter(lambda: list(islice(rest, BLOCK_ROWS)), [])
+
+
+def _joined(cells: Sequence[str]) -> str:
+    text = BETWEEN.join(cells)
+    if text.count(BETWEEN) >= len(cells):
+        return _joined([cell.replace(BETWEEN, "") for cell in cells])
+    return BETWEEN.join(map(str.strip, cells)) if any(each in text for each in SPACES) else text
+
+
+def _quoted(block: str) -> list[str]:
+    cells = block.split(BETWEEN)
+    if not any(each in block for each in QUOTED):
+        return cells
+    return ['"' + cell.replace('"', '""') + '"' if NEEDS_QUOTES.search(cell) else cell for cell in cells]
