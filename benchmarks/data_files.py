@@ -63,7 +63,9 @@ async def measure(name, data, sums, target):
         answer = await each.slack.ask(each.user, each.channel, "sum by region", files={name: data})
         seconds = time.perf_counter() - start
         growth = int(re.search(r"VmHWM:\s*(\d+)", (process / "status").read_text())[1]) / 1024 - before
-        children = sum(int(field) for field in (process / "stat").read_text().rpartition(")")[2].split()[13:15])
+        children = sum(
+            int(field) for field in (process / "stat").read_text().rpartition(")")[2].split()[13:15]
+        )
     assert all(f"{region}={total:.2f}" in answer.text for region, total in sums.items()), answer.text
     is_met = seconds <= target and growth < MAX_GROWTH_MB
     print(

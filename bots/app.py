@@ -22,6 +22,7 @@ from bots.features import (
     web,
 )
 from bots.features.facts.commands import FactCommands
+from bots.features.files.library import Library
 from bots.jobs.queue import UPKEEP
 from bots.jobs.scheduler import Scheduler
 from bots.rules import names_tool, nearest
@@ -44,14 +45,15 @@ def list_features(core: Core) -> list[Feature]:
     servers = mcp.feature(core)  # first, since the others must know its secrets
     gate, known = blocks.open_gate(core), facts.open_facts(core)
     fact_commands = FactCommands(known, core.prefix, core.listeners)
+    library = Library(core.store, core.rules)
     return [
-        python.feature(core),
+        python.feature(core, library.data_files),
         conversation.feature(core, known, fact_commands.facts),
         facts.feature(core, known, fact_commands),
         privacy.feature(core),
         web.feature(core),
         channels.feature(core),
-        files.feature(core),
+        files.feature(core, library),
         approvals.feature(core),
         blocks.feature(core, gate),
         reminders.feature(core),

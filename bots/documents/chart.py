@@ -53,7 +53,7 @@ def make_chart(
     kind: object, x: object, series: object, title: object = "", x_label: object = "", y_label: object = ""
 ) -> Chart:
     """From the model's arguments. The text of a `ValueError` tells it what to change."""
-    kind = str(kind).strip().lower()
+    kind = _text(kind, 20).lower()
     if kind not in MAX_POINTS:
         raise ValueError(f"kind must be one of {', '.join(MAX_POINTS)}")
     if not isinstance(series, Mapping) or not 0 < len(series) <= MAX_SERIES:

@@ -1,7 +1,9 @@
 import io
+import re
 from pathlib import Path
 
 import pytest
+import xlsxwriter
 from aiohttp import web
 from PIL import Image
 
@@ -100,6 +102,76 @@ async def test_the_reply_says_what_became_of_each_file(world, chat, ada, channel
     notes = {line.split("`")[1]: line for line in answer.splitlines() if "`" in line}
     problems = {"huge.txt": "too large", "broken.png": "damaged"}
     assert notes.keys() == problems.keys() and all(problems[name] in notes[name] for name in notes)
+
+
+async def test_the_model_is_told_what_was_not_read_also_in_a_follow_up(world, chat, ada, channel):
+    answer = await chat.ask(ada, channel, "summarise", files={"budget.pdf": b"%PDF-1.7 torn"})
+    follow_up = await chat.ask(ada, answer.room, "what is its total?")
+    assert "budget.pdf" in answer.text and follow_up.text == "OK"
+    assert ["budget.pdf was not read" in each.last_user for each in world.model.requests] == [True, True]
+
+
+async def test_a_spreadsheet_is_summed_and_charted_with_a_follow_up(world, chat, ada, ben, channel):
+    with xlsxwriter.Workbook(saved := io.BytesIO()) as book:
+        book.add_worksheet("Read me").write("A1", "Amounts are in euros")
+        sheet = book.add_worksheet("Orders")
+        rows = [["Orders in 2026"], [], ["region", "amount"], *(["NS"[n % 2], n] for n in range(2000))]
+        for number, row in enumerate(rows):
+            sheet.write_row(number, 0, row)
+    rows = "import csv\nrows = list(csv.DictReader(open('/data/sales-Orders.csv')))\n"
+    sums = "sums = [sum(int(row['amount']) for row in rows if row['region'] == each) for each in 'NS']\n"
+    world.model.script = using(
+        call("run_python", code=f"{rows}{sums}chart('bar', ['N', 'S'], {{'EUR': sums}})")
+    )
+    thread = (
+        await chat.say(ada, channel, "chart it", mention=True, files={"sales.xlsx": saved.getvalue()})
+    ).room
+    ((name, picture),) = (await uploaded(chat, thread)).items()
+    assert Image.open(io.BytesIO(picture)).format == "PNG"
+    assert {name: "Bar chart. EUR: N 999,000; S 1,000,000."} in [
+        each.alt_texts for each in chat.shown(thread)
+    ]
+    prompt = world.model.requests[0].last_user
+    assert all(
+        part in prompt for part in ("/data/sales-Orders.csv", "2000 rows", "region,amount\nN,0", "euros")
+    )
+
+    world.model.script = using(call("run_python", code=f"{rows}len(rows)"))
+    await chat.finished(thread)
+    assert (await chat.ask(ben, thread, "how many orders?")).text == "2000"
+    assert "Error" in (await chat.ask(ada, channel, "and in another thread?")).text
+
+
+async def test_a_long_page_can_be_read_to_its_end_in_the_same_turn(world, chat, ada, channel):
+    world.listed.page = (
+        "".join(f"<p>Paragraph {n} says nothing new.</p>" for n in range(3000)) + "<p>The end."
+    )
+
+    def script(request):
+        if not request.tool_results:
+            return call("fetch_url", url=f"{world.listed.url}/long")
+        shown, last, name = re.search(
+            r"page (\d+) of (\d+)\. .* file (\S+\.txt)", request.tool_results[0]
+        ).groups()
+        pages = [int(shown) + 1, int(last)][len(request.tool_results) - 1 :]
+        return call("read_file", name=name, page=pages[0]) if pages else name
+
+    world.model.script = script
+    answer = await chat.ask(ada, channel, "read it all")
+    start, following, end = world.model.requests[-1].tool_results
+    numbers = [int(each) for each in re.findall(r"Paragraph (\d+)", start + following)]
+    assert numbers == list(range(len(numbers))) and end.endswith("The end.")
+    assert ["read_file" in each.tool_names for each in world.model.requests] == [False, True, True, True]
+
+    world.model.script = using(call("run_python", code=f"open('/data/{answer.text}').read()[-8:]"))
+    assert (await chat.ask(ada, answer.room, "how does it end?")).text == "The end."
+    assert answer.text in world.model.requests[-1].last_user
+
+    await chat.command(ada, channel, "export")
+    export = await eventually(
+        lambda: next((s.files for s in chat.whispered(ada) if s.files), None), "the export"
+    )
+    assert b"Paragraph 2999 says" in export["twiceshy-export.json"]
 
 
 async def test_the_agent_attaches_a_file(world, chat, ada, channel):

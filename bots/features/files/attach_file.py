@@ -27,4 +27,4 @@ async def attach_file(name: str, content: str) -> tuple[str, dict[str, dict[str,
     return f"{name} will be attached to your answer.", {"file": {"name": name, "text": data.decode()}}
 
 
-attach_file.metadata = {"safe_to_repeat": True, "failure_class": "invalid_arguments"}
+attach_file.metadata = {"safe_to_repeat": True, "read_only": True, "failure_class": "invalid_arguments"}

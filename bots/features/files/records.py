@@ -1,19 +1,151 @@
-"""The files shared in a session. They are kept beside its history, which they could otherwise fill."""
+"""A conversation's files. Each has a small header, and bodies that are read only when they are needed."""
 
-from dataclasses import dataclass
+import base64
+import zlib
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 
-from memory.store import Bucket
+from bots.documents.contents import Contents, Table
+from bots.sessions.records import SessionRecordKind
+from memory.secrets import MARK
+from memory.store import Bucket, Transaction
+
+MAX_INLINE_CHARS = 2000
+
+
+@dataclass(frozen=True)
+class TableHeader:
+    name: str
+    rows: int
+    sample: str
+    notes: list[str]
+    is_in_text: bool
 
 
 @dataclass(frozen=True)
 class Document:
     name: str
-    person: str  # the key of who shared it
+    person: str  # the key of who shared it, or asked for it
     message_id: str
-    text: str = ""
-    image: str = ""  # a data URL
+    text: str = ""  # a short one; format 1 has every text here
+    image: str = ""  # a data URL, in format 1 only
     at: float = 0
+    chars: int = 0  # of the text in TEXTS
+    images: int = 0  # in IMAGES
+    tables: list[TableHeader] = field(default_factory=list)  # of those in TABLES
+    gaps: list[str] = field(default_factory=list)  # what was not read
+    problem: str = ""  # why none of it was
+    tool: str = ""  # whose long result this is
+    personal: bool = False  # only `person` may open it
 
 
-# DOCUMENTS.of(session), keyed "{message id}/{attachment id}".
+@dataclass(frozen=True)
+class Packed:
+    """A document with its bodies, ready to be stored."""
+
+    document: Document
+    text: str = ""
+    tables: list[str] = field(default_factory=list)
+    images: list[str] = field(default_factory=list)
+
+
+# Each is .of(session), and keyed "{message id}/{attachment id}" or "{message id}/{result's name}".
 DOCUMENTS = Bucket("documents", Document)
+TEXTS = Bucket("document-texts", str)  # compressed
+TABLES = Bucket("document-tables", list[str])  # compressed
+IMAGES = Bucket("document-images", list[str])
+
+
+def pack(document: Document, contents: Contents, credentials: list[str]) -> Packed:
+    """Without the bot's credentials. This blocks."""
+    text = contents.text.encode(errors="replace")
+    is_short = len(contents.text) <= MAX_INLINE_CHARS
+
+    def clean(part: str) -> str:
+        return _without(part.encode(errors="replace"), credentials).decode()
+
+    header = replace(
+        document,
+        text=clean(contents.text) if is_short else "",
+        chars=0 if is_short else len(contents.text),
+        images=len(contents.images),
+        tables=[
+            TableHeader(clean(t.name), t.rows, clean(t.sample), [*map(clean, t.notes)], t.is_in_text)
+            for t in contents.tables
+        ],
+        gaps=contents.gaps,
+    )
+    return Packed(
+        header,
+        "" if is_short else _compress(_without(text, credentials)),
+        [_compress(_without(table.csv, credentials)) for table in contents.tables],
+        contents.images,
+    )
+
+
+def save(tx: Transaction, session: str, key: str, packed: Packed) -> None:
+    tx.put(DOCUMENTS.of(session), key, packed.document)
+    if packed.text:
+        tx.put(TEXTS.of(session), key, packed.text)
+    for bucket, parts in ((TABLES, packed.tables), (IMAGES, packed.images)):
+        if parts:
+            tx.put(bucket.of(session), key, parts)
+
+
+def delete(tx: Transaction, session: str, key: str) -> None:
+    for bucket in (DOCUMENTS, *KIND.bodies):
+        tx.delete(bucket.of(session), key)
+
+
+def load(tx: Transaction, session: str, key: str, document: Document, *, tables: bool) -> Packed:
+    """Its text, and its tables if they are wanted. `unpack` does the slow part, off the store's threads."""
+    return Packed(
+        document,
+        (document.chars and tx.get(TEXTS.of(session), key)) or "",
+        (tables and document.tables and tx.get(TABLES.of(session), key)) or [],
+    )
+
+
+def unpack(packed: Packed) -> Contents:
+    document = packed.document
+    tables = [
+        Table(header.name, _expand(body), header.rows, header.sample, header.notes, header.is_in_text)
+        for header, body in zip(document.tables, packed.tables, strict=False)
+    ]
+    return Contents(
+        _expand(packed.text).decode() if packed.text else document.text, tables, gaps=document.gaps
+    )
+
+
+def images_of(tx: Transaction, session: str, key: str, document: Document) -> list[str]:
+    return [document.image] if document.image else (document.images and tx.get(IMAGES.of(session), key)) or []
+
+
+def _exported(tx: Transaction, session: str, key: str, document: Document) -> dict[str, object]:
+    contents = unpack(load(tx, session, key, document, tables=True))
+    first, *others = images_of(tx, session, key, document) or [""]
+    whole = {"text": contents.whole_text(), "image": first, "more_images": others, "tool": document.tool}
+    return {name: getattr(document, name) for name in ("name", "person", "message_id", "at")} | whole
+
+
+def _without(data: bytes, credentials: Iterable[str]) -> bytes:
+    for value in credentials:
+        data = data.replace(value.encode(), MARK.encode())
+    return data
+
+
+def _compress(data: bytes) -> str:
+    return base64.b64encode(zlib.compress(data, 1)).decode()
+
+
+def _expand(packed: str) -> bytes:
+    return zlib.decompress(base64.b64decode(packed))
+
+
+KIND = SessionRecordKind(
+    bucket=DOCUMENTS,
+    bodies=(TEXTS, TABLES, IMAGES),
+    holds="shared files, and long results of tools",
+    export_as="files",
+    exported=_exported,
+)

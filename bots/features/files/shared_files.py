@@ -4,84 +4,140 @@ import asyncio
 from dataclasses import replace
 
 from bots.agent.context import TurnContext
-from bots.chat.cleaning import clean
-from bots.features.files.attachments import read_attachments
-from bots.features.files.read_file import excerpt
-from bots.features.files.records import DOCUMENTS, Document
-from bots.sessions.journal import Claim
-from bots.sessions.session import SESSIONS
+from bots.chat import Attachment, Message
+from bots.documents.contents import Contents, Unreadable
+from bots.features.files import previews
+from bots.features.files.attach_file import safe_name
+from bots.features.files.attachments import read_attachment
+from bots.features.files.library import Library, StoredFile
+from bots.features.files.pages import page_tokens
+from bots.features.files.records import Document, Packed, pack
 from bots.turns.feature import Core
-from memory.store import Transaction
 
-MAX_DOCUMENTS = 20  # kept in a session
-MAX_SHOWN = 4  # texts, and images
+MAX_FILES = 10  # of a message
 MAX_MESSAGES_READ = 5  # of those with files, in one turn
-RECENT_TURNS = 4  # after these, a file is reached through read_file only
+MAX_SHOWN = 4  # texts, and images
+MAX_SEARCHED_CHARS = 1_000_000  # a longer text is searched once, in the turn that brings it
+RECENT_TURNS = 4  # after these, a file is reached through the tools only
 
 
 class SharedFiles:
-    def __init__(self, core: Core) -> None:
-        self._settings = core.settings
-        self._rules = core.rules
-        self._credentials = core.credentials
-        self._budget = core.budget
+    def __init__(self, core: Core, library: Library) -> None:
+        self._core = core
+        self._library = library
 
     async def prepare(self, turn: TurnContext) -> str:
-        documents = await self._recent_documents(turn)
-        if not documents:
-            return ""
-        turn.shows_outside_text = True
-        turn.images = [each.image for each in documents if each.image][-MAX_SHOWN:]
-        texts = [each for each in documents if each.text]
-        return "\n".join(await asyncio.to_thread(self._excerpts, texts, turn.question, turn))
-
-    def _excerpts(self, documents: list[Document], question: str, turn: TurnContext) -> list[str]:
-        shown = documents[-MAX_SHOWN:]
-        texts = [excerpt(each, question, self._budget.documents // len(shown)) for each in shown]
-        is_whole = shown == documents and all(
-            each.text in text for each, text in zip(shown, texts, strict=True)
-        )
-        if not is_whole and not self._rules.may_call("read_file", turn.person, turn.place):
-            turn.notes.append("I read only parts of the files: they are long, and read_file is off here.")
-        return [f"<file>\n{text.replace('</file', '</ file')}\n</file>" for text in texts]
-
-    async def _recent_documents(self, turn: TurnContext) -> list[Document]:
-        new: dict[str, Document] = {}
-        with_files = [entry.message for entry in turn.entries if entry.message.attachments]
-        if with_files[MAX_MESSAGES_READ:]:
-            turn.notes.append(f"I read only the files of the last {MAX_MESSAGES_READ} messages that had any.")
-        for message in with_files[-MAX_MESSAGES_READ:]:
-            max_bytes = int(self._settings.bot_max_file_mb * 2**20)
-            read, notes = await read_attachments(
-                turn.platform, message, max_bytes=max_bytes, vision=self._settings.bot_vision
-            )
-            new |= {
-                key: replace(each, text=clean(each.text, self._credentials)) for key, each in read.items()
-            }
-            turn.notes += notes
-        if sum(bool(each.image) for each in new.values()) > MAX_SHOWN:
-            turn.notes.append(f"I looked at only the last {MAX_SHOWN} images.")
+        messages = [entry.message for entry in turn.entries if entry.message.attachments]
         last = turn.session.last_document
-        turn.has_documents = bool(new) or last is not None
-        if not new and (last is None or turn.session.turns - last > RECENT_TURNS):
+        turn.has_documents = bool(messages) or last is not None
+        if not messages and (last is None or turn.session.turns - last > RECENT_TURNS):
+            return ""
+        left_out = await self._read_new(turn, messages)
+        files = await self._library.listing(turn)
+        new_ids = {message.id for message in messages}
+        ids = new_ids | {
+            said.id for each in list(turn.history.values())[-RECENT_TURNS:] for said in each.said
+        }
+        recent = [file for file in files if file.document.message_id in ids]
+        shared = [file for file in recent if not file.document.tool]
+        turn.shows_outside_text |= bool(shared)
+        turn.notes += left_out + [
+            note for file in shared if file.document.message_id in new_ids for note in _notes(file.document)
+        ]
+
+        blocks = [*await self._texts(turn, shared, new_ids), *await self._images(turn, shared, new_ids)]
+        blocks += [previews.mention(file) for file in shared if file.document.problem]
+        # Not those of this turn: if it is taken up again, it must find its message as it was.
+        results = [
+            f.document.name
+            for f in recent
+            if f.document.tool and f.document.at < turn.claim.attempt.started_at
+        ]
+        return "\n".join(
+            [
+                *(f"<file>\n{text.replace('</file', '</ file')}\n</file>" for text in blocks),
+                *(f"The person is told: {note}" for note in left_out),
+                *([f"Earlier results that read_file can open: {', '.join(results)}"] if results else []),
+            ]
+        )
+
+    async def _read_new(self, turn: TurnContext, messages: list[Message]) -> list[str]:
+        """Gives notes on the files that were not even tried."""
+        if not messages:
             return []
-        recent = [said for each in list(turn.history.values())[-RECENT_TURNS:] for said in each.said]
-        ids = {said.id for said in recent} | {message.id for message in with_files}
-        documents = await turn.claim.patiently(lambda tx: _keep(tx, turn.claim, new))
-        return [document for document in documents if document.message_id in ids]
+        notes = []
+        if messages[MAX_MESSAGES_READ:]:
+            notes.append(f"I read only the files of the last {MAX_MESSAGES_READ} messages that had any.")
+        # A turn that is taken up again, as after an approval, has read them before.
+        done = {file.key for file in await self._library.listing(turn) if not file.document.problem}
+        for message in messages[-MAX_MESSAGES_READ:]:
+            if len(message.attachments) > MAX_FILES:
+                notes.append(f"I read only the first {MAX_FILES} of the {len(message.attachments)} files.")
+            for attachment in message.attachments[:MAX_FILES]:
+                if (key := f"{message.id}/{attachment.id}") not in done:
+                    await self._library.keep(turn.claim, {key: await self._read(turn, message, attachment)})
+        return notes
+
+    async def _read(self, turn: TurnContext, message: Message, attachment: Attachment) -> Packed:
+        settings = self._core.settings
+        # A microsecond apart, so that a message's files keep their order.
+        at = message.sent_at + message.attachments.index(attachment) / 10**6
+        document = Document(safe_name(attachment.name), message.author.key, message.id, at=at)
+        try:
+            max_bytes = int(settings.bot_max_file_mb * 2**20)
+            contents = await read_attachment(
+                turn.platform, message, attachment, max_bytes=max_bytes, vision=settings.bot_vision
+            )
+        except Unreadable as error:
+            document, contents = replace(document, problem=str(error)), Contents()
+        return await asyncio.to_thread(pack, document, contents, self._core.credentials)
+
+    async def _texts(self, turn: TurnContext, shared: list[StoredFile], new_ids: set[str]) -> list[str]:
+        files = [file for file in shared if file.data_names]
+        computes, can_page = (
+            self._core.rules.may_call(tool, turn.person, turn.place) for tool in ("run_python", "read_file")
+        )
+        blocks = [previews.not_shown(file, computes) for file in files[:-MAX_SHOWN]]
+        in_part = files[:-MAX_SHOWN]
+        for file in files[-MAX_SHOWN:]:
+            document = file.document
+            if document.chars > MAX_SEARCHED_CHARS and document.message_id not in new_ids:
+                block, is_whole = previews.not_shown(file, computes), False
+            else:
+                as_text = not computes and document.message_id in new_ids
+                contents = await self._library.contents(turn, file, tables=as_text)
+                block, is_whole = await asyncio.to_thread(
+                    previews.preview,
+                    file,
+                    contents.whole_text(),
+                    turn.question,
+                    self._core.budget.documents // len(files[-MAX_SHOWN:]),
+                    page_tokens=page_tokens(self._core.budget),
+                    computes=computes,
+                )
+            blocks.append(block)
+            in_part += [] if is_whole else [file]
+        if not can_page and any(not (computes and file.document.tables) for file in in_part):
+            turn.notes.append("I read only parts of the files: they are long, and read_file is off here.")
+        return blocks
+
+    async def _images(self, turn: TurnContext, shared: list[StoredFile], new_ids: set[str]) -> list[str]:
+        files = [file for file in shared if file.document.images or file.document.image]
+        if sum(file.document.images for file in files if file.document.message_id in new_ids) > MAX_SHOWN:
+            turn.notes.append(f"I looked at only the last {MAX_SHOWN} images.")
+        found = [(file, url) for file in files[-MAX_SHOWN:] for url in await self._library.images(turn, file)]
+        turn.images = [url for _, url in found[-MAX_SHOWN:]]
+        shown = [file for file, _ in found[-MAX_SHOWN:]]
+        unseen = [
+            f"{previews.mention(file)} is not among them."
+            for file in files
+            if shown.count(file) < max(file.document.images, 1)
+        ]
+        lines = [f"{previews.mention(file)} is image {number}." for number, file in enumerate(shown, 1)]
+        return ["\n".join(lines + unseen)] if files else []
 
 
-def _keep(tx: Transaction, claim: Claim, new: dict[str, Document]) -> list[Document]:
-    """Store the new documents, and return all that the session has, oldest first."""
-    claim.verify(tx)
-    session, bucket = tx.get(SESSIONS, claim.session), DOCUMENTS.of(claim.session)
-    assert session
-    for key, document in new.items():
-        tx.put(bucket, key, document)
-    documents = sorted(tx.read(bucket).items(), key=lambda item: item[1].at)
-    if new:
-        for key, _ in documents[:-MAX_DOCUMENTS]:
-            tx.delete(bucket, key)
-        session.last_document = session.turns
-        session.save(tx)
-    return [document for _, document in documents[-MAX_DOCUMENTS:]]
+def _notes(document: Document) -> list[str]:
+    if document.problem:
+        return [f"I could not read `{document.name}`: {document.problem}."]
+    return [f"I read only part of `{document.name}`: {gap}." for gap in document.gaps]

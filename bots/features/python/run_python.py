@@ -1,86 +1,74 @@
-"""Model-written Python, run by pydantic-monty in worker processes with no files and no network."""
+"""The tool. Its charts travel as its artifact, and are uploaded with the answer."""
 
-import asyncio
-from contextlib import AsyncExitStack
-from importlib import import_module
-from typing import TYPE_CHECKING
+import base64
+import hashlib
+import re
 
-from langchain_core.tools import StructuredTool, ToolException
+from langchain.tools import ToolRuntime
+from langchain_core.tools import BaseTool, ToolException, tool
+from pydantic import BaseModel
 
-if TYPE_CHECKING:
-    from pydantic_monty import AsyncMonty, AsyncMontySession
+from bots.documents.chart import Chart, make_chart, render
+from bots.documents.child import run_in_child
+from bots.documents.contents import Unreadable
+from bots.features.python.data_folder import DataFiles, data_folder
+from bots.features.python.sandbox import Sandbox
+from bots.tools.context import ToolContext
 
-MAX_OUTPUT_CHARS = 20_000
-MAX_WORKERS = 4
+MAX_CHARTS = 4  # in one run
+DESCRIPTION = (
+    "Run Python; returns its prints and last expression. No state, network, numpy or pandas. "
+    "Shared files are in /data/. "
+    "chart(kind, x, {name: values}, title) attaches a bar, line, scatter or pie chart."
+)
+# Run in the sandbox, which can hand out a list, but not a range or a dict's keys.
+CHART = """
+def chart(kind, x, series, title="", x_label="", y_label=""):
+    if isinstance(series, dict):
+        series = {name: list(values) for name, values in series.items()}
+    _chart(kind, list(x), series, title, x_label, y_label)
+"""
 
-
-class Sandbox:
-    def __init__(self, *, seconds: float = 5, megabytes: int = 64) -> None:
-        self._seconds = seconds
-        self._megabytes = megabytes
-        self._pool: AsyncMonty | None = None
-        self._starting = asyncio.Lock()
-        self._exits = AsyncExitStack()
-        self.tool = StructuredTool.from_function(
-            coroutine=self._run,
-            name="run_python",
-            description="Run Python; returns its prints and last expression. No state, files or network.",
-            metadata={"runs_user_code": True, "safe_to_repeat": True},
-        )
-
-    async def close(self) -> None:
-        async with self._starting:
-            self._pool = None
-            await self._exits.aclose()
-
-    async def _started(self) -> "AsyncMonty":
-        async with self._starting:
-            if self._pool is None:
-                monty = await asyncio.to_thread(import_module, "pydantic_monty")
-                pool = monty.AsyncMonty(max_processes=MAX_WORKERS, request_timeout=self._seconds + 5)
-                self._pool = await self._exits.enter_async_context(pool)
-            return self._pool
-
-    async def _run(self, code: str) -> str:
-        pool = await self._started()
-        from pydantic_monty import MontyError, MontyRuntimeError, MontySyntaxError, ResourceLimits
-
-        printed = ""
-
-        def collect(stream: str, text: str) -> None:
-            nonlocal printed
-            printed += text[: MAX_OUTPUT_CHARS + 1 - len(printed)]
-
-        limits = ResourceLimits(
-            max_feed_duration_secs=self._seconds,
-            max_total_sleep_secs=self._seconds,
-            max_memory=self._megabytes * 2**20,
-        )
-        try:
-            async with pool.checkout(limits=limits) as session:
-                value = await session.feed_run(code, print_callback=collect)
-                shown = "" if value is None else await _show(session, value)
-        except MontyError as error:
-            problem = (
-                error.display() if isinstance(error, MontyRuntimeError | MontySyntaxError) else str(error)
-            )
-            raise ToolException(_join(printed, problem)) from None
-        return _join(printed, shown) or "No output. Print the result, or end with an expression."
+Artifact = dict[str, list[dict[str, str]]]
 
 
-async def _show(session: "AsyncMontySession", value: object) -> str:
-    """Made under the sandbox's limits, since a small value can have an enormous text."""
-    from pydantic_monty import MontyError
+class Arguments(BaseModel):
+    code: str
 
+
+def run_python_tool(sandbox: Sandbox, files: DataFiles) -> BaseTool:
+    @tool(args_schema=Arguments, description=DESCRIPTION, response_format="content_and_artifact")
+    async def run_python(runtime: ToolRuntime[ToolContext], code: str) -> tuple[str, Artifact]:
+        charts: list[Chart] = []
+
+        def chart(*arguments: object) -> None:
+            if len(charts) == MAX_CHARTS:
+                raise ValueError(f"one run can draw {MAX_CHARTS} charts")
+            charts.append(make_chart(*arguments))
+
+        async with data_folder(files(runtime.context)) as folder:
+            output = await sandbox.run(code, folder, CHART, {"_chart": chart})
+        drawn = [await _draw(each, runtime.context.person.key) for each in charts]
+        text = "\n".join(filter(None, [output, *(note for note, _ in drawn)]))
+        return text or "No output. Print the result, or end with an expression.", {
+            "files": [file for _, file in drawn]
+        }
+
+    # The sandbox and the drawing have their own time limits, and waiting for them is no failure.
+    run_python.metadata = {"runs_user_code": True, "safe_to_repeat": True, "read_only": True, "timeout": None}
+    return run_python
+
+
+async def _draw(chart: Chart, person: str) -> tuple[str, dict[str, str]]:
     try:
-        return str(await session.feed_run(f"str(value)[:{MAX_OUTPUT_CHARS + 1}]", inputs={"value": value}))
-    except MontyError:
-        return "The last value is too large or too unusual to show. Print the part that you need."
-
-
-def _join(*parts: str) -> str:
-    cut = (
-        part if len(part) <= MAX_OUTPUT_CHARS else part[:MAX_OUTPUT_CHARS] + "\n[… output truncated]"
-        for part in parts
-    )
-    return "\n".join(part.removesuffix("\n") for part in cut if part)
+        png, lacks_letters = await run_in_child(render, chart, person=person)
+    except Unreadable:
+        raise ToolException("The chart could not be drawn. Try fewer or plainer values.") from None
+    # The reply has one file of each name. So a corrected chart replaces the first, if only its values differ.
+    words = re.sub(r"\W+", "-", chart.title.lower()).strip("-")[:50]
+    subject = repr((chart.kind, chart.title, list(chart.series), chart.labels))
+    name = f"{words or 'chart'}-{hashlib.sha256(subject.encode()).hexdigest()[:4]}.png"
+    note = f"The chart will be attached to your answer; do not link to it. {chart.alt_text()}"
+    if lacks_letters:
+        note += " Some of its letters are not in the font, and show as boxes: label it in another script."
+    return note, {"name": name, "text": chart.alt_text(), "png": base64.b64encode(png).decode()}

@@ -5,4 +5,4 @@ from bots.turns.feature import Core, Feature
 
 
 def feature(core: Core) -> Feature:
-    return Feature(tools=[fetch_url_tool(core.settings.bot_fetch_allow)])
+    return Feature(tools=[fetch_url_tool(core.settings.bot_fetch_allow, core.settings.bot_tool_timeout)])

@@ -21,7 +21,6 @@ from bots.features.web.provenance import came_from_outside
 from bots.tools.context import ToolContext
 
 MAX_BYTES = 10 * 2**20  # once decompressed
-MAX_CHARS = 30_000
 MAX_REDIRECTS = 5
 MAX_SECONDS = 20
 MAX_URL_CHARS = 4000
@@ -51,7 +50,7 @@ class Arguments(BaseModel):
     url: str
 
 
-def fetch_url_tool(allowed_hosts: Iterable[str]) -> BaseTool:
+def fetch_url_tool(allowed_hosts: Iterable[str], timeout: float = MAX_SECONDS) -> BaseTool:
     allowed = AllowList(allowed_hosts)
 
     def needs_approval(arguments: Mapping[str, object], context: ToolContext) -> bool:
@@ -68,23 +67,23 @@ def fetch_url_tool(allowed_hosts: Iterable[str]) -> BaseTool:
         start = _parse(url)
         # Nobody has checked what the model put in a listed host's URL, so it must not leave those hosts.
         confined = start in allowed and not came_from_outside(url, runtime.context)
-        page = await _follow(start, allowed, confined)
+        page = await _follow(start, allowed, confined, min(timeout, MAX_SECONDS))
         try:
             contents = await read(
                 page.body, media_type=page.media_type, url=str(page.url), person=runtime.context.person.key
             )
         except Unreadable as error:
             raise FetchFailed(f"The page cannot be read: {error}.") from None
-        text = contents.text or "".join(table.csv.decode() for table in contents.tables)
         return (
-            "".join(f"[Note: {gap}.]\n" for gap in contents.gaps)
-            + text[:MAX_CHARS]
-            + ("\n[… the page was cut short]" if len(text) > MAX_CHARS else "")
+            "".join(f"[Only part of it was read: {gap}.]\n" for gap in contents.gaps) + contents.whole_text()
         )
 
     fetch_url.metadata = {
         "needs_approval": needs_approval,
         "safe_to_repeat": True,
+        "read_only": True,
+        # The download and the parser have their own limits. A wait for a parser is not the site's fault.
+        "timeout": None,
         "vouches_urls": True,
         "service": _origin,
     }
@@ -114,9 +113,9 @@ def _parse(text: str, base: URL | None = None) -> URL:
     )
 
 
-async def _follow(start: URL, allowed: AllowList, confined: bool) -> Page:
+async def _follow(start: URL, allowed: AllowList, confined: bool, seconds: float) -> Page:
     url = start
-    deadline = asyncio.get_running_loop().time() + MAX_SECONDS
+    deadline = asyncio.get_running_loop().time() + seconds
     for _ in range(MAX_REDIRECTS + 1):
         if confined and url not in allowed:
             raise FetchFailed(f"It redirects to another host. To go on, fetch {url}")

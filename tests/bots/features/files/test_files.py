@@ -1,6 +1,8 @@
 import base64
 import io
 import re
+from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings, strategies
@@ -8,10 +10,18 @@ from langchain_core.tools import ToolException
 from PIL import Image
 
 from bots.chat import Attachment, Message, PlatformUnavailable
+from bots.documents.contents import Contents, Source, Unreadable
+from bots.documents.formats import convert
+from bots.features.files import records
 from bots.features.files.attach_file import attach_file
-from bots.features.files.attachments import read_attachments
-from bots.features.files.read_file import PAGE_TOKENS, paginate, read_file_tool
+from bots.features.files.attachments import read_attachment
+from bots.features.files.library import MAX_KEPT, Library
+from bots.features.files.pages import PAGE_TOKENS, paginate
+from bots.features.files.read_file import read_file_tool
 from bots.features.files.records import DOCUMENTS, Document
+from bots.rules import Rules
+from bots.sessions.session import Session
+from bots.settings import Settings
 from memory.store import open_store
 from memory.tokens import count_tokens
 
@@ -24,51 +34,117 @@ def png(size, mode="RGBA"):
 
 @pytest.fixture
 def share(context):
-    async def share(*files, vision=True):
-        class Host:
-            async def download(self, message, attachment, max_bytes):
-                if attachment.name == "lost.txt":
-                    raise PlatformUnavailable
-                return files[int(attachment.id)][2]
+    async def share(name, kind, data, vision=True, **more):
+        async def download(message, attachment, max_bytes):
+            if name == "lost.txt":
+                raise PlatformUnavailable
+            return data
 
-        attachments = tuple(
-            Attachment(str(n), name, kind, len(data)) for n, (name, kind, data) in enumerate(files)
-        )
-        message = Message("m1", context.place, context.person, "", 5.0, attachments=attachments)
-        return await read_attachments(Host(), message, max_bytes=2**20, vision=vision)
+        attachment = Attachment("1", name, kind, len(data), **more)
+        message = Message("m1", context.place, context.person, "", 5.0, attachments=(attachment,))
+        host = SimpleNamespace(download=download)
+        return await read_attachment(host, message, attachment, max_bytes=2**20, vision=vision)
 
     return share
 
 
-async def test_each_file_is_read_or_has_a_note(share):
-    documents, notes = await share(
-        ("a.py", "text/x-python", b"x = 1"),
-        ("huge.txt", "text/plain", b"a" * 2**21),
-        ("long.txt", "text/plain", b"line\n" * 150_000),
-        ("lost.txt", "text/plain", b"a"),
-        ("fake.png", "image/png", b"words"),
-        ("vast.png", "image/png", png((8000, 8000), "1")),
-        *[("more.txt", "text/plain", b"more")] * 5,
-    )
-    assert documents["m1/0"] == Document("a.py", "slack:T1:U1", "m1", "x = 1", "", 5.0)
-    assert list(documents) == [f"m1/{n}" for n in (0, 2, 6, 7, 8, 9)]
-    expected = ["limit is 1 MB", "send it again", "damaged", "megapixels", "first 10 of the 11"]
-    assert all(part in note for part, note in zip(expected, notes, strict=True))
+@pytest.mark.parametrize(
+    ("name", "kind", "make", "more", "problem"),
+    [
+        ("huge.txt", "text/plain", lambda: b"a" * 2**21, {}, "limit is 1 MB"),
+        ("lost.txt", "text/plain", bytes, {}, "send it again"),
+        ("fake.png", "image/png", lambda: b"words", {}, "damaged"),
+        ("vast.png", "image/png", lambda: png((8000, 8000), "1"), {}, "megapixels"),
+        ("a.png", "image/png", bytes, {"vision": False}, "not set up to see images"),
+        ("voice-message.ogg", "audio/ogg", bytes, {}, "it is audio"),
+        ("Call.M4A", "", bytes, {}, "it is audio"),
+        ("demo.mov", "video/quicktime", bytes, {}, "it is a video"),
+        ("Plan", "", bytes, {"problem": "it is kept in Google Drive"}, "Google Drive"),
+    ],
+)
+async def test_a_file_that_is_not_read_says_why(share, name, kind, make, more, problem):
+    with pytest.raises(Unreadable, match=problem):
+        await share(name, kind, make(), **more)
 
 
-async def test_images_are_scaled_down_onto_white_if_the_model_can_see(share):
-    file = ("a.png", "image/png", png((3136, 400)))
-    documents, _ = await share(file)
-    image = Image.open(io.BytesIO(base64.b64decode(documents["m1/0"].image.split(",")[1])))
+async def test_a_transcript_stands_for_its_clip_and_typescript_is_no_video(share):
+    assert (await share("clip.m4a", "audio/mp4", b"", transcript="Call Ben")).text.endswith("Call Ben")
+    assert (await share("a.ts", "video/MP2T; charset=utf-8", b"let x = 1")).text == "let x = 1"
+
+
+async def test_images_are_scaled_down_onto_white(share):
+    (url,) = (await share("a.png", "image/png", png((3136, 400)))).images
+    image = Image.open(io.BytesIO(base64.b64decode(url.split(",")[1])))
     assert (image.format, image.size, image.getpixel((0, 0))) == ("JPEG", (1568, 200), (255, 255, 255))
-    assert await share(file, vision=False) == (
-        {},
-        ["I could not read `a.png`: I am not set up to see images."],
-    )
 
 
 @pytest.fixture
-def read_file(tmp_path, context):
+def store(tmp_path, context):
+    store = open_store(tmp_path)
+    store.transact(Session(context.place, 0, 0).save)
+    context.has_documents = True
+    yield store
+    store.close()
+
+
+@pytest.fixture
+def library(store, tmp_path):
+    (tmp_path / "rules.toml").write_text('[tools.payroll]\nusers = ["U1"]')
+    return Library(store, Rules(Settings(bot_config=tmp_path / "rules.toml")))
+
+
+@pytest.fixture
+def keep(store, library, context):
+    claim = SimpleNamespace(session=context.place.session, patiently=store.atransact, verify=lambda tx: None)
+
+    async def keep(name, contents, at, **more):
+        document = Document(name, context.person.key, "m", at=at, **more)
+        await library.keep(claim, {f"m/{at}": records.pack(document, contents, ["xoxb-secret"])})
+
+    return keep
+
+
+async def data_of(library, context):
+    return {name: body async for name, body in library.data_files(context)}
+
+
+async def test_what_the_sandbox_gets(keep, library, context):
+    await keep("Q1 sales.tsv", convert(Source(b"a\tb\nx\t1,5\n", "a.tsv")), 1)
+    await keep("q1 sales.csv", convert(Source(b"a,b\nxoxb-secret,2\n", "a.csv")), 2)
+    await keep("report.pdf", Contents("word " * 1000), 3)
+    await keep("photo.png", Contents(images=["data:"]), 4)
+    assert await data_of(library, context) == {
+        "Q1_sales-2.csv": b"a,b\nx,1.5\n",
+        "q1_sales.csv": b"a,b\n[redacted],2\n",
+        "report.pdf.txt": b"word " * 1000,
+    }
+
+
+async def test_a_result_opens_only_to_those_who_may_use_its_tool(keep, library, context, call):
+    await keep("payroll.txt", Contents("pay"), 1, tool="payroll")
+    await keep("mine.txt", Contents("facts"), 2, tool="wiki", personal=True)
+    await keep("wiki.txt", Contents("page"), 3, tool="wiki")
+    assert list(await data_of(library, context)) == ["payroll.txt", "mine.txt", "wiki.txt"]
+    context.person = replace(context.person, id="U2", key="slack:T1:U2")
+    assert list(await data_of(library, context)) == ["wiki.txt"]
+    answer = await call(read_file_tool(library), name="payroll.txt")
+    assert answer.content == "Name one of this conversation's files: wiki.txt."
+
+
+async def test_results_push_out_older_results_with_their_bodies_but_no_shared_file(
+    keep, library, context, store
+):
+    await keep("mine.txt", Contents("mine"), 0)
+    for number in range(1, MAX_KEPT + 2):
+        await keep(f"{number}.txt", Contents("long " * 1000), number, tool="wiki")
+    assert [each.document.name for each in await library.listing(context)][:2] == ["mine.txt", "2.txt"]
+    assert store.count(records.TEXTS.of(context.place.session).name) == MAX_KEPT
+    assert max(map(len, store.read(DOCUMENTS.of(context.place.session).name).values())) < 300
+
+
+@pytest.fixture
+def read_file(store, library, context):
+    """Its files are stored as in format 1."""
     lines = [f"Order {n} was shipped on time.\n" for n in range(3000)]
     lines[1700], lines[2500] = "The warranty lasts nine years.\n", "图书馆周三下午关门。\n"
 
@@ -78,10 +154,8 @@ def read_file(tmp_path, context):
         tx.put(here, "3/1", Document("Orders.txt", "p", "3", "an older version", at=1))
         tx.put(DOCUMENTS.of("elsewhere"), "1/1", Document("pay.txt", "p", "1", "salaries"))
 
-    store = open_store(tmp_path)
     store.transact(fill)
-    yield read_file_tool(store)
-    store.close()
+    return read_file_tool(library)
 
 
 @pytest.mark.parametrize(

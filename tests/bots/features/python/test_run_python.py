@@ -1,16 +1,45 @@
 import asyncio
+import base64
+import io
+import tempfile
 
 import pytest
 from langchain_core.tools import ToolException
+from PIL import Image
 
-from bots.features.python.run_python import MAX_OUTPUT_CHARS, Sandbox
+from bots.features.python import data_folder
+from bots.features.python.run_python import run_python_tool
+from bots.features.python.sandbox import MAX_OUTPUT_CHARS, Limits, Sandbox
 
 
 @pytest.fixture(scope="module")
-async def run():
-    sandbox = Sandbox(seconds=1, megabytes=8)
-    yield lambda code: sandbox.tool.ainvoke({"code": code})
+async def sandbox():
+    sandbox = Sandbox(Limits(seconds=1, megabytes=8))
+    yield sandbox
     await sandbox.close()
+
+
+@pytest.fixture
+def files(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    return {}
+
+
+@pytest.fixture
+def tool(sandbox, files):
+    async def each_file(context):
+        for item in files.items():
+            yield item
+
+    return run_python_tool(sandbox, each_file)
+
+
+@pytest.fixture
+def run(call, tool):
+    async def run(code):
+        return (await call(tool, code=code)).content
+
+    return run
 
 
 @pytest.mark.parametrize(
@@ -20,7 +49,7 @@ async def run():
         ("print('鷺')\n0", "鷺\n0"),
         ("x = 1\r\nx + 1\r\n", "2"),
         ("x = 1", "No output. Print the result, or end with an expression."),
-        ("print('a' * 10**5)\n7", "a" * MAX_OUTPUT_CHARS + "\n[… output truncated]\n7"),
+        ("print('a' * 10**6)\n7", "a" * MAX_OUTPUT_CHARS + "\n[… output truncated]\n7"),
     ],
     ids=lambda value: value[:20],
 )
@@ -37,7 +66,7 @@ async def test_gives_prints_and_the_last_value(run, code, output):
         ("import time\ntime.sleep(9)", "TimeoutError"),
         ("'a' * 10**8", "MemoryError"),
         ("open('notes.txt').read()", "PermissionError"),
-        ("import socket", "ModuleNotFoundError"),
+        ("import socket", "(?s)ModuleNotFoundError.*The modules are csv"),
     ],
 )
 async def test_errors_are_readable_and_leave_the_sandbox_working(run, code, problem):
@@ -54,3 +83,59 @@ async def test_runs_share_nothing_and_queue_for_workers(run):
     assert await asyncio.gather(*(run(f"x = {n}\nx") for n in range(30))) == [str(n) for n in range(30)]
     with pytest.raises(ToolException, match="NameError"):
         await run("x")
+
+
+async def test_files_can_only_be_read_and_leave_no_copy(run, files, tmp_path):
+    files["销售.csv"] = b"n\n" + b"2\n" * 5000
+    assert (
+        await run("import csv\nsum(int(row['n']) for row in csv.DictReader(open('/data/销售.csv')))")
+        == "10000"
+    )
+    assert await run("import os\nos.listdir('/data')") == "['销售.csv']"
+    assert list(tmp_path.iterdir()) == []
+    (tmp_path / "beside.txt").write_text("not shared")
+    for code in ("open('/data/new.txt', 'w')", "open('/data/../beside.txt').read()"):
+        with pytest.raises(ToolException, match="PermissionError"):
+            await run(code)
+    assert [each.name for each in tmp_path.iterdir()] == ["beside.txt"]
+
+
+async def test_a_killed_runs_folder_is_removed_but_not_a_live_ones(files, tmp_path):
+    async def one_file():
+        yield "a.txt", b"a"
+
+    (tmp_path / f"{data_folder.PREFIX}killed").mkdir()
+    async with data_folder.data_folder(one_file()) as live:
+        data_folder.remove_abandoned()
+        assert list(tmp_path.iterdir()) == [live]
+
+
+async def test_a_chart_is_a_png_with_alt_text(call, tool):
+    sums = "from collections import Counter\nfrom decimal import Decimal\n"
+    sums += "sums = Counter({'北京': Decimal('1200.5'), 'Oslo': 3})"
+    result = await call(
+        tool, code=f"{sums}\nchart('bar', sums.keys(), {{'Sales': sums.values()}}, title='$ in $')"
+    )
+    (file,) = result.artifact["files"]
+    assert file["text"] == "Bar chart: $ in $. Sales: 北京 1,200.50; Oslo 3." and "font" not in result.content
+    assert Image.open(io.BytesIO(base64.b64decode(file["png"]))).format == "PNG" and file["name"].endswith(
+        ".png"
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "problem"),
+    [
+        ("'donut', ['a'], {'n': [1]}", "one of bar, line, scatter, pie"),
+        ("'bar', ['a', 'b'], {'n': [1]}", "x has 2 values, but n has 1"),
+        ("'bar', ['a'], [1]", "series must map"),
+        ("'bar', ['a'], {'n': ['1,5']}", "no number"),
+        ("'bar', range(100), {'n': range(100)}", "group or filter"),
+        ("'bar', range(10**12), {'n': [1]}", "MemoryError"),
+        ("'pie', ['a', 'b'], {'n': [2, -1]}", "no negative"),
+        ("'line', [['a']], {'n': [1]}", "not a list"),
+    ],
+)
+async def test_a_chart_that_cannot_be_drawn_says_what_to_change(run, arguments, problem):
+    with pytest.raises(ToolException, match=problem):
+        await run(f"chart({arguments})")

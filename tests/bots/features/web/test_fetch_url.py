@@ -30,7 +30,7 @@ class Site(Server):
             case "/russian":
                 return web.Response(text="Серая цапля", charset="koi8-r")
             case "/long":
-                return web.Response(text="word " * 10_000)
+                return web.Response(text="word " * 10_000 + "last")
             case "/packed":
                 return web.Response(
                     body=gzip.compress(b"a" * 11 * 2**20), headers={"Content-Encoding": "gzip"}
@@ -68,7 +68,7 @@ def tool(site):
         ("/report", "Revenue rose"),
         ("/russian", "Серая цапля"),
         ("/data", "true}}"),
-        ("/long", "cut short]"),
+        ("/long", "last"),
     ],
 )
 async def test_gives_readable_text(call, tool, site, path, ending):

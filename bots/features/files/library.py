@@ -1,0 +1,116 @@
+"""The one way to a conversation's files: it keeps them, and decides who may open which."""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import PurePosixPath
+
+from bots.documents.contents import Contents
+from bots.documents.formats import OFFICE_SUFFIXES
+from bots.features.files import records
+from bots.features.files.records import DOCUMENTS, Document, Packed
+from bots.rules import Rules
+from bots.sessions.journal import Claim
+from bots.sessions.session import SESSIONS
+from bots.tools.context import ToolContext
+from memory.store import Store, Transaction
+
+MAX_KEPT = 20  # in a conversation, of each: shared files, results of tools, files that could not be read
+MAX_STEM_CHARS = 55  # of up to four bytes each, within a file system's 255
+CONVERTED = OFFICE_SUFFIXES | {".pdf", ".html", ".htm"}
+
+
+@dataclass(frozen=True)
+class StoredFile:
+    key: str
+    document: Document
+    data_names: list[str]  # under /data: one for each table, else one for the text, if it has any
+
+
+class Library:
+    def __init__(self, store: Store, rules: Rules) -> None:
+        self._store = store
+        self._rules = rules
+
+    async def keep(self, claim: Claim, new: Mapping[str, Packed]) -> None:
+        await claim.patiently(lambda tx: _keep(tx, claim, new))
+
+    async def listing(self, turn: ToolContext) -> list[StoredFile]:
+        """What this person may open here, oldest first."""
+        documents = await self._store.atransact(lambda tx: tx.read(DOCUMENTS.of(turn.place.session)))
+        taken: set[str] = set()
+        # The newest of a name gets that name as it is.
+        newest_first = [
+            StoredFile(key, document, [_unique(name, taken) for name in _data_names(document)])
+            for key, document in sorted(
+                documents.items(), key=lambda item: (item[1].at, item[0]), reverse=True
+            )
+            if self._may_open(document, turn)
+        ]
+        return newest_first[::-1]
+
+    async def contents(self, turn: ToolContext, file: StoredFile, *, tables: bool) -> Contents:
+        load = partial(records.load, session=turn.place.session, key=file.key, document=file.document)
+        packed = await self._store.atransact(lambda tx: load(tx, tables=tables))
+        return await asyncio.to_thread(records.unpack, packed)
+
+    async def images(self, turn: ToolContext, file: StoredFile) -> list[str]:
+        session = turn.place.session
+        return await self._store.atransact(lambda tx: records.images_of(tx, session, file.key, file.document))
+
+    async def data_files(self, turn: ToolContext) -> AsyncIterator[tuple[str, bytes]]:
+        """What the sandbox gets. One document at a time, so that they are never all in memory."""
+        for file in await self.listing(turn) if turn.has_documents else ():
+            if file.data_names:
+                contents = await self.contents(turn, file, tables=True)
+                bodies = [table.csv for table in contents.tables] or [contents.text.encode()]
+                for name, body in zip(file.data_names, bodies, strict=False):
+                    yield name, body
+
+    def _may_open(self, document: Document, turn: ToolContext) -> bool:
+        if document.personal and document.person != turn.person.key:
+            return False
+        return not document.tool or self._rules.may_call(document.tool, turn.person, turn.place)
+
+
+def _keep(tx: Transaction, claim: Claim, new: Mapping[str, Packed]) -> None:
+    claim.verify(tx)
+    session = tx.get(SESSIONS, claim.session)
+    assert session
+    for key, packed in new.items():
+        records.save(tx, session.id, key, packed)
+    shelves: dict[tuple[bool, bool], list[str]] = {}
+    for key, document in sorted(tx.read(DOCUMENTS.of(session.id)).items(), key=lambda item: item[1].at):
+        shelves.setdefault((bool(document.tool), bool(document.problem)), []).append(key)
+    for keys in shelves.values():
+        for key in keys[:-MAX_KEPT]:
+            records.delete(tx, session.id, key)
+    session.last_document = session.turns
+    session.save(tx)
+
+
+def _data_names(document: Document) -> list[str]:
+    path = PurePosixPath(document.name)
+    stem, suffix = _plain(path.stem), f".{_plain(path.suffix)[:6]}" if path.suffix else ""
+    if len(document.tables) > 1:
+        return [f"{stem[:25]}-{_plain(table.name)[:30]}.csv" for table in document.tables]
+    if document.tables:
+        return [f"{stem}.csv"]
+    if not (document.text or document.chars):
+        return []
+    return [f"{stem}{suffix}.txt" if suffix.lower() in CONVERTED else stem + suffix]
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[^\w.-]+", "_", name).strip("._")[:MAX_STEM_CHARS] or "file"
+
+
+def _unique(name: str, taken: set[str]) -> str:
+    path, number = PurePosixPath(name), 1
+    while name.casefold() in taken:  # some file systems ignore case
+        number += 1
+        name = f"{path.stem}-{number}{path.suffix}"
+    taken.add(name.casefold())
+    return name

@@ -1,0 +1,85 @@
+"""A result that is too long for the prompt becomes a file of the conversation. The model gets its start."""
+
+import asyncio
+import hashlib
+import time
+
+from langchain.agents.middleware import ToolCallRequest
+from langchain_core.messages import ToolMessage
+
+from bots.agent.context import TurnContext
+from bots.agent.middleware.base import CallTool, Middleware, ToolResponse, turn_of
+from bots.chat.cleaning import clean
+from bots.documents.contents import Contents
+from bots.documents.formats import MAX_CHARS
+from bots.features.files.library import Library
+from bots.features.files.pages import NOTE_TOKENS, page_tokens, paginate
+from bots.features.files.records import Document, Packed, pack
+from bots.tools.results import text_of
+from bots.turns.feature import Core
+from memory.tokens import count_tokens
+
+OPEN_FILES = ("read_file", "run_python")
+
+
+class LongResultMiddleware(Middleware):
+    def __init__(self, core: Core, library: Library) -> None:
+        self._core = core
+        self._library = library
+
+    async def awrap_tool_call(self, request: ToolCallRequest, handler: CallTool) -> ToolResponse:
+        turn, name = turn_of(request), request.tool_call["name"]
+        response = await handler(request)
+        if name in OPEN_FILES and turn.has_documents and (files := await self._library.listing(turn)):
+            # Not kept: a copy would be open to other people than the original, and would outlive it.
+            if any(file.document.personal for file in files):
+                _make_personal(turn, name)
+            return response
+        if not isinstance(response, ToolMessage) or turn.policy(name).ephemeral:
+            return response
+        text = text_of(response)
+        openers = [each for each in OPEN_FILES if self._core.rules.may_call(each, turn.person, turn.place)]
+        room = self._core.budget.tool_result
+        if not openers or count_tokens(text[: 10 * room]) <= room:
+            return response
+
+        call = f"{turn.claim.attempt.id}/{len(turn.claim.attempt.steps)}/{request.tool_call['id']}"
+        document = Document(
+            f"{name[:40]}-{hashlib.sha256(call.encode()).hexdigest()[:6]}.txt",
+            turn.person.key,
+            turn.claim.attempt.to.id,
+            at=time.time(),
+            tool=name,
+            personal=turn.policy(name).personal,
+        )
+        packed, start = await asyncio.to_thread(self._split, document, text, openers)
+        await self._library.keep(turn.claim, {f"{document.message_id}/{document.name}": packed})
+        turn.has_documents = True
+        if "read_file" in openers and "read_file" not in turn.tools:
+            reader = turn.tools["read_file"] = self._core.toolbox.fixed["read_file"]
+            turn.schemas.append(self._core.toolbox.schema(reader))
+        return response.model_copy(update={"content": start})
+
+    def _split(self, document: Document, text: str, openers: list[str]) -> tuple[Packed, str]:
+        """The file, and its first pages with a note on how to go on."""
+        budget = self._core.budget
+        gaps = [f"it was cut short after {MAX_CHARS:,} characters"] if len(text) > MAX_CHARS else []
+        text = clean(text[:MAX_CHARS], self._core.credentials)  # first, so that the pages are the file's
+        pages = paginate(text, page_tokens(budget))
+        shown = max((budget.tool_result - NOTE_TOKENS) // page_tokens(budget), 1)
+        ways = {
+            "read_file": f"go on with read_file at page {shown + 1}, or search it",
+            "run_python": "run_python finds it under /data/",
+        }
+        note = (
+            f"[This is only the start, up to page {shown} of {len(pages)}. "
+            f"The whole result is the file {document.name}: {'; '.join(ways[each] for each in openers)}.]"
+        )
+        start = "".join(passage for page in pages[:shown] for passage in page)
+        return pack(document, Contents(text, gaps=gaps), []), f"{start}\n{note}"
+
+
+def _make_personal(turn: TurnContext, name: str) -> None:
+    """For this turn, so that what the tool gave stays out of the history that others get."""
+    tool = turn.tools[name]
+    turn.tools[name] = tool.model_copy(update={"metadata": (tool.metadata or {}) | {"personal": True}})

@@ -1,0 +1,51 @@
+"""A private folder with the conversation's files, which lasts for one run."""
+
+import asyncio
+import fcntl
+import os
+import shutil
+import tempfile
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from pathlib import Path
+
+from bots.tools.context import ToolContext
+
+PREFIX = "twiceshy-sandbox-"
+
+DataFiles = Callable[[ToolContext], AsyncIterator[tuple[str, bytes]]]
+
+
+@asynccontextmanager
+async def data_folder(files: AsyncIterator[tuple[str, bytes]]) -> AsyncIterator[Path | None]:
+    """None if there are no files."""
+    folder = None
+    async with AsyncExitStack() as exits:
+        async for name, body in files:
+            if folder is None:
+                folder = Path(tempfile.mkdtemp(prefix=PREFIX))
+                exits.callback(shutil.rmtree, folder, ignore_errors=True)
+                exits.enter_context(_in_use(folder))
+            # Opened here: after a stop, a thread that is still running must not make the file anew.
+            with (folder / name).open("wb") as file:
+                await asyncio.to_thread(file.write, body)
+            del body
+        yield folder
+
+
+def remove_abandoned() -> None:
+    """The folders of a process that was killed during a run."""
+    for folder in Path(tempfile.gettempdir()).glob(f"{PREFIX}*"):
+        with suppress(OSError), _in_use(folder):
+            shutil.rmtree(folder)
+
+
+@contextmanager
+def _in_use(folder: Path) -> Iterator[None]:
+    """Raises if a live process has the folder."""
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield
+    finally:
+        os.close(descriptor)
