@@ -9,12 +9,11 @@ import logging
 import time
 from contextlib import suppress
 from datetime import timedelta
-from typing import Any
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from docket import Docket, Worker
-from docket._redis import RedisConnection
 from redis import RedisError
-from redis.asyncio import BlockingConnectionPool, ConnectionPool
+from redis.asyncio import BlockingConnectionPool
 
 from bots.jobs.queue import Job, JobQueue
 from bots.jobs.scheduler import Scheduler
@@ -34,13 +33,15 @@ class Dispatcher:
         self._scheduler = scheduler
         self._jobs = jobs
         self._room = settings.bot_concurrency
-        url = settings.redis_url.get_secret_value()
+        server = {"url": settings.redis_url.get_secret_value(), "verify_tls": settings.redis_verify_tls}
         self._docket = Docket(
-            "twiceshy-docket", url, heartbeat_interval=timedelta(seconds=30), execution_ttl=timedelta(0)
+            "twiceshy-docket",
+            f"twiceshy:?{urlencode(server)}",
+            heartbeat_interval=timedelta(seconds=30),
+            execution_ttl=timedelta(0),
         )
-        # Docket has no option for its pool, or for leaving out the connection that watches for strikes.
-        self._docket._redis = _FewConnections(url, verify_tls=settings.redis_verify_tls)
-        self._docket.url = None  # type: ignore[assignment]
+        # From here on, Docket uses the URL only for its strike list. Without one, that holds no connection.
+        self._docket.url = ""
         self._docket.register(self._take, names=["take"])
 
     async def serve(self, *, works: bool) -> None:
@@ -90,17 +91,13 @@ class Dispatcher:
             await asyncio.sleep(1)
 
 
-class _FewConnections(RedisConnection):
-    """One connection waits for tasks, and commands take turns on a second. Pub/sub has its own."""
+def connection_pool(url: str, **dockets_options: object) -> BlockingConnectionPool:
+    """Docket's backend for twiceshy: URLs, named in pyproject.toml. Its own pools have no upper limit.
 
-    def __init__(self, url: str, *, verify_tls: bool) -> None:
-        super().__init__(url)
-        self._options = connection_options(url, verify_tls)
-
-    async def _connection_pool_from_url(self, *args: Any, **kwargs: Any) -> ConnectionPool:
-        unbounded = await super()._connection_pool_from_url(*args, **kwargs)
-        pool = BlockingConnectionPool.from_url(
-            self.url, max_connections=2, timeout=TIMEOUT_SECONDS, **self._options
-        )
-        pool.connection_class = unbounded.connection_class
-        return pool
+    One connection waits for tasks, and commands take turns on a second. Pub/sub gets a pool of its own.
+    """
+    query = dict(parse_qsl(urlsplit(url).query))
+    options = connection_options(query["url"], verify_tls=query["verify_tls"] == "True")
+    return BlockingConnectionPool.from_url(
+        query["url"], max_connections=2, timeout=TIMEOUT_SECONDS, **options
+    )
