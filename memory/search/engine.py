@@ -35,7 +35,7 @@ UNRELATED = (
     "A bishop moves along the diagonals.",
     "Ok, thanks, see you later.",
 )
-CLEARLY_NEARER = 0.15  # of the way from their cosine to 1
+CLEARLY_NEARER = 0.22  # of the way from their cosine to 1
 
 
 class Engine:

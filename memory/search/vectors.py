@@ -1,7 +1,7 @@
 """Vectors at one byte a dimension, and their signs at one bit, by which a shortlist is made."""
 
 import base64
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from memory.index import Vector
 
 SOURCE_BITS = 24  # the low bits of a passage's id
-BLOCK = 65_536
+MAX_DISTANCE = 2**16 - 1
+BLOCK = 16_384
 
 Ids = NDArray[np.int64]
 Quantised = NDArray[np.int8]
@@ -28,10 +29,15 @@ def cosines(vectors: list[Quantised], query: Quantised) -> NDArray[np.float32]:
 
 def within(ids: Ids, sources: Ids, among: Ids | None = None) -> NDArray[np.bool_]:
     """Which of the passages a search may see."""
-    allowed = np.isin(ids & ((1 << SOURCE_BITS) - 1), sources, kind="table")
-    if among is not None:
-        allowed &= np.isin(ids >> SOURCE_BITS, among >> SOURCE_BITS, kind="table")
-    return allowed
+    allowed = _member_of(sources)(ids & ((1 << SOURCE_BITS) - 1))
+    return allowed if among is None else allowed & _member_of(among >> SOURCE_BITS)(ids >> SOURCE_BITS)
+
+
+def _member_of(wanted: Ids) -> Callable[[Ids], NDArray[np.bool_]]:
+    """As `np.isin`, in a single pass. The table's last entry stands for all larger numbers."""
+    table = np.zeros(wanted.max(initial=0) + 2, np.bool_)
+    table[wanted] = True
+    return lambda numbers: table.take(numbers, mode="clip")
 
 
 class Signs:
@@ -57,14 +63,24 @@ class Signs:
 
     def nearest(self, vector: Quantised, sources: Ids, among: Ids | None, limit: int) -> Ids:
         asked = _packed(vector[np.newaxis])
-        blocks = [block for block in self._blocks if len(block[1]) == len(asked)]
-        if not blocks:
-            return np.empty(0, np.int64)
-        ids = np.concatenate([ids for ids, _ in blocks])
-        distances = np.concatenate([np.bitwise_count(bits ^ asked).sum(0, np.uint16) for _, bits in blocks])
-        allowed = within(ids, sources, among)
-        ids, distances = ids[allowed], distances[allowed]
-        return ids[np.argpartition(distances, limit)[:limit]] if len(ids) > limit else ids
+        is_among = None if among is None else _member_of(among >> SOURCE_BITS)
+        near, worst = (
+            np.empty((2, 0), np.int64),
+            MAX_DISTANCE,
+        )  # distances over ids; the greatest that is kept
+        for ids, bits in self._blocks:
+            if len(bits) != len(asked):
+                continue
+            distances = np.bitwise_count(bits ^ asked).sum(0, np.uint16)
+            better = np.flatnonzero(distances < worst)
+            better = better[within(ids[better], sources)]
+            if is_among is not None:
+                better = better[is_among(ids[better] >> SOURCE_BITS)]
+            near = np.hstack([near, [distances[better], ids[better]]])
+            if near.shape[1] > limit:
+                near = near[:, np.argpartition(near[0], limit)[:limit]]
+                worst = int(near[0].max())
+        return np.asarray(near[1], np.int64)
 
 
 def _packed(vectors: Quantised) -> NDArray[np.uint64]:

@@ -235,7 +235,7 @@ async def test_a_help_desk_searches_before_the_model_and_admits_finding_nothing(
     assert "| Rotate the journal." in world.model.requests[0].last_user
     assert "wiki.example.com" in answer.text
 
-    answer = await chat.ask(ada, world.helpdesks[chat.name], "Where may bicycles park?")
+    answer = await chat.ask(ada, world.helpdesks[chat.name], "Who won the world cup?")
     assert "Rotate it." in answer.text and "I found nothing" in answer.text
 
 

@@ -103,6 +103,7 @@ class Answers:
             return text, {"for_reply": {"citations": cited, "found_nothing": not new}}
 
         search.metadata = {
+            "read_only": True,
             "safe_to_repeat": True,
             "ephemeral": True,
             "vouches_urls": True,

@@ -51,12 +51,18 @@ class Events(Withdrawals):
         self._queue: deque[Message | Change] = deque()
         self._has_work = asyncio.Event()
         self._overflowed: set[str] = set()  # platforms
+        self._heard_at: dict[str, float] = {}  # by platform
         self._files: asyncio.Queue[Post] = asyncio.Queue()
         self._names: dict[tuple[str, str], tuple[float, str]] = {}  # by workspace and id
 
     async def connected(self, platform: str) -> None:
-        if reader := self._readers.get(platform):
-            self._push(partial(self._note_gap, reader))
+        if platform in self._readers:
+            # The bot's own catch-up passes on what a short gap held. A crash may also have lost the queue.
+            is_covered = (
+                time.time() - self._heard_at.get(platform, 0) < self._core.settings.bot_catch_up_seconds
+            )
+            self._heard_at[platform] = time.time()
+            self._push(partial(self._list_soon if is_covered else self._note_gap, platform))
 
     async def heard(self, message: Message, *, is_sketch: bool) -> None:
         platform = message.place.platform
@@ -65,8 +71,9 @@ class Events(Withdrawals):
         if len(self._queue) >= MAX_QUEUED:
             if platform not in self._overflowed:
                 self._overflowed.add(platform)
-                await self.connected(platform)
+                self._push(partial(self._note_gap, platform))
             return
+        self._heard_at[platform] = time.time()
         self._readers[platform].overtake(message.id)
         self._push(message)
 
@@ -104,11 +111,8 @@ class Events(Withdrawals):
         self._push(partial(self._library.write, remove))
 
     async def restored(self, platform: str, workspace: str, channel: str) -> None:
-        async def list_soon() -> None:
-            self._readers[platform].list_soon()
-
         if platform in self._readers:
-            self._push(list_soon)  # in its turn, so that an earlier removal cannot undo it
+            self._push(partial(self._list_soon, platform))  # queued, so that no earlier removal undoes it
 
     async def moved(self, platform: str, workspace: str, old_channel: str, new_channel: str) -> None:
         if old_channel in self._selection.ids:
@@ -139,10 +143,13 @@ class Events(Withdrawals):
         self._queue.append(event)
         self._has_work.set()
 
-    async def _note_gap(self, reader: HistoryReader) -> None:
-        await self._library.write(reader.note_gap)
-        self._overflowed.clear()
-        reader.list_soon()
+    async def _note_gap(self, platform: str) -> None:
+        await self._library.write(self._readers[platform].note_gap)
+        self._overflowed.discard(platform)
+        await self._list_soon(platform)
+
+    async def _list_soon(self, platform: str) -> None:
+        self._readers[platform].list_soon()
 
     async def _index(self, messages: list[Message]) -> None:
         posts = await self._indexer.posts([await self._with_names(each) for each in messages])

@@ -67,9 +67,14 @@ class HistoryReader:
         """Inside a write, before that of any later message."""
         now = time.time()
         for state in self._own_states(database):
-            since = max(state.heard_at - OVERLAP_SECONDS, self._horizon())
-            since = min(since, state.catch_up.since) if state.catch_up else since
-            state.save(database, heard_at=now, catch_up=Reading(since=since, reached=now))
+            if state.place.kind != "dm":  # they are many, and what is missed there gets an answer anyway
+                state.save(database, heard_at=now, catch_up=self._catch_up(state))
+
+    def _catch_up(self, state: PlaceState) -> Reading:
+        since = max(state.heard_at - OVERLAP_SECONDS, self._horizon())
+        return Reading(
+            since=min(since, state.catch_up.since) if state.catch_up else since, reached=time.time()
+        )
 
     def wake(self) -> None:
         self._wake.set()
@@ -114,8 +119,7 @@ class HistoryReader:
                 continue
             if (state.place.workspace, state.place.channel) in channels:
                 if state.missing_since:
-                    gap = Reading(since=max(state.heard_at - OVERLAP_SECONDS, self._horizon()), reached=now)
-                    state.save(database, missing_since=None, catch_up=state.catch_up or gap)
+                    state.save(database, missing_since=None, catch_up=self._catch_up(state))
             elif not state.missing_since:
                 state.save(database, missing_since=now)
             elif now - state.missing_since > GRACE_SECONDS:
@@ -163,7 +167,7 @@ class HistoryReader:
         return max(time.time() - self._core.settings.bot_search_days * DAY, retention_cutoff(self._core))
 
 
-def _urgency(state: PlaceState) -> tuple[bool, float]:
-    """Channels before DMs, and among them the one whose unread messages are the newest."""
+def _urgency(state: PlaceState) -> tuple[float, float]:
+    """The place whose unread messages are the newest, to the hour; then the one that was active last."""
     reading = state.catch_up or state.first
-    return state.place.kind != "dm" or not state.catch_up, reading.reached if reading else 0
+    return (reading.reached // 3600, reading.since) if reading else (0, 0)

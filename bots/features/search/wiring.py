@@ -48,14 +48,21 @@ def wired(core: Core) -> Feature:
     }
     events = Events(core, personal, library, indexer, history_readers)
     answers = Answers(core, audience, Finder(core, library, indexer), folder_readers)
+    following = asyncio.Lock()
+
+    async def follow_events() -> None:
+        """A worker hears of messages too, when it catches up. A process that does both follows them once."""
+        async with following:
+            await asyncio.gather(
+                repeat("index a message", events.apply_next), repeat("index a file", events.read_next_files)
+            )
 
     async def listen() -> None:
         await drop_unwanted(core, library, folders)
         await asyncio.gather(
             *(repeat("read a folder", reader.step) for reader in folder_readers),
             *(repeat(f"read {name}'s history", reader.step) for name, reader in history_readers.items()),
-            repeat("index a message", events.apply_next),
-            repeat("index a file", events.read_next_files),
+            follow_events(),
             repeat("embed passages", partial(embed_news, library)),
         )
 
@@ -68,4 +75,5 @@ def wired(core: Core) -> Feature:
         prepare=answers.search_first,
         finish=answers.add_sources,
         listen=listen,
+        run=follow_events,
     )
