@@ -4,7 +4,7 @@ from aiohttp.web import Application
 
 from bots import discord, slack
 from bots.chat import Platform
-from bots.chat.abilities import RegistersCommands
+from bots.chat.abilities import LimitsRoleLookUps, RegistersCommands
 from bots.features import (
     approvals,
     blocks,
@@ -16,6 +16,7 @@ from bots.features import (
     privacy,
     python,
     reminders,
+    removed_places,
     search,
     tool_search,
     usage,
@@ -57,6 +58,7 @@ def list_features(core: Core) -> list[Feature]:
         approvals.feature(core),
         blocks.feature(core, gate),
         reminders.feature(core),
+        removed_places.feature(core),
         usage.feature(core),
         servers,
         tool_search.feature(core),
@@ -95,6 +97,8 @@ class App(Core):
         for platform in platforms:
             if isinstance(platform, RegistersCommands):
                 platform.set_commands(self.router.listed)
+            if isinstance(platform, LimitsRoleLookUps):
+                platform.set_ids_in_rules(self.rules.named_ids())
         self.gaps = Gaps(self.store, self.jobs, settings.bot_catch_up_seconds)
         self.intake = Intake(self, self.gaps, self.router, features)
         self.housekeeping = Housekeeping(self.store, self.jobs, self.expiry, self.records)

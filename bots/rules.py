@@ -157,6 +157,10 @@ class Rules:
         is_on = not names_tool(self._disabled, name) and (offered is None or names_tool(offered, name))
         return is_on and self.tool(name).admits(person, place)
 
+    def named_ids(self) -> set[str]:
+        """Every id that a rule names, among other words."""
+        return {*self._admins, *re.findall(r"\w+", self._file.model_dump_json())}
+
     def named_tools(self) -> set[str]:
         channels = self._file.channels.values()
         return {*self._file.tools, *(name for rules in channels for name in rules.tools or ())}

@@ -12,3 +12,4 @@ class Scope:
     is_dm: bool = False  # the place is this person's own DM with the bot
     outsiders: bool = False  # people from outside the workspace are there, or may be
     timezone: str = ""  # the IANA zone in which this person reads times; empty for UTC
+    is_guest: bool = False  # this person may see only a part of the workspace

@@ -5,7 +5,7 @@ Like those of `Platform`, the methods wait out rate limits, and raise only `Plat
 `PlatformRefused`.
 """
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol, runtime_checkable
 
@@ -28,7 +28,7 @@ class PlaceInfo:
 
 @dataclass(frozen=True)
 class HistoryPage:
-    messages: list[Message]  # in any order; none of the bot's own
+    messages: list[Message]  # in any order; the bot's own only `with_own`
     cursor: str | None  # where to go on, also after a restart; None at the end
     reached: float  # the top-level messages after this time have all been given
 
@@ -37,6 +37,12 @@ class HistoryPage:
 class RegistersCommands(Protocol):
     def set_commands(self, commands: Sequence[CommandHelp]) -> None:
         """Called before `listen`, for a platform that lists subcommands to its users."""
+
+
+@runtime_checkable
+class LimitsRoleLookUps(Protocol):
+    def set_ids_in_rules(self, ids: Collection[str]) -> None:
+        """Called before `open`. A role that is not among these need not be looked up."""
 
 
 @runtime_checkable
@@ -98,7 +104,13 @@ class ReadsHistory(Protocol):
         """Every channel and forum that the bot can read, in all workspaces. No DMs."""
 
     async def read_history(
-        self, place: Place, since: float, cursor: str = "", *, background: bool = False
+        self,
+        place: Place,
+        since: float,
+        cursor: str = "",
+        *,
+        background: bool = False,
+        with_own: bool = False,
     ) -> HistoryPage:
         """A page of the place's audience with its public threads, from the newest back to `since`."""
 
@@ -129,6 +141,7 @@ class FindsRemovals(Protocol):
     async def removed_among(self, places: Sequence[Place]) -> list[Place]:
         """Those whose channel or workspace is gone, or has removed the bot. Never a DM.
 
+        A place with no channel stands for its workspace, and a Discord thread's id can stand as a channel.
         It finds what happened while the bot was down. It is a background call, and an outage raises.
         """
 

@@ -60,12 +60,21 @@ class Access:
             self._unless_down(guild)
             servers[guild] = await self._directory.server_if_in(guild, 0)
 
-        def is_removed(place: Place) -> bool:
-            server = servers[place.workspace]
-            channel = server.channels.get(place.channel) if server else None
-            return not server or bool(place.channel and not (channel and server.allows_bot(channel, VIEW)))
+        return [
+            place
+            for place in places
+            if place.workspace in servers and await self._is_removed(servers[place.workspace], place.channel)
+        ]
 
-        return [place for place in places if place.workspace in servers and is_removed(place)]
+    async def _is_removed(self, server: Server | None, room: str) -> bool:
+        if not (server and room):
+            return server is None
+        if channel := server.channels.get(room):
+            return not server.allows_bot(channel, VIEW)
+        with unless_out_of_reach():  # it may be a thread
+            await self._directory.fetch(room)
+            return False
+        return True
 
     async def _for_room(self, room: Place, person: Person, sources: list[Place], max_age: float) -> set[str]:
         if not (sources and (visible := await self._directory.visible(room, max_age))):

@@ -46,7 +46,7 @@ class History:
                 ]
         return places
 
-    async def page(self, place: Place, since: float, cursor: str) -> HistoryPage:
+    async def page(self, place: Place, since: float, cursor: str, with_own: bool) -> HistoryPage:
         self._incoming.require_content(place)
         room, floor = await self._reader.top_level(place), last_id_at(since)
         at = _parse(cursor) if cursor else Cursor(top=0 if room["type"] in FORUMS else NEWEST)
@@ -54,6 +54,7 @@ class History:
             f"{room['id']}:{floor}", lambda: self._list_threads(room, since), math.inf if cursor else 0
         )
         due = list(filter(at.is_due, threads))
+        is_wanted = is_spoken if with_own else self._incoming.is_heard
         messages: list[Message] = []
         for _ in range(REQUESTS_A_PAGE):
             if len(messages) >= PAGE or not (at.top or due):
@@ -66,12 +67,14 @@ class History:
                 at = Cursor(at.top, thread, _next(found))
                 due = due if at.inside else due[:-1]
                 inside = place_of(room, str(thread))
-                messages += [await self._incoming.at(each, inside, False) for each in self._heard(found)]
+                messages += [
+                    await self._incoming.at(each, inside, False) for each in filter(is_wanted, found)
+                ]
             else:
                 found = await page_of(self._rest, room["id"], floor, before=at.top)
                 at = at._replace(top=_next(found))
                 messages += [
-                    await self._incoming.in_channel(each, room, False) for each in self._heard(found)
+                    await self._incoming.in_channel(each, room, False) for each in filter(is_wanted, found)
                 ]
         if not (at.top or due):
             return HistoryPage(messages, None, since)
@@ -90,9 +93,6 @@ class History:
 
         found = await asyncio.gather(*map(read, dict.fromkeys(filter(str.isdigit, ids))))
         return [message for message in found if message]
-
-    def _heard(self, page: list[Json]) -> list[Json]:
-        return list(filter(self._incoming.is_heard, page))
 
     async def _list_threads(self, room: Json, since: float) -> list[int]:
         threads = await self._reader.public_threads(room, since)

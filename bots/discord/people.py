@@ -32,8 +32,9 @@ def person_of(user: Json, members: list[Json] | None, name: str) -> Person:
 
 
 class People:
-    def __init__(self, rest: Rest, directory: Directory, ids_in_rules: Collection[str] | None) -> None:
-        self._rest, self._directory, self._ids_in_rules = rest, directory, ids_in_rules
+    def __init__(self, rest: Rest, directory: Directory) -> None:
+        self._rest, self._directory = rest, directory
+        self.ids_in_rules: set[str] | None = None  # None: any role may matter
         self._members: Cache[Json] = Cache(KEPT_SECONDS)  # by "server:user"; empty for someone who is not one
         self._seen_in: Cache[frozenset[str]] = Cache(7 * 86_400, size=20_000)  # by user
 
@@ -125,10 +126,10 @@ class People:
         return [found[each] for each in guilds if each in found]
 
     def _may_have_role_in_rules(self, guild: str) -> bool:
-        if not self._ids_in_rules:
-            return self._ids_in_rules is None
+        if not self.ids_in_rules:
+            return self.ids_in_rules is None
         server = self._directory.mirror.server(guild)
-        return server is None or not server.roles.keys().isdisjoint(self._ids_in_rules)
+        return server is None or not server.roles.keys().isdisjoint(self.ids_in_rules)
 
     def _note(self, user: str, guild: str) -> None:
         self._seen_in.put(user, (self._seen_in.peek(user) or frozenset()) | {guild})

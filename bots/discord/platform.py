@@ -32,11 +32,10 @@ class DiscordPlatform:
     name = "discord"
     edit_interval = 1.5
 
-    def __init__(self, settings: Settings, ids_in_rules: Collection[str] | None = None) -> None:
-        """With `ids_in_rules`, a DM's author is not looked for in servers whose roles no rule names."""
+    def __init__(self, settings: Settings) -> None:
         self._rest = rest = Rest(settings)
         self._directory = directory = Directory(rest, settings.bot_discord_threads)
-        self._people = people = People(rest, directory, ids_in_rules)
+        self._people = people = People(rest, directory)
         self._incoming = incoming = Incoming(rest, directory, people)
         self._sender = Sender(rest, directory)
         self._reader = reader = Reader(rest, directory, incoming)
@@ -57,6 +56,9 @@ class DiscordPlatform:
 
     def set_commands(self, commands: Sequence[CommandHelp]) -> None:
         self._interactions.commands = commands
+
+    def set_ids_in_rules(self, ids: Collection[str]) -> None:
+        self._people.ids_in_rules = {each for each in ids if each.isdigit()}
 
     async def listen(self, intake: Intake) -> None:
         self._events = events = Events(
@@ -182,10 +184,16 @@ class DiscordPlatform:
             return await self._history.channels()
 
     async def read_history(
-        self, place: Place, since: float, cursor: str = "", *, background: bool = False
+        self,
+        place: Place,
+        since: float,
+        cursor: str = "",
+        *,
+        background: bool = False,
+        with_own: bool = False,
     ) -> HistoryPage:
         with in_background(background):
-            return await self._history.page(place, since, cursor)
+            return await self._history.page(place, since, cursor, with_own)
 
     async def read_messages(
         self, place: Place, ids: Sequence[str], *, background: bool = False

@@ -47,6 +47,7 @@ CAUSES = {
     40005: "The file is larger than Discord allows here.",
     50001: "I cannot see that channel. A server admin can give me View Channel there.",
     50007: "I cannot send you a DM. Allow direct messages in this server's Privacy Settings.",
+    50008: "A forum takes messages only inside its posts.",
     50013: "I lack a permission there. A server admin can give me Send Messages, Send Messages in Threads, "
     "Create Public Threads, Read Message History and Attach Files.",
     50278: "I cannot send you a DM, since we share no server.",

@@ -151,7 +151,7 @@ class Sender:
     async def _room(self, to: Message) -> str:
         """The thread or channel to write in."""
         place = to.place
-        if place.thread != to.id:
+        if not place.thread or place.thread != to.id:
             return self._rooms.peek(place.thread) or place.thread or place.channel
         return await self._rooms.get(place.thread, lambda: self._open_thread(to))
 

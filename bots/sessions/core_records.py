@@ -13,6 +13,7 @@ from bots.sessions.inbox import INBOX, SEEN
 from bots.sessions.journal import ATTEMPTS
 from bots.sessions.rate_limit import RECENT, TOLD
 from bots.sessions.records import RecordKind, Records, bookkeeping
+from bots.sessions.relocation import SessionRelocation
 from bots.sessions.session import ERASED, OLDEST, SESSIONS, SPOKE_IN, Session, sessions_of
 from memory.history import SUMMARIES, TURNS, UNMINED, read_turns
 from memory.store import META, Store, Transaction
@@ -69,6 +70,7 @@ def core_records(store: Store, jobs: JobQueue, records: Records, expiry: Expiry)
             export=export,
             erase=erase,
             expire=expire,
+            relocate=SessionRelocation(store, jobs, records).run,
         ),
         bookkeeping(QUOTED_IN, holds="which replies quote a message", lasts="`BOT_RETENTION_DAYS`"),
         bookkeeping(SEEN, holds="ids of messages dealt with", lasts="`BOT_CATCH_UP_SECONDS` and two days"),

@@ -4,9 +4,14 @@ from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any, Protocol, TypeVar
 
+from bots.chat import Place
+from bots.sessions.removals import Area
 from memory.store import Bucket, Store, Transaction
 
 R = TypeVar("R")
+
+# Given a record's place, it says where the record belongs now: there, elsewhere, or (None) nowhere.
+Relocation = Callable[[Place], Place | None]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,6 +25,9 @@ class RecordKind:
     erase: Callable[[str], Awaitable[object]] | None  # gives something true if it removed words
     expire: Callable[[float], Awaitable[object]] | None = None  # for what `expires=` cannot do
     people: Callable[[], Collection[str]] | None = None  # where it may hold some who never spoke to the bot
+    # For records that belong to a place. Both run in a thread, may scan, and may run again.
+    relocate: Callable[[Relocation], object] | None = None  # asks about each record, and moves or deletes it
+    hide: Callable[[Area], object] | None = None  # `is_removed` may have changed for the places in the area
 
 
 def bookkeeping(*buckets: Bucket[Any], holds: str, lasts: str) -> RecordKind:

@@ -22,12 +22,15 @@ class Fact:
     paused: bool = False  # its owner has turned memory off
     embedder: str = ""
     vector: str = field(default="", repr=False)  # made by `embedder`, when a search first needs it
+    hidden: bool = False  # its place is gone, or has removed the bot
 
 
 def may_use(fact: Fact, scope: Scope) -> bool:
     """Whether the fact may reach a prompt, and so everyone who is in that place."""
+    if fact.hidden:
+        return False
     if fact.pinned:
-        return fact.workspace == scope.workspace and not scope.outsiders
+        return fact.workspace == scope.workspace and not (scope.outsiders or scope.is_guest)
     if scope.is_dm:
         return _is_own(fact, scope)
     if fact.place == scope.place and not fact.in_dm:
@@ -37,7 +40,7 @@ def may_use(fact: Fact, scope: Scope) -> bool:
 
 def may_see(fact: Fact, scope: Scope) -> bool:
     """Whether it may be in an answer that only the asker sees, which is as private as their DM."""
-    return _is_own(fact, scope) or (may_use(fact, scope) and not fact.paused)
+    return (_is_own(fact, scope) and not fact.hidden) or (may_use(fact, scope) and not fact.paused)
 
 
 def may_remove(fact: Fact, scope: Scope, is_admin: bool) -> bool:

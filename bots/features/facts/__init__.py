@@ -1,6 +1,7 @@
 """Long-term memory: facts that people tell the bot, recalled only where they may be."""
 
 import time
+from functools import partial
 
 from bots.agent.context import TurnContext, still_running
 from bots.chat import Card, Message
@@ -8,6 +9,7 @@ from bots.features.facts.commands import FactCommands
 from bots.features.facts.extraction import ExtractionJob
 from bots.features.facts.first_fact import FirstFactNotice
 from bots.features.facts.forget import forget_tool
+from bots.features.facts.places import hide_removed, relocate_facts
 from bots.features.facts.remember import RECEIPTS, remember_tool
 from bots.sessions.journal import Attempt
 from bots.sessions.records import RecordKind, bookkeeping, in_transaction
@@ -61,6 +63,8 @@ def feature(core: Core, facts: Facts, commands: FactCommands) -> Feature:
                 export=in_transaction(core.store, export),
                 erase=in_transaction(core.store, facts.erase),
                 expire=facts.expire,
+                relocate=partial(relocate_facts, core.store),
+                hide=partial(hide_removed, core.store),
             ),
             bookkeeping(RECEIPTS, holds="which calls of `remember` and `forget` have run", lasts="a week"),
         ],

@@ -1,12 +1,9 @@
 import asyncio
-from contextlib import AsyncExitStack
 from types import SimpleNamespace
 
 import pytest
 
 from bots.discord import pacing
-from bots.discord.platform import DiscordPlatform
-from tests.doubles.intake import listen
 from tests.doubles.server import eventually
 
 
@@ -46,16 +43,12 @@ async def test_a_request_that_is_cancelled_in_a_global_429_does_not_hold_up_the_
 
 
 @pytest.mark.parametrize("rule_names_role", [False, True])
-async def test_a_dm_asks_only_the_servers_that_matter(discord, settings, intake, ann, rule_names_role):
+async def test_a_dm_asks_only_the_servers_that_matter(discord, start, intake, ann, rule_names_role):
     *_, last = [discord.world.add_guild(f"server {number}") for number in range(60)]
     role = discord.world.add_role(last, "admins")
     discord.world.join(last, ann, [role])
     discord.world.join(discord.guild, discord.world.add_user("Kim"))
-    async with AsyncExitStack() as stack:
-        platform = DiscordPlatform(settings(), [role] if rule_names_role else [])
-        stack.push_async_callback(platform.close)
-        await platform.open()
-        await listen(stack, platform, intake)
-        author = (await intake.got(await discord.say(ann, await discord.dm(ann), "hi"))).author
+    (await start(intake)).set_ids_in_rules([role] if rule_names_role else [])
+    author = (await intake.got(await discord.say(ann, await discord.dm(ann), "hi"))).author
     assert (author.standing, discord.calls.count("member")) == ("member", 10)
     assert role in author.roles or not rule_names_role

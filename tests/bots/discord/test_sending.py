@@ -196,3 +196,13 @@ async def test_a_roles_holders_are_known_only_with_the_members_intent(discord, s
     for discord.members_intent, expected in (False, {ann}), (True, {ann, kim}):
         found = await (await start()).people(question.place, [ann, ops, discord.guild, "404", "U1"])
         assert {person.id for person in found} == expected
+
+
+async def test_a_post_that_answers_nothing_stands_at_the_top_level(worker, general, question, texts):
+    await worker.post(
+        replace(question, id="", place=replace(question.place, thread="")), "news", [], "k", None
+    )
+    assert texts(general) == ["news"]
+    for with_own, expected in (False, {question.text}), (True, {question.text, "news"}):
+        page = await worker.read_history(question.place, 0, with_own=with_own)
+        assert {message.text for message in page.messages} == expected

@@ -1,0 +1,69 @@
+"""What becomes of facts when the place where they were said is removed, or its id changes."""
+
+from dataclasses import replace
+from functools import partial
+
+from bots.chat import Place
+from bots.sessions.records import Relocation
+from bots.sessions.removals import Area, areas_around, is_removed
+from bots.sessions.session import SESSIONS
+from memory.facts import buckets
+from memory.facts.audience import Fact
+from memory.store import Store, Transaction
+
+
+def hide_removed(store: Store, area: Area) -> None:
+    def update(fact_id: str, tx: Transaction) -> None:
+        if (fact := buckets.get(tx, fact_id)) and fact.hidden != is_removed(tx, _place_of(tx, fact)):
+            buckets.put(tx, replace(fact, hidden=not fact.hidden))
+
+    if area.room:
+        ids = store.transact(lambda tx: _ids_in_room(tx, area))
+    else:
+        ids = [fact.id for fact in _all(store) if fact.workspace == f"{area.platform}:{area.workspace}"]
+    for fact_id in ids:
+        store.transact(partial(update, fact_id))
+
+
+def relocate_facts(store: Store, relocate: Relocation) -> None:
+    def move(fact_id: str, tx: Transaction) -> None:
+        if not (fact := buckets.get(tx, fact_id)):
+            return
+        old = _place_of(tx, fact)
+        if (new := relocate(old)) != old:
+            buckets.remove(tx, fact_id)
+            if new:
+                buckets.put(tx, replace(fact, place=new.audience, session=new.session, hidden=False))
+
+    for fact in _all(store):
+        if fact.workspace:
+            store.transact(partial(move, fact.id))
+
+
+def _all(store: Store) -> list[Fact]:
+    facts = (buckets.FACTS.codec.validate_json(each.value or "") for each in store.dump(buckets.own("").name))
+    return [replace(fact, vector="") for fact in facts]
+
+
+def _ids_in_room(tx: Transaction, area: Area) -> list[str]:
+    """Some servers delete channels all day long, so this reads only the facts that may be concerned."""
+    ids = list(tx.read(buckets.room(area.key)))
+    ids += tx.read(buckets.SESSIONS.of(area.key))  # a Discord thread's session is named like it
+    # A private thread is an audience of its own, and only its session knows the channel that holds it.
+    in_workspace = buckets.room(area._replace(room="").key).name
+    for shelf in tx.read(buckets.REVISIONS):
+        if shelf.startswith(in_workspace):
+            audience = shelf.removeprefix(buckets.room("").name)
+            if (session := tx.get(SESSIONS, audience)) and area in areas_around(session.place):
+                ids += tx.read(buckets.room(audience))
+    return list(dict.fromkeys(ids))
+
+
+def _place_of(tx: Transaction, fact: Fact) -> Place:
+    platform, _, workspace = fact.workspace.partition(":")
+    if fact.pinned:  # it belongs to the workspace, wherever it was typed
+        return Place(platform, "", workspace, "")
+    if session := tx.get(SESSIONS, fact.session):
+        return session.place
+    room, thread = fact.place.rpartition(":")[2], fact.session.rpartition(":")[2]
+    return Place(platform, fact.session, workspace, room, thread, "dm" if fact.in_dm else "channel")

@@ -1,0 +1,22 @@
+"""What is held about a place is hidden when the place goes, deleted 30 days later, and follows a new id."""
+
+from dataclasses import replace
+
+from bots.features.removed_places.places import HIDE, KEPT_DAYS, SURVEY, Places
+from bots.sessions.records import bookkeeping
+from bots.sessions.removals import REMOVED
+from bots.turns.feature import Core, Feature
+
+
+def feature(core: Core) -> Feature:
+    places = Places(core)
+    markers = bookkeeping(
+        REMOVED,
+        holds="ids of deleted places, and of those that removed the bot",
+        lasts=f"{KEPT_DAYS} days, or until the bot is back",
+    )
+    return Feature(
+        records=[replace(markers, expire=places.delete_expired)],
+        jobs={HIDE: places.hide, SURVEY: places.survey},
+        listener=places,
+    )

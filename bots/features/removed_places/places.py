@@ -1,0 +1,146 @@
+"""Keeps the list of removed places true, and has each kind of record act on it."""
+
+import asyncio
+import logging
+import time
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from bots import logs
+from bots.chat import Place, PlatformRefused, PlatformUnavailable
+from bots.chat.abilities import FindsRemovals
+from bots.jobs.queue import UPKEEP, Job
+from bots.jobs.scheduler import Lease
+from bots.sessions.records import Relocation
+from bots.sessions.removals import REMOVED, Area, areas_around
+from bots.turns.feature import Core, Listener
+from memory.store import StoreUnavailable, Transaction
+
+log = logging.getLogger(__name__)
+
+HIDE, SURVEY = "hide-place", "survey-places"
+DAY = 86_400
+KEPT_DAYS = 30
+SETTLE_SECONDS = 5  # after connecting, Discord takes a moment to send its servers
+RETRY_SECONDS = 600
+
+
+class Places(Listener):
+    def __init__(self, core: Core) -> None:
+        self._core, self._store, self._jobs = core, core.store, core.jobs
+
+    async def connected(self, platform: str) -> None:
+        if isinstance(self._core.platforms.get(platform), FindsRemovals):
+            with suppress(StoreUnavailable):  # the daily survey still stands
+                await self._store.atransact(partial(self._survey_in, SETTLE_SECONDS, platform))
+
+    async def removed(self, platform: str, workspace: str, channel: str, thread: str) -> None:
+        await self._store.atransact(partial(self._mark, Area(platform, workspace, thread or channel)))
+
+    async def restored(self, platform: str, workspace: str, channel: str) -> None:
+        def restore(tx: Transaction) -> None:
+            was_removed = [self._unmark(Area(platform, workspace, room), tx) for room in {channel, ""}]
+            if any(was_removed):
+                self._survey_in(0, platform, tx)  # for what has come and gone in it meanwhile
+
+        await self._store.atransact(restore)
+
+    async def moved(self, platform: str, workspace: str, old_channel: str, new_channel: str) -> None:
+        def move(place: Place) -> Place:
+            if (place.platform, place.workspace, place.channel) != (platform, workspace, old_channel):
+                return place
+            session = ":".join(
+                new_channel if part == old_channel else part for part in place.session.split(":")
+            )
+            return replace(place, session=session, channel=new_channel)
+
+        await self._relocate(move)
+        log.warning(
+            "Channel %s is now %s. Its memory has moved; change the id where settings or rules name it.",
+            old_channel,
+            new_channel,
+        )
+
+    async def hide(self, lease: Lease) -> None:
+        area = Area(*lease.job.subject.split(":", 2))
+        for kind in self._core.records.kinds:
+            if kind.hide:
+                await asyncio.to_thread(kind.hide, area)
+
+    async def survey(self, lease: Lease) -> None:
+        """Asks the platform about every place that has records, since no event tells of downtime."""
+        name, began = lease.job.subject, time.time()
+        if not isinstance(platform := self._core.platforms[name], FindsRemovals):
+            return
+        marked = await self._store.atransact(lambda tx: tx.read(REMOVED))
+        held: dict[str, set[Area]] = defaultdict(set)
+
+        def note(place: Place) -> Place:
+            if place.platform == name and place.workspace:
+                rooms = {"", "" if place.kind == "dm" else place.audience.rpartition(":")[2]}
+                held[place.workspace] |= {
+                    a for a in areas_around(place) if a.room in rooms or a.key in marked
+                }
+            return place
+
+        await self._relocate(note)
+        pause = DAY
+        for workspace, areas in held.items():
+            try:
+                gone = await platform.removed_among([Place(name, "", workspace, area.room) for area in areas])
+            except (PlatformRefused, PlatformUnavailable) as error:
+                log.info("could not check the places of %s: %s", workspace, error)
+                pause = RETRY_SECONDS
+                continue
+            rooms = {place.channel for place in gone}
+            # When the workspace is gone, nothing is known of its channels.
+            for area in [Area(name, workspace)] if "" in rooms else areas:
+                if area.room in rooms:
+                    await self._store.atransact(partial(self._mark, area))
+                elif area.key in marked:
+                    await self._store.atransact(partial(self._unmark, area, before=began))
+        await self._store.atransact(partial(self._survey_in, pause, name))
+
+    async def delete_expired(self, now: float) -> None:
+        def due(days: int) -> list[str]:
+            return self._store.due(REMOVED.name, now - days * DAY, 10**9)
+
+        # Deleting reads every record, so it waits until it can take a day's removals together.
+        if not await self._store.offload(lambda: due(KEPT_DAYS + 1)):
+            return
+        keys = set(await self._store.offload(lambda: due(KEPT_DAYS)))
+
+        def delete(place: Place) -> Place | None:
+            return None if any(area.key in keys for area in areas_around(place)) else place
+
+        def forget(tx: Transaction) -> None:
+            for key in keys:
+                tx.delete(REMOVED, key)
+
+        await self._relocate(delete)
+        await self._store.atransact(forget)
+        for key in keys:
+            logs.audit("nobody", key, "delete-place", "done")
+
+    async def _relocate(self, relocate: Relocation) -> None:
+        """Sessions are declared first and go last: other records look up their place in them."""
+        for kind in reversed(self._core.records.kinds):
+            if kind.relocate:
+                await asyncio.to_thread(kind.relocate, relocate)
+
+    def _mark(self, area: Area, tx: Transaction) -> None:
+        if tx.get(REMOVED, area.key) is None:
+            tx.put(REMOVED, area.key, now := time.time(), due=now)
+        self._jobs.schedule(tx, Job(UPKEEP, HIDE, area.key))
+
+    def _unmark(self, area: Area, tx: Transaction, before: float = float("inf")) -> bool:
+        if (since := tx.get(REMOVED, area.key)) is None or since >= before:
+            return False
+        tx.delete(REMOVED, area.key)
+        self._jobs.schedule(tx, Job(UPKEEP, HIDE, area.key))
+        return True
+
+    def _survey_in(self, seconds: float, platform: str, tx: Transaction) -> None:
+        self._jobs.schedule(tx, Job(platform, SURVEY, platform), time.time() + seconds)
