@@ -29,7 +29,7 @@ class Access:
         allowed = {room.channel} if room.kind == "dm" else set()
         with suppress(PlatformRefused):
             if wanted := dict.fromkeys(each.channel for each in sources if each.channel not in allowed):
-                joined = await self._directory.bots_channels()
+                joined = await self._bots_channels(room)
                 allowed |= {room.channel} & joined.keys()
                 others = [joined[id] for id in wanted if id in joined and id != room.channel]
                 allowed |= await self._open_to_all(room, person, joined.get(room.channel), others)
@@ -37,7 +37,7 @@ class Access:
 
     async def has_only_members(self, room: Place, person: Person) -> bool:
         with suppress(PlatformRefused):
-            here = None if room.kind == "dm" else (await self._directory.bots_channels()).get(room.channel)
+            here = None if room.kind == "dm" else (await self._bots_channels(room)).get(room.channel)
             if readers := await self._readers(room, person, here):
                 return all(user.standing == "member" for user in readers.values())
         return False
@@ -60,6 +60,10 @@ class Access:
             if error.code in (*GONE, "user_not_found"):
                 return False
             raise
+
+    async def _bots_channels(self, room: Place) -> dict[str, Channel]:
+        self._directory.note_bot_is_in(room.channel)  # it is being asked there, which a worker has not heard
+        return await self._directory.bots_channels()
 
     async def _open_to_all(
         self, room: Place, person: Person, here: Channel | None, sources: list[Channel]

@@ -117,6 +117,12 @@ class Directory:
                     gone.add(id)
         return gone
 
+    def note_bot_is_in(self, channel: str) -> None:
+        """A list of the bot's channels that lacks this one is out of date."""
+        joined = self._joined.peek()
+        if joined is not None and channel not in joined and not is_dm(channel):
+            self._joined.forget()
+
     def forget(self, channel: str, user: str = "") -> None:
         """An event says that the channel has changed, or that this user has joined or left it."""
         self._members.forget(channel)

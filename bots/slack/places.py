@@ -18,6 +18,7 @@ class Places:
 
     async def heard_from(self, channel: str) -> None:
         """Only a channel that has the bot sends messages. It may have been added while it was away."""
+        self._directory.note_bot_is_in(channel)
         if self._intake and channel not in self._present and not is_dm(channel):
             await self._intake.restored("slack", self._directory.team, channel)
             self._present.add(channel)

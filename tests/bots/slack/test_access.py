@@ -102,6 +102,16 @@ async def test_many_searches_of_hundreds_of_sources_stay_within_the_limits(slack
     assert not slack.api.rate_limited
 
 
+async def test_a_channel_that_has_just_got_the_bot_is_readable_under_load(slack, bot, readable):
+    for _ in range(20):
+        await readable(bot.room, bot.ada, bot.room)
+    heard = await slack.add_channel("heard")
+    await bot.hear(bot.ada, heard)
+    assert await readable(bot.room, bot.ada, heard) == [heard]
+    asked_in = await slack.add_channel("asked")
+    assert await readable(asked_in, bot.ada, asked_in) == [asked_in]
+
+
 async def test_an_outage_is_no_answer(slack, bot, readable):
     slack.fail("users.conversations", 503, times=3)
     with pytest.raises(PlatformUnavailable):
