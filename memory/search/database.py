@@ -53,7 +53,7 @@ class Database(ABC):
 
     @abstractmethod
     def writing(self) -> AbstractContextManager[Sql]:
-        """One transaction, with no other writer in any process. Writes inside it become part of it."""
+        """One transaction, with no other writer anywhere. Reads and writes inside it are part of it."""
 
     @abstractmethod
     def with_term(self, term: str) -> Ids:

@@ -5,6 +5,7 @@ import logging
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +42,7 @@ class SqliteDatabase(Database):
         self._write_lock, self._read_lock, self._signs_lock = (threading.RLock() for _ in range(3))
         self._signs: Signs | None = None
         self._data_version = 0
+        self._writing_thread: int | None = None
         with self._guarded():
             path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
             with FileLock(f"{path}.lock"):
@@ -65,19 +67,21 @@ class SqliteDatabase(Database):
 
     @contextmanager
     def reading(self) -> Iterator[Sql]:
+        if self._writing_thread == threading.get_ident():
+            yield partial(_run, self._writer)
+            return
         with self._guarded(), self._read_lock:
-            yield lambda query, *values: self._reader.execute(query, values).fetchall()
+            yield partial(_run, self._reader)
 
     @contextmanager
     def writing(self) -> Iterator[Sql]:
-        def sql(query: str, *values: object) -> list[Any]:
-            return list(self._writer.execute(query, values))
-
+        sql = partial(_run, self._writer)
         with self._guarded(), self._write_lock:
-            if self._writer.in_transaction:
+            if self._writing_thread:
                 yield sql
                 return
             sql("BEGIN IMMEDIATE")
+            self._writing_thread = threading.get_ident()
             try:
                 # It changes only when another process writes.
                 if (version := sql("PRAGMA data_version")[0][0]) != self._data_version:
@@ -88,6 +92,8 @@ class SqliteDatabase(Database):
                 self._writer.rollback()
                 self._signs = None
                 raise
+            finally:
+                self._writing_thread = None
 
     def with_term(self, term: str) -> Ids:
         return self._ids("SELECT rowid AS id FROM search_terms WHERE search_terms MATCH ?", f'"{term}"')
@@ -154,6 +160,10 @@ class SqliteDatabase(Database):
                     signs.add({id: np.frombuffer(vector, np.int8) for id, vector in batch})
                 self._signs = signs
             return self._signs
+
+
+def _run(connection: Any, query: str, *values: object) -> list[Any]:
+    return list(connection.execute(query, values).fetchall())
 
 
 def _connect(path: Path, key: str) -> Any:

@@ -203,6 +203,7 @@ def test_a_failed_write_changes_nothing(database):
     database.put([said(1, "kept")])
     with pytest.raises(ZeroDivisionError), database.writing():
         database.remove(author="ada")
+        assert database.find(author="ada") == []  # a write sees its own changes
         raise ZeroDivisionError
     assert found(database, "kept") == ["1"]
 
