@@ -93,6 +93,7 @@ def parser() -> argparse.ArgumentParser:
     restore = actions.add_parser("restore", help="load a backup, into SQLite or Redis")
     restore.add_argument("file", metavar="FILE", type=Path)
     restore.add_argument("--replace", action="store_true", help="discard what the store holds now")
+    actions.add_parser("encrypt", help="encrypt existing data, or change its key; stop the bot first")
     return top
 
 
@@ -175,6 +176,10 @@ def _prepare(arguments: argparse.Namespace) -> Callable[[], int]:
         from bots.features.mcp.accounts.for_everyone import run_sign_in
 
         return lambda: run_sign_in(settings, arguments.server, out=arguments.out)
+    if arguments.command == "memory" and arguments.action == "encrypt":
+        from bots.admin.encrypt import run_encrypt
+
+        return lambda: run_encrypt(settings)
     if arguments.command == "memory":
         from bots.admin.data import run_memory
 

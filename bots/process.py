@@ -16,7 +16,7 @@ from bots import logs
 from bots.app import App, chat_platforms
 from bots.chat import Platform, PlatformRefused, PlatformUnavailable
 from bots.settings import Settings, SetupError
-from bots.storage import only_bot
+from bots.storage import HALF_ENCRYPTED, only_bot
 from bots.web import add_monitoring, serving
 from memory.store import StoreUnavailable
 
@@ -34,7 +34,7 @@ async def serve(settings: Settings, *, listens: bool, works: bool) -> None:
     async with AsyncExitStack() as stack:
         app = App(settings, chat_platforms(settings, routes if listens else None))
         logs.say(f"Model: {settings.bot_model} at {app.models.main.root_async_client.base_url.host}")
-        logs.say(f"Data: {app.store.location}")
+        logs.say(f"Data: {app.store.location}" + ", encrypted" * app.store.is_encrypted)
         if app.store.is_embedded:
             stack.enter_context(only_bot(settings))
             await app.scheduler.take_over(app.platforms)
@@ -101,6 +101,8 @@ async def _working(
             app.check_tool_names()
         try:
             await app.store.atransact(app.housekeeping.schedule)
+            if app.store.is_encrypted and await app.store.offload(app.store.needs_encrypting):
+                log.warning(HALF_ENCRYPTED)
         except StoreUnavailable as error:
             raise SetupError(f"Cannot write to {app.store.location}: {error}") from None
         if alone or app.store.is_embedded:

@@ -1,24 +1,45 @@
 """The store and the embedder, as the settings describe them."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 
 from filelock import FileLock, Timeout
 
 from bots.settings import Settings, SetupError
 from memory.index import Embedder, Index
-from memory.store import NewerFormat, Store, StoreUnavailable, open_store
+from memory.store import DATABASE, META, NewerFormat, StoreUnavailable, WrongKey, open_store
+from memory.store.guarded import GuardedStore
+
+HALF_ENCRYPTED = "Older records are not under this key yet. Stop the bot, and run `twiceshy memory encrypt`."
 
 
-def configured_store(settings: Settings) -> Store:
+def configured_store(settings: Settings, *, changes_key: bool = False) -> GuardedStore:
     redis_url = settings.redis_url.get_secret_value()
     try:
-        return open_store(settings.bot_data_dir, redis_url, verify_tls=settings.redis_verify_tls)
-    except NewerFormat as error:
+        return open_store(
+            settings.bot_data_dir,
+            redis_url,
+            verify_tls=settings.redis_verify_tls,
+            key=settings.bot_encryption_key.get_secret_value(),
+            old_key=settings.bot_old_encryption_key.get_secret_value() if changes_key else "",
+        )
+    except (NewerFormat, WrongKey) as error:
         raise SetupError(str(error)) from None
     except (StoreUnavailable, ValueError) as error:
         setting = "REDIS_URL" if redis_url else "BOT_DATA_DIR"
         raise SetupError(f"Cannot open the store: {str(error).rstrip('.')}. Check {setting}.") from None
+
+
+def is_unused(settings: Settings) -> bool:
+    """Whether no bot has ever opened the store. This changes nothing in it. False if Redis is away."""
+    if not settings.redis_url:
+        return not (settings.bot_data_dir / DATABASE).exists()
+    from memory.store.redis import RedisStore
+
+    url, verify_tls = settings.redis_url.get_secret_value(), settings.redis_verify_tls
+    with suppress(StoreUnavailable), closing(RedisStore(url, verify_tls=verify_tls)) as store:
+        return not store.count(META.name)
+    return False
 
 
 def configured_index(settings: Settings) -> Index:

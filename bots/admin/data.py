@@ -71,7 +71,7 @@ async def _run(core: Core, arguments: Namespace) -> str:
             forget_server(core.store)
             return "Detached. Erase no longer looks for the PostgreSQL server that had the search index."
         case "backup":
-            return backup(core.store, arguments.file)
+            return backup(core.store, arguments.file, core.settings.bot_encryption_key.get_secret_value())
         case _:
             return restore(core.settings, core.store, arguments.file, replace=arguments.replace)
 

@@ -15,13 +15,12 @@ from bots.features import search
 from bots.findings import Doubt, Finding
 from bots.rules import Rules, names_tool
 from bots.settings import NO_SECRET, Settings, SetupError, mistyped_names
-from bots.storage import configured_index, configured_store
+from bots.storage import HALF_ENCRYPTED, configured_index, configured_store
 from bots.tools.operator import load_tools
 from bots.turns.feature import Feature
 from memory.index import IndexUnavailable
-from memory.store import Bucket, StoreUnavailable
+from memory.store import StoreUnavailable
 
-TRIAL = Bucket("doctor", bool)
 TOOL_LISTS = ("bot_disabled_tools", "bot_approve_tools", "bot_gate_exempt")
 
 
@@ -58,7 +57,7 @@ async def _findings(settings: Settings) -> AsyncIterator[Finding]:
     checks["Store"] = asyncio.to_thread(_check_store, settings)
     for task in [asyncio.create_task(examine(subject, check)) for subject, check in checks.items()]:
         yield (finding := await task)
-    if settings.redis_url and finding.level == "ok":  # the store's
+    if settings.redis_url and finding.level != "FAIL":  # the store's
         yield await examine("Redis persistence", asyncio.to_thread(_check_persistence, settings))
         yield await examine("Redis eviction", asyncio.to_thread(_check_eviction, settings))
     async for finding in _tool_findings(settings):
@@ -70,13 +69,15 @@ async def _findings(settings: Settings) -> AsyncIterator[Finding]:
 def _check_store(settings: Settings) -> str:
     with closing(configured_store(settings)) as store:
         try:
-            store.transact(lambda tx: tx.put(TRIAL, "write", True))
-            store.transact(lambda tx: tx.delete(TRIAL, "write"))
+            store.check_writes()
+            needs_encrypting = store.needs_encrypting()
         except StoreUnavailable as error:
             raise SetupError(f"It takes no writes: {error}. Check its free space and permissions.") from None
     if store.is_embedded and "DYNO" in os.environ:
         raise SetupError("This dyno's disk is lost at each restart. Set REDIS_URL.")
-    return store.location
+    if needs_encrypting:
+        raise Doubt(f"{store.location}: {HALF_ENCRYPTED}")
+    return store.location + (", encrypted" if store.is_encrypted else ", not encrypted (BOT_ENCRYPTION_KEY)")
 
 
 def _ask_redis(settings: Settings, *command: str) -> dict[str, Any]:

@@ -3,8 +3,8 @@
 from contextlib import closing, nullcontext
 
 from bots.admin.backup import delete_search_index
-from bots.memories import configured_store, only_bot
 from bots.settings import Settings, SetupError
+from bots.storage import configured_store, only_bot
 from memory.store import StoreUnavailable
 
 NO_KEY = (

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import secrets
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
@@ -16,6 +17,7 @@ from bots.app import ADAPTERS
 from bots.features import search
 from bots.findings import Finding
 from bots.settings import NAMES, Settings, SetupError, problems_in, read_env_file
+from bots.storage import is_unused
 
 
 class Provider(NamedTuple):
@@ -71,6 +73,7 @@ class Wizard:
         )
         self._repair()
         self._step("Model", self._ask_model, check_model)
+        self._make_key()
         for adapter in ADAPTERS:
             if confirm(f"\nConnect {adapter.name.title()}?", adapter.is_on(self._settings())):
                 print(adapter.setup_steps(self._settings()))
@@ -86,6 +89,15 @@ class Wizard:
     def rescue(self) -> None:
         """Save a step that was cut short, unless unchecked answers would replace anything."""
         if self._answers and all(self._values[name] in ("", value) for name, value in self._answers.items()):
+            self._save()
+
+    def _make_key(self) -> None:
+        """Only for a new installation. One with tokens may have data elsewhere, such as in a container."""
+        settings = self._settings()
+        has_tokens = any(adapter.is_on(settings) for adapter in ADAPTERS)
+        if not settings.bot_encryption_key and not has_tokens and is_unused(settings):
+            print("\nData will be encrypted. Keep a copy of the key in .env: without it, the data is lost.")
+            self._answers = {"BOT_ENCRYPTION_KEY": secrets.token_hex(32)}
             self._save()
 
     def _repair(self) -> None:

@@ -33,6 +33,8 @@ __all__ = [
     "open_store",
 ]
 
+DATABASE = "twiceshy.db"
+
 
 def default_data_dir() -> Path:
     return user_data_path("twiceshy", appauthor=False)
@@ -53,7 +55,7 @@ def open_store(
 
         backend = RedisStore(redis_url, verify_tls=verify_tls)
     else:
-        backend = SqliteStore(Path(data_dir or default_data_dir()).expanduser() / "twiceshy.db")
+        backend = SqliteStore(Path(data_dir or default_data_dir()).expanduser() / DATABASE)
     try:
         key = os.environ.get("BOT_ENCRYPTION_KEY", "") if key is None else key
         store = GuardedStore(backend, key.strip(), old_key.strip())

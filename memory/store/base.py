@@ -107,6 +107,10 @@ class Store(ABC):
         It can take long, while other work goes on. Give it a thread of its own, not `offload`.
         """
 
+    def needs_encrypting(self) -> bool:
+        """Whether it has a key, and values that are plain or under an earlier one."""
+        return False
+
     def check_writes(self) -> None:
         """Raise `StoreUnavailable` if it is full or read-only. Only a real write tells."""
         self.commit([Record(META.name, "checked", str(time.time_ns()))], {})

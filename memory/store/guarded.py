@@ -95,7 +95,6 @@ class GuardedStore(Store):
         self._backend.close()
 
     def needs_encrypting(self) -> bool:
-        """Whether it has a key, and values that are plain or under an earlier one."""
         keyring = self._reload().keyring
         return keyring.is_mixed if keyring else self.is_encrypted and self._holds_data()
 

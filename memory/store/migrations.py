@@ -12,14 +12,14 @@ BATCH_RECORDS, BATCH_CHARACTERS = 500, 2_000_000
 class Migration:
     format: int  # of the data afterwards
     name: str
-    buckets: tuple[str, ...] = ()  # whose records it changes, those of every owner included
+    buckets: tuple[str, ...]  # whose records it changes, those of every owner included
     # A step that was cut off starts again, so this must return a record that it has changed as it is.
-    change: Callable[[Record], Record] = lambda record: record
+    change: Callable[[Record], Record]
 
 
 MIGRATIONS = (
-    # No record changes. The number keeps out release 0.1, which could neither decrypt nor erase what is new.
-    Migration(2, "allow encrypted values and the records of new features"),
+    # The number also keeps out release 0.1, which could neither decrypt values nor erase new kinds of record.
+    Migration(2, "drop doctor's trial record", ("doctor",), lambda record: record._replace(value=None)),
 )
 FORMAT_VERSION = MIGRATIONS[-1].format
 

@@ -59,6 +59,7 @@ class SqliteStore(Store):
         super().__init__(threads=1)
         self.location, self._path = str(path), path.absolute()
         self._lock = threading.RLock()
+        self._scrubbing = threading.Lock()  # or one scrub would also wait for the next
         with self._guarded():
             path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
             # Switching to WAL ignores the busy timeout, so processes that start together take turns.
@@ -145,9 +146,10 @@ class SqliteStore(Store):
         Deleting is not enough: when SQLite rebalances pages, it leaves stale copies of rows in them, where
         secure_delete does not reach. VACUUM would do, but stops all writes for as long as it takes.
         """
-        while not self._swap_tables():
-            self._move_all()  # finishing an earlier scrub is not enough: rows were deleted since it began
-        self._move_all()
+        with self._scrubbing:
+            while not self._swap_tables():
+                self._move_all()  # finishing an earlier scrub is not enough: rows were deleted since it began
+            self._move_all()
         with self._guarded():
             # With a reader open, the checkpoint does not raise: it only reports "busy".
             # It waits only briefly for that reader, because every turn waits with it.

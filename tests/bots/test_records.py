@@ -8,8 +8,6 @@ import memory
 from memory.store import Bucket
 from scripts.reference import declared_records
 
-SCRATCH = {"doctor"}  # written and deleted at once
-
 
 def buckets_in_the_source():
     modules = (
@@ -23,4 +21,4 @@ def buckets_in_the_source():
 
 def test_each_bucket_belongs_to_exactly_one_kind_of_record():
     declared = [name for names, *_ in declared_records() for name in names]
-    assert sorted(declared) == sorted(buckets_in_the_source() - SCRATCH)
+    assert sorted(declared) == sorted(buckets_in_the_source())

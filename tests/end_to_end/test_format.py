@@ -13,7 +13,6 @@ from bots.sessions.gaps import WATCHES
 from bots.settings import Settings
 from memory import MemoryGatekeeper
 from memory.store import FORMAT_VERSION, META, Record, open_store
-from memory.store.migrations import MIGRATIONS
 from tests.doubles.bot import Bot
 from tests.doubles.chat import Room
 from tests.doubles.model import ModelDouble
@@ -92,12 +91,12 @@ def assert_is_whole(store):
     known, filled, stored = buckets(), set(), {record[:2]: record for record in store.dump()}
     for line in (RELEASE / "backup.jsonl").read_text("utf-8").splitlines()[1:]:
         old = Record(*json.loads(line))
-        name = max((name for name in known if f"{old.bucket}/".startswith(f"{name}/")), key=len)
+        name = "/".join(old.bucket.split("/")[: 2 if old.bucket.startswith("gate/") else 1])
         filled.add(name)
-        if name == META.name:
+        if name == "doctor":  # the one record that a migration drops
+            assert old[:2] not in stored
+        if name in ("doctor", META.name):
             continue
-        for step in MIGRATIONS:
-            old = step.change(old) if name in step.buckets else old
         record, codec = stored[old[:2]], known[name].codec
         assert (record.due, record.expires) == (old.due, old.expires)
         read = codec.dump_python(codec.validate_json(record.value), mode="json")

@@ -40,7 +40,8 @@ def answer(monkeypatch, capsys):
     async def answer(*lines):
         monkeypatch.setattr("sys.stdin", io.StringIO("".join(f"{line}\r\n" for line in lines)))
         status = await asyncio.to_thread(setup.run_setup)
-        return SimpleNamespace(status=status, output=capsys.readouterr().out, saved=dotenv_values(".env"))
+        key = (saved := dotenv_values(".env")).pop("BOT_ENCRYPTION_KEY", None)
+        return SimpleNamespace(status=status, output=capsys.readouterr().out, saved=saved, key=key)
 
     return answer
 
@@ -68,6 +69,18 @@ async def test_everything_from_nothing_and_again_with_enter(doubles, answer):
     again = await answer(*[""] * 7)
     assert (again.status, again.saved, again.output.count("\nok ")) == (0, done.saved, 3)
     assert not any(secret in done.output + again.output for secret in (model.key, *tokens.values()))
+
+
+async def test_a_new_installation_gets_a_key_once(doubles, answer):
+    done = await answer(doubles.model.key, doubles.model.model, "n", "n")
+    assert len(done.key) == 64 and done.key not in done.output
+    assert (await answer("", "", "n", "n")).key == done.key
+
+
+async def test_existing_data_gets_no_key(doubles, answer, store_options, store):
+    [(option, value)] = store_options.items()
+    os.environ["BOT_DATA_DIR" if option == "data_dir" else "REDIS_URL"] = value
+    assert (await answer(doubles.model.key, doubles.model.model, "n", "n")).key is None
 
 
 async def test_retry_keep_and_skip(doubles, answer):

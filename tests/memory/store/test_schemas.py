@@ -1,13 +1,15 @@
 import json
 from dataclasses import field, make_dataclass
+from functools import partial
 from typing import Literal
 
 import pytest
 
-from memory.store import Bucket
-from memory.store.migrations import MIGRATIONS, Migration
+from memory.store import Bucket, migrations
+from memory.store.migrations import MIGRATIONS
 from tests.memory.store.schemas import SNAPSHOT, shape, shapes, unmigrated
 
+Migration = partial(migrations.Migration, change=None)
 Inner = make_dataclass("Inner", [("at", float)])
 NOTE = {"text": (str,), "kind": (Literal["a", "b"],), "parts": (list[Inner],), "pair": (tuple[str, int],)}
 NOTE |= {"seen": (int | None, None)}
