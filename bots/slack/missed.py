@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 
 URGENT_PLACES = 50
 # After this long, the urgent places may also use the calls that are kept free for live turns.
-URGENT_SECONDS = 40
+URGENT_SECONDS = 30
 
 
 @dataclass(frozen=True)

@@ -203,9 +203,15 @@ class SlackPlatform:
         ]
 
     async def read_history(
-        self, place: Place, since: float, cursor: str = "", *, background: bool = False
+        self,
+        place: Place,
+        since: float,
+        cursor: str = "",
+        *,
+        background: bool = False,
+        with_own: bool = False,
     ) -> HistoryPage:
-        return await self._reader.page(place, since, cursor, background=background)
+        return await self._reader.page(place, since, cursor, background=background, with_own=with_own)
 
     async def read_messages(
         self, place: Place, ids: Sequence[str], *, background: bool = False

@@ -64,7 +64,9 @@ class Reader:
         url = f"{self._directory.url.rstrip('/')}/archives/{place.channel}/p{ts.replace('.', '')}"
         return url if place.thread in ("", ts) else f"{url}?thread_ts={place.thread}&cid={place.channel}"
 
-    async def page(self, place: Place, since: float, cursor: str, *, background: bool) -> HistoryPage:
+    async def page(
+        self, place: Place, since: float, cursor: str, *, background: bool, with_own: bool
+    ) -> HistoryPage:
         """The cursor is a message's `ts`, since Slack's own cursors expire."""
         top_level, has_more = await self._history.before(place.channel, cursor, background=background)
         has_more = has_more and float(top_level[-1]["ts"]) > since
@@ -85,7 +87,8 @@ class Reader:
             if starts_thread(raw) or (float(raw["thread_ts"]) <= since and raw["thread_ts"] not in parents):
                 raws.append(raw)
             cursor = raw["ts"]
-        messages = await self._others(said_after(raws, since), place, background)
+        raws = [raw for raw in said_after(raws, since) if with_own or self._incoming.is_from_another(raw)]
+        messages = await self._incoming.messages(raws, place, background=background)
         if not has_more:
             return HistoryPage(messages, None, since)
         return HistoryPage(messages, cursor, max(since, float(cursor)))
@@ -93,8 +96,5 @@ class Reader:
     async def messages(self, place: Place, ids: Sequence[str], *, background: bool) -> list[Message]:
         wanted = set(filter(TS.fullmatch, ids))
         raws = await self._history.by_id(place.channel, place.thread, wanted, background=background)
-        return await self._others(said_after(raws, 0), place, background)
-
-    async def _others(self, raws: list[Json], place: Place, background: bool) -> list[Message]:
-        others = list(filter(self._incoming.is_from_another, raws))
+        others = list(filter(self._incoming.is_from_another, said_after(raws, 0)))
         return await self._incoming.messages(others, place, background=background)

@@ -66,6 +66,9 @@ async def test_a_channel_has_a_broadcast_once_and_the_bots_answers(slack, bot):
     await slack.say(bot.ada, await slack.add_channel("other"), "elsewhere")
     assert texts(await bot.platform.read_channel(message.place, 0, 50)) == ["a", "b", "c", "d"]
     assert texts(await bot.platform.read_channel(message.place, message.sent_at, 2)) == ["c", "d"]
+    for with_own, expected in (False, "abc"), (True, "abcd"):
+        page = await bot.platform.read_history(message.place, 0, with_own=with_own)
+        assert "".join(texts(page.messages)) == expected
 
 
 @pytest.mark.parametrize(
