@@ -27,9 +27,14 @@ def words_of(raw: Json) -> str:
         block for block in raw.get("blocks") or () if not (is_typed and block.get("type") == "rich_text")
     ]
     shown = "\n".join(_texts(blocks))
-    if _letters(shown) in _letters(text) and (_letters(shown) or text):
-        return text
-    return shown if _letters(text) in _letters(shown) else f"{text}\n{shown}"
+    if text in shown or not shown:
+        return shown or text
+    if not is_typed and _letters(text) and _letters(shown):
+        if _letters(shown) in _letters(text):
+            return text
+        if _letters(text) in _letters(shown):
+            return shown
+    return f"{text}\n{shown}"
 
 
 def cards_of(raw: Json) -> list[Json]:

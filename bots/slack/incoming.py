@@ -57,8 +57,12 @@ class Incoming:
     async def messages(self, raws: list[Json], within: Place, *, background: bool = False) -> list[Message]:
         """Messages that were read from one channel, each in the place where it is answered."""
         authors = {raw["user"] for raw in raws if not _is_surely_bot(raw)}
-        named = {id for raw in raws for id in NAMED.findall(self._text(raw))[:MOST_NAMES] if id[0] in "UW"}
-        await self._users.learn(authors | named, background=background)
+        named = {id for raw in raws for id in NAMED.findall(self._text(raw))[:MOST_NAMES]}
+        await self._users.learn(authors | {id for id in named if id[0] in "UW"}, background=background)
+        for id in named if background else ():
+            if id[0] in "CG":
+                await self._api.pacer.give_way("conversations.info")
+                await or_else(self._directory.name(id), id)
         channel = within.channel
         places = (self._directory.place(channel, thread_of(channel, raw), within.outsiders) for raw in raws)
         return list(await asyncio.gather(*map(self.message, raws, places)))

@@ -40,6 +40,7 @@ class Places:
             if kind in REMOVALS or (kind in LEAVES and is_bot):
                 await self._remove(channel)
             elif kind in JOINS and is_bot:
+                self._present.discard(channel)  # its removal may have come with no event
                 await self.heard_from(channel)
 
     async def _remove(self, channel: str) -> None:

@@ -148,7 +148,7 @@ class SlackPlatform:
     async def describe(self, place: Place) -> PlaceInfo:
         if place.kind == "dm":
             return PlaceInfo()
-        channel = await or_else(self._directory.channel(place.channel, DESCRIPTION_SECONDS), None)
+        channel = await or_else(self._directory.channel(place.channel, DESCRIPTION_SECONDS), None, seconds=1)
         if not channel or channel.is_group_dm:
             return PlaceInfo()
         return PlaceInfo(

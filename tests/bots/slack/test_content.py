@@ -26,6 +26,7 @@ MENTIONS = {"type": "broadcast", "range": "here"}, plain(" "), {"type": "emoji",
     [
         ({"text": "Failed", "blocks": [rich(plain("step 7 timed out"))]}, "Failed\nstep 7 timed out"),
         ({"text": "*a* &lt; b", "blocks": [rich(plain("a < b"))]}, "*a* < b"),
+        ({"text": "✅", "blocks": [rich(plain("Deploy"))]}, "✅\nDeploy"),
         ({"blocks": [rich(*MENTIONS)]}, "@here :fire:"),
         ({"blocks": [{"type": "data_table", "caption": "Now", "rows": ROWS}]}, "Now\nHost | Errors\ndb1 | 0"),
         (

@@ -314,3 +314,13 @@ async def test_a_changed_id_a_skin_tone_and_an_uninstall(slack, start):
         ("moved", "T1", bot.room.channel, moved.channel),
         ("removed", "T1", "", ""),
     ]
+
+
+async def test_being_added_again_is_reported_even_if_the_removal_was_not(slack, start):
+    slack.use_first_manifest()
+    bot = await start(intake=AttentiveIntake())
+    await bot.hear(bot.ada, bot.room, mention=True)
+    await slack.remove_bot(bot.room)
+    await slack.join(BOT, bot.room)
+    await slack.settled()
+    assert bot.intake.changes == [("restored", "T1", bot.room.channel)] * 2
