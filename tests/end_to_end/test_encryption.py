@@ -16,7 +16,8 @@ from tests.end_to_end.remembering import mind
 from tests.end_to_end.test_format import RELEASE
 
 KEY, NEW_KEY = "the first key of ours", "the second key of ours"
-WORDS = ("bees", "cider", "Owls nap", "renew the domain", "heron", "榅桲", "quarterly", "walnut", KEY)
+# Not short words, which turn up in Base64 by chance.
+WORDS = ("keeps bees", "brews cider", "Owls nap", "renew the", "ship it", "榅桲", "quarterly", "walnut", KEY)
 NOTE = Record("notes", "1", '"walnut"', 1, 2e9)
 
 
@@ -33,7 +34,7 @@ async def test_plain_data_works_with_a_key_until_one_command_leaves_no_word_of_i
         chat = await bot.run("chat", stdin="remember Likes walnut")
     assert "Kept" in chat.stdout and "twiceshy memory encrypt" in chat.stderr
     assert readable(*bot.data_dir.iterdir()) == list(WORDS[:-2])
-    (bot.data_dir / "search.db-wal").write_text("an index with cider in it")
+    (bot.data_dir / "search.db-wal").write_text("an index that says who brews cider")
 
     assert "Encrypted" in (await bot.run("memory", "encrypt")).stdout
     assert (await bot.run("memory", "backup", "saved")).returncode == 0
