@@ -8,7 +8,7 @@ from bots.features.mcp.accounts.callback import callback_routes
 from bots.features.mcp.accounts.commands import AccountCommands
 from bots.features.mcp.accounts.middleware import AccountsMiddleware
 from bots.features.mcp.accounts.personal_tools import PersonalTools
-from bots.features.mcp.accounts.records import EVERYONE, account_records
+from bots.features.mcp.accounts.records import account_records
 from bots.features.mcp.accounts.sign_in import SignIns
 from bots.features.mcp.accounts.waiting import waiting_card
 from bots.features.mcp.servers import McpServers
@@ -29,7 +29,7 @@ def configured_feature(core: Core, config: Path) -> Feature:
 
     async def run() -> None:
         servers.reserved.update(core.toolbox.fixed)
-        await servers.run(lambda server: sign_ins.auth(EVERYONE, server))
+        await servers.run(sign_ins.auth_for_everyone)
 
     async def check() -> list[Finding]:
         running = asyncio.create_task(run())

@@ -139,7 +139,12 @@ class Connection:
         """How the server signs people in. None if its 401 only means that it wants a key."""
         if self._auth and not self._discovery:
             with suppress(OAuthError):
-                self._discovery = await self._auth.discover()
+                found = await self._auth.discover()
+                # The SDK guesses the addresses of a server that publishes none. A real document has more.
+                if found.authorization_server.model_extra or (
+                    self.challenge and self.challenge.resource_metadata_url
+                ):
+                    self._discovery = found
         return self._discovery
 
     async def _explain(self, error: Exception) -> str:

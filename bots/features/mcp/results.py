@@ -54,5 +54,8 @@ def _repeats(data: object, parts: list[str]) -> bool:
             values.append(part)
     # Data must be an object, so servers wrap a plain value or a list in one with a single key.
     wrapped = next(iter(data.values())) if isinstance(data, dict) and len(data) == 1 else data
-    is_wrapper = isinstance(data, dict) and data.keys() <= {"result", "content"}
+    # Around a plain value, another key than these says what the value is.
+    is_wrapper = isinstance(wrapped, list | dict) or (
+        isinstance(data, dict) and data.keys() <= {"result", "content"}
+    )
     return data in values or (is_wrapper and wrapped in (*values, *parts, values, parts))

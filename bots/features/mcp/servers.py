@@ -46,7 +46,7 @@ class McpServers:
         self._tools: dict[str, list[McpTool]] = {}
         self._all_tried = asyncio.Event()
 
-    async def run(self, auth_for: "Callable[[str], UserAuth] | None" = None) -> None:
+    async def run(self, auth_for: "Callable[[str], UserAuth | None] | None" = None) -> None:
         """Keep every server connected until cancelled, and then end the child processes."""
         module = await asyncio.to_thread(import_module, "bots.features.mcp.connection")
         async with asyncio.TaskGroup() as tasks:

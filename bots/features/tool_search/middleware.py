@@ -50,7 +50,7 @@ class ToolSearchMiddleware(Middleware):
         added = self._added(turn)
         is_over = len(added) > MAX_UNSEARCHED_TOOLS or sum(map(self._size, added)) > self._budget
         # A search may be under way although a server has gone since.
-        is_needed = is_over or any(call.tool == FIND_TOOLS for call in turn.claim.attempt.calls)
+        is_needed = is_over or any(c.tool == FIND_TOOLS and not c.result for c in turn.claim.attempt.calls)
         if is_needed and FIND_TOOLS not in self._toolbox.fixed:  # else the operator has a tool of this name
             turn.tools[FIND_TOOLS] = self._tool
             await self._narrow(turn, added)

@@ -47,6 +47,13 @@ class SignIns:
     def auth(self, person: str, server: str) -> "UserAuth":
         return self._app(person, server).auth(self.servers[server].url, user_id=person, account=server)
 
+    def auth_for_everyone(self, server: str) -> "UserAuth | None":
+        from mcp.client.oauth import OAuthError
+
+        with suppress(OAuthError):  # a malformed URL, which the connection reports
+            return self.auth(EVERYONE, server)
+        return None
+
     async def start(self, person: str, server: str, challenge: "Challenge | None" = None) -> str:
         """A link that only this person can finish."""
         from mcp.client.oauth import OAuthError

@@ -1,13 +1,15 @@
 import asyncio
 import base64
+import json
 import sys
 
 import pytest
+from aiohttp import web
 
 from bots.features.mcp import connection, results
 from tests.doubles import mcp_raw
 from tests.doubles.mcp_client import running
-from tests.doubles.server import eventually
+from tests.doubles.server import Server, eventually
 
 OBJECT = {"type": "object"}
 ROWS = {"rows": [{"city": "Zürich"}]}
@@ -57,6 +59,7 @@ async def raw(tmp_path_factory):
         ({"content": [text("7")], "structuredContent": {"result": 7}}, "7"),
         ({"content": [text("a"), text("b")], "structuredContent": {"result": ["a", "b"]}}, "a\nb"),
         ({"content": [text("Two.")], "structuredContent": [1, 2]}, "Two.\n[1, 2]"),
+        ({"content": [text("[1]")], "structuredContent": {"ids": [1]}}, "[1]"),
         ({"content": "Saved."}, "Saved."),
         ({"content": []}, "No output."),
         (
@@ -136,6 +139,42 @@ async def test_a_failed_listing_ends_no_call_and_a_change_is_heard(tmp_path, cap
         mcp_raw.write(script, listing={"tools": [tool("slow"), tool("new")]}, slow=done)
         await tools["raw_slow"].ainvoke({"wait_for": str(tmp_path / "go")})
         await eventually(lambda: len(servers.tools()) == 2)
+
+
+@pytest.mark.parametrize("fault", ["status", "cut"])
+async def test_over_http_a_long_streamed_result_outlasts_a_failed_listing(
+    tmp_path, caplog, monkeypatch, fault
+):
+    monkeypatch.setattr(connection, "RELIST_SECONDS", 0.3)
+    site, called, may_end, long = Server(), asyncio.Event(), asyncio.Event(), "x" * 1_500_000
+
+    async def answer(request):
+        message = await request.json()
+        method = message["method"]
+        if "id" not in message:
+            return web.Response(status=202)
+        if method == "tools/list" and called.is_set():
+            if fault == "cut":
+                request.transport.abort()
+            return web.Response(status=502)
+        if method == "tools/call":
+            called.set()
+            await may_end.wait()
+        results = {
+            "initialize": mcp_raw.HELLO,
+            "tools/list": {"tools": [tool("slow")]},
+            "tools/call": {"content": [text(long)]},
+        }
+        body = {"result": results[method]} if method in results else mcp_raw.UNKNOWN
+        event = json.dumps({"jsonrpc": "2.0", "id": message["id"], **body})
+        return web.Response(text=f"data: {event}\n\n", content_type="text/event-stream")
+
+    site.app.router.add_post("/", answer)
+    async with site, running(tmp_path, {"raw": {"url": site.url}}) as (_, tools):
+        call = asyncio.create_task(tools["raw_slow"].ainvoke({}))
+        await eventually(lambda: "could not list" in caplog.text)
+        may_end.set()
+        assert await call == long
 
 
 async def test_the_end_of_standard_error_is_for_the_doctor_and_has_no_secret(tmp_path, caplog):

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import aiohttp
 import pytest
+from aiohttp import web
 
 from bots.chat.cleaning import callback_in, clean
 from bots.features import mcp
@@ -137,6 +138,22 @@ async def test_doctor_says_how_to_register_by_hand_and_that_works(new_core):
         assert [finding.level for finding in await mcp.feature(core).check()] == ["ok"]
         assert "client-secret" in core.credentials
         await connect(strict, sign_ins(core), sign_ins(core))
+
+
+async def test_a_server_that_wants_a_key_or_has_a_bad_url_is_not_taken_for_one_that_signs_in(new_core):
+    async def refuse(_):
+        return web.Response(status=401, headers={"WWW-Authenticate": "Bearer"})
+
+    site = Server()
+    site.app.router.add_route("*", "/mcp", refuse)
+    async with site:
+        for url, fix in (
+            (f"{site.url}/mcp", "Check the key"),
+            ("http://127.0.0.1:port/mcp", 'Check its "url"'),
+        ):
+            configure({"url": url, "headers": {"X-Api-Key": "wrong"}})
+            (finding,) = await mcp.feature(new_core()).check()
+            assert finding.level == "FAIL" and fix in finding.text
 
 
 async def test_the_callback_page_only_shows_its_address():
