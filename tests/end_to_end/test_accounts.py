@@ -106,7 +106,7 @@ class TestOnOnePlatform:
     async def test_a_forwarded_link_connects_nobody(self, world, chat, ada, ben, channel):
         await chat.command(ada, channel, "accounts connect mail")
         address = await world.mail.sign_in(await link_for(chat, ada), "ben")
-        sent = await chat.say(ben, channel, address, mention=True)
+        sent = await chat.say(ben, channel, address)
         await eventually(lambda: "not from a link that I sent you" in str(chat.whispered(ben)))
         assert "Ask for a new link" in (await chat.command(ada, channel, f"accounts {address}")).text
         for user in (ada, ben):

@@ -5,7 +5,7 @@ import re
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from langchain_core.tools import BaseTool, ToolException
 from langchain_core.utils.function_calling import convert_to_openai_tool
@@ -31,7 +31,11 @@ NOT_SIGNED_IN = "Not run: the person has not signed in to this service."
 LINK_SENT = "Not run: the service first needs the person to open a link. They have been sent it in private."
 SHARED_LOGIN = " Everyone here shares this connection, so an account that you link there may serve them all."
 
-OnProgress = Callable[[float, float | None, str | None], Awaitable[None]]  # done, of how much, a message
+
+class OnProgress(Protocol):
+    async def __call__(self, progress: float, total: float | None, message: str | None) -> None: ...
+
+
 Send = Callable[[dict[str, Any], OnProgress], Awaitable[Any]]  # gives the SDK's CallToolResult
 
 
@@ -73,10 +77,10 @@ class McpTool(BaseTool):
         return text
 
     async def _show_progress(
-        self, turn: TurnContext | None, done: float, total: float | None, message: str | None
+        self, turn: TurnContext | None, progress: float, total: float | None, message: str | None
     ) -> None:
         if turn:
-            share = f"{min(done / total, 1):.0%}" if total else ""
+            share = f"{min(progress / total, 1):.0%}" if total else ""
             words = one_line(clean(message or "", self.credentials()))[:MAX_PROGRESS_CHARS]
             turn.progress.details[self.name] = as_text(f"{share} {words}".strip())
 

@@ -35,7 +35,7 @@ class PersonalTools:
         """None until the account has been used, unless the server lists its tools to anyone."""
         if not account.listing:
             listing = self._servers.listings.get(server)
-            return listing and self._adapt(server, listing)
+            return self._adapt(server, listing) if listing else None
         if (server, account.listing) not in self._adapted:
             from bots.features.mcp.client import Listing
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 from bots.sessions.records import RecordKind, in_transaction
 from memory.store import Bucket, Store, Transaction
@@ -38,7 +39,7 @@ LISTINGS = Bucket("account-tools", str)  # by server: the tools that it shows th
 WAITING = Bucket("sign-in-waits", str)  # by session: the server that a parked turn waits for
 
 LINKS = Bucket("sign-in-links", Link)  # by a digest of the link's `state`
-OWNED = (SECRETS, ACCOUNTS, LISTINGS, WAITING)
+OWNED: tuple[Bucket[Any], ...] = (SECRETS, ACCOUNTS, LISTINGS, WAITING)
 
 
 def account_records(store: Store, revoke: Callable[[str], Awaitable[object]] | None = None) -> RecordKind:
