@@ -68,8 +68,8 @@ async def test_a_deleted_channel_is_hidden_at_once_and_deleted_after_30_days(
     other, dm = await chat.add_channel("other"), await chat.dm(ada)
     kept, _ = await remember(chat, ada, other)
     gone, thread = await remember(chat, ada, channel)
-    await ask(chat, ada, thread, "read this", files={"notes.txt": (in_file := word("file")).encode()})
     task = await remind(world, chat, ada, thread)
+    await ask(chat, ada, thread, "read this", files={"notes.txt": (in_file := word("file")).encode()})
     await chat.command(admins[chat.name], channel, f"pin We deploy {(pin := word('daily'))}")
 
     await chat.delete_channel(channel)
@@ -132,8 +132,8 @@ async def test_a_slack_channel_keeps_its_memory_under_a_new_id(world):
     chat = world.slack
     ada, old = await chat.add_user("Ada"), await chat.add_channel("soon-shared")
     fruit, thread = await remember(chat, ada, old)
-    await ask(chat, ada, thread, "read this", files={"notes.txt": (in_file := word("file")).encode()})
     await remind(world, chat, ada, thread)
+    await ask(chat, ada, thread, "read this", files={"notes.txt": (in_file := word("file")).encode()})
     await eventually(lambda: not stored(world, "attempts"))
     new = await chat.change_id(old)
     await eventually(lambda: old.channel not in stored(world, "sessions"))
