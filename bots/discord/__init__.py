@@ -9,7 +9,8 @@ from bots.settings import Settings
 STEPS = """\
 1. At https://discord.com/developers/applications, press New Application.
 2. On its Bot page, turn on Message Content Intent and save.
-3. There, press Reset Token, and copy the token."""
+3. There, press Reset Token, and copy the token.
+4. Before others use the bot, Discord requires a privacy policy and encrypted storage: see docs/discord.md."""
 
 
 def _create(settings: Settings, routes: Application | None) -> Platform:
