@@ -74,6 +74,8 @@ class Sandbox:
                 error.display() if isinstance(error, MontyRuntimeError | MontySyntaxError) else str(error)
             )
             hint = MODULES if "ModuleNotFoundError" in problem else ""
+            if "/data" in problem and not folder:
+                hint = "This conversation has no files that you can open."
             raise ToolException(_join(printed.getvalue(), problem, hint)) from None
         return _join(printed.getvalue(), shown)
 
