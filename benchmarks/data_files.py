@@ -4,6 +4,7 @@ import asyncio
 import csv
 import datetime
 import io
+import os
 import random
 import re
 import sys
@@ -52,25 +53,30 @@ def as_xlsx(rows):
     return output.getvalue()
 
 
+def cpu_seconds(pid):
+    """Of a process and all its children, ended or not."""
+    ticks = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:15]
+    children = " ".join(each.read_text() for each in Path(f"/proc/{pid}/task").glob("*/children"))
+    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK") + sum(map(cpu_seconds, children.split()))
+
+
 async def measure(name, data, sums, target):
     async with rig() as each:
         await each.turn()
         process = Path(f"/proc/{each.bot.pid}")
         (process / "clear_refs").write_text("5")  # resets the peak
-        before = each.megabytes()
+        before, cpu = each.megabytes(), cpu_seconds(each.bot.pid)
         each.model.script = using(call("run_python", code=CODE))
         start = time.perf_counter()
         answer = await each.slack.ask(each.user, each.channel, "sum by region", files={name: data})
         seconds = time.perf_counter() - start
         growth = int(re.search(r"VmHWM:\s*(\d+)", (process / "status").read_text())[1]) / 1024 - before
-        children = sum(
-            int(field) for field in (process / "stat").read_text().rpartition(")")[2].split()[13:15]
-        )
+        cpu = cpu_seconds(each.bot.pid) - cpu
     assert all(f"{region}={total:.2f}" in answer.text for region, total in sums.items()), answer.text
     is_met = seconds <= target and growth < MAX_GROWTH_MB
     print(
         f"{name:<12} {len(data) / 2**20:4.1f} MB: {seconds:.2f} s (≤ {target}), "
-        f"{children / 100:.2f} CPU-s of it to parse; the bot's peak grew by {growth:.0f} MB "
+        f"{cpu:.2f} CPU-s; the bot's peak grew by {growth:.0f} MB "
         f"(< {MAX_GROWTH_MB})  {'met' if is_met else 'MISSED'}",
         flush=True,
     )
