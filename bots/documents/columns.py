@@ -34,7 +34,8 @@ class Column:
 
 def to_columns(rows: Iterable[Sequence[str]], least: int) -> tuple[list[Column], int]:
     """At least so many columns, without spaces around their cells, and the number of rows."""
-    columns, blank, count = [Column([]) for _ in range(least)], [], 0
+    columns, count = [Column([]) for _ in range(least)], 0
+    blank: list[str] = []  # the blocks of a column that has no cells so far
     for block in batches(rows):
         count += len(block)
         texts = [_joined(cells) for cells in zip_longest(*block, fillvalue="")]

@@ -31,7 +31,7 @@ STYLE = {
     "font.family": ["DejaVu Sans", "Noto Sans CJK JP"],
     "font.size": 11,
     "text.parse_math": False,  # or a title with two $ is taken for a formula
-    "axes.prop_cycle": mpl.cycler(color=COLOURS),
+    "axes.prop_cycle": f"cycler(color={COLOURS})",
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": "#999999",

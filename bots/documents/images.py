@@ -2,6 +2,7 @@
 
 import base64
 import io
+import math
 
 from PIL import Image, ImageOps
 
@@ -9,6 +10,7 @@ from bots.documents.contents import Contents, Source, Unreadable
 
 MAX_PIXELS = 50_000_000
 SIDE = 1568  # providers scale larger images down anyway
+STRIP = 128
 FORMATS = ("PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF", "AVIF")
 
 
@@ -22,6 +24,7 @@ def read(source: Source) -> Contents:
             raise too_large
         has_more = image.format != "MPO" and getattr(image, "is_animated", False)  # MPO: a phone's JPEG
         image.draft("RGB", (SIDE, SIDE))
+        ImageOps.exif_transpose(image, in_place=True)
         gaps = ["I looked at only its first frame or page"] if has_more else []
         return Contents(images=[data_url(image)], gaps=gaps)
     except Image.DecompressionBombError:
@@ -32,13 +35,16 @@ def read(source: Source) -> Contents:
 
 def data_url(image: Image.Image) -> str:
     """A JPEG, which every model that can see accepts. It has no EXIF, so no location."""
-    if image.mode.startswith("I"):  # 16 bits of grey, which converting would clip to white
-        image = image.point(lambda value: value / 256)
-    if image.mode not in ("RGB", "RGBA") or "transparency" in image.info:
-        image = image.convert("RGBA")
-    image.thumbnail((SIDE, SIDE))
-    upright = ImageOps.exif_transpose(image).convert("RGBA")
-    on_white = Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright)
+    factor = max(max(image.size) // SIDE, 1)
+    small = Image.new("RGB", (math.ceil(image.width / factor), math.ceil(image.height / factor)), "white")
+    # In strips, since each step makes a copy, and that of a whole large image takes hundreds of megabytes.
+    for top in range(0, image.height, STRIP * factor):
+        strip = image.crop((0, top, image.width, min(top + STRIP * factor, image.height)))
+        if strip.mode.startswith("I"):  # 16 bits of grey, which converting would clip to white
+            strip = strip.point(lambda value: value / 256)
+        strip = strip.convert("RGBA").reduce(factor)
+        small.paste(strip, (0, top // factor), strip)
+    small.thumbnail((SIDE, SIDE))
     output = io.BytesIO()
-    on_white.convert("RGB").save(output, "JPEG", quality=85)
+    small.save(output, "JPEG", quality=85)
     return "data:image/jpeg;base64," + base64.b64encode(output.getvalue()).decode()

@@ -11,6 +11,9 @@ import pypdfium2.raw as raw
 from bots.documents.layout import Run, Span
 from bots.documents.marks import Shift, shifted
 
+# PDFium's marks for a hyphen at a line's end, and the bullets of the Symbol and Wingdings fonts.
+MEANT = {0: "\ufffd", 2: "-", 0xFFFE: "-", 0xF0B7: "•", 0xF0A7: "•"}
+
 Look = Shift | Literal["~~"] | None
 
 
@@ -29,7 +32,8 @@ def runs_of(page: Any, characters: Any) -> Iterator[tuple[int, Run]]:
                 (char.baseline - run.baseline) / run.size,
                 max(char.left - run.right, run.left - char.right),
             )
-            if degrees != direction or abs(rise) > 0.65 or gap > 0.8 * max(run.size, char.size):
+            widest_gap = (3 if parts == [(None, "•")] else 0.8) * max(run.size, char.size)
+            if degrees != direction or abs(rise) > 0.65 or gap > widest_gap:
                 yield direction, _finished(run, parts)
                 run = None
             elif (
@@ -67,9 +71,7 @@ def _characters(characters: Any) -> Iterator[tuple[int, Run]]:
     blank = Run(" ", 0, 0, 0, 1)
     for index in range(characters.count_chars()):
         code = raw.FPDFText_GetUnicode(handle, index)
-        text = (
-            "-" if code in (2, 0xFFFE) else chr(code or 0xFFFD)
-        )  # PDFium's marks for a hyphen at a line's end
+        text = MEANT.get(code) or chr(code)
         if text.isspace():
             yield 0, blank
             continue

@@ -78,8 +78,8 @@ def _as_text(rows: Iterable[list[Any]]) -> Iterator[tuple[str, ...]]:
 
     def spelled(cells: tuple[Any, ...]) -> Iterable[str]:
         types = set(map(type, cells))
-        if types == {float}:
-            return ("%.15g " * len(cells) % cells).split()
+        if types == {float} and "e+" not in (numbers := "%.15g " * len(cells) % cells):
+            return numbers.split()
         is_plain = types == {datetime.date} or (types == {str} and "PT" not in "".join(cells))
         return map(str if is_plain else _text, cells)
 
@@ -89,7 +89,7 @@ def _as_text(rows: Iterable[list[Any]]) -> Iterator[tuple[str, ...]]:
 
 def _text(value: object) -> str:
     if isinstance(value, float):
-        return f"{value:.15g}"  # Excel's own precision
+        return f"{value:.15g}" if abs(value) < 1e15 else f"{value:.0f}"  # Excel's precision, or a long id
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, datetime.timedelta):
@@ -138,7 +138,7 @@ def _spell_out_excel(package: Package, gaps: list[str]) -> list[str]:
         if b"</f>" in xml and any(each in xml for each in NO_RESULT):
             xml, formulas = _keep_formulas(xml)
             if formulas:
-                gaps.append(f"{formulas:,} formulas in it have no saved result; open and save it to get them")
+                gaps.append(f"no result is saved for {formulas:,} of its formulas; open it and save it again")
         if xml != original:
             package.write(name, xml)
         if b' hidden="' in xml and HIDDEN_LINES.search(xml):

@@ -52,8 +52,8 @@ def standardise(names: list[str], columns: list[Column], decimal_mark: str) -> l
     marks = {index: _possible_marks(found.values()) for index, found in numeric.items()}
     settled = {each for each in marks.values() if len(each) == 1}
     usual = settled.pop() if len(settled) == 1 else decimal_mark
-    for index, found in numeric.items():
-        notes += _numbers(names[index], columns[index], found, marks[index], usual)
+    for index, cells in numeric.items():
+        notes += _numbers(names[index], columns[index], cells, marks[index], usual)
     return notes
 
 

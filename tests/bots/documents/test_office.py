@@ -157,12 +157,12 @@ def test_two_rows_of_headings_and_a_formula_that_was_never_calculated(read):
         sheet.merge_range("A1:A2", "Team")
         sheet.merge_range("B1:C1", "Q1")
         sheet.write_row("B2", ["Plan", "Actual"])
-        sheet.write_row("A3", ["Ops", 0.1 + 0.2])
+        sheet.write_row("A3", [4111111111111111, 0.1 + 0.2])
         sheet.write_formula("C3", "=B3*2", None, "")
 
     contents = read("a.xlsx", workbook(fill))
-    assert contents.tables[0].csv == b"Team,Q1 Plan,Q1 Actual\nOps,0.3,=B3*2\n"
-    assert "no saved result" in contents.gaps[0]
+    assert contents.tables[0].csv == b"Team,Q1 Plan,Q1 Actual\n4111111111111111,0.3,=B3*2\n"
+    assert "no result is saved" in contents.gaps[0]
 
 
 def test_an_archive_is_refused_and_so_is_too_much_to_unpack(read, monkeypatch):

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import given, settings, strategies
 from langchain_core.tools import ToolException
-from PIL import Image
+from PIL import ExifTags, Image
 
 from bots.chat import Attachment, Message, PlatformUnavailable
 from bots.documents.contents import Contents, Source, Unreadable
@@ -76,6 +76,15 @@ async def test_images_are_scaled_down_onto_white(share):
     (url,) = (await share("a.png", "image/png", png((3136, 400)))).images
     image = Image.open(io.BytesIO(base64.b64decode(url.split(",")[1])))
     assert (image.format, image.size, image.getpixel((0, 0))) == ("JPEG", (1568, 200), (255, 255, 255))
+
+
+def test_a_photo_is_turned_upright():
+    photo, exif = Image.new("RGB", (400, 200), "red"), Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    photo.save(saved := io.BytesIO(), "JPEG", exif=exif)
+    (url,) = convert(Source(saved.getvalue(), with_images=True)).images
+    image = Image.open(io.BytesIO(base64.b64decode(url.split(",")[1])))
+    assert image.size == (200, 400) and image.getpixel((199, 399))[1] < 10 and not image.getexif()
 
 
 @pytest.fixture
