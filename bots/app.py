@@ -6,6 +6,7 @@ from bots import discord, slack
 from bots.chat import Platform
 from bots.chat.abilities import LimitsRoleLookUps, RegistersCommands
 from bots.features import (
+    alerts,
     approvals,
     blocks,
     channels,
@@ -13,11 +14,13 @@ from bots.features import (
     facts,
     files,
     mcp,
+    people,
     privacy,
     python,
     reminders,
     removed_places,
     search,
+    silence,
     tool_search,
     usage,
     web,
@@ -60,6 +63,9 @@ def list_features(core: Core) -> list[Feature]:
         reminders.feature(core),
         removed_places.feature(core),
         usage.feature(core),
+        alerts.feature(core),
+        people.feature(core),
+        silence.feature(),  # after the people, since a hand-over breaks the silence
         servers,
         tool_search.feature(core),
         mcp.instructions(core),

@@ -91,6 +91,9 @@ class ChannelRules(Table):
     answer_without_mention: bool = False
     bots: tuple[Id, ...] = ()
     search_first: bool = False
+    hand_over_to: tuple[Id, ...] = ()
+    alerts_per_minute: int = Field(5, ge=0)
+    alert_tokens: int | None = Field(None, ge=0)
 
 
 class FolderRules(Table):
@@ -153,7 +156,9 @@ class Rules:
         return self._by_tool[name]
 
     def may_call(self, name: str, person: Person, place: Place) -> bool:
-        offered = self.channel(place).tools
+        offered = (
+            None if name == "hand_over" else self.channel(place).tools
+        )  # `hand_over_to` turns that one on
         is_on = not names_tool(self._disabled, name) and (offered is None or names_tool(offered, name))
         return is_on and self.tool(name).admits(person, place)
 

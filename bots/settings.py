@@ -148,6 +148,8 @@ class Settings(BaseSettings):
     """JSON added to every model request: temperature, an output cap, `enable_thinking`."""
     bot_model_timeout: float = Field(120, gt=0)
     """Seconds that the model may stay silent."""
+    bot_outage_seconds: float = Field(900, ge=0)
+    """How long a turn waits for a model that is away, before it offers Retry."""
     bot_fallback_model: str = ""
     """A model that takes over in an outage or a rate limit."""
     bot_fallback_api: Annotated[ModelApi | None, AnyCaseOrUnset] = None

@@ -1,6 +1,7 @@
 """How a command is listed, and how it is recognised in a typed message."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -16,31 +17,62 @@ class CommandHelp(NamedTuple):
         return {"page": "[PAGE]", "fact": "ID", "text": "TEXT"}.get(self.argument, "")
 
 
+# Bold, italics, code and quotes, as clients and people put them around a command or its first word.
+MARKS = "`*_~\"'“”‘’ \t\n\u200b"
+COURTESY = re.compile(r"^(?:please|pls)\b[ ,]*|[ ,]+(?:please|pls|thanks|thank you)[.!]*$", re.IGNORECASE)
+QUESTION = re.compile(r"[?？]|, (?:how|why|what|which|is|can|does)\b", re.IGNORECASE)
+
+
 def typed_command(text: str, name: str, commands: Iterable[CommandHelp], *, to_bot: bool) -> str | None:
     """The words after `!memory` or `/memory`, or after a bare `memory` that is said to the bot."""
-    typed = re.fullmatch(rf"([!/]?)(?:memory|{name})(?:\s+(.*))?", text.strip(), re.IGNORECASE | re.DOTALL)
-    if not typed:
+    text = re.sub(r"(?i)^(?:please|pls)\b[ ,]*", "", text.strip())
+    opening = text.removesuffix(text.lstrip(MARKS))
+    first, rest = [*text.removeprefix(opening).split(maxsplit=1), "", ""][:2]
+    head = re.fullmatch(rf"([!/]?)(?:memory|{name})", _plain(first))
+    if not head:
         return None
-    words = typed[2] or ""
-    return words if typed[1] or (to_bot and _is_command(words, commands)) else None
+    verb, argument = [*rest.split(maxsplit=1), "", ""][:2]
+    command = next((each for each in commands if each.name == _plain(verb)), None)
+    if command and command.argument in ("fact", "text"):  # their own words stay as they are
+        argument = argument.removesuffix(opening.strip()[::-1])
+    else:
+        argument = COURTESY.sub("", f" {argument}").strip(MARKS)
+    words = f"{unicodedata.normalize('NFKC', verb).strip(MARKS + ',')} {argument}".strip()
+    return words if head[1] or (to_bot and command and _fits(command, argument)) else None
 
 
-def _is_command(words: str, commands: Iterable[CommandHelp]) -> bool:
+def _fits(command: CommandHelp, argument: str) -> bool:
     """Tells "memory usage" from "memory usage is high on db1"."""
-    first, *rest = words.lower().split() or [""]
-    command = next((each for each in commands if each.name == first.rstrip(".!")), None)
-    if command is None or not rest:
-        return command is not None
+    words = argument.lower().split()
+    if not words:
+        return True
     match command.argument:
+        case "fact" if command.name == "share":
+            return any(character.isdigit() for character in words[0])  # it takes only an id
         case "fact" | "text":
-            return True
+            return not QUESTION.search(argument)
         case "action":
-            return rest[0] in command.verbs
+            return words[0] in command.verbs and len(words) <= 3
         case "page":
-            return rest[0].isdigit()
+            return words[0].isdigit() and len(words) == 1
         case _:
-            return rest == [command.argument]
+            return words == [command.argument]
+
+
+def _plain(text: str) -> str:
+    """Without what keyboards and clients add: wide forms, marks, and a sentence's punctuation."""
+    return unicodedata.normalize("NFKC", text).lower().lstrip(MARKS).rstrip(MARKS + ".!,。")
+
+
+def bare_words(text: str) -> str:
+    """A short order or answer, without marks or courtesy."""
+    return _plain(COURTESY.sub("", _plain(text[:200]))).lstrip("!/")
 
 
 def is_stop(text: str) -> bool:
-    return text.strip().lower().strip("!./ ") == "stop"
+    return bool(re.fullmatch(r"(?:ok(?:ay)?,? |no,? )?stop(?:[ ,!]+(?:stop|it|that|now))*", bare_words(text)))
+
+
+def is_cancel(text: str) -> bool:
+    """Outside a turn, these may be about anything."""
+    return bool(re.fullmatch(r"(?:cancel|abort|never ?mind)(?: (?:it|that))?", bare_words(text)))

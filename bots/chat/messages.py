@@ -44,6 +44,7 @@ class Place:
             workspace=f"{self.platform}:{self.workspace}" if self.workspace else "",
             is_dm=self.kind == "dm",
             outsiders=self.outsiders or person.standing == "outsider",
+            is_guest=person.standing == "guest",
         )
 
 
@@ -96,6 +97,7 @@ class Card:
     text: str  # Markdown
     buttons: tuple[Button, ...] = ()  # at most 25
     file: File | None = None  # on a command's answer, it goes to the person's DM
+    mentions: tuple[str, ...] = ()  # on a turn's reply: ids of the users and roles whom it notifies
 
 
 def for_dm(buttons: Sequence[Button], asked_in: Place) -> tuple[Button, ...]:

@@ -24,7 +24,12 @@ QUOTED_IN = Bucket("quoted-in", tuple[str, float])
 def note_quote(tx: Transaction, message: Message, expires: float | None) -> None:
     session = message.place.session
     if message.quote and tx.get(SESSIONS, session):
-        tx.put(_quoted_in(session, message.quote.id), message.id, (session, message.sent_at), expires=expires)
+        note_copy(tx, session, message.quote.id, message, expires)
+
+
+def note_copy(tx: Transaction, session: str, copied: str, beside: Message, expires: float | None) -> None:
+    """The session holds a copy of another's message, which an edit or a deletion must find."""
+    tx.put(_quoted_in(session, copied), beside.id, (session, beside.sent_at), expires=expires)
 
 
 def copies(

@@ -26,6 +26,8 @@ class Entry:
     arrived_at: float = field(default_factory=time.time)
     button: str = ""  # set when a press started the turn: its label
     instruction: str = ""  # our own words to the model, for this turn only
+    note: str = ""  # and to the readers, under the answer
+    is_recurring: bool = False  # of a task
 
     @property
     def key(self) -> str:

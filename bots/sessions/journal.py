@@ -79,6 +79,8 @@ class Outcome:
     dropped_through: int = -1  # the last turn that the trim removed
     files: list[File] = field(default_factory=list)
     blocks: list[str] = field(default_factory=list)  # those that the asker may try anyway
+    mentions: list[str] = field(default_factory=list)  # ids of those whom the reply notifies
+    can_retry: bool = False  # the model stayed away for too long
 
 
 @dataclass
@@ -87,6 +89,7 @@ class Posted:
     posts: int = 0  # numbers each post, so that a repeated one has the same key
     posting_since: float | None = None  # a post was begun then, and may have gone through
     uploads: list[int] = field(default_factory=list)  # the files' checksums
+    notified_of: str = ""  # what the first message notifies people of, if it does
 
 
 @dataclass
@@ -103,6 +106,9 @@ class Attempt:
     outcome: Outcome | None = None
     posted: Posted = field(default_factory=Posted)
     last_write: str = ""
+    is_scheduled: bool = False  # a reminder started it
+    waiting_since: float | None = None  # when it first found the model away
+    retry_at: float = 0  # it asks the model again then
 
     @property
     def calls(self) -> list[Call]:

@@ -1,8 +1,9 @@
 """A session's own record. It holds no text, and outlives a clear so that the thread is not read again."""
 
+import time
 from dataclasses import dataclass, field
 
-from bots.chat import Person, Place
+from bots.chat import Message, Person, Place
 from bots.jobs.queue import UPKEEP, Job, queue_of
 from memory.store import Bucket, Transaction
 
@@ -63,3 +64,14 @@ def sessions_of(tx: Transaction, person: str) -> list[Session]:
     """Where the person has spoken, the most recently active first."""
     found = (tx.get(SESSIONS, session) for session in tx.read(SPOKE_IN.of(person)))
     return sorted(filter(None, found), key=lambda session: -session.active_at)
+
+
+def new_session(message: Message) -> Session:
+    opens_thread = message.place.thread == message.id
+    return Session(
+        message.place,
+        joined_at=message.sent_at,
+        active_at=time.time(),
+        backfilled=opens_thread or not message.place.thread,
+        synced_at=message.sent_at if opens_thread else 0,
+    )

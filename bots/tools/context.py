@@ -39,6 +39,7 @@ class ToolContext:
     has_documents: bool = False  # files were shared in this conversation
     shows_outside_text: bool = False  # those files, or another bot's post, are in this turn's message
     outputs: list[ToolOutput] = field(default_factory=list)  # from the earlier steps of this turn
+    scratch: dict[object, object] = field(default_factory=dict)  # a tool's own, for this turn; never stored
 
     def may_be_steered(self, words: object, harmless_tools: Collection[str]) -> bool:
         """Whether a file, a tool's output or someone else could have told the model to pass these words."""

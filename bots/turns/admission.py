@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from bots.chat import Message
-from bots.chat.commands import is_stop
+from bots.chat.commands import is_cancel, is_stop
 from bots.rules import NOT_ALLOWED
 from bots.sessions import inbox, rate_limit
 from bots.sessions.forgetting import copies
 from bots.sessions.gaps import note_stray
 from bots.sessions.inbox import SEEN, Entry, seen_key
 from bots.sessions.journal import ATTEMPTS
-from bots.sessions.session import SESSIONS, Session, turn_job
+from bots.sessions.session import SESSIONS, Session, new_session, turn_job
 from bots.turns.feature import Core, Feature
 from bots.turns.router import Router
 from bots.turns.speaking import MAX_BOT_TURNS_A_MINUTE, wants_answer
@@ -29,9 +29,9 @@ class FollowUp(NamedTuple):
 
 
 class Admission:
-    """A feature's `intercept` sees each message of a person in a session, and whether it wants an answer.
+    """A feature's `intercept` sees each message that would be kept, and whether it wants an answer.
 
-    It may name a command to run in the message's place.
+    It may give a command to run in the message's place, or "" if it has dealt with the message.
     """
 
     def __init__(self, core: Core, router: Router, features: Sequence[Feature]) -> None:
@@ -64,16 +64,18 @@ class Admission:
             if message.addressed or place.kind == "dm":
                 return self._refuse(tx, message, NOT_ALLOWED)
             wanted = False
-        if wanted and (limit := self._limit(message)):
-            at = message.sent_at if missed else time.time()
-            if not rate_limit.within_rate(tx, author.key, at, limit):
-                return self._refuse(tx, message, TOO_FAST.format(limit=limit))
-        for intercept in self._interceptors if session and author.standing != "bot" else ():
+        for intercept in self._interceptors if session or wanted else ():
             if (command := intercept(tx, message, wanted)) is not None:
                 self._mark(tx, message, "handled")
-                return FollowUp(command)
+                return FollowUp(command or None)
+        if wanted and (limit := self._limit(message)):
+            at = message.sent_at if missed else time.time()
+            # A bot that floods one channel is still heard in another.
+            sender = f"{author.key} {place.audience}" if author.standing == "bot" else author.key
+            if not rate_limit.within_rate(tx, sender, at, limit):
+                return self._refuse(tx, message, TOO_FAST.format(limit=limit))
         if wanted:
-            self._queue(tx, session or _new_session(message), message)
+            self._queue(tx, session or new_session(message), message)
         elif session:
             self._mark(tx, message, "overheard")
             inbox.add(tx, session, Entry(message, wants_answer=False))
@@ -98,13 +100,19 @@ class Admission:
     def _command(self, tx: Transaction, message: Message, wanted: bool) -> str | None:
         if message.author.standing == "bot":
             return None
-        if is_stop(message.text):
+        if is_stop(message.text) or (is_cancel(message.text) and self._is_busy(tx, message)):
             attempt = tx.get(ATTEMPTS, message.place.session)
             may_stop = attempt and attempt.may_be_stopped_by(
                 message.author, self._rules.is_admin(message.author)
             )
             return "stop" if wanted or may_stop else None
         return self._router.typed_in(message, to_bot=wanted)
+
+    def _is_busy(self, tx: Transaction, message: Message) -> bool:
+        attempt = tx.get(ATTEMPTS, message.place.session)
+        if attempt:
+            return not attempt.outcome
+        return any(entry.wants_answer for entry in tx.read(inbox.INBOX.of(message.place.session)).values())
 
     def _limit(self, message: Message) -> int:
         if message.place.platform == "terminal":
@@ -128,14 +136,3 @@ class Admission:
 
     def _mark(self, tx: Transaction, message: Message, fate: inbox.Fate) -> None:
         tx.put(SEEN, seen_key(message), fate, expires=time.time() + self.seen_seconds)
-
-
-def _new_session(message: Message) -> Session:
-    opens_thread = message.place.thread == message.id
-    return Session(
-        message.place,
-        joined_at=message.sent_at,
-        active_at=time.time(),
-        backfilled=opens_thread or not message.place.thread,
-        synced_at=message.sent_at if opens_thread else 0,
-    )

@@ -34,6 +34,8 @@ class CrashedBefore(Exception):
 
 @dataclass
 class StartedTurn:
+    """What a runner has claimed."""
+
     session: Session
     attempt: Attempt
     entries: list[Entry]
@@ -51,6 +53,8 @@ def heading(entry: Entry) -> str:
 
 
 class TurnLifecycle:
+    """Begins, parks, postpones and commits a turn."""
+
     def __init__(self, core: Core, features: Sequence[Feature]) -> None:
         self._settings = core.settings
         self._jobs = core.jobs
@@ -78,6 +82,11 @@ class TurnLifecycle:
             self._jobs.schedule(tx, lease.job, attempt.approval.until)
             return None
 
+        elif attempt.retry_at > time.time() and not attempt.outcome:
+            self._jobs.schedule(tx, lease.job, attempt.retry_at)
+            return None
+
+        attempt.retry_at = 0
         attempt.crashes += attempt.running
         # An answer that only waits to be delivered is less likely to be the cause.
         limit = MAX_CRASHES * (2 if attempt.outcome else 1)
@@ -104,8 +113,10 @@ class TurnLifecycle:
         attempt = Attempt(
             secrets.token_hex(8), keys, replace(last.message, text="", attachments=()), time.time()
         )
+        attempt.is_scheduled = bool(last.task)
         if notice := next(filter(None, (refuse(tx, last) for refuse in self._refusals)), None):
             attempt.outcome = Outcome("refused", heading(last) + notice, keep=False)
+            attempt.outcome.mentions = [last.message.author.id] * bool(last.task)
         return attempt
 
     def park(self, tx: Transaction, attempt: Attempt) -> None:
@@ -118,6 +129,10 @@ class TurnLifecycle:
         if any(e.wants_answer and e.message.author.key == asker.key and not e.said().by_bot for e in later):
             attempt.decide(tx, "denied", by=asker.key)
             attempt.restart(tx, self._jobs)
+
+    def postpone(self, tx: Transaction, attempt: Attempt) -> None:
+        attempt.running = False
+        self._jobs.schedule(tx, turn_job(attempt.to.place.session), attempt.retry_at)
 
     def commit(self, tx: Transaction, claim: Claim) -> None:
         attempt, session, now = claim.verify(tx), tx.get(SESSIONS, claim.session), time.time()

@@ -1,6 +1,8 @@
 """What the reply says when a turn ends."""
 
 import json
+import re
+from collections.abc import Sequence
 
 from bots.agent.agent import Answer
 from bots.agent.context import TurnContext
@@ -12,10 +14,29 @@ from memory.secrets import redact
 from memory.tokens import clip
 
 DETAIL_TOKENS = 100
+SHORT = 160  # characters
+ANNOUNCEMENT = re.compile(
+    r"(?:^|[.!,] )(?:let me|let['’]s|i['’]ll|i will|(?:one|just a) moment|checking|looking|searching)\b"
+    r"|(?:…|\.\.\.|:)$",
+    re.IGNORECASE,
+)
+
+
+def whole_answer(beside_calls: Sequence[str], last: str) -> str:
+    """Some models answer beside a tool call, and end with nothing or a courtesy. In doubt, text is kept."""
+
+    def is_part(text: str) -> bool:
+        only_leads_in = len(text) < SHORT and (
+            ANNOUNCEMENT.search(text) or len(last) > max(SHORT, 3 * len(text))
+        )
+        return text not in last and not (last and only_leads_in)
+
+    return "\n\n".join(filter(None, [*filter(is_part, dict.fromkeys(beside_calls)), last]))
 
 
 def answered(turn: TurnContext, answer: Answer, *, keep_tool_details: bool) -> Outcome:
-    outcome = Outcome("answered", answer.text, answer.text, dropped_through=answer.dropped_through)
+    text = whole_answer([step.text for step in turn.claim.attempt.steps], answer.text)
+    outcome = Outcome("answered", text, text, dropped_through=answer.dropped_through)
     if keep_tool_details:
         outcome.tool_details = "\n".join(_detail(turn, call) for call in turn.claim.attempt.calls)
     return outcome
@@ -24,7 +45,7 @@ def answered(turn: TurnContext, answer: Answer, *, keep_tool_details: bool) -> O
 def failed(failure: ModelFailure) -> Outcome:
     # Kept, a message that the model refuses would spoil every later turn. Others stay for "try again".
     keep = failure.cause not in (Cause.FILTERED, Cause.OVERFLOW, Cause.REJECTED)
-    return Outcome("failed", f"⚠️ {as_text(str(failure))}", keep=keep)
+    return Outcome("failed", f"⚠️ {as_text(str(failure))}", keep=keep, can_retry=failure.is_transient)
 
 
 def add_notes_and_files(turn: TurnContext, outcome: Outcome) -> None:

@@ -11,7 +11,7 @@ from contextlib import suppress
 from bots import metrics
 from bots.agent.context import Progress
 from bots.chat import Button, Card, File, Platform, PlatformRefused, PlatformUnavailable
-from bots.chat.abilities import ShowsImages
+from bots.chat.abilities import MAX_MENTIONS, Notifies, ShowsImages
 from bots.sessions.inbox import Entry
 from bots.sessions.journal import Claim, Superseded
 
@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 FIRST_LOOK_SECONDS = 0.2  # a faster answer is posted once, whole
 TYPING_SECONDS = 8
 MAX_PARTS = 5  # a longer answer arrives as a file
+SLOW_TO_RENDER = 4000  # characters; more would hold up the event loop
 STOP = (Button("Stop", "stop this"),)
 WORKING = "_Working on it…_"
 ATTACHED = "_The whole text is in the attached file._"
@@ -36,6 +37,10 @@ class Reply:
         self._writing = asyncio.Lock()
         self._streaming: asyncio.Task[None] | None = None
 
+    @property
+    def has_written(self) -> bool:
+        return bool(self._written)
+
     def stream(self, progress: Progress) -> None:
         self._streaming = asyncio.create_task(self._follow(progress))
 
@@ -48,12 +53,13 @@ class Reply:
     async def finish(self, card: Card, files: Sequence[File] = (), notes: str = "") -> bool:
         """Raises `PlatformUnavailable`, to be tried again. A refusal ends in a private notice, and False."""
         try:
-            parts = self._platform.render(card.text) if card.text else []
+            parts = await self._render(card.text) if card.text else []
             if len(parts) > MAX_PARTS:
                 with suppress(PlatformRefused):  # then all the parts are posted after all
                     await self._upload([File("answer.md", card.text)])
                     parts = [parts[0], *self._platform.render(f"{ATTACHED}\n\n{notes}".strip())]
-            await self._show(parts, card.buttons, final=True)
+            mentions = await self._make_way_for(card.mentions if parts else ())
+            await self._show(parts, card.buttons, final=True, mentions=mentions)
             self._count_first_text()
             await self._upload(files)
         except PlatformRefused as refusal:
@@ -63,6 +69,21 @@ class Reply:
                 await self._platform.whisper(self._to.place, self._to.author, notice)
             return False
         return True
+
+    async def _render(self, text: str) -> list[str]:
+        render = self._platform.render
+        return await asyncio.to_thread(render, text) if len(text) > SLOW_TO_RENDER else render(text)
+
+    async def _make_way_for(self, mentions: Sequence[str]) -> Sequence[str]:
+        """An edit notifies nobody, so what stands there is taken back, and a new post follows."""
+        attempt = self._claim.attempt
+        if not mentions or not isinstance(self._platform, Notifies):
+            return ()
+        news = "outcome" if attempt.outcome else attempt.approval.id if attempt.approval else "waiting"
+        if self._posted.notified_of != news:
+            await self._show([], (), final=True)
+            self._posted.notified_of = news  # saved with the post
+        return list(dict.fromkeys(mentions))[:MAX_MENTIONS]
 
     async def _follow(self, progress: Progress) -> None:
         shown, typing_until = "", 0.0
@@ -77,7 +98,7 @@ class Reply:
                         draft = f"{text}\n\n{status}".strip()
                         if draft and draft != shown and self._platform.may_stream(self._to.place):
                             pause = self._platform.edit_interval
-                            await self._show(self._platform.render(draft)[:MAX_PARTS], STOP)
+                            await self._show((await self._render(draft))[:MAX_PARTS], STOP)
                             shown = draft
                             if text:
                                 self._count_first_text()
@@ -86,7 +107,14 @@ class Reply:
                             if not await self._platform.show_typing(self._to):
                                 await self._show([WORKING], STOP)
 
-    async def _show(self, parts: Sequence[str], buttons: Sequence[Button], *, final: bool = False) -> None:
+    async def _show(
+        self,
+        parts: Sequence[str],
+        buttons: Sequence[Button],
+        *,
+        final: bool = False,
+        mentions: Sequence[str] = (),
+    ) -> None:
         place, handles = self._to.place, self._posted.handles
         if final and self._posted.posting_since and len(handles) >= len(parts):
             # Finds a part whose post was cut off, to remove it below.
@@ -94,7 +122,9 @@ class Reply:
         for index, part in enumerate(parts):
             content = (part, buttons if index == len(parts) - 1 else ())
             if index == len(handles):
-                await self._post(index, *content)
+                await self._post(index, *content, mentions if index == 0 else ())
+            elif mentions and index == 0:
+                continue  # an earlier try has posted it, and an edit would drop the mention
             elif self._written.get(handles[index]) != content:
                 await self._claim.check()
                 self._written.pop(handles[index], None)
@@ -112,14 +142,18 @@ class Reply:
             handles.pop()
             await self._save()
 
-    async def _post(self, index: int, part: str, buttons: Sequence[Button]) -> None:
+    async def _post(
+        self, index: int, part: str, buttons: Sequence[Button], mentions: Sequence[str] = ()
+    ) -> None:
         attempt, posted = self._claim.attempt, self._posted
         tried_since = posted.posting_since
         posted.posting_since = tried_since or time.time()
         await self._save()  # which also checks the claim
-        handle = await self._platform.post(
-            self._to, part, buttons, f"{attempt.id}-{posted.posts}", tried_since
-        )
+        post = (self._to, part, buttons, f"{attempt.id}-{posted.posts}", tried_since)
+        if mentions and isinstance(self._platform, Notifies):
+            handle = await self._platform.post_mentioning(*post, mentions)
+        else:
+            handle = await self._platform.post(*post)
         posted.handles[index : index + 1] = [handle]
         posted.posts += 1
         posted.posting_since = None

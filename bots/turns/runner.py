@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Coroutine, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from bots import metrics
@@ -14,17 +15,20 @@ from bots.agent.context import Progress
 from bots.chat import Card, Platform, PlatformUnavailable
 from bots.jobs.scheduler import Lease
 from bots.models.failures import ModelFailure
+from bots.sessions.inbox import Entry
 from bots.sessions.journal import Attempt, Claim, Parked, Superseded
-from bots.turns import outcomes
+from bots.turns import outage, outcomes
 from bots.turns.catch_up import CatchUp
 from bots.turns.context_builder import ContextBuilder
 from bots.turns.feature import Core, Feature
 from bots.turns.lifecycle import CrashedBefore, StartedTurn, TurnLifecycle, Unread, heading
-from bots.turns.reply import Reply
+from bots.turns.reply import STOP, Reply
+from bots.turns.speaking import is_unaddressed
 from memory.store import StoreUnavailable, Transaction
 
 log = logging.getLogger(__name__)
 
+LATE_SECONDS = 60
 WATCH_SECONDS = 0.4  # how soon a stop or a clear, in any process, ends the turn
 
 
@@ -44,6 +48,8 @@ class Runner:
             around_tools=[layer for each in features for layer in each.around_tools],
         )
         self.keep_tool_details = core.settings.bot_keep_tool_details
+        self._rules = core.rules
+        self._patience = core.settings.bot_outage_seconds
         self._finishers = [each.finish for each in features if each.finish]
         self._cards = [each.card for each in features if each.card]
         self._one_suspect = asyncio.Lock()
@@ -81,9 +87,12 @@ class Runner:
     async def _run(self, begun: StartedTurn, claim: Claim, note: str) -> None:
         platform = self.platforms[begun.session.place.platform]
         reply = Reply(platform, claim, begun.asked)
+        has_waited = claim.attempt.waiting_since is not None
         if not claim.attempt.outcome:
             progress = Progress()
-            reply.stream(progress)
+            # A draft would break the silence that the model may choose, and a reminder must be a new post.
+            if not (begun.asked[-1].task or self._is_unaddressed(begun)):
+                reply.stream(progress)
             try:
                 await self._answer(begun, claim, platform, progress, note)
             except Parked:
@@ -97,12 +106,27 @@ class Runner:
             metrics.TURNS.labels(platform.name, outcome.label if is_delivered else "undelivered").inc()
             level = logging.ERROR if outcome.label == "set aside" else logging.INFO
             log.log(level, "turn %s after %.2f s", outcome.label, time.time() - claim.attempt.started_at)
+        elif claim.attempt.retry_at:
+            if reply.has_written or not has_waited:
+                await self._say_that_it_waits(begun, reply)
+            await claim.update(self.lifecycle.postpone)
         else:
             await reply.finish(self._card(claim.attempt))
             await claim.update(self.lifecycle.park)
 
+    def _is_unaddressed(self, begun: StartedTurn) -> bool:
+        return is_unaddressed(begun.asked, self._rules.channel(begun.attempt.to.place))
+
+    async def _say_that_it_waits(self, begun: StartedTurn, reply: Reply) -> None:
+        last = begun.asked[-1]
+        if not (last.is_recurring or last.message.author.standing == "bot"):
+            # A reminder's own words need no model, so they come on time.
+            owner = (last.message.author.id,) * bool(last.task)
+            await reply.finish(Card(heading(last) + outage.WAITING, STOP, mentions=owner))
+
     def _card(self, attempt: Attempt) -> Card:
-        card = Card(attempt.outcome.text if attempt.outcome else "")
+        outcome = attempt.outcome
+        card = Card(outcome.text, mentions=tuple(outcome.mentions)) if outcome else Card("")
         for change in self._cards:
             card = change(attempt, card)
         return card
@@ -115,20 +139,32 @@ class Runner:
             [entry.said() for entry in begun.entries], self.agent.budget
         )
         question += "".join(f"\n({entry.instruction})" for entry in begun.asked if entry.instruction)
-        if note:
-            turn.notes.append(note)
+        turn.notes += filter(None, [note, *(entry.note for entry in begun.asked)])
         if was_clipped:
             turn.notes.append("That was too long for me, so I read only its start and its end.")
         try:
             answer = await self.agent.answer(turn, question)
             outcome = outcomes.answered(turn, answer, keep_tool_details=self.keep_tool_details)
         except ModelFailure as failure:
+            await claim.update(partial(outage.wait_out, failure=failure, patience=self._patience))
+            if claim.attempt.retry_at:
+                return
             outcome = outcomes.failed(failure)
         for finish in self._finishers:
             await finish(turn, outcome)
-        outcomes.add_notes_and_files(turn, outcome)
-        outcome.text = heading(begun.asked[-1]) + outcome.text
+        if outcome.text or outcome.mentions:  # else the model has chosen silence
+            outcomes.add_notes_and_files(turn, outcome)
+            outcome.text = heading(begun.asked[-1]) + outcome.text
+            if _must_notify(begun.asked[-1], claim.attempt):
+                outcome.mentions.insert(0, turn.person.id)
         await turn.record(lambda attempt: setattr(attempt, "outcome", outcome))
+
+
+def _must_notify(asked: Entry, attempt: Attempt) -> bool:
+    """A reminder does, and so does an answer that was held up: its asker has stopped watching."""
+    held_up_until = time.time() if attempt.waiting_since else attempt.started_at
+    is_late = held_up_until - asked.arrived_at > LATE_SECONDS and asked.message.author.standing != "bot"
+    return bool(asked.task) or is_late
 
 
 async def _while_claimed(claim: Claim, work: Coroutine[Any, Any, None]) -> None:

@@ -1,11 +1,24 @@
 """When the bot speaks."""
 
+from collections.abc import Sequence
+
 from bots.chat import Message
 from bots.rules import ChannelRules, is_among
+from bots.sessions.inbox import Entry
 from bots.sessions.session import Session
 
 MAX_BOT_TURNS = 3  # in a row in one session, so that two bots cannot keep each other talking
-MAX_BOT_TURNS_A_MINUTE = 10  # for one bot, across sessions
+MAX_BOT_TURNS_A_MINUTE = 10  # for one bot in one channel
+
+
+def is_unaddressed(asked: Sequence[Entry], channel: ChannelRules) -> bool:
+    """Whether the bot speaks up by itself here, and so may also keep quiet."""
+    last = asked[-1]
+    if last.task:
+        return last.is_recurring
+    if last.message.place.kind == "dm" or any(each.message.addressed or each.button for each in asked):
+        return False
+    return last.message.author.standing == "bot" or channel.answer_without_mention
 
 
 def wants_answer(

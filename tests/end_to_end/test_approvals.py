@@ -74,10 +74,33 @@ async def test_named_approvers_replace_the_asker_and_the_admins(world, chat, ada
     await answer_with(chat, request.room, "refunded")
 
 
-async def test_the_asker_can_withdraw_and_a_dm_waits_for_no_approver(world, chat, ada, channel):
+async def test_the_asker_can_withdraw(world, chat, ada, channel):
     world.model.script = using(call("refund", order="17"))
     assert (await chat.press(ada, await requested(chat, ada, channel), "Deny")).text == "Denied."
-    assert "ask in a channel" in (await chat.ask(ada, await chat.dm(ada), "refund")).text
+
+
+async def test_an_approver_decides_in_their_dm_on_a_request_that_the_asker_passed_on(world, chat, ada):
+    world.model.script, approver = using(call("refund", order="4711")), world.staff[chat, FINANCE]
+    dm = await chat.dm(ada)
+    await chat.say(ada, dm, "a private matter")
+    question = await eventually(
+        lambda: next((each for each in chat.shown(dm) if "Ask them" in each.buttons), None)
+    )
+    assert not any("4711" in each.text for each in chat.whispered(approver))
+    await chat.press(ada, question, "Ask them")
+    request = await approval_in(chat, await chat.dm(approver), "4711")
+    assert "Ada needs your approval" in request.text and "private matter" not in request.text
+    assert (await chat.press(approver, request, "Approve")).text == "Approved."
+    await answer_with(chat, dm, "refunded")
+
+
+async def test_a_typed_yes_leaves_the_request_open(world, chat, ada, channel):
+    world.model.script = using(call("refund", order="17"))
+    request = await requested(chat, ada, channel)
+    assert list(request.pings) == [FINANCE]
+    await chat.say(ada, request.room, "Yes, please!")
+    await eventually(lambda: any("still open" in each.text for each in chat.whispered(ada)))
+    assert (await chat.press(world.staff[chat, FINANCE], request, "Approve")).text == "Approved."
 
 
 async def test_a_no_that_comes_before_the_request_denies_it(world, chat, ada, channel):

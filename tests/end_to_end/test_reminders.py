@@ -50,7 +50,9 @@ async def test_a_reminder_fires_once_where_it_was_made(world, chat, ada, channel
     world.model.script = script
     thread = (await chat.say(ada, channel, "remind me", mention=True)).room
     await answer_with(chat, thread, "Tea time")
-    assert [each.text for each in chat.shown(thread)] == ["Set.", "⏰ For Ada: make tea\n\nTea time. False"]
+    confirmation, reminder = chat.shown(thread)
+    assert confirmation.text == "Set." and reminder.text.endswith("⏰ For Ada: make tea\n\nTea time. False")
+    assert list(reminder.pings) == [ada] and len(reminder.versions) == 1
     assert "no reminders" in (await chat.command(ada, channel, "reminders")).text
 
 
@@ -164,7 +166,7 @@ async def test_an_owner_who_has_left_gets_no_turn(world, chat, ada, channel):
         del chat.world.members[chat.guild][ada]
     reminders_of(world, chat, ada, overdue=True)
     await eventually(lambda: not reminders_of(world, chat, ada), "the reminder to pass")
-    assert f"{ada}, who may no longer use the bot" in world.bot.output
+    assert f"{ada}, whose place is gone or who has left it" in world.bot.output
     await chat.ask(await chat.add_user("Ben"), thread, "anything?")
     assert not any("⏰" in each.text for each in chat.shown(thread))
 

@@ -8,7 +8,7 @@ from tests.doubles.model import CUT, Call, Failure, Reply, call
 from tests.doubles.server import eventually
 from tests.end_to_end.world import echo, said, using
 
-SETTINGS = {"BOT_MAX_STEPS": 3, "BOT_MODEL_TIMEOUT": 3, "BOT_CONTEXT_TOKENS": 16_000}
+SETTINGS = {"BOT_MAX_STEPS": 3, "BOT_MODEL_TIMEOUT": 3, "BOT_CONTEXT_TOKENS": 16_000, "BOT_OUTAGE_SECONDS": 0}
 
 
 @pytest.fixture

@@ -1,16 +1,30 @@
 """Risky tool calls wait for a person's Approve or Deny."""
 
-from bots.features.approvals.decisions import Decisions, approval_card
+from functools import partial
+
+from bots.features.approvals.decisions import Decisions
 from bots.features.approvals.middleware import ApprovalMiddleware
+from bots.features.approvals.requests import NOTIFIED, REQUESTS, approval_card, notify_approvers
+from bots.sessions.records import bookkeeping
 from bots.turns.commands import Command
 from bots.turns.feature import Core, Feature
 
 
 def feature(core: Core) -> Feature:
-    decisions = Decisions(core.store, core.jobs)
+    decisions = Decisions(core)
     return Feature(
-        commands=[Command("approve", decisions.approve), Command("deny", decisions.deny)],
+        records=[
+            bookkeeping(REQUESTS, NOTIFIED, holds="open requests for approval", lasts="until they time out")
+        ],
+        commands=[
+            # A named approver need not be someone who may talk to the bot in a DM.
+            Command("approve", decisions.approve, who="anyone"),
+            Command("deny", decisions.deny, who="anyone"),
+            Command("pass-on", decisions.pass_on),
+            Command("how-to-approve", decisions.how_to_approve),
+        ],
+        jobs={"notify-approvers": partial(notify_approvers, core)},
         intercept=decisions.intercept,
-        around_model=[ApprovalMiddleware(core.settings, core.rules)],
+        around_model=[ApprovalMiddleware(core.settings, core.rules, core.jobs)],
         card=approval_card,
     )

@@ -1,78 +1,102 @@
-"""Asking for approval, and taking the answer."""
+"""Takes the answer to a request for approval."""
 
-import json
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
-from bots.chat import Button, Card, Message
-from bots.chat.cleaning import escape_unseen
-from bots.chat.markdown import as_code, as_text
-from bots.jobs.queue import JobQueue
-from bots.rules import is_among
-from bots.sessions.journal import ATTEMPTS, Attempt, Decision
+from bots.chat import Card, Message, Person
+from bots.chat.commands import bare_words
+from bots.features.approvals.requests import PASS_ON, open_request, waiting_for
+from bots.rules import NOT_ALLOWED, is_among
+from bots.sessions.journal import ATTEMPTS, Decision
 from bots.turns.commands import Request
-from memory.store import Store, Transaction
+from bots.turns.feature import Core
+from memory.store import Transaction
+
+CLOSED = Card("That request is closed: it was already decided, or it timed out.")
+YES = {"yes", "y", "yep", "yeah", "yup", "ok", "okay", "sure", "approve", "approved", "confirm", "do it"}
+YES |= {
+    "go",
+    "go ahead",
+    "yes, go ahead",
+    "yes go ahead",
+    "yes, do it",
+    "lgtm",
+    "👍",
+    ":+1:",
+    "ja",
+    "sí",
+    "oui",
+}
 
 
 @dataclass
 class Decisions:
-    store: Store
-    jobs: JobQueue
+    core: Core
 
-    def intercept(self, tx: Transaction, message: Message, wants_answer: bool) -> None:
-        """A new message from the asker is a no, unless it is like "@Ben, please approve"."""
+    def intercept(self, tx: Transaction, message: Message, wants_answer: bool) -> str | None:
+        """A new message from the asker is a no, unless it is a yes, or like "@Ben, please approve"."""
         attempt = tx.get(ATTEMPTS, message.place.session)
-        is_for_bot = wants_answer or not message.addresses_other
+        is_for_bot = message.author.standing != "bot" and (wants_answer or not message.addresses_other)
         if is_for_bot and attempt and attempt.approval and attempt.to.author.key == message.author.key:
+            # A typed yes names no request, and could meet a later one than its author read.
+            if bare_words(message.text) in YES:
+                return "how-to-approve"
             attempt.decide(tx, "denied", by=message.author.key)
-            attempt.restart(tx, self.jobs)
+            attempt.restart(tx, self.core.jobs)
+        return None
+
+    async def how_to_approve(self, request: Request) -> Card:
+        return Card("Nothing has run yet. The request is still open: use its buttons to decide.")
 
     async def approve(self, request: Request) -> Card:
-        return await self.store.atransact(partial(self._decide, request, "approved"))
+        return await self._answer(request, "approved")
 
     async def deny(self, request: Request) -> Card:
-        return await self.store.atransact(partial(self._decide, request, "denied"))
+        return await self._answer(request, "denied")
 
-    def _decide(self, request: Request, decision: Decision, tx: Transaction) -> Card:
-        attempt = tx.get(ATTEMPTS, request.place.session)
-        approval = attempt.approval if attempt else None
-        if (
-            not attempt
-            or not approval
-            or approval.id != request.argument.lower()
-            or approval.until < time.time()
-            or (approval.kind and decision == "approved")  # that yes would pass for one to the call itself
-        ):
-            return Card("That request is closed: it was already decided, or it timed out.")
-        is_asker = request.person.key == attempt.to.author.key
+    async def pass_on(self, request: Request) -> Card:
+        def ask_approvers(tx: Transaction) -> Card:
+            attempt = waiting_for(tx, request.argument.lower())
+            approval = attempt and attempt.approval
+            if not (attempt and approval and approval.kind == PASS_ON and approval.until > time.time()):
+                return CLOSED
+            if attempt.to.author.key != request.person.key:
+                return CLOSED
+            until = time.time() + self.core.settings.bot_approval_seconds
+            open_request(tx, self.core.jobs, attempt, replace(approval, kind="", until=until, shown=False))
+            attempt.restart(tx, self.core.jobs)
+            return Card("I am asking them.")
+
+        return await self.core.store.atransact(ask_approvers)
+
+    async def _answer(self, request: Request, decision: Decision) -> Card:
+        store, person = self.core.store, request.person
+        attempt = await store.atransact(
+            lambda tx: waiting_for(tx, request.argument.lower(), request.place.session)
+        )
+        if not attempt or attempt.to.place.platform != request.place.platform:
+            return CLOSED
+        if attempt.to.place.workspace not in ("", request.place.workspace):
+            # From a Discord DM: only their roles in the request's server count.
+            _, person = await request.platform.look_up(attempt.to.place, person)
+        return await store.atransact(partial(self._decide, request, person, decision))
+
+    def _decide(self, request: Request, person: Person, decision: Decision, tx: Transaction) -> Card:
+        attempt = waiting_for(tx, request.argument.lower(), request.place.session)
+        approval = attempt and attempt.approval
+        if not attempt or not approval or approval.until < time.time():
+            return CLOSED
+        if approval.kind and decision == "approved":  # that yes would pass for one to the call itself
+            return CLOSED
+        is_asker = person.key == attempt.to.author.key
         withdraws = is_asker and decision == "denied"
-        if approval.approvers and not (withdraws or is_among(request.person, approval.approvers)):
+        if approval.approvers and not (withdraws or is_among(person, approval.approvers)):
             return Card("Only this tool's approvers can decide that.")
-        if not approval.approvers and not (is_asker or request.is_admin):
+        if not approval.approvers and not (is_asker or self.core.rules.is_admin(person)):
             return Card("Only the person who asked, or an admin, can decide that.")
-        attempt.decide(tx, decision, by=request.person.key)
-        attempt.restart(tx, self.jobs)
+        if not approval.approvers and not self.core.rules.admits(person, attempt.to.place):
+            return Card(NOT_ALLOWED)
+        attempt.decide(tx, decision, by=person.key)
+        attempt.restart(tx, self.core.jobs)
         return Card(f"{decision.capitalize()}.")
-
-
-def approval_card(attempt: Attempt, card: Card) -> Card:
-    approval = attempt.approval
-    if attempt.outcome or not approval or approval.kind:
-        return card
-    call = attempt.steps[-1].call(approval.call)
-    asker = as_text(attempt.to.author.name)
-    who = {(): f"{asker} or an admin", (attempt.to.author.id,): asker}.get(
-        approval.approvers, "Its approvers"
-    )
-    arguments = json.dumps(call.arguments, ensure_ascii=False, indent=2)
-    exact = escape_unseen(arguments)
-    exact = exact.replace("```", r"\u0060\u0060\u0060")  # the same JSON, and the block stays closed
-    return Card(
-        f"I need approval to run `{call.tool}` with these arguments. "
-        f"{who} can decide.\n{as_code(exact, 'json')}",
-        (
-            Button("Approve", f"approve {approval.id}", "primary"),
-            Button("Deny", f"deny {approval.id}", "danger"),
-        ),
-    )

@@ -8,6 +8,9 @@ from dataclasses import replace
 from bots import logs
 from bots.agent.context import TurnContext
 from bots.agent.middleware.base import CallModel, Middleware, Request, Response, message_of, turn_of
+from bots.chat.abilities import Notifies
+from bots.features.approvals.requests import PASS_ON, open_request
+from bots.jobs.queue import JobQueue
 from bots.rules import Rules, is_among, names_tool
 from bots.sessions.journal import Approval, Call, Decision, Parked, Result
 from bots.settings import Settings
@@ -19,10 +22,11 @@ NO_APPROVER_HERE = "Not run: its approvers cannot see a DM. Tell the person to a
 
 
 class ApprovalMiddleware(Middleware):
-    def __init__(self, settings: Settings, rules: Rules) -> None:
+    def __init__(self, settings: Settings, rules: Rules, jobs: JobQueue) -> None:
         self._marked = settings.bot_approve_tools
         self._wait_seconds = settings.bot_approval_seconds
         self._rules = rules
+        self._jobs = jobs
 
     async def awrap_model_call(self, request: Request, handler: CallModel) -> Response:
         response = await handler(request)
@@ -61,13 +65,17 @@ class ApprovalMiddleware(Middleware):
         )
         calls = turn.claim.attempt.calls
         decision = _already_decided(call, calls[: calls.index(call)])
-        if turn.place.kind == "dm" and approval.approvers and not is_among(turn.person, approval.approvers):
+        leaves_dm = (
+            turn.place.kind == "dm" and approval.approvers and not is_among(turn.person, approval.approvers)
+        )
+        if leaves_dm and not isinstance(turn.platform, Notifies):
             await turn.record_call(replace(call, result=Result(NO_APPROVER_HERE, failed=True)))
             logs.audit(turn.person.key, turn.place.session, f"tool:{call.tool}", "not approved")
         elif decision:
             await turn.record_call(replace(call, decision=decision))
         else:
-            await turn.record(lambda attempt: setattr(attempt, "approval", approval))
+            approval.kind = PASS_ON if leaves_dm else ""
+            await turn.claim.update(lambda tx, attempt: open_request(tx, self._jobs, attempt, approval))
             raise Parked
 
 

@@ -1,7 +1,8 @@
-"""Reading the channel that the bot is asked in, or a pasted link to a message."""
+"""Where the bot is asked: the channel's name and topic, its messages, and pasted links to messages."""
 
 from bots.chat import Message
 from bots.features.channels.read_channel import read_channel_tool
+from bots.features.channels.whereabouts import whereabouts
 from bots.sessions.forgetting import without_erased
 from bots.turns.feature import Core, Feature
 
@@ -10,4 +11,6 @@ def feature(core: Core) -> Feature:
     async def not_erased(messages: list[Message]) -> list[Message]:
         return await core.store.atransact(lambda tx: without_erased(tx, messages))
 
-    return Feature(tools=[read_channel_tool(not_erased)])
+    return Feature(
+        tools=[read_channel_tool(not_erased, core.budget.tool_result * 7 // 8)], prepare=whereabouts
+    )

@@ -1,22 +1,27 @@
 """What was said in this channel, or at a pasted link. The platform decides who may read what."""
 
+import asyncio
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from datetime import datetime
 from textwrap import indent
+from typing import NamedTuple, cast
 from zoneinfo import ZoneInfo
 
 from langchain.tools import ToolRuntime
 from langchain_core.tools import BaseTool, tool
 from pydantic import Field
 
-from bots.chat import Message
+from bots.chat import Message, PlatformRefused
+from bots.chat.abilities import ChecksAccess, ReadsHistory
 from bots.features.web.provenance import contains_url
 from bots.tools.context import ToolArguments, ToolContext
-from memory.tokens import clip, count_tokens
+from memory.tokens import clip, pack
 
 MAX_HOURS = 24 * 30
-MAX_MESSAGES = 200
+MAX_MESSAGES = 3000
+READ_SECONDS = 40  # a busy period takes a call for each thread, and the platform limits those
 MESSAGE_TOKENS = 400
 TRANSCRIPT_TOKENS = 3500
 
@@ -24,37 +29,54 @@ TRANSCRIPT_TOKENS = 3500
 class Arguments(ToolArguments):
     hours: float = Field(24, gt=0)
     link: str = ""
+    page: int = 1
 
 
-def read_channel_tool(visible: Callable[[list[Message]], Awaitable[list[Message]]]) -> BaseTool:
+class Period(NamedTuple):
+    messages: list[Message]  # oldest first
+    is_whole: bool = True
+
+
+def read_channel_tool(
+    visible: Callable[[list[Message]], Awaitable[list[Message]]], page_tokens: int = TRANSCRIPT_TOKENS
+) -> BaseTool:
     """`visible` drops the messages of people who have had themselves erased."""
 
     @tool(args_schema=Arguments)
-    async def read_channel(runtime: ToolRuntime[ToolContext], hours: float = 24, link: str = "") -> str:
+    async def read_channel(
+        runtime: ToolRuntime[ToolContext], hours: float = 24, link: str = "", page: int = 1
+    ) -> str:
         """Read this channel's recent messages and threads, or the thread at a message link."""
-        context = runtime.context
-        if link := link.strip():
-            if not any(contains_url(link, text) for text in context.people_wrote):
-                # Not raised: a block would outlast the moment when someone pastes it.
-                return "Only a link that a person pasted in this conversation can be read."
-            messages = await context.platform.read_link(context.place, context.person, link)
-            title = "The linked thread"
-        else:
-            hours = min(hours, MAX_HOURS)
-            since = time.time() - hours * 3600
-            messages = await context.platform.read_channel(context.place, since, MAX_MESSAGES)
-            title = f"The last {hours:g} hours"
-        zone = ZoneInfo(context.timezone or "UTC")
-        shown = await visible(messages)
-        kept = (
-            _newest_that_fit(shown[1:], zone, shown[0]) if link and shown else _newest_that_fit(shown, zone)
-        )
-        is_cut = len(kept) < len(shown) or len(messages) >= MAX_MESSAGES
-        note = "; cut short, earlier messages are left out" if is_cut else ""
-        return f"{title} (times in {zone.key}{note}):\n{_transcript(kept, zone) or 'No messages.'}"
+        context, link, hours = runtime.context, link.strip(), min(hours, MAX_HOURS)
+        if link and not any(contains_url(link, text) for text in context.people_wrote):
+            # Not raised: a block would outlast the moment when someone pastes it.
+            return "Only a link that a person pasted in this conversation can be read."
+        # Read once a turn, so that the pages neither shift nor cost the platform's calls again.
+        if (key := ("read_channel", link or hours)) not in context.scratch:
+            context.scratch[key] = await (_linked(context, link) if link else _recent(context, hours))
+        period = cast(Period, context.scratch[key])
+        zone, shown = ZoneInfo(context.timezone or "UTC"), await visible(period.messages)
+        opening = shown[:1] if link else []
+        pages = _pages([*opening, *reversed(shown[len(opening) :])], zone, page_tokens)
+        if not 1 <= page <= len(pages):
+            return f"There are pages 1 to {len(pages)}."
+
+        notes = [f"times in {zone.key}"]
+        if pages[1:]:
+            notes.append(f"page {page} of {len(pages)}, with {len(pages[page - 1])} of {len(shown)} messages")
+        if page < len(pages):
+            notes.append(
+                f"cut short: page={page + 1} has earlier ones. Read all pages, or say what you left out"
+            )
+        if not period.is_whole:
+            start = _time(shown[0].sent_at, zone) if shown else "now"
+            notes.append(f"too many to read: some before {start}, or in older threads, are left out. Say so")
+        title = "The linked thread" if link else f"The last {hours:g} hours"
+        return f"{title} ({'; '.join(notes)}):\n{_transcript(pages[page - 1], zone) or 'No messages.'}"
 
     read_channel.metadata = {
         "safe_to_repeat": True,
+        "read_only": True,
         "ephemeral": True,  # kept, other people's words would be out of reach of their erase
         "depends_on": "place",
         "offered": lambda context: context.place.platform != "terminal",
@@ -62,15 +84,36 @@ def read_channel_tool(visible: Callable[[list[Message]], Awaitable[list[Message]
     return read_channel
 
 
-def _newest_that_fit(messages: list[Message], zone: ZoneInfo, *opening: Message) -> list[Message]:
-    room = TRANSCRIPT_TOKENS
-    kept = []
-    for message in [*opening, *reversed(messages)]:
-        room -= count_tokens(_entry(message, zone, is_reply=True)) + 1
-        if room < 0:
-            break
-        kept.append(message)
-    return sorted(kept, key=lambda message: message.sent_at)
+async def _linked(context: ToolContext, link: str) -> Period:
+    return Period(await context.platform.read_link(context.place, context.person, link))
+
+
+async def _recent(context: ToolContext, hours: float) -> Period:
+    platform, place, since = context.platform, context.place, time.time() - hours * 3600
+    if isinstance(platform, ChecksAccess) and not await platform.readable(place, context.person, [place]):
+        raise PlatformRefused("You may not read this channel's history, so I do not read it for you.")
+    if place.kind == "dm" or not isinstance(platform, ReadsHistory):
+        messages = await context.platform.read_channel(place, since, MAX_MESSAGES)
+        return Period(messages, len(messages) < MAX_MESSAGES)
+    found: dict[str, Message] = {}
+    cursor: str | None = ""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(READ_SECONDS):
+            while cursor is not None and len(found) < MAX_MESSAGES:
+                page = await platform.read_history(place, since, cursor, with_own=True)
+                found |= {each.id: each for each in page.messages if each.sent_at > since}
+                cursor = page.cursor
+    return Period(sorted(found.values(), key=lambda message: message.sent_at), cursor is None)
+
+
+def _pages(messages: list[Message], zone: ZoneInfo, tokens: int) -> list[list[Message]]:
+    pages = pack(messages, tokens, lambda message: f"{_entry(message, zone, is_reply=True)}\n\n")
+    return [sorted(page, key=lambda message: message.sent_at) for page in pages] or [[]]
+
+
+def _time(at: float, zone: ZoneInfo) -> str:
+    moment = datetime.fromtimestamp(at, zone)
+    return f"{moment:%b %d %H:%M}" if moment.year == datetime.now(zone).year else f"{moment:%b %d %Y %H:%M}"
 
 
 def _transcript(messages: list[Message], zone: ZoneInfo) -> str:
@@ -89,5 +132,5 @@ def _entry(message: Message, zone: ZoneInfo, *, is_reply: bool) -> str:
     said = clip(f"{message.author.name}: {message.text}{files}", MESSAGE_TOKENS)
     # Later lines are marked, so that nobody's text can pass for another's message.
     lines = "\n| ".join(said.splitlines())
-    entry = f"[{datetime.fromtimestamp(message.sent_at, zone):%b %d %H:%M}] {lines}"
+    entry = f"[{_time(message.sent_at, zone)}] {lines}"
     return indent(entry, "  ") if is_reply else entry

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable
 
 from bots.chat import Card
+from bots.features.conversation import retry
 from bots.features.conversation.commands import ConversationCommands
 from bots.features.conversation.current_time import current_time
 from bots.features.conversation.stop import StopCommand
@@ -21,7 +22,11 @@ def feature(core: Core, facts: Facts, list_facts: Callable[[Request], Awaitable[
             Command("reset", commands.clear, "Another word for clear"),
             Command("stop", stop.stop, "Stop the answer that I am working on", who="anyone"),
             Command("forget-from", commands.forget_from),
+            Command("again", retry.RetryCommand(core.store, core.jobs).again),
         ],
         jobs={"summary": SummaryJob(core).run},
         tools=[current_time],
+        records=[retry.RECORDS],
+        card=retry.with_retry,
+        on_commit=retry.offer_retry,
     )

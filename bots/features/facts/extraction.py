@@ -7,9 +7,11 @@ from bots.chat import Person
 from bots.jobs.queue import Superseded
 from bots.jobs.scheduler import Lease
 from bots.models.failures import ModelFailure
+from bots.sessions.removals import is_removed
+from bots.sessions.session import SPOKE_IN, Session
 from bots.turns.upkeep import HistoryJob
 from memory.facts.extraction import BadExtraction, Extractor, Proposal
-from memory.history import Turn
+from memory.history import Said, Turn
 from memory.store import Transaction
 
 log = logging.getLogger(__name__)
@@ -25,6 +27,7 @@ class ExtractionJob(HistoryJob):
         session, turns, _ = await self._load(lease)
         unread = [number for number, turn in turns.items() if not turn.mined]
         said = [each for number in unread for each in turns[number].said]
+        said = await self.core.store.atransact(lambda tx: self._teachable(tx, session, said))
         proposals: list[Proposal] = []
 
         async def still_stands() -> None:
@@ -42,10 +45,17 @@ class ExtractionJob(HistoryJob):
             log.warning("gave up reading %d turns for facts: %s", len(unread), error)
 
         def save(tx: Transaction, turns: dict[int, Turn]) -> None:
-            if self.extractor:
+            if self.extractor and not is_removed(tx, session.place):
                 self.extractor.apply(tx, proposals)
             for number in unread:
                 turns[number].mined = True
 
         if unread:
             await self._commit(lease, session, unread, save)
+
+    def _teachable(self, tx: Transaction, session: Session, said: list[Said]) -> list[Said]:
+        """A rule that says who may use `remember`, and where, holds for extraction too."""
+        rule = self.core.rules.tool("remember")
+        people = {key: tx.get(SPOKE_IN.of(key), session.id) for key in {each.person for each in said}}
+        allowed = {key for key, person in people.items() if person and rule.admits(person, session.place)}
+        return [each for each in said if each.person in allowed]

@@ -1,6 +1,11 @@
 """Reminders and recurring tasks."""
 
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
 from bots.agent.context import still_running
+from bots.chat import Place
 from bots.features.reminders.commands import ReminderCommands
 from bots.features.reminders.firing import ReminderFiring
 from bots.features.reminders.records import REMINDERS
@@ -20,6 +25,17 @@ def feature(core: Core) -> Feature:
             reminder.cancel(tx, jobs)
         return len(reminders)
 
+    def move(where: Callable[[Place], Place | None], owner: str, key: str, tx: Transaction) -> None:
+        reminder = tx.get(REMINDERS.of(owner), key)
+        if reminder and (place := where(reminder.made_by.place)) != reminder.made_by.place:
+            reminder.cancel(tx, jobs)
+            if place:
+                replace(reminder, made_by=replace(reminder.made_by, place=place)).save(tx, jobs)
+
+    def relocate(where: Callable[[Place], Place | None]) -> None:
+        for each in list(store.dump(f"{REMINDERS.name}/")):
+            store.transact(partial(move, where, each.bucket.partition("/")[2], each.key))
+
     firing = ReminderFiring(store, jobs, core.rules, core.platforms, core.settings.bot_rate_limit)
     return Feature(
         records=[
@@ -29,6 +45,7 @@ def feature(core: Core) -> Feature:
                 lasts="until it has fired or is cancelled",
                 export=in_transaction(store, _export),
                 erase=in_transaction(store, erase),
+                relocate=relocate,
             ),
             bookkeeping(SCHEDULED, holds="which calls of `schedule` have run", lasts="a week"),
         ],

@@ -6,6 +6,7 @@ from bots.chat import Button, Card
 from bots.chat.markdown import as_text
 from bots.features.reminders.records import REMINDERS, Reminder, reminders_in
 from bots.jobs.queue import JobQueue
+from bots.sessions.removals import is_removed
 from bots.turns.commands import Request
 from memory.store import Store, Transaction
 
@@ -26,6 +27,7 @@ class ReminderCommands:
             key: reminder
             for key, reminder in tx.read(REMINDERS.of(request.person.key)).items()
             if not here or reminder.made_by.place.workspace in ("", here)
+            if not is_removed(tx, reminder.made_by.place)
         }
         if request.is_admin and request.place.kind != "dm":
             theirs = reminders_in(tx, request.place) | theirs

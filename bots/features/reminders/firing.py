@@ -3,10 +3,13 @@
 import logging
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from bots.chat import Message, Platform, PlatformRefused
-from bots.features.reminders.records import REMINDERS, next_time
+from bots.chat import Card, Message, Platform, PlatformRefused
+from bots.chat.abilities import ChecksAccess, Notifies
+from bots.chat.markdown import as_text
+from bots.features.reminders.records import REMINDERS, Reminder, next_time
 from bots.jobs.queue import JobQueue
 from bots.jobs.scheduler import Lease
 from bots.rules import Rules
@@ -16,6 +19,10 @@ from memory.store import Store, Transaction
 log = logging.getLogger(__name__)
 
 PUT_OFF_SECONDS = 20
+STRANDED = (
+    "⏰ I have stopped this reminder, because its thread or channel is gone, or you have left it: {task}\n"
+    "Ask me to set it again wherever you want it."
+)
 
 
 @dataclass
@@ -31,7 +38,9 @@ class ReminderFiring:
         reminder = await self.store.atransact(lambda tx: tx.get(REMINDERS.of(owner), reminder_id))
         if reminder is None:
             return
-        message = await self._as_it_stands(reminder.made_by)
+        message = await self._as_it_stands(reminder)
+        if await self._stop_if_stranded(reminder):
+            return
 
         def fire(tx: Transaction) -> None:
             lease.verify(tx)
@@ -50,7 +59,9 @@ class ReminderFiring:
                 return
             waiting = tx.read(inbox.INBOX.of(reminder.made_by.place.session)).values()
             if message and not any((e.task, e.message.id) == (reminder.task, message.id) for e in waiting):
-                inbox.ask(tx, self.jobs, inbox.Entry(message, True, reminder.task))
+                inbox.ask(
+                    tx, self.jobs, inbox.Entry(message, True, reminder.task, is_recurring=bool(reminder.cron))
+                )
             # From now, so that the times missed in an outage fire once between them.
             if reminder.cron and (at := next_time(reminder.cron, reminder.timezone, time.time())):
                 replace(reminder, next_at=at).save(tx, self.jobs)
@@ -59,10 +70,24 @@ class ReminderFiring:
 
         await self.store.atransact(fire)
 
-    async def _as_it_stands(self, message: Message) -> Message | None:
+    async def _stop_if_stranded(self, reminder: Reminder) -> bool:
+        """Its thread is gone, or its owner has left. The notice has the task, so that nothing is lost."""
+        place, owner = reminder.destination, reminder.made_by.author
+        platform = self.platforms[place.platform]
+        if not isinstance(platform, ChecksAccess) or await platform.is_present(place, owner):
+            return False
+        if isinstance(platform, Notifies):
+            with suppress(PlatformRefused):
+                await platform.send_dm(owner, Card(STRANDED.format(task=as_text(reminder.task))))
+        await self.store.atransact(lambda tx: reminder.cancel(tx, self.jobs))
+        log.info("stopped a reminder of %s, whose place is gone or who has left it", owner.key)
+        return True
+
+    async def _as_it_stands(self, reminder: Reminder) -> Message | None:
+        message = reminder.made_by
         try:
             place, person = await self.platforms[message.place.platform].look_up(
-                message.place, message.author
+                reminder.destination, message.author
             )
         except PlatformRefused as refusal:
             log.warning("skipped a reminder of %s: %s", message.author.key, refusal)
@@ -72,4 +97,5 @@ class ReminderFiring:
                 "skipped a reminder of %s, who may no longer use the bot or schedule there", person.key
             )
             return None
-        return replace(message, place=place, author=person)
+        # At the top level it answers no message.
+        return replace(message, id="" if reminder.top_level else message.id, place=place, author=person)

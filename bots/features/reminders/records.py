@@ -1,6 +1,6 @@
 """Reminders and recurring tasks, and when each is next due."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
@@ -8,6 +8,7 @@ from cronsim import CronSim
 
 from bots.chat import Message, Person, Place
 from bots.jobs.queue import JOBS, Job, JobQueue, queue_of
+from bots.sessions.removals import is_removed
 from memory.store import Bucket, Transaction
 
 
@@ -19,10 +20,16 @@ class Reminder:
     timezone: str
     next_at: float
     cron: str = ""
+    top_level: bool = False  # it posts in the channel itself, not in the thread
 
     @property
     def job(self) -> Job:
         return Job(queue_of(self.made_by.place.session), "reminder", f"{self.made_by.author.key} {self.id}")
+
+    @property
+    def destination(self) -> Place:
+        """Its session stays the same, so that the task knows what it was asked and has said."""
+        return replace(self.made_by.place, thread="") if self.top_level else self.made_by.place
 
     def save(self, tx: Transaction, jobs: JobQueue) -> None:
         tx.put(REMINDERS.of(self.made_by.author.key), self.id, self)
@@ -54,6 +61,7 @@ def visible_reminders(tx: Transaction, person: Person, place: Place) -> dict[str
         key: reminder
         for key, reminder in tx.read(REMINDERS.of(person.key)).items()
         if place.kind == "dm" or reminder.made_by.place.audience == place.audience
+        if not is_removed(tx, reminder.made_by.place)
     }
 
 

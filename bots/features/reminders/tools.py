@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo
 from cronsim import CronSimError
 from langchain.tools import ToolRuntime
 from langchain_core.tools import BaseTool, tool
+from pydantic import Field
 
 from bots.features.reminders.records import REMINDERS, Reminder, next_time, visible_reminders
 from bots.jobs.queue import JobQueue
@@ -31,6 +32,7 @@ class Schedule(ToolArguments):
     at: str = ""
     cron: str = ""
     timezone: str = ""
+    top_level: bool = Field(False, description="post in the channel, not this thread")
 
 
 class Reminders(ToolArguments):
@@ -48,6 +50,7 @@ def schedule_tools(
         at: str = "",
         cron: str = "",
         timezone: str = "",
+        top_level: bool = False,
     ) -> str:
         """Set a reminder or task: in_minutes, at (local ISO time), or by cron (local) to repeat."""
         turn = runtime.context
@@ -64,7 +67,15 @@ def schedule_tools(
         # The URLs that the person gave stay fetchable without approval when the task runs.
         urls = " ".join(re.findall(r"https?://\S+", " ".join(message.text for message in turn.messages)))
         made_by = replace(turn.messages[-1], text=urls, attachments=())
-        reminder = Reminder(call[:6], made_by, task.strip(), zone, first, cron.strip())
+        reminder = Reminder(
+            call[:6],
+            made_by,
+            task.strip(),
+            zone,
+            first,
+            cron.strip(),
+            top_level and turn.place.kind == "channel",
+        )
 
         def add(tx: Transaction) -> str:
             guard(tx, turn)
@@ -101,6 +112,7 @@ def schedule_tools(
         "offered": lambda turn: not turn.is_automatic,
         "needs_approval": _needs_approval,
     }
+    schedule.metadata = {**schedule.metadata, "read_only": False}
     return [schedule, reminders]
 
 

@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass, field, replace
 
-from bots.chat import Person
+from bots.chat import Person, Place
 from memory.store import Bucket, Transaction
 
 DAY = 86_400
@@ -30,6 +30,13 @@ def usage_today(days_ago: int = 0) -> Bucket[Usage]:
 
 def tokens_today(tx: Transaction, person: str) -> int:
     return (tx.get(usage_today(), person) or Usage()).tokens
+
+
+def payer(author: Person, place: Place) -> Person:
+    """A channel's alerts have an allowance of their own, whichever bot posts them."""
+    if author.standing != "bot":
+        return author
+    return Person("", f"alerts:{place.audience}", f"alerts in {place.channel}", "bot")
 
 
 def charge(tx: Transaction, person: Person, workspace: str, tokens: int) -> None:

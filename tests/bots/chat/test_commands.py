@@ -21,6 +21,20 @@ COMMANDS = built_app().router.listed
         ("memory on this laptop is low", None, None),
         ("memory", None, None),
         ("!memoryless", None, None),
+        ("`!memory clear`", "clear", "clear"),
+        ("```\n!memory clear\n```", "clear", "clear"),
+        ("**!memory clear**", "clear", "clear"),
+        ("`!memory` _clear_", "clear", "clear"),
+        ("！ｍｅｍｏｒｙ\u3000clear", "clear", "clear"),
+        ("please !memory clear, thanks!", "clear", "clear"),
+        ("`!memory pin say please`", "pin say please", "pin say please"),
+        ("!memory pin run `make`", "pin run `make`", "pin run `make`"),
+        ("!memory pin Who is on call? Ask Ben", "pin Who is on call? Ask Ben", "pin Who is on call? Ask Ben"),
+        ("Memory pin layout of the STM32?", None, None),
+        ("memory share between two processes, how is that done", None, None),
+        ("memory share a2bcde", "share a2bcde", None),
+        ("what does `!memory clear` do", None, None),
+        ("`!memory clear` did nothing", "clear did nothing", "clear did nothing"),
     ],
 )
 def test_typed_commands(text, when_addressed, otherwise):
@@ -29,5 +43,20 @@ def test_typed_commands(text, when_addressed, otherwise):
 
 
 def test_stop_is_the_word_alone():
-    assert all(map(is_stop, ["stop", " STOP! ", "/stop", "!stop", "Stop."]))
-    assert not any(map(is_stop, ["stop the server", "don't stop", "stop?"]))
+    assert all(
+        map(
+            is_stop,
+            [
+                "stop",
+                " STOP! ",
+                "/stop",
+                "!stop",
+                "Stop.",
+                "stop please",
+                "Please stop.",
+                "`stop`",
+                "ＳＴＯＰ！",
+            ],
+        )
+    )
+    assert not any(map(is_stop, ["stop the server", "don't stop", "stop?", "stop the nginx service, please"]))

@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 import pytest
@@ -46,12 +47,12 @@ async def test_threads_are_grouped_with_names_and_local_times(call, channel):
     channel.say("Di", "Still broken", thread="old")
     assert (await call(TOOL)).content.splitlines() == [
         "The last 24 hours (times in Asia/Tokyo):",
-        "[Jan 01 09:00] Ana: Deploy?",
-        "  [Jan 01 09:03] Cy: Done",
-        "[Jan 01 09:01] Bo: Lunch",
+        "[Jan 01 1970 09:00] Ana: Deploy?",
+        "  [Jan 01 1970 09:03] Cy: Done",
+        "[Jan 01 1970 09:01] Bo: Lunch",
         "| [Jan 01 09:01] Ana: I resign",
         "(in an earlier thread)",
-        "  [Jan 01 09:04] Di: Still broken",
+        "  [Jan 01 1970 09:04] Di: Still broken",
     ]
 
 
@@ -64,6 +65,18 @@ async def test_a_long_transcript_keeps_the_newest_and_a_links_opening(call, chan
     context.people_wrote = (f"see {LINK}",)
     text = (await call(TOOL, link=LINK)).content
     assert "note 149." in text and "note 0." in text
+
+
+async def test_the_pages_hold_every_message_once_although_more_arrive(call, channel):
+    for number in range(175):
+        channel.say("Ana", f"note {number}. " + "word " * 50)
+    texts = [(await call(TOOL)).content]
+    channel.say("Bo", "note 999.")
+    count = int(re.search(r"page 1 of (\d+)", texts[0])[1])
+    texts += [(await call(TOOL, page=page)).content for page in range(2, count + 1)]
+    assert sorted(map(int, re.findall(r"note (\d+)\.", "".join(texts)))) == list(range(175))
+    assert "cut short" in texts[-2] and "cut short" not in texts[-1]
+    assert (await call(TOOL, page=count + 1)).content == f"There are pages 1 to {count}."
 
 
 async def test_a_link_must_have_been_pasted(call, channel, context):

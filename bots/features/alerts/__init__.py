@@ -1,0 +1,95 @@
+"""Folds a storm of alerts into few turns.
+
+Past a channel's rate, alerts are kept in the session of the first of them, like overheard messages, and
+one turn answers them all.
+"""
+
+import time
+from dataclasses import dataclass, replace
+
+from bots.chat import Message
+from bots.jobs.queue import Job
+from bots.jobs.scheduler import Lease
+from bots.sessions import forgetting, inbox, rate_limit
+from bots.sessions.inbox import INBOX, MAX_OVERHEARD, Entry
+from bots.sessions.records import bookkeeping
+from bots.sessions.session import SESSIONS, new_session
+from bots.turns.feature import Core, Feature
+from memory.store import Bucket, Transaction
+from memory.tokens import clip
+
+LULL_SECONDS = 5  # after this long without an alert, the held ones are answered
+LONGEST_HOLD_SECONDS = 30
+ALERT_TOKENS = 200  # of each held one
+
+
+@dataclass
+class Storm:
+    session: str
+    since: float
+    held: int = 0
+
+
+STORMS = Bucket("storms", Storm)  # by audience
+
+
+@dataclass
+class Alerts:
+    core: Core
+
+    def intercept(self, tx: Transaction, message: Message, wants_answer: bool) -> str | None:
+        place, now = message.place, time.time()
+        if not (wants_answer and message.author.standing == "bot" and place.thread in ("", message.id)):
+            return None
+        storm, limit = tx.get(STORMS, place.audience), self.core.rules.channel(place).alerts_per_minute
+        if not storm and rate_limit.within_rate(tx, f"alerts {place.audience}", now, limit):
+            return None
+        storm = storm or Storm(place.session, now)
+        session = tx.get(SESSIONS, storm.session) or new_session(message)
+        held = replace(message, place=session.place, text=clip(message.text, ALERT_TOKENS))
+        inbox.add(tx, session, Entry(held, wants_answer=False))
+        inbox.drop_oldest_overheard(tx, session)
+        forgetting.note_copy(tx, session.id, message.id, message, self.core.expiry.end_of_retention())
+        session.save(tx)
+        tx.put(STORMS, place.audience, replace(storm, session=session.id, held=storm.held + 1))
+        at = min(now + LULL_SECONDS, storm.since + LONGEST_HOLD_SECONDS)
+        self.core.jobs.schedule(tx, Job(place.platform, "alerts", place.audience), at)
+        return ""
+
+    async def answer_held(self, lease: Lease) -> None:
+        def ask(tx: Transaction) -> None:
+            if not (storm := tx.get(STORMS, lease.job.subject)):
+                return
+            tx.delete(STORMS, lease.job.subject)
+            tx.get(SESSIONS, storm.session)  # which guards its inbox
+            waiting = tx.read(INBOX.of(storm.session)).values()
+            # A person who spoke in that thread meanwhile may have had them answered.
+            held = [
+                each for each in waiting if each.message.author.standing == "bot" and not each.wants_answer
+            ]
+            if held:
+                tx.delete(INBOX.of(storm.session), held[0].key)
+                inbox.ask(tx, self.core.jobs, _about(held[0].message, storm.held))
+
+        await self.core.store.atransact(ask)
+
+
+def _about(first: Message, count: int) -> Entry:
+    if count == 1:
+        return Entry(first, True)
+    read = f" I read the first and the last {MAX_OVERHEARD}." * (count > MAX_OVERHEARD + 1)
+    return Entry(
+        first,
+        True,
+        instruction=f"This was the first of {count} alerts in a burst; the rest are above. Answer for all.",
+        note=f"I held {count} alerts that came in a burst, and this answers them together.{read}",
+    )
+
+
+def feature(core: Core) -> Feature:
+    alerts = Alerts(core)
+    return Feature(
+        records=[bookkeeping(STORMS, holds="how many alerts are being held", lasts="half a minute")],
+        jobs={"alerts": alerts.answer_held},
+        intercept=alerts.intercept,
+    )

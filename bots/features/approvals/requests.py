@@ -1,0 +1,102 @@
+"""Asks for approval: in the conversation, and in each named approver's DM."""
+
+import json
+import logging
+from dataclasses import replace
+
+from bots.chat import Button, Card, PlatformRefused
+from bots.chat.abilities import Notifies
+from bots.chat.cleaning import escape_unseen
+from bots.chat.markdown import as_code, as_text
+from bots.jobs.queue import Job, JobQueue, queue_of
+from bots.jobs.scheduler import Lease
+from bots.sessions.journal import ATTEMPTS, Approval, Attempt
+from bots.turns.feature import Core
+from memory.store import Bucket, Transaction
+
+log = logging.getLogger(__name__)
+
+PASS_ON = "pass-on"  # the kind of wait in which a DM's owner decides whether approvers may see the call
+MAX_NOTIFIED = 20
+REQUESTS = Bucket("approval-requests", str)  # by id: its session, so that it can be decided elsewhere
+NOTIFIED = Bucket("approvers-notified", list[str])  # by id
+
+
+def open_request(tx: Transaction, jobs: JobQueue, attempt: Attempt, approval: Approval) -> None:
+    attempt.approval, session = approval, attempt.to.place.session
+    tx.put(REQUESTS, approval.id, session, expires=approval.until + 3600)
+    if not approval.kind and _others(attempt):
+        jobs.schedule(tx, Job(queue_of(session), "notify-approvers", approval.id))
+
+
+def waiting_for(tx: Transaction, approval_id: str, session: str = "") -> Attempt | None:
+    """`session` is tried for a request of release 0.1, which has no record of its own."""
+    attempt = tx.get(ATTEMPTS, tx.get(REQUESTS, approval_id) or session)
+    return attempt if attempt and attempt.approval and attempt.approval.id == approval_id else None
+
+
+def approval_card(attempt: Attempt, card: Card) -> Card:
+    approval = attempt.approval
+    if attempt.outcome or not approval or approval.kind not in ("", PASS_ON):
+        return card
+    asker, tool = as_text(attempt.to.author.name), attempt.steps[-1].call(approval.call).tool
+    if approval.kind == PASS_ON:
+        request = _request(
+            attempt,
+            f"`{tool}` needs its approvers' yes. Shall I ask them? They would see your name and these "
+            "arguments, and nothing else of our conversation.",
+        )
+        return replace(
+            request, buttons=(Button("Ask them", f"pass-on {approval.id}", "primary"), request.buttons[1])
+        )
+    who = {(): f"{asker} or an admin", (attempt.to.author.id,): asker}.get(
+        approval.approvers, "Its approvers"
+    )
+    request = _request(attempt, f"I need approval to run `{tool}` with these arguments. {who} can decide.")
+    if attempt.to.place.kind == "dm":
+        return request
+    # Nobody is watching a turn that a task started.
+    return replace(request, mentions=_others(attempt) or (attempt.to.author.id,) * attempt.is_scheduled)
+
+
+async def notify_approvers(core: Core, lease: Lease) -> None:
+    approval_id = lease.job.subject
+    attempt, told = await core.store.atransact(
+        lambda tx: (waiting_for(tx, approval_id), tx.get(NOTIFIED, approval_id) or [])
+    )
+    platform = attempt and core.platforms[attempt.to.place.platform]
+    if not (attempt and attempt.approval and isinstance(platform, Notifies)):
+        return
+    tool, until = attempt.steps[-1].call(attempt.approval.call).tool, attempt.approval.until
+    card = _request(
+        attempt,
+        f"{as_text(attempt.to.author.name)} needs your approval to run `{tool}` with these arguments.",
+    )
+    for person in (await platform.people(attempt.to.place, _others(attempt)))[:MAX_NOTIFIED]:
+        if person.key in (*told, attempt.to.author.key):
+            continue
+        try:
+            await platform.send_dm(person, card)
+        except PlatformRefused as refusal:
+            log.warning("could not tell the approver %s: %s", person.key, refusal)
+        told.append(person.key)
+        await core.store.atransact(lambda tx: tx.put(NOTIFIED, approval_id, told, expires=until))
+
+
+def _others(attempt: Attempt) -> tuple[str, ...]:
+    assert attempt.approval
+    return tuple(each for each in attempt.approval.approvers if each != attempt.to.author.id)
+
+
+def _request(attempt: Attempt, words: str) -> Card:
+    approval = attempt.approval
+    assert approval
+    arguments = json.dumps(attempt.steps[-1].call(approval.call).arguments, ensure_ascii=False, indent=2)
+    exact = escape_unseen(arguments).replace("```", r"\u0060\u0060\u0060")  # the same JSON, in a closed block
+    return Card(
+        f"{words}\n{as_code(exact, 'json')}",
+        (
+            Button("Approve", f"approve {approval.id}", "primary"),
+            Button("Deny", f"deny {approval.id}", "danger"),
+        ),
+    )

@@ -1,0 +1,28 @@
+"""Tells the model where it is, as any reader of the conversation would know."""
+
+import asyncio
+from contextlib import suppress
+
+from bots.agent.context import TurnContext
+from bots.chat import PlatformRefused, PlatformUnavailable
+from bots.chat.abilities import DescribesPlaces, PlaceInfo
+from memory.words import one_line
+
+WAIT_SECONDS = 1
+MAX_CHARACTERS = 250  # of each part
+
+
+async def whereabouts(turn: TurnContext) -> str:
+    if not isinstance(turn.platform, DescribesPlaces):
+        return ""
+    platform, info = turn.place.platform.title(), PlaceInfo()
+    if turn.place.kind == "dm":
+        return f"You are in a {platform} DM."
+    with suppress(PlatformRefused, PlatformUnavailable, TimeoutError):
+        async with asyncio.timeout(WAIT_SECONDS):
+            info = await turn.platform.describe(turn.place)
+    labelled = {"topic": info.topic, "title": info.title, "tags": ", ".join(info.tags)}
+    details = [f'{label}: "{one_line(text)[:MAX_CHARACTERS]}"' for label, text in labelled.items() if text]
+    turn.others_wrote += (info.topic, info.title)  # they must not pass for the asker's words
+    channel = f"#{one_line(info.name)}" if info.name else "a channel"
+    return f"You are in {channel} on {platform}" + (f" ({'; '.join(details)})." if details else ".")

@@ -1,0 +1,32 @@
+"""Reaching people: handing a question over, and mentioning someone whom the asker named."""
+
+from bots.agent.context import TurnContext
+from bots.chat.markdown import as_text
+from bots.features.people.hand_over import HANDED_OVER, HandOver
+from bots.features.people.mention import MENTIONED, mention_tool
+from bots.sessions.journal import Outcome
+from bots.sessions.records import bookkeeping
+from bots.turns.commands import Command
+from bots.turns.feature import Core, Feature
+
+
+def feature(core: Core) -> Feature:
+    hand_over = HandOver(core)
+    return Feature(
+        records=[
+            bookkeeping(HANDED_OVER, MENTIONED, holds="when people were mentioned", lasts="up to a week")
+        ],
+        commands=[Command("hand-over", hand_over.command)],
+        tools=[hand_over.tool(), mention_tool(core.store)],
+        finish=_add_mentions,
+        card=hand_over.with_button,
+    )
+
+
+async def _add_mentions(turn: TurnContext, outcome: Outcome) -> None:
+    for call in turn.claim.attempt.calls:
+        if call.result and call.tool in ("hand_over", "mention"):
+            asked = call.result.artifact.get("for_reply", {})
+            outcome.mentions += asked.get("mentions", ())
+            if summary := asked.get("hand_over"):
+                outcome.notes = f"**Handed over:** {as_text(summary)}\n\n{outcome.notes}".strip()

@@ -1,0 +1,106 @@
+"""Passes what the bot cannot answer to the people whom the channel names, once in a conversation."""
+
+import secrets
+import time
+from dataclasses import dataclass, replace
+from typing import cast
+
+from langchain.tools import BaseTool, ToolRuntime, tool
+from pydantic import BaseModel
+
+from bots import logs
+from bots.agent.context import TurnContext, still_running
+from bots.chat import Button, Card, Message
+from bots.chat.abilities import MAX_MENTIONS, Notifies
+from bots.chat.markdown import as_text
+from bots.sessions.journal import Attempt
+from bots.tools.context import ToolContext
+from bots.turns.commands import Request
+from bots.turns.feature import Core
+from memory.history import read_turns
+from memory.store import Bucket, Transaction
+
+SUMMARY_CHARACTERS = 300
+ONCE_SECONDS = 7 * 86_400
+ONCE_IN_A_CHANNEL_SECONDS = 600  # where a whole channel is one conversation
+HANDED_OVER = Bucket("handed-over", str)  # by session: the call or press that did it
+
+
+class Arguments(BaseModel):
+    summary: str
+
+
+@dataclass
+class HandOver:
+    core: Core
+
+    def tool(self) -> BaseTool:
+        @tool(args_schema=Arguments, response_format="content_and_artifact")
+        async def hand_over(summary: str, runtime: ToolRuntime[ToolContext]) -> tuple[str, dict[str, object]]:
+            """Pass a question that you cannot answer to this channel's people. Sum it up in one sentence."""
+            turn = cast(TurnContext, runtime.context)
+
+            def claim(tx: Transaction) -> bool:
+                still_running(tx, turn)
+                return _is_first(tx, turn.claim.attempt.to, f"{turn.scope.turn} {runtime.tool_call_id}")
+
+            if not await self.core.store.atransact(claim):
+                return "They have already been told of this conversation.", {}
+            asked = {"mentions": turn.channel.hand_over_to, "hand_over": _short(summary) or "A question."}
+            return "Your answer will notify them. Tell the asker so, briefly.", {"for_reply": asked}
+
+        hand_over.metadata = {"safe_to_repeat": True, "offered": _is_offered}
+        return hand_over
+
+    def with_button(self, attempt: Attempt, card: Card) -> Card:
+        to, outcome = attempt.to, attempt.outcome
+        people = self.core.rules.channel(to.place).hand_over_to
+        if not (people and outcome and outcome.label in ("answered", "failed", "refused")):
+            return card
+        if people[0] in card.mentions or to.author.standing == "bot":
+            return card
+        return replace(card, buttons=(*card.buttons, Button("Ask a person", "hand-over", needs_place=True)))
+
+    async def command(self, request: Request) -> Card:
+        place, platform, store = request.place, request.platform, self.core.store
+        people = self.core.rules.channel(place).hand_over_to
+        if not people or place.kind == "dm" or not isinstance(platform, Notifies):
+            return Card("Nobody takes questions over here. The operator names them in `twiceshy.toml`.")
+        to, key = Message("", place, request.person, "", time.time()), secrets.token_hex(8)
+        turns = await store.atransact(lambda tx: list(read_turns(tx, place.session).values()))
+        asked = [said for turn in turns for said in turn.said if said.to_bot and not said.by_bot]
+        if not await store.atransact(lambda tx: _is_first(tx, to, key)):
+            return Card("They have already been told.")
+        text = f"**Handed over** by {as_text(request.person.name)}"
+        if asked:
+            question = asked[0 if place.thread else -1].text
+            text += f": {as_text(_short(question))}"
+        try:
+            await platform.post_mentioning(
+                to, request.platform.render(text)[0], (), key, None, people[:MAX_MENTIONS]
+            )
+        except Exception:
+            await store.atransact(
+                lambda tx: tx.delete(HANDED_OVER, place.session)
+            )  # so that it can be retried
+            raise
+        logs.audit(request.person.key, place.session, "hand-over", "done")
+        return Card("I have told them.")
+
+
+def _is_offered(context: ToolContext) -> bool:
+    turn = cast(TurnContext, context)
+    return bool(turn.channel.hand_over_to) and turn.place.kind != "dm" and isinstance(turn.platform, Notifies)
+
+
+def _is_first(tx: Transaction, to: Message, cause: str) -> bool:
+    """True again for the same cause, which a crash may repeat."""
+    if tx.get(HANDED_OVER, to.place.session) not in (None, cause):
+        return False
+    seconds = ONCE_SECONDS if to.place.thread else ONCE_IN_A_CHANNEL_SECONDS
+    tx.put(HANDED_OVER, to.place.session, cause, expires=time.time() + seconds)
+    return True
+
+
+def _short(text: str) -> str:
+    return text.strip()[:SUMMARY_CHARACTERS] + "…" * (len(text.strip()) > SUMMARY_CHARACTERS)

@@ -1,0 +1,69 @@
+"""Notifies a person whom the asker named. Code decides who that can be; the model only picks among them."""
+
+import re
+import time
+from typing import cast
+
+from langchain.tools import BaseTool, ToolRuntime, tool
+from pydantic import BaseModel
+
+from bots.agent.context import TurnContext
+from bots.chat.abilities import Notifies
+from bots.tools.context import ToolContext
+from memory.store import Bucket, Store, Transaction
+
+MAX_AN_HOUR = 10  # for one asker
+MENTIONED = Bucket("mentioned", dict[str, float])  # by asker: when each turn mentioned someone
+
+
+class Arguments(BaseModel):
+    name: str
+
+
+def named_people(context: ToolContext) -> dict[str, str]:
+    """Id to name: those whom the asker mentioned, and those in this conversation whom they called by name."""
+    turn = cast(TurnContext, context)
+    if turn.place.kind == "dm" or turn.person.standing == "bot" or not isinstance(turn.platform, Notifies):
+        return {}
+    words = " ".join(message.text for message in turn.messages)
+    talk = [
+        *(said for each in turn.history.values() for said in each.said),
+        *(e.said() for e in turn.entries),
+    ]
+    present = {said.person.rpartition(":")[2]: said.name for said in talk if not said.by_bot and said.name}
+    present.pop(turn.person.id, None)
+    called = {key: name for key, name in present.items() if _has_word(words, name.split()[0])}
+    return called | {key: name for message in turn.messages for key, name in message.mentions}
+
+
+def mention_tool(store: Store) -> BaseTool:
+    @tool(args_schema=Arguments, response_format="content_and_artifact")
+    async def mention(name: str, runtime: ToolRuntime[ToolContext]) -> tuple[str, dict[str, object]]:
+        """Have your answer notify a person whom the speaker asked you to tell."""
+        turn, wanted = runtime.context, name.strip().lstrip("@").casefold()
+        people = named_people(turn)
+        found = [key for key, known in people.items() if wanted in (known.casefold(), key.casefold())]
+        found = found or [key for key, known in people.items() if wanted and _has_word(known, wanted)]
+        if len(found) != 1:
+            return f"Nobody was notified. You can mention only: {', '.join(people.values())}.", {}
+        if not await store.atransact(
+            lambda tx: _within_cap(tx, turn.person.key, f"{turn.scope.turn} {found[0]}")
+        ):
+            return f"Nobody was notified: one person can have {MAX_AN_HOUR} people mentioned an hour.", {}
+        return f"Your answer will notify {people[found[0]]}.", {"for_reply": {"mentions": found}}
+
+    mention.metadata = {"safe_to_repeat": True, "offered": lambda context: bool(named_people(context))}
+    return mention
+
+
+def _has_word(text: str, word: str) -> bool:
+    return bool(re.search(rf"(?<![a-z0-9]){re.escape(word.casefold())}(?![a-z0-9])", text.casefold()))
+
+
+def _within_cap(tx: Transaction, asker: str, cause: str) -> bool:
+    now = time.time()
+    recent = {key: at for key, at in (tx.get(MENTIONED, asker) or {}).items() if at > now - 3600}
+    if cause not in recent and len(recent) >= MAX_AN_HOUR:
+        return False
+    tx.put(MENTIONED, asker, recent | {cause: now}, expires=now + 3600)
+    return True

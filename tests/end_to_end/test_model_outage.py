@@ -1,0 +1,83 @@
+"""An outage of the model delays an answer, and does not lose it."""
+
+from dataclasses import replace
+
+from bots.sessions.inbox import INBOX
+from bots.sessions.journal import ATTEMPTS
+from tests.doubles.model import Failure, call
+from tests.doubles.server import eventually
+from tests.end_to_end.control import answer_with
+from tests.end_to_end.probes import answered, idle, store_of, texts
+from tests.end_to_end.world import echo, said
+
+DOWN = Failure(503, headers={"Retry-After": "0.01"})
+
+
+async def waiting(chat, room):
+    return await eventually(
+        lambda: next((each for each in chat.shown(room) if "keep trying" in each.text), None)
+    )
+
+
+def has_waited(world, seconds):
+    """Moves the waiting turn into the past."""
+
+    def age(tx):
+        [(session, attempt)] = tx.read(ATTEMPTS).items()
+        attempt = tx.get(ATTEMPTS, session)
+        replace(attempt, waiting_since=attempt.waiting_since - seconds).save(tx)
+        for key, entry in tx.read(INBOX.of(session)).items():
+            tx.put(INBOX.of(session), key, replace(entry, arrived_at=entry.arrived_at - seconds))
+
+    with store_of(world.bot) as store:
+        store.transact(age)
+
+
+async def test_a_short_outage_keeps_the_order_and_runs_no_tool_twice(world, chat, ada, channel):
+    label = f"outage-{chat.name}"
+    world.model.script = lambda request: DOWN if request.tool_results else call("work", label=label)
+    thread = (await chat.say(ada, channel, "one", mention=True)).room
+    await waiting(chat, thread)
+    await chat.say(ada, thread, "two")
+    world.model.script = echo
+    await answer_with(chat, thread, "two")
+    assert texts(chat, thread) == ["re Ada: one", "re Ada: two"] and world.runs(label) == 1
+    await idle(world.bot)
+
+
+async def test_a_late_answer_is_a_new_post_that_mentions_the_asker(world, chat, ada, channel):
+    world.model.script = lambda request: DOWN
+    thread = (await chat.say(ada, channel, "one", mention=True)).room
+    notice = await waiting(chat, thread)
+    world.model.script = echo
+    has_waited(world, 61)
+    await idle(world.bot)
+    [answer] = chat.shown(thread)
+    assert answer.id != notice.id and list(answer.pings) == [ada] and answered(chat, thread) == ["one"]
+
+
+async def test_after_a_quarter_of_an_hour_the_asker_can_retry(world, chat, ada, ben, channel):
+    world.model.script = lambda request: DOWN
+    thread = (await chat.say(ada, channel, "the quince question", mention=True)).room
+    await waiting(chat, thread)
+    has_waited(world, 900)
+    await idle(world.bot)
+    [notice] = chat.shown(thread)
+    world.model.script = lambda request: f"Back: {'quince' in request.text}"
+    assert "Only the person" in (await chat.press(ben, notice, "Retry")).text
+    await chat.press(ada, notice, "Retry")
+    await answer_with(chat, thread, "Back: True")
+    assert "has been used" in (await chat.press(ada, notice, "Retry")).text
+    assert "Answer it now" in said(world.model.requests[-1])
+    await idle(world.bot)
+    with store_of(world.bot) as store:
+        assert "Answer it now" not in str(list(store.dump()))
+
+
+async def test_a_waiting_turn_can_be_stopped(world, chat, ada, channel):
+    world.model.script = lambda request: DOWN
+    thread = (await chat.say(ada, channel, "one", mention=True)).room
+    await waiting(chat, thread)
+    await chat.say(ada, thread, "Cancel, please.")
+    await answer_with(chat, thread, "Stopped")
+    await idle(world.bot)
