@@ -8,11 +8,11 @@ import re
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bots.features.mcp.config import McpConfig
+from bots.features.mcp.sdk import load_sdk
 from bots.features.mcp.tools import WANTS_SIGN_IN, McpTool, OnProgress, adapt
 from bots.models.tool_names import MAX_NAME_CHARS, valid_name
 from memory.secrets import redact
@@ -48,7 +48,7 @@ class McpServers:
 
     async def run(self, auth_for: "Callable[[str], UserAuth | None] | None" = None) -> None:
         """Keep every server connected until cancelled, and then end the child processes."""
-        module = await asyncio.to_thread(import_module, "bots.features.mcp.connection")
+        module = await load_sdk()
         async with asyncio.TaskGroup() as tasks:
             for name, entry in self.entries.items():
                 auth = auth_for(name) if auth_for and entry.may_sign_in else None

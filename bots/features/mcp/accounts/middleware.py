@@ -15,6 +15,7 @@ from bots.features.mcp.accounts.personal_tools import PersonalTools
 from bots.features.mcp.accounts.records import WAITING, Account
 from bots.features.mcp.accounts.sign_in import SignInFailed, SignIns
 from bots.features.mcp.accounts.waiting import CONSENT, LINK_SECONDS, SIGN_IN, room_of
+from bots.features.mcp.sdk import load_sdk
 from bots.features.mcp.servers import McpServers, could_name
 from bots.features.mcp.tools import NOT_SIGNED_IN, McpTool
 from bots.sessions.journal import Approval, Attempt, Call, Parked
@@ -31,6 +32,7 @@ class AccountsMiddleware(Middleware):
         turn = turn_of(request)
         if turn.person.standing == "bot":
             return await handler(request)
+        await load_sdk()
         accounts = await turn.claim.patiently(lambda tx: self._sign_ins.accounts(tx, turn.person.key))
         for server in self._sign_ins.servers:
             await self._offer(turn, server, accounts.get(server))

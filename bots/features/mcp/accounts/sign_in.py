@@ -11,6 +11,7 @@ from urllib.parse import parse_qs, urlsplit
 from bots.features.mcp.accounts.records import ACCOUNTS, EVERYONE, LINKS, LISTINGS, Account, Link
 from bots.features.mcp.accounts.token_store import KnownTokens, TokenStore
 from bots.features.mcp.accounts.waiting import LINK_SECONDS, resume_after_sign_in
+from bots.features.mcp.sdk import load_sdk
 from bots.features.mcp.servers import McpServers
 from bots.findings import Finding
 from bots.turns.feature import Core
@@ -56,6 +57,7 @@ class SignIns:
 
     async def start(self, person: str, server: str, challenge: "Challenge | None" = None) -> str:
         """A link that only this person can finish."""
+        await load_sdk()
         from mcp.client.oauth import OAuthError
 
         if not self._store.is_encrypted:
@@ -72,6 +74,7 @@ class SignIns:
 
     async def finish(self, person: str, callback: str) -> str:
         """Takes the path and query of the address where the browser landed, and gives the server's name."""
+        await load_sdk()
         from mcp.client.oauth import OAuthError
 
         key = _digest(parse_qs(urlsplit(callback).query).get("state", [""])[0])
@@ -95,6 +98,7 @@ class SignIns:
 
     async def disconnect(self, person: str, server: str) -> bool:
         """Whether the server confirmed that the tokens are void."""
+        await load_sdk()
         from mcp.client.oauth import OAuthError
 
         def remove(tx: Transaction) -> Account | None:

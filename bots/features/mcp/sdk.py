@@ -1,0 +1,16 @@
+"""Loads the MCP SDK, which takes a second."""
+
+import asyncio
+from functools import cache
+from importlib import import_module
+from types import ModuleType
+
+
+async def load_sdk() -> ModuleType:
+    """Gives `connection`. Await it before any import from the SDK: two that run at once can fail."""
+    return _import() if _import.cache_info().currsize else await asyncio.to_thread(_import)
+
+
+@cache
+def _import() -> ModuleType:
+    return import_module("bots.features.mcp.connection")
