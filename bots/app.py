@@ -58,7 +58,7 @@ def list_features(core: Core) -> list[Feature]:
         web.feature(core),
         channels.feature(core),
         files.feature(core, library),
-        approvals.feature(core),
+        approvals.feature(core, blocks.screen(gate)),
         blocks.feature(core, gate),
         reminders.feature(core),
         removed_places.feature(core),

@@ -3,14 +3,14 @@
 from functools import partial
 
 from bots.features.approvals.decisions import Decisions
-from bots.features.approvals.middleware import ApprovalMiddleware
+from bots.features.approvals.middleware import ApprovalMiddleware, Screen
 from bots.features.approvals.requests import NOTIFIED, REQUESTS, approval_card, notify_approvers
 from bots.sessions.records import bookkeeping
 from bots.turns.commands import Command
 from bots.turns.feature import Core, Feature
 
 
-def feature(core: Core) -> Feature:
+def feature(core: Core, stop_if_doomed: Screen) -> Feature:
     decisions = Decisions(core)
     return Feature(
         records=[
@@ -25,6 +25,6 @@ def feature(core: Core) -> Feature:
         ],
         jobs={"notify-approvers": partial(notify_approvers, core)},
         intercept=decisions.intercept,
-        around_model=[ApprovalMiddleware(core.settings, core.rules, core.jobs)],
+        around_model=[ApprovalMiddleware(core.settings, core.rules, core.jobs, stop_if_doomed)],
         card=approval_card,
     )

@@ -3,6 +3,7 @@
 import logging
 import secrets
 import time
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from bots import logs
@@ -20,9 +21,13 @@ log = logging.getLogger(__name__)
 
 NO_APPROVER_HERE = "Not run: its approvers cannot see a DM. Tell the person to ask in a channel."
 
+# Gives a call that is known to fail its result, so that nobody approves it in vain. True if it did.
+Screen = Callable[[Call, TurnContext], Awaitable[bool]]
+
 
 class ApprovalMiddleware(Middleware):
-    def __init__(self, settings: Settings, rules: Rules, jobs: JobQueue) -> None:
+    def __init__(self, settings: Settings, rules: Rules, jobs: JobQueue, stop_if_doomed: Screen) -> None:
+        self._stop_if_doomed = stop_if_doomed
         self._marked = settings.bot_approve_tools
         self._wait_seconds = settings.bot_approval_seconds
         self._rules = rules
@@ -55,6 +60,8 @@ class ApprovalMiddleware(Middleware):
             return True
 
     async def _ask(self, call: Call, turn: TurnContext) -> None:
+        if await self._stop_if_doomed(call, turn):
+            return
         policy = turn.policy(call.tool)
         approvers = self._rules.tool(call.tool).approvers or policy.approvers
         approval = Approval(

@@ -1,13 +1,15 @@
 """The gatekeeper in the bot: it stops tool calls that are known to fail, and people can overrule it."""
 
 import asyncio
+from collections.abc import Awaitable
+from functools import partial
 
 from bots import metrics
 from bots.agent.middleware.base import turn_of
 from bots.features.blocks.commands import BlockCommands
 from bots.features.blocks.notices import note_blocks, with_try_anyway
 from bots.features.blocks.records import RETRY_OFFERS, erase_offers
-from bots.features.blocks.screening import scope_of
+from bots.features.blocks.screening import scope_of, stop_if_doomed
 from bots.sessions.records import RecordKind, bookkeeping, in_transaction
 from bots.turns.commands import Command
 from bots.turns.feature import Core, Feature
@@ -27,6 +29,11 @@ def open_gate(core: Core) -> MemoryGatekeeper:
         secrets=core.credentials,
         on_verdict=lambda tool, verdict: metrics.VERDICTS.labels(verdict).inc(),
     )
+
+
+def screen(gate: MemoryGatekeeper) -> partial[Awaitable[bool]]:
+    """For approvals."""
+    return partial(stop_if_doomed, gate)
 
 
 def feature(core: Core, gate: MemoryGatekeeper) -> Feature:
