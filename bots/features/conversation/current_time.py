@@ -27,7 +27,7 @@ async def current_time(runtime: ToolRuntime[ToolContext], timezone: str = "") ->
     return f"{now:%A} {now.isoformat(' ', 'seconds')} ({name})"
 
 
-current_time.metadata = {"safe_to_repeat": True, "failure_class": "invalid_arguments"}
+current_time.metadata = {"safe_to_repeat": True, "read_only": True, "failure_class": "invalid_arguments"}
 
 
 @cache

@@ -29,6 +29,7 @@ class Arguments(ToolArguments):
 
 METADATA: dict[str, Any] = {
     "safe_to_repeat": True,
+    "read_only": False,
     "depends_on": ("place", "person"),
     "needs_approval": lambda arguments, context: context.may_be_steered(
         arguments.get("fact"), ("remember", "forget")
