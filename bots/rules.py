@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
@@ -144,7 +144,8 @@ class Rules:
     def tool(self, name: str) -> ToolRules:
         """Of the tables that name the tool, the most specific decides each matter that it speaks of."""
         if name not in self._by_tool:
-            tables, merged = self._file.tools, {}
+            tables = self._file.tools
+            merged: dict[str, Any] = {}
             matching = [pattern for pattern in tables if fnmatchcase(name, pattern)]
             for pattern in sorted(matching, key=lambda each: (each == name, len(each.replace("*", "")))):
                 if tables[pattern].needs_approval is False:
