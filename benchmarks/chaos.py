@@ -53,14 +53,12 @@ class Chaos:
         self.model = ModelDouble(self.answer)
         self.model_random = random.Random(f"{seed} model")
         self.outage_until = 0
-        self.failed = set()  # the tags that the model failed on at least once
         self.sessions, self.channels, self.sent = [], [], []
         self.faults = Counter()
 
     def answer(self, request):
         tags, luck = re.findall(TAG, request.last_user), self.model_random.random()
         if luck < 0.1 or time.monotonic() < self.outage_until:
-            self.failed.update(tags)
             self.faults["failed model calls"] += 1
             limited = Failure(429, "Slow down", headers={"Retry-After": "0.2"})
             return self.model_random.choice([Failure(500), limited, Reply("re ", 0.3, CUT)])
@@ -87,7 +85,7 @@ class Chaos:
             await self.settle()
             rooms = [(each.chat, each.room) for each in self.sessions] + self.channels
             shown = [[each.text for each in chat.shown(room)] for chat, room in rooms]
-            counts = check([each.sent for each in self.sessions], shown, self.failed)
+            counts = check([each.sent for each in self.sessions], shown)
             counts["malformed requests"] = sum(len(each.refusals) for each in (*self.chats, self.model))
             return counts
 
@@ -173,7 +171,7 @@ class Chaos:
         rng.choice(self.chats).fail(action, status, after_effect=lost_response)
 
     async def stop_model(self, rng):
-        self.outage_until = time.monotonic() + rng.uniform(1, 3)
+        self.outage_until = time.monotonic() + rng.uniform(1, 8)
 
     async def restart_redis(self, rng):
         self.redis.stop(kill=True)
