@@ -6,7 +6,9 @@ from bots.settings import Settings
 class Budget:
     def __init__(self, settings: Settings) -> None:
         params, window = settings.bot_model_params, settings.bot_context_tokens
-        cap = params.get("max_tokens") or params.get("max_completion_tokens")
+        cap = (
+            params.get("max_tokens") or params.get("max_completion_tokens") or params.get("max_output_tokens")
+        )
         answer = min(cap, window * 3 // 4) if isinstance(cap, int) and cap > 0 else min(4096, window // 4)
         self.prompt = window - answer
         # In a small window, old turns must reach the summary before they are crowded out.

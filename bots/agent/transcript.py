@@ -1,10 +1,13 @@
 """Stored turns and steps as LangChain messages."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime, tzinfo
+from zoneinfo import ZoneInfo
 
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolMessage
 
 from bots.agent.budget import Budget
+from bots.models.reply import Echo, ModelReply
 from bots.sessions.journal import Call, Step
 from memory.history import Said, Turn
 from memory.tokens import clip, count_tokens
@@ -13,36 +16,54 @@ CURRENT = "current"  # the id of this turn's user message
 MESSAGE_OVERHEAD = 4
 
 
-def spoken(said: Sequence[Said], tokens: int) -> str:
-    """What was overheard gives way to what was asked."""
-    lines = [str(each) for each in said]
+def local_time(at: float, timezone: str) -> datetime:
+    return datetime.fromtimestamp(at, ZoneInfo(timezone))
+
+
+def spoken(said: Sequence[Said], tokens: int, zone: tzinfo | None = None) -> str:
+    """What was overheard gives way to what was asked. With a zone, each line starts with its date there."""
+    lines = [
+        f"({datetime.fromtimestamp(each.at, zone):%a %Y-%m-%d}) {each}" if zone else str(each)
+        for each in said
+    ]
     asked = sum(count_tokens(line) for line, each in zip(lines, said, strict=True) if each.to_bot)
     first = next((position for position, each in enumerate(said) if each.to_bot), 0)
     before = clip("\n".join(lines[:first]), max(tokens - asked - len(said), tokens // 4))
     return clip("\n".join(filter(None, [before, *lines[first:]])), tokens)
 
 
-def question(said: Sequence[Said], budget: Budget) -> tuple[str, bool]:
+def question(said: Sequence[Said], budget: Budget, now: datetime) -> tuple[str, bool]:
     """This turn's user message, and whether some of what was asked is missing from it."""
-    text = spoken(said, budget.message)
+    text = spoken(said, budget.message, _zone_for_dates(said, now))
     return text, not all(str(each) in text for each in said if each.to_bot)
 
 
-def history_messages(turns: Mapping[int, Turn], budget: Budget) -> list[AnyMessage]:
+def history_messages(turns: Mapping[int, Turn], budget: Budget, now: datetime) -> list[AnyMessage]:
     """Two messages a turn. Each is clipped by a fixed rule, so that the prompt's prefix stays the same."""
     messages: list[AnyMessage] = []
     limit = budget.history // 2 - MESSAGE_OVERHEAD
+    zone = None
     for number, turn in turns.items():
+        # After a dated line, one without a date would seem to be from the same day.
+        zone = zone or _zone_for_dates(turn.said, now)
         answer = f"{turn.tool_details}\n{turn.answer}".strip() or "(No answer was given.)"
         marks = {"turn": number, "dropped": turn.dropped}
-        messages.append(HumanMessage(spoken(turn.said, limit), id=f"{number}-said", response_metadata=marks))
+        messages.append(
+            HumanMessage(spoken(turn.said, limit, zone), id=f"{number}-said", response_metadata=marks)
+        )
         messages.append(AIMessage(clip(answer, limit), id=f"{number}-answer", response_metadata=marks))
     return messages
 
 
+def _zone_for_dates(said: Sequence[Said], now: datetime) -> tzinfo | None:
+    """None if all was said today, whose date the prompt has anyway. So the prefix changes once, at midnight."""
+    midnight = now.replace(hour=0, minute=0, second=0, microsecond=0).timestamp()
+    return now.tzinfo if any(each.at < midnight for each in said) else None
+
+
 def calls_message(step: Step) -> AIMessage:
     calls = [{"id": call.id, "name": call.tool, "args": call.arguments} for call in step.calls]
-    return AIMessage(step.text, tool_calls=calls, additional_kwargs=step.echoed)
+    return ModelReply(step.text, tool_calls=calls, echo=Echo.from_stored(step.echoed))
 
 
 def result_message(call: Call) -> ToolMessage:
@@ -74,9 +95,10 @@ def size(messages: Iterable[AnyMessage]) -> int:
         MESSAGE_OVERHEAD
         + count_tokens(str(message.content))
         + (
-            count_tokens(f"{message.tool_calls}{message.additional_kwargs.get('reasoning_content', '')}")
+            count_tokens(str(message.tool_calls))
             if isinstance(message, AIMessage) and message.tool_calls
             else 0
         )
+        + (message.echo.tokens if isinstance(message, ModelReply) else 0)
         for message in messages
     )

@@ -1,1 +1,1 @@
-"""Calls to an OpenAI-compatible model: streaming, queueing, retries, and what went wrong."""
+"""Calls to language models: one file per API, behind a queue with retries and a fallback."""

@@ -5,16 +5,19 @@ import logging
 import random
 import time
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from typing import cast
 
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
-from pydantic import SecretStr
 
 from bots import metrics
+from bots.models.base import ChatModel
+from bots.models.connect import connect
+from bots.models.endpoint import fallback_endpoint, main_endpoint
 from bots.models.failures import Cause, ModelFailure
+from bots.models.prompt import Prompt
 from bots.models.reply import ModelReply, Usage
 from bots.models.slots import GaveWay, Slots
-from bots.models.streaming import StreamingChat
 from bots.settings import Settings
 from memory.scope import Scope
 
@@ -25,7 +28,7 @@ LONGEST_WAIT_SECONDS = 20  # past this, a notice serves the person better
 MAX_GIVING_WAY = 3  # or on a busy model no summary would ever be finished
 REST_SECONDS = 300  # after a timeout the fallback goes first, so that not every call sits one out
 
-Request = Callable[[StreamingChat], Awaitable[AIMessage]]
+Request = Callable[[ChatModel], Awaitable[AIMessage]]
 UsageListener = Callable[[Usage, Scope | None], Awaitable[None]]  # no scope: a background call
 
 
@@ -33,23 +36,14 @@ class Models:
     def __init__(self, settings: Settings) -> None:
         self.slots = Slots(settings.bot_concurrency)
         self.usage_listeners: list[UsageListener] = []  # told of every call, before its reply is used
-        self.main = _connect(settings, settings.bot_model, settings.openai_base_url, settings.openai_api_key)
+        self.main = connect(main_endpoint(settings))
         self._by_name = {"": self.main}
+        self.fallback = connect(fallback_endpoint(settings)) if settings.bot_fallback_model else None
         self._resting_until: dict[str, float] = {}
-        self.fallback: StreamingChat | None = None
-        if settings.bot_fallback_model:
-            own_server = settings.bot_fallback_base_url
-            # Another server gets neither the main one's key nor its parameters.
-            key = settings.bot_fallback_api_key or (SecretStr("") if own_server else settings.openai_api_key)
-            self.fallback = _connect(
-                settings, settings.bot_fallback_model, own_server or settings.openai_base_url, key
-            )
-            if own_server:
-                self.fallback.extra_body = None
 
-    def named(self, name: str) -> StreamingChat:
+    def named(self, name: str) -> ChatModel:
         if name not in self._by_name:
-            self._by_name[name] = self.main.model_copy(update={"model_name": name})
+            self._by_name[name] = connect(replace(self.main.endpoint, model=name))
         return self._by_name[name]
 
     async def call(self, request: Request, scope: Scope | None, name: str = "") -> ModelReply:
@@ -70,7 +64,7 @@ class Models:
                     failures[id(model)] = failure
                     if model is not main:
                         self._resting_until.pop(name, None)
-                    elif not failure.is_transient:
+                    elif not failure.is_unavailable:
                         raise
                     elif failure.cause is Cause.TIMEOUT:
                         self._resting_until[name] = time.monotonic() + REST_SECONDS
@@ -87,31 +81,26 @@ class Models:
         raise failures[id(main)]
 
     async def complete(self, system: str, user: str) -> str:
-        messages = [SystemMessage(system), HumanMessage(user)]
-        reply = await self.call(lambda model: model.ainvoke(messages), None)
+        prompt = Prompt([SystemMessage(system), HumanMessage(user)])
+        reply = await self.call(lambda model: model.answer(prompt), None)
         if reply.finish_reason == "length":  # half a summary, or half a fact
             raise ModelFailure(Cause.CUT_OFF)
         return reply.text
 
-    async def _try(self, model: StreamingChat, request: Request, scope: Scope | None) -> ModelReply:
+    async def _try(self, model: ChatModel, request: Request, scope: Scope | None) -> ModelReply:
         gave_way = 0
         while True:
-            asked_usage = model.stream_usage
             try:
                 async with self.slots.hold(scope, gives_way=not scope and gave_way < MAX_GIVING_WAY):
                     reply = cast(ModelReply, await request(model))
             except GaveWay:
                 gave_way += 1
             except ModelFailure as failure:
-                log.warning(
-                    "model %s failed: %s %s",
-                    model.model_name,
-                    failure.cause.name.lower(),
-                    failure.status or "",
-                )
-                if failure.cause is not Cause.NO_USAGE or not asked_usage:
-                    raise
-                model.stream_usage = False
+                cause = failure.cause.name.lower()
+                log.warning("model %s failed: %s %s", model.endpoint.model, cause, failure.status or "")
+                if failure.usage:
+                    await self._report(failure.usage, scope)
+                raise
             else:
                 await self._report(reply.usage, scope)
                 return reply
@@ -128,19 +117,3 @@ class Models:
 
 def _is_worth_retrying(failure: ModelFailure) -> bool:
     return failure.cause in (Cause.OUTAGE, Cause.RATE_LIMIT) and failure.retry_after <= LONGEST_WAIT_SECONDS
-
-
-def _connect(settings: Settings, name: str, url: str, key: SecretStr) -> StreamingChat:
-    return StreamingChat(
-        model=name,
-        base_url=url or "https://api.openai.com/v1",
-        api_key=key or SecretStr("unused"),  # the client wants one even where the server does not
-        extra_body=settings.bot_model_params,
-        timeout=settings.bot_model_timeout,
-        max_retries=0,
-        stream_usage=True,
-        use_responses_api=False,
-        disable_streaming=True,  # LangChain's own; _agenerate streams
-        http_socket_options=(),  # its own transport would ignore HTTPS_PROXY
-        credentials=settings.credentials(),
-    )

@@ -1,38 +1,100 @@
-"""Keeps a model's <think> blocks out of what people see and what is stored."""
+"""Keeps what a model wrote for itself, or for a parser, out of what people see and what is stored."""
 
 import re
 
-OPEN, CLOSE = "<think>", "</think>"
-_PIECES = re.compile(
-    r"(?P<code>```.*?(?:```|\Z)|`[^`\n]*`)"
-    r"|^[ \t]*<think>.*?(?:</think>|\Z)"
-    r"|(?P<prose><think>)|(?P<unopened>(?<![ \"'])</think>|</think>(?=[^ .,\"']))",
-    re.DOTALL | re.MULTILINE,
+_TAGS = ("think", "thinking", "thought", "thoughts", "reasoning", "scratchpad", "seed:think", "mm:think")
+# Each opener with its closer, in lower case.
+REASONING = {
+    **{f"<{tag}>": f"</{tag}>" for tag in _TAGS},
+    "[think]": "[/think]",
+    "◁think▷": "◁/think▷",
+    "<|channel|>analysis<|message|>": "<|end|>",
+    "<|channel>thought": "<channel|>",
+    "<|begin_of_thought|>": "<|end_of_thought|>",
+    "<|start_thinking|>": "<|end_thinking|>",
+}
+# Tool calls that the server failed to parse.
+CALLS = {
+    **{f"<{tag}>": f"</{tag}>" for tag in ("tool_call", "tool_calls", "function_calls", "minimax:tool_call")},
+    **{f"<｜dsml｜{tag}>": f"</｜dsml｜{tag}>" for tag in ("function_calls", "tool_calls")},
+    "<function=": "</function>",
+    "<｜tool▁calls▁begin｜>": "<｜tool▁calls▁end｜>",
+    "<|tool_calls_section_begin|>": "<|tool_calls_section_end|>",
+    "<|channel|>commentary to=": "<|call|>",
+    "<|tool_call>": "<tool_call|>",
+    "<|python_tag|>": "<|eom_id|>",
+    "[tool_calls]": "</s>",
+}
+# Control tokens, and wrappers around the answer itself.
+TOKENS = (
+    *("<|start|>assistant", "<|channel|>final<|message|>", "<|return|>", "<|im_end|>", "<|endoftext|>"),
+    *("<|eot_id|>", "<end_of_turn>", "<｜end▁of▁sentence｜>", "<|begin_of_box|>", "<|end_of_box|>"),
+    *("<|start_response|>", "<|end_response|>", "<answer>", "</answer>", "<final>", "</final>"),
 )
+_BLOCKS = REASONING | CALLS
+_LONE_CLOSERS = {closer for closer in REASONING.values() if "/" in closer}
+_MARKS = sorted({*_BLOCKS, *_LONE_CLOSERS, *TOKENS, "<|end|>"}, key=len, reverse=True)
+_MARK = re.compile("|".join(map(re.escape, _MARKS)), re.IGNORECASE | re.ASCII)
+_CODE_OR_MARK = re.compile(
+    r"(?P<code>(?P<fence>`{3,}|~{3,}).*?(?:(?P=fence)|\Z)|``[^\n]*?``|`[^`\n]*`|(?<=\n\n)(?:(?: {4}|\t)[^\n]*\n?)+)"
+    f"|{_MARK.pattern}",
+    re.IGNORECASE | re.ASCII | re.DOTALL,
+)
+_CLOSER = {opener: re.compile(re.escape(closer), re.IGNORECASE) for opener, closer in _BLOCKS.items()}
+_HALF_MARKS = {mark[:end] for mark in _MARKS for end in range(1, len(mark))}
 
 
 def without_reasoning(text: str) -> str:
-    """Tags inside code stay. Some templates write the opening tag, so only the closing one comes."""
-    kept: list[str] = []
-    position = 0
-    opened_at = 0
-    for piece in _PIECES.finditer(text) if "think>" in text else ():
-        kept.append(text[position : piece.start()])
-        position = piece.end()
-        if piece["unopened"]:
-            del kept[opened_at:]
-        elif piece["prose"]:
-            # In mid-line it may be talk about the tag, so it hides nothing until it is closed.
-            opened_at = len(kept)
-        kept.append(piece["code"] or piece["prose"] or "")
-    return ("".join(kept) + text[position:]).strip()
+    return _read(text, is_whole=True)[0]
+
+
+def has_unparsed_call(text: str) -> bool:
+    return not _read(text, is_whole=True)[1].isdisjoint(CALLS)
 
 
 def visible_so_far(text: str) -> str:
-    """For a stream that may end in the middle of a tag."""
-    start = text.rfind("<")
-    if start >= 0 and (
-        OPEN.startswith(text[start:]) or (CLOSE.startswith(text[start:]) and text[start:] != CLOSE)
-    ):
-        text = text[:start]
-    return without_reasoning(text)
+    """For a stream that may end in the middle of a tag or a block."""
+    starts = range(max(len(text) - len(_MARKS[0]), 0), len(text))
+    end = next((start for start in starts if text[start:].lower() in _HALF_MARKS), len(text))
+    return _read(text[:end], is_whole=False)[0]
+
+
+def _read(text: str, *, is_whole: bool) -> tuple[str, set[str]]:
+    """The text for people, and the openers of the blocks that were taken out. Marks inside code stay."""
+    kept: list[str] = []
+    removed: set[str] = set()
+    never_closed: set[str] = set()
+    position = 0
+    has_marks = _MARK.search(text)
+    while has_marks and (found := _CODE_OR_MARK.search(text, position)):
+        kept.append(text[position : found.start()])
+        position, mark = found.end(), found[0].lower()
+        if found["code"] or (mark not in _BLOCKS and _is_mentioned(found)):
+            kept.append(found[0])
+        elif mark in _BLOCKS:
+            closer = None if mark in never_closed else _CLOSER[mark].search(text, position)
+            if not closer:
+                never_closed.add(mark)
+            if _is_talk(found, closer) and (closer or is_whole):
+                kept.append(found[0])
+            else:
+                removed.add(mark)
+                position = closer.end() if closer else len(text)
+        elif mark in _LONE_CLOSERS and (not removed or text[position:].strip()):
+            kept.clear()  # some templates write the opener themselves
+    return ("".join(kept) + text[position:]).strip(), removed
+
+
+def _is_talk(opener: re.Match[str], closer: re.Match[str] | None) -> bool:
+    before = opener.string[max(opener.start() - 20, 0) : opener.start()].rstrip(" \t")
+    if not before or before.endswith(("\n", ">")):
+        return False
+    if closer:
+        return _is_mentioned(opener) and _is_mentioned(closer)
+    return _is_mentioned(opener) or not opener.string[opener.end() :].strip()
+
+
+def _is_mentioned(mark: re.Match[str]) -> bool:
+    """It stands as a word in a sentence, so it is talk about the tag."""
+    before, after = mark.string[mark.start() - 1 : mark.start()], mark.string[mark.end() : mark.end() + 1]
+    return before in (" ", '"', "'", "(") and after != "" and after in " .,;:?)\"'"

@@ -1,9 +1,11 @@
 """What a model gives back, in the same shape from every API."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
 from langchain_core.messages import AIMessage, BaseMessage
+
+from memory.tokens import clip, count_tokens
 
 FinishReason = Literal["stop", "tool_calls", "length"]
 
@@ -24,6 +26,10 @@ class Usage:
     def total(self) -> int:
         return self.input + self.output
 
+    def __add__(self, other: Self) -> Self:
+        counts = ("input", "cache_read", "cache_write", "output", "reasoning")
+        return replace(self, **{name: getattr(self, name) + getattr(other, name) for name in counts})
+
 
 @dataclass(frozen=True)
 class Echo:
@@ -31,6 +37,19 @@ class Echo:
 
     made_by: str = ""  # empty in steps that were stored before makers were noted
     fields: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def tokens(self) -> int:
+        """About what it takes of the window. Signatures and encrypted text are far longer than they count."""
+        readable = str(self.fields.get("reasoning_content") or self.fields.get("reasoning") or "")
+        return count_tokens(readable) or len(str(self.fields or "")) // 8
+
+    def shortened(self, tokens: int) -> Self:
+        """Plain reasoning can be clipped. What is signed is all or nothing."""
+        if self.tokens <= tokens:
+            return self
+        plain = {name: clip(text, tokens) for name, text in self.fields.items() if isinstance(text, str)}
+        return replace(self, fields=plain)
 
     def stored(self) -> dict[str, Any]:
         return {**self.fields, "made_by": self.made_by}

@@ -19,7 +19,9 @@ class RecoveryMiddleware(Middleware):
                     continue
                 raise (outage if outage and failure.cause is Cause.OVERFLOW else failure) from None
             reply = message_of(response)
-            if reply.content or reply.tool_calls:
+            # A model that gave its answer beside a tool call may have nothing to add.
+            has_answered = any(step.text for step in turn_of(request).claim.attempt.steps)
+            if reply.content or reply.tool_calls or has_answered:
                 return response
             if was_cut_off(reply):
                 raise ModelFailure(Cause.CUT_OFF)

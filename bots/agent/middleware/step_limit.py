@@ -8,8 +8,6 @@ from bots.chat.markdown import as_code
 from bots.models.failures import Cause, ModelFailure
 from memory.tokens import clip
 
-WRAP_UP = "\n\n(No more tool calls are possible. Answer now with what you have, and say what is missing.)"
-
 
 class StepLimitMiddleware(Middleware):
     def __init__(self, max_steps: int) -> None:
@@ -20,12 +18,9 @@ class StepLimitMiddleware(Middleware):
         if len(turn.claim.attempt.steps) < self._max_steps:
             return await handler(request.override(tools=list(turn.schemas)))
 
-        *earlier, last = request.messages
-        told = last.model_copy(update={"content": f"{last.content}{WRAP_UP}"})
+        last = request.messages[-1]
         try:
-            answer = str(
-                message_of(await handler(request.override(tools=[], messages=[*earlier, told]))).text
-            )
+            answer = str(message_of(await handler(request.override(tools=[]))).text)
         except ModelFailure as failure:
             if failure.cause is Cause.FILTERED:
                 raise

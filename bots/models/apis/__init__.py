@@ -1,0 +1,1 @@
+"""One file per model API. Each is imported only when a model uses it."""

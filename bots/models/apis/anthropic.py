@@ -1,0 +1,80 @@
+"""Anthropic's Messages API."""
+
+from dataclasses import replace
+from typing import Any
+
+from langchain_anthropic import ChatAnthropic
+from langchain_core.language_models import BaseChatModel
+from pydantic import SecretStr
+
+from bots.models.apis.native import NativeModel
+from bots.models.base import LOOK_UP_ERRORS
+from bots.models.failures import Cause, ModelFailure
+from bots.models.prompt import Prompt
+from bots.models.streaming import Completion
+
+# Parameters that LangChain has to know of, by their names in BOT_MODEL_PARAMS. Others go into the body as they are.
+FIELDS = {
+    **{
+        name: name for name in ("max_tokens", "temperature", "top_p", "top_k", "thinking", "reasoning_effort")
+    },
+    "max_completion_tokens": "max_tokens",
+    "stop": "stop_sequences",
+}
+
+
+class Claude(NativeModel):
+    def connect(self) -> BaseChatModel:
+        fields, params = self.split_params(FIELDS)
+        return _ChatAnthropic(
+            model=self.endpoint.model,
+            base_url=self.endpoint.url,
+            api_key=SecretStr(self.endpoint.token),
+            default_headers=self.endpoint.headers,
+            max_retries=0,
+            stream_chunk_timeout=None,
+            model_kwargs={"extra_body": params, "extra_query": self.endpoint.query},
+            **fields,
+        )
+
+    def arguments(self, prompt: Prompt) -> dict[str, Any]:
+        functions = [tool["function"] for tool in prompt.tools]
+        tools = [
+            {
+                "name": each["name"],
+                "description": each.get("description", ""),
+                "input_schema": each["parameters"],
+            }
+            for each in functions
+        ]
+        return {"tools": tools} if tools else {}
+
+    def read_ending(self, completion: Completion, metadata: dict[str, Any]) -> None:
+        if not (reason := metadata.get("stop_reason")):
+            raise ModelFailure(Cause.OUTAGE)
+        completion.is_cut_off = reason in ("max_tokens", "model_context_window_exceeded")
+        completion.is_filtered = reason == "refusal"
+        counts = metadata.get("message_start", {}) | metadata.get("message_delta", {})
+        read, written = counts.get("cache_read_input_tokens", 0), counts.get("cache_creation_input_tokens", 0)
+        whole = counts.get("input_tokens", 0) + read + written
+        completion.usage = replace(completion.usage, input=whole, cache_read=read, cache_write=written)
+
+    async def listed_models(self) -> dict[str, int | None]:
+        headers = {"x-api-key": self.endpoint.token, "anthropic-version": "2023-06-01"}
+        try:
+            listing = await self.look_up(f"{self.endpoint.url}/v1/models?limit=1000", headers)
+            return {each["id"]: each.get("max_input_tokens") for each in listing["data"]}
+        except LOOK_UP_ERRORS:
+            return {}
+
+
+class _ChatAnthropic(ChatAnthropic):
+    """LangChain drops the usage in a stream's first event, and raises on `context_management` in its last."""
+
+    def _make_message_chunk_from_anthropic_event(self, event: Any, **options: Any) -> Any:
+        if event.type == "message_delta":
+            event.context_management = None
+        chunk, block_start = super()._make_message_chunk_from_anthropic_event(event, **options)
+        if chunk and (usage := getattr(getattr(event, "message", event), "usage", None)):
+            chunk.response_metadata[event.type] = usage.model_dump(exclude_none=True)
+        return chunk, block_start

@@ -1,0 +1,167 @@
+"""Chat completions, as OpenAI-compatible servers speak them.
+
+It reads the raw stream itself. OpenAI's SDK takes a second to import, and with LangChain's class it builds
+several objects for each chunk, which would be most of a turn's CPU.
+"""
+
+import json
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from functools import cached_property
+from typing import Any, ClassVar
+
+import httpx2
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+
+from bots.models import cache_marks
+from bots.models.apis.chat_reader import ChunkReader
+from bots.models.base import LOOK_UP_ERRORS, ChatModel
+from bots.models.cache_marks import Marks
+from bots.models.errors import ProviderError
+from bots.models.failures import Cause, ModelFailure
+from bots.models.prompt import Prompt, role_of
+from bots.models.reply import ModelReply
+from bots.models.streaming import Completion, Watchdog
+
+# Where servers' lists of models give the window: vLLM, OpenRouter and Together, Groq, Mistral.
+WINDOW_FIELDS = ("max_model_len", "context_length", "context_window", "max_context_length")
+UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+NO_STREAM_OPTIONS = "no stream_options"
+NEW_TOKEN_LIMIT = "max_completion_tokens for max_tokens"
+NO_REASONING = "reasoning off (BOT_MODEL_API=responses keeps it on)"
+ALWAYS_REASONING = "reasoning_content on every answer"
+NO_ECHO = "no reasoning sent back"
+STAND_IN_SIGNATURES = "a stand-in for missing signatures"
+
+
+class ChatCompletions(ChatModel):
+    WORKAROUNDS: ClassVar[dict[str, str]] = ChatModel.WORKAROUNDS | {
+        NO_STREAM_OPTIONS: r"stream_options",
+        NEW_TOKEN_LIMIT: r"max_tokens.*use .?max_completion_tokens",
+        NO_REASONING: r"/responses.*reasoning_effort to .?none",
+        ALWAYS_REASONING: r"reasoning_content.*(passed back|is missing)|missing .?reasoning_content",
+        NO_ECHO: r"reasoning(_content|_details)?\W+(is )?(unsupported|not permitted|extra inputs)",
+        STAND_IN_SIGNATURES: r"missing a .?thought_signature",
+    }
+
+    @cached_property
+    def headers(self) -> httpx2.Headers:
+        headers = httpx2.Headers(
+            {"Authorization": f"Bearer {self.endpoint.token}", "Content-Type": "application/json"}
+        )
+        headers.update(self.endpoint.headers)
+        return headers
+
+    @cached_property
+    def url(self) -> httpx2.URL:
+        return httpx2.URL(f"{self.endpoint.url}/chat/completions", params=self.endpoint.query or None)
+
+    async def stream_into(self, completion: Completion, prompt: Prompt, watchdog: Watchdog) -> None:
+        reader = ChunkReader(completion)
+        body = json.dumps(self._body(prompt), ensure_ascii=False, separators=(",", ":")).encode(
+            "utf-8", "replace"
+        )
+        try:
+            async with self.http.stream("POST", self.url, content=body, headers=self.headers) as response:
+                if response.is_error:
+                    await response.aread()
+                    raise ProviderError(response.text, response.status_code, response.headers)
+                async for lines in _lines(response.aiter_bytes()):
+                    if reader.read(lines):
+                        watchdog.feed()
+            reader.finish()
+        except (httpx2.HTTPError, ValueError, LookupError, TypeError, AttributeError):
+            raise ModelFailure(Cause.OUTAGE) from None  # out of reach, or not speaking this API
+
+    def _body(self, prompt: Prompt) -> dict[str, Any]:
+        messages = [self._to_wire(message) for message in prompt.messages]
+        body = {"model": self.endpoint.model, "messages": messages, "stream": True}
+        if self.marks is Marks.OPENAI:
+            body |= cache_marks.openai_options(prompt.messages, prompt.conversation)
+        body |= self.endpoint.params
+        if prompt.tools:
+            body["tools"] = prompt.tools
+        else:
+            body = {name: body[name] for name in body if name not in ("tool_choice", "parallel_tool_calls")}
+        if NO_STREAM_OPTIONS not in self.workarounds:
+            body["stream_options"] = {"include_usage": True}
+        if NEW_TOKEN_LIMIT in self.workarounds and "max_tokens" in body:
+            body["max_completion_tokens"] = body.pop("max_tokens")
+        if prompt.tools and NO_REASONING in self.workarounds:
+            body["reasoning_effort"] = "none"
+        return body
+
+    def _to_wire(self, message: BaseMessage) -> dict[str, Any]:
+        wire: dict[str, Any] = {"role": role_of(message), "content": message.content}
+        if isinstance(message, ToolMessage):
+            wire["tool_call_id"] = message.tool_call_id
+        if not isinstance(message, AIMessage):
+            return wire
+        private = dict(message.echo.fields) if isinstance(message, ModelReply) else {}
+        signatures = private.pop("extra_content", {})
+        if message.tool_calls:
+            wire["tool_calls"] = [
+                {
+                    "id": call["id"],
+                    "type": "function",
+                    "function": {
+                        "name": call["name"],
+                        "arguments": json.dumps(call["args"], ensure_ascii=False),
+                    },
+                    **({"extra_content": signatures[call["id"]]} if call["id"] in signatures else {}),
+                }
+                for call in message.tool_calls
+            ]
+            if self._wants_signatures:
+                wire["tool_calls"][0].setdefault("extra_content", UNSIGNED)
+            if self.endpoint.model.startswith("deepseek-v"):
+                private.setdefault("reasoning_content", "")
+        if ALWAYS_REASONING in self.workarounds:
+            private["reasoning_content"] = private.get("reasoning_content") or " "  # empty is not enough
+        return wire if NO_ECHO in self.workarounds else wire | private
+
+    @property
+    def _wants_signatures(self) -> bool:
+        name = self.endpoint.model.removeprefix("models/")
+        return name.startswith("gemini-3") or STAND_IN_SIGNATURES in self.workarounds
+
+    async def listed_models(self) -> dict[str, int | None]:
+        return {name: _window_in(entry) for name, entry in (await self._entries()).items()}
+
+    async def window(self) -> int | None:
+        entries, name = await self._entries(), self.endpoint.model
+        # llama.cpp answers to any name with its one model.
+        any_name = (each for each in entries.values() if each.get("owned_by") == "llamacpp")
+        entry = entries.get(name) or entries.get(f"{name}:latest") or next(any_name, {})
+        root = self.endpoint.url.removesuffix("/v1")
+        # These two list what a model was trained for, if anything. What counts is how it was loaded.
+        with suppress(*LOOK_UP_ERRORS):
+            if entry.get("owned_by") == "llamacpp":
+                return int((await self._get(f"{root}/props"))["default_generation_settings"]["n_ctx"])
+            if entry.get("owned_by") == "library":  # Ollama
+                loaded = {each["name"]: each for each in (await self._get(f"{root}/api/ps"))["models"]}
+                return _window_in(loaded[entry["id"]])
+        return _window_in(entry)
+
+    async def _entries(self) -> dict[str, dict[str, Any]]:
+        try:
+            listing = await self._get(f"{self.endpoint.url}/models")
+            return {each["id"]: each for each in (listing if isinstance(listing, list) else listing["data"])}
+        except LOOK_UP_ERRORS:
+            return {}
+
+    async def _get(self, url: str) -> Any:
+        return await self.look_up(url, {"Authorization": self.headers["Authorization"]})
+
+
+def _window_in(entry: dict[str, Any]) -> int | None:
+    return next((entry[name] for name in WINDOW_FIELDS if isinstance(entry.get(name), int)), None)
+
+
+async def _lines(stream: AsyncIterator[bytes]) -> AsyncIterator[list[bytes]]:
+    # Split as bytes: decoded text would also break at U+2028, which JSON leaves unescaped.
+    rest = b""
+    async for block in stream:
+        *lines, rest = (rest + block).split(b"\n")
+        yield lines
+    yield [rest]

@@ -1,0 +1,116 @@
+"""Reads a stream of chat completion chunks, in the dialects that servers have."""
+
+import json
+from typing import Any
+
+from bots.models.errors import ProviderError
+from bots.models.failures import Cause, ModelFailure
+from bots.models.reply import Usage
+from bots.models.streaming import Completion
+
+REASONING_FIELDS = ("reasoning_content", "reasoning")
+MAX_OTHER_LINES = 1000
+
+
+class ChunkReader:
+    def __init__(self, completion: Completion) -> None:
+        self._completion = completion
+        self._finish_reason = ""
+        self._reasoning: dict[str, list[str]] = {}
+        self._details: list[dict[str, Any]] = []
+        self._other_lines: list[bytes] = []  # in case the answer is no stream
+
+    def read(self, lines: list[bytes]) -> bool:
+        """Whether the model wrote anything in them."""
+        wrote = False
+        for line in lines:
+            if not line.startswith(b"data:"):
+                if line and len(self._other_lines) < MAX_OTHER_LINES:
+                    self._other_lines.append(line)
+            elif (data := line[5:].strip()) == b"[DONE]":
+                self._finish_reason = self._finish_reason or "stop"
+            elif data:
+                wrote |= self._add(json.loads(data.decode()))
+        return wrote
+
+    def finish(self) -> None:
+        reason, completion = self._finish_reason, self._completion
+        if not reason:
+            whole = json.loads(b"".join(self._other_lines))
+            raise ModelFailure(Cause.NO_STREAM) if "choices" in whole else ProviderError(whole)
+        if reason in ("error", "network_error", "insufficient_system_resource"):
+            raise ModelFailure(Cause.OUTAGE)
+        if reason == "model_context_window_exceeded" and not any(completion.pieces):
+            raise ModelFailure(Cause.OVERFLOW)
+        if "MALFORMED_FUNCTION_CALL" in reason.upper():
+            completion.add_unreadable_call()
+        completion.is_cut_off = reason in ("length", "model_length", "model_context_window_exceeded")
+        completion.is_filtered = reason.startswith("content_filter") or reason == "sensitive"
+        completion.private = {name: "".join(pieces) for name, pieces in self._reasoning.items()}
+        if self._details:
+            completion.private["reasoning_details"] = self._details
+
+    def _add(self, chunk: dict[str, Any]) -> bool:
+        choice = (chunk.get("choices") or [{}])[0]
+        if error := chunk.get("error") or choice.get("error") or (chunk.get("object") == "error" and chunk):
+            raise ProviderError(error)
+        if counts := chunk.get("usage") or (chunk.get("x_groq") or {}).get("usage") or choice.get("usage"):
+            self._completion.usage = _usage(counts)
+        self._finish_reason = choice.get("finish_reason") or self._finish_reason
+        wrote = False
+        for name, value in (choice.get("delta") or {}).items():
+            if name in REASONING_FIELDS and isinstance(value, str):
+                self._reasoning.setdefault(name, []).append(value)  # DeepSeek wants it back even if empty
+            if not value or name == "role":
+                continue
+            wrote = True
+            if name in ("content", "refusal"):
+                self._add_text(value)
+            elif name == "tool_calls":
+                self._add_calls(value)
+            elif name == "reasoning_details":
+                self._add_details(value)
+        return wrote
+
+    def _add_text(self, content: str | list[dict[str, Any]]) -> None:
+        if isinstance(content, str):
+            self._completion.pieces.append(content)
+        else:  # Mistral sends parts, its thinking among them
+            self._completion.pieces += [part["text"] for part in content if part.get("type") == "text"]
+
+    def _add_calls(self, pieces: list[dict[str, Any]]) -> None:
+        for piece in pieces:
+            function = piece.get("function") or {}
+            call = self._completion.add_call(
+                piece.get("index"), piece.get("id"), function.get("name"), function.get("arguments")
+            )
+            call.extra_content = piece.get("extra_content") or call.extra_content
+
+    def _add_details(self, pieces: list[dict[str, Any]]) -> None:
+        """OpenRouter streams a block of reasoning in pieces, with its signature last. It must go back whole."""
+        for piece in pieces:
+            text = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(piece.get("type", ""))
+            last = self._details[-1] if self._details else {}
+            is_same = all(last.get(name) == piece.get(name) for name in ("type", "index"))
+            if text and is_same and not last.get("signature"):
+                joined = (last.get(text) or "") + (piece.get(text) or "")
+                last |= {name: value for name, value in piece.items() if value} | {text: joined}
+            else:
+                self._details.append(piece)
+
+
+def _usage(counts: dict[str, Any]) -> Usage:
+    cache = counts.get("prompt_tokens_details") or {}
+    read, written = counts.get("prompt_tokens") or 0, counts.get("completion_tokens") or 0
+    # xAI and Gemini count reasoning only in the total.
+    unlisted = max((counts.get("total_tokens") or 0) - read - written, 0) if read else 0
+    return Usage(
+        input=read,
+        cache_read=cache.get("cached_tokens")
+        or counts.get("prompt_cache_hit_tokens")
+        or counts.get("cached_tokens")
+        or 0,
+        cache_write=cache.get("cache_write_tokens") or counts.get("cache_creation_input_tokens") or 0,
+        output=written + unlisted,
+        reasoning=(counts.get("completion_tokens_details") or {}).get("reasoning_tokens") or unlisted,
+    )

@@ -1,0 +1,187 @@
+"""The wrapper around LangChain's own classes, for the APIs that are one maker's."""
+
+import json
+import logging
+from abc import abstractmethod
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from functools import cached_property
+from typing import Any, cast
+
+import httpx2
+from langchain_core.exceptions import ModelConnectionError
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
+from langchain_core.messages.ai import add_ai_message_chunks, add_usage
+from pydantic import ValidationError
+
+from bots.models.base import ChatModel
+from bots.models.endpoint import CHAT_ONLY_PARAMS
+from bots.models.errors import ProviderError
+from bots.models.failures import Cause, ModelFailure
+from bots.models.prompt import Prompt
+from bots.models.reply import ModelReply, Usage
+from bots.models.streaming import Completion, Watchdog
+from memory.secrets import MARK
+
+log = logging.getLogger(__name__)
+
+
+class NativeModel(ChatModel):
+    @abstractmethod
+    def connect(self) -> BaseChatModel:
+        """LangChain's model, with no retries and no timeout of its own."""
+
+    @abstractmethod
+    def arguments(self, prompt: Prompt) -> dict[str, Any]:
+        """For `astream`: the tools, and whatever else the request needs."""
+
+    @abstractmethod
+    def read_ending(self, completion: Completion, metadata: dict[str, Any]) -> None:
+        """Note how the answer ended, or raise if it did not."""
+
+    def as_sent(self, message: BaseMessage) -> BaseMessage:
+        """A step goes back as it came: rebuilt from its text and calls, it would lose its signatures."""
+        if not isinstance(message, ModelReply):
+            return message
+        original = message.echo.fields.get("message")
+        if not original or MARK in json.dumps(
+            original, ensure_ascii=False
+        ):  # redacted, so no longer as signed
+            return AIMessage(message.content, tool_calls=message.tool_calls)
+        return AIMessage(
+            **original | {"content": _with_calls(original["content"], message)}, tool_calls=message.tool_calls
+        )
+
+    @cached_property
+    def client(self) -> BaseChatModel:
+        try:
+            return self.connect()
+        except ValueError as error:
+            raise ProviderError(f"BOT_MODEL_PARAMS does not suit this API: {_problem(error)}", 400) from None
+
+    async def window(self) -> int | None:
+        try:
+            profile = self.client.profile or {}
+        except ProviderError:
+            return None
+        return profile.get("max_input_tokens") or await super().window()
+
+    async def stream_into(self, completion: Completion, prompt: Prompt, watchdog: Watchdog) -> None:
+        chunks: list[AIMessageChunk] = []
+        metadata: dict[str, Any] = {}
+        stream = self.client.astream([*map(self.as_sent, prompt.messages)], **self.arguments(prompt))
+        try:
+            async with aclosing(cast(AsyncGenerator[AIMessageChunk], stream)):
+                async for chunk in stream:
+                    chunks.append(chunk)
+                    metadata |= chunk.response_metadata
+                    if chunk.content or chunk.tool_call_chunks:
+                        watchdog.feed()
+                        _add(chunk, completion)
+        except Exception as error:
+            raise _translated(error) from None
+        completion.usage = _usage(chunks)
+        self.read_ending(completion, metadata)
+        if completion.calls:
+            completion.private = {"message": self.private_parts(add_ai_message_chunks(*chunks))}
+
+    def private_parts(self, whole: AIMessageChunk) -> dict[str, Any]:
+        """The message's blocks. Of a call only its place is kept, since the step has the rest."""
+        blocks = [
+            {name: each[name] for name in ("type", "id", "call_id") if name in each}
+            if _is_call(each)
+            else each
+            for each in _blocks(whole.content)
+        ]
+        provider = whole.response_metadata.get("model_provider")
+        return {"content": blocks, "response_metadata": {"model_provider": provider}}
+
+    def split_params(self, fields: dict[str, str]) -> tuple[dict[str, Any], dict[str, Any]]:
+        """BOT_MODEL_PARAMS as LangChain's arguments, by the names in `fields`, and the rest for the body."""
+        params = dict(self.endpoint.params)
+        if isinstance(params.get("stop"), str):
+            params["stop"] = [params["stop"]]
+        arguments = {fields[name]: params.pop(name) for name in fields if name in params}
+        for name in params.keys() & {*CHAT_ONLY_PARAMS, "parallel_tool_calls", "stream_options"}:
+            log.warning(
+                "BOT_MODEL_PARAMS: %s is left out, since the %s API has none", name, self.endpoint.api
+            )
+            del params[name]
+        return arguments, params
+
+
+def _blocks(content: str | list[Any]) -> list[dict[str, Any]]:
+    parts = [content] if isinstance(content, str) else content
+    return [{"type": "text", "text": each} if isinstance(each, str) else each for each in parts if each]
+
+
+def _is_call(block: dict[str, Any]) -> bool:
+    return block["type"] in ("tool_use", "function_call")
+
+
+def _with_calls(blocks: list[dict[str, Any]], step: AIMessage) -> list[dict[str, Any]]:
+    """With the calls as they were checked, and not as they were written."""
+    calls = {call["id"]: call for call in step.tool_calls}
+    filled = []
+    for block in blocks:
+        if not _is_call(block):
+            filled.append(block)
+        elif call := calls.pop(block.get("call_id", block.get("id")), None):
+            arguments = (
+                {"arguments": json.dumps(call["args"])} if "call_id" in block else {"input": call["args"]}
+            )
+            filled.append({**block, "name": call["name"], **arguments})
+    return filled
+
+
+def _add(chunk: AIMessageChunk, completion: Completion) -> None:
+    for block in _blocks(chunk.content):
+        if block["type"] in ("text", "refusal"):
+            completion.pieces.append(block.get(block["type"]) or "")
+    for piece in chunk.tool_call_chunks:
+        completion.add_call(piece["index"], piece["id"], piece["name"], piece["args"])
+
+
+def _usage(chunks: list[AIMessageChunk]) -> Usage:
+    total = add_usage(None, None)
+    for chunk in chunks:
+        if chunk.usage_metadata:
+            total = add_usage(total, chunk.usage_metadata)
+    details: dict[str, Any] = {
+        **total.get("input_token_details", {}),
+        **total.get("output_token_details", {}),
+    }
+
+    def count(kind: str) -> int:
+        return sum(details[name] for name in details if name.endswith(kind))  # a service tier is put in front
+
+    return Usage(
+        input=total["input_tokens"],
+        cache_read=count("cache_read"),
+        cache_write=count("cache_creation"),
+        output=total["output_tokens"],
+        reasoning=count("reasoning"),
+    )
+
+
+def _translated(error: Exception) -> Exception:
+    """Each SDK has its own exceptions, and LangChain wraps some. The provider's words are in the innermost."""
+    cause: BaseException | None = error
+    while cause:
+        if isinstance(cause, httpx2.HTTPError | ModelConnectionError | json.JSONDecodeError):
+            return ModelFailure(Cause.OUTAGE)
+        if body := getattr(cause, "body", None) or getattr(cause, "details", None):
+            break
+        cause = cause.__cause__
+    else:
+        cause, body = error, str(error)
+    response = getattr(cause, "response", None)
+    status = getattr(response, "status_code", 0)
+    return ProviderError(body, status if status >= 400 else 0, getattr(response, "headers", None))
+
+
+def _problem(error: ValueError) -> str:
+    """Without the values, among which pydantic would quote the key."""
+    problems = error.errors() if isinstance(error, ValidationError) else []
+    return "; ".join(f"{'.'.join(map(str, each['loc']))} {each['msg']}" for each in problems) or str(error)

@@ -1,0 +1,76 @@
+"""OpenAI's Responses API. Nothing is stored there, so reasoning comes encrypted and is sent back."""
+
+import re
+from functools import cached_property
+from typing import Any, ClassVar
+
+from langchain_core.language_models import BaseChatModel
+from langchain_openai import ChatOpenAI
+from pydantic import SecretStr
+
+from bots.models import cache_marks
+from bots.models.apis.chat import ChatCompletions
+from bots.models.apis.native import NativeModel
+from bots.models.cache_marks import Marks
+from bots.models.failures import Cause, ModelFailure
+from bots.models.prompt import Prompt
+from bots.models.streaming import Completion
+
+# Parameters of chat completions that LangChain renames or moves for this API.
+TRANSLATED = ("max_tokens", "max_completion_tokens", "reasoning_effort", "verbosity", "response_format")
+FIELDS = {name: name for name in (*TRANSLATED, "reasoning", "text", "parallel_tool_calls")}
+NO_ENCRYPTED_REASONING = "no encrypted reasoning"
+
+
+class Responses(NativeModel):
+    WORKAROUNDS: ClassVar[dict[str, str]] = NativeModel.WORKAROUNDS | {
+        NO_ENCRYPTED_REASONING: r"encrypted content is not supported"
+    }
+
+    def connect(self) -> BaseChatModel:
+        return ChatOpenAI(
+            model=self.endpoint.model,
+            base_url=self.endpoint.url,
+            api_key=SecretStr(self.endpoint.token),
+            default_headers=self.endpoint.headers,
+            default_query=self.endpoint.query,
+            use_responses_api=True,
+            store=False,
+            max_retries=0,
+            stream_chunk_timeout=None,
+            http_socket_options=(),  # its own transport would ignore HTTPS_PROXY
+        )
+
+    @cached_property
+    def params(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        arguments, body = self.split_params(FIELDS)
+        if effort := arguments.pop("reasoning_effort", None):
+            arguments["reasoning"] = {"effort": effort, **arguments.get("reasoning", {})}
+        return arguments, body
+
+    def arguments(self, prompt: Prompt) -> dict[str, Any]:
+        body = (
+            cache_marks.openai_options(prompt.messages, prompt.conversation)
+            if self.marks is Marks.OPENAI
+            else {}
+        )
+        reasons = not re.match(r"(ft:)?(gpt-[34]|chatgpt)", self.endpoint.model)
+        if reasons and NO_ENCRYPTED_REASONING not in self.workarounds:
+            body["include"] = ["reasoning.encrypted_content"]
+        arguments, params = self.params
+        body |= params
+        if prompt.tools:
+            # As extra_body, they skip the SDK's slow walk over every field. Strict would make every argument required.
+            body["tools"] = [
+                {"type": "function", "strict": False, **tool["function"]} for tool in prompt.tools
+            ]
+        return {**arguments, "extra_body": body}
+
+    def read_ending(self, completion: Completion, metadata: dict[str, Any]) -> None:
+        if metadata.get("status") not in ("completed", "incomplete"):
+            raise ModelFailure(Cause.OUTAGE)
+        completion.is_cut_off = metadata["status"] == "incomplete"
+        completion.is_filtered = (metadata.get("incomplete_details") or {}).get("reason") == "content_filter"
+
+    async def listed_models(self) -> dict[str, int | None]:
+        return await ChatCompletions(endpoint=self.endpoint).listed_models()

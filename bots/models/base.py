@@ -1,0 +1,226 @@
+"""What a call to a model involves on every API. The files in apis/ add the sending and the reading."""
+
+import asyncio
+import hashlib
+import logging
+import os
+import re
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, ClassVar
+
+import httpx2
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
+from langchain_core.outputs import ChatGeneration, ChatResult
+from pydantic import InstanceOf
+
+from bots import logs
+from bots.models import cache_marks, tool_filter
+from bots.models.cache_marks import Marks
+from bots.models.endpoint import Endpoint
+from bots.models.errors import BAD_SCHEMA, ProviderError
+from bots.models.failures import Cause, ModelFailure
+from bots.models.prompt import Prompt
+from bots.models.reasoning import has_unparsed_call
+from bots.models.reply import Echo, ModelReply, Usage
+from bots.models.streaming import Completion, Watchdog
+from bots.models.tool_filter import ToolFilter
+from bots.models.tool_schemas import Schema
+from memory.tokens import count_tokens
+
+log = logging.getLogger(__name__)
+
+LONGEST_CALL_SECONDS = 1800  # an endless answer never trips the watchdog
+LOOK_UP_SECONDS = 3
+LOOK_UP_ERRORS = (httpx2.HTTPError, ValueError, LookupError, TypeError, AttributeError)
+CALL_AS_TEXT = (
+    "You wrote a tool call as text, so nothing ran. Make a proper tool call, or answer without one."
+)
+
+
+class ChatModel(BaseChatModel):
+    endpoint: InstanceOf[Endpoint]
+    # The changes to a request that this API can make, each with the words by which a server asks for it.
+    WORKAROUNDS: ClassVar[dict[str, str]] = {"no cache marks": r"cache_control|prompt_cache_"}
+    workarounds: set[str] = set()  # noqa: RUF012  # those that this server has asked for
+
+    @abstractmethod
+    async def stream_into(self, completion: Completion, prompt: Prompt, watchdog: Watchdog) -> None:
+        """Send the prompt once. Raises `ProviderError` or `ModelFailure`."""
+
+    @abstractmethod
+    async def listed_models(self) -> dict[str, int | None]:
+        """The server's models, each with its window if it tells. Empty if it cannot be asked."""
+
+    async def window(self) -> int | None:
+        return (await self.listed_models()).get(self.endpoint.model)
+
+    @cached_property
+    def tools(self) -> ToolFilter:
+        return ToolFilter(self.endpoint.model)
+
+    @cached_property
+    def http(self) -> httpx2.AsyncClient:
+        # The watchdog is the only timeout, and the queue the only limit.
+        limits = httpx2.Limits(max_connections=None, max_keepalive_connections=100)
+        proxy = os.environ.get("OPENAI_PROXY") if self.endpoint.api in ("chat", "responses") else None
+        return httpx2.AsyncClient(timeout=None, limits=limits, follow_redirects=True, proxy=proxy or None)
+
+    async def look_up(self, url: str, key_headers: dict[str, str]) -> Any:
+        """Raises one of `LOOK_UP_ERRORS`."""
+        headers = key_headers | self.endpoint.headers
+        response = await self.http.get(
+            url, headers=headers, params=self.endpoint.query or None, timeout=LOOK_UP_SECONDS
+        )
+        return response.raise_for_status().json()
+
+    @cached_property
+    def identity(self) -> str:
+        """Whose private fields these are. The same name at another server is another model."""
+        return f"{self.endpoint.api}:{self.endpoint.host}:{self.endpoint.model}"
+
+    @property
+    def marks(self) -> Marks | None:
+        return None if "no cache marks" in self.workarounds else cache_marks.marks_for(self.endpoint)
+
+    async def answer(self, prompt: Prompt, completion: Completion | None = None) -> ModelReply:
+        """Ask, and ask again for as long as a refusal shows what to change. Raises `ModelFailure`."""
+        completion = completion or Completion()
+        probes: list[Usage] = []
+        while True:
+            sent = replace(prompt, tools=self.tools.usable(prompt.tools))
+            workarounds = set(self.workarounds)
+            try:
+                await self._send(sent, completion)
+                break
+            except ProviderError as error:
+                failure = self._failure(error, sent)
+                if failure.cause is Cause.BAD_CALL:
+                    completion.calls.clear()
+                    completion.add_unreadable_call(f"Your tool call was not run: {failure.detail[:500]}")
+                    break
+                is_worked_around = self._work_around(error, failure) - workarounds
+                if not is_worked_around and not await self._leave_tool_out(error, failure, sent, probes):
+                    raise failure from None
+        return self._reply(sent, completion, probes)
+
+    async def _send(self, prompt: Prompt, completion: Completion) -> None:
+        completion.restart()
+        if logs.prompts.isEnabledFor(logging.DEBUG):
+            session = logs.current_session.get()
+            logs.prompts.debug("===== request to %s %s =====\n%s", self.endpoint.model, session, str(prompt))
+        messages = self._without_foreign_fields(prompt.messages)
+        if marks := self.marks:
+            messages = cache_marks.marked(messages, marks)
+        watchdog = Watchdog(self.endpoint.timeout)
+        try:
+            async with asyncio.timeout(LONGEST_CALL_SECONDS), watchdog.timeout:
+                await self.stream_into(completion, replace(prompt, messages=messages), watchdog)
+        except TimeoutError:
+            raise ModelFailure(Cause.TIMEOUT) from None
+
+    def _without_foreign_fields(self, messages: Sequence[BaseMessage]) -> list[BaseMessage]:
+        """Another model's steps lose their private fields, and get call ids that every provider takes."""
+        ids: dict[str, str] = {}
+        plain: list[BaseMessage] = []
+        for position, message in enumerate(messages):
+            if isinstance(message, ModelReply) and self._made(message.echo):
+                ids = {}
+            elif isinstance(message, AIMessage) and message.tool_calls:
+                ids = {str(call["id"]): _short_id(f"{position} {call['id']}") for call in message.tool_calls}
+                calls = [{**call, "id": ids[str(call["id"])]} for call in message.tool_calls]
+                message = AIMessage(message.content, tool_calls=calls)
+            elif isinstance(message, ToolMessage) and message.tool_call_id in ids:
+                message = message.model_copy(update={"tool_call_id": ids[message.tool_call_id]})
+            plain.append(message)
+        return plain
+
+    def _made(self, echo: Echo) -> bool:
+        if echo.made_by:
+            return echo.made_by == self.identity
+        return self.endpoint.api == "chat" and not self.endpoint.is_fallback  # the likeliest maker
+
+    def _failure(self, error: ProviderError, prompt: Prompt) -> ModelFailure:
+        failure = error.failure(
+            self.endpoint.credentials, sent_tools=bool(prompt.tools), sent_images=prompt.has_images
+        )
+        failure.variables = self.endpoint.variables
+        return failure
+
+    def _work_around(self, error: ProviderError, failure: ModelFailure) -> set[str]:
+        """The workarounds that the error asks for. They hold from now on."""
+        if failure.cause not in (Cause.REJECTED, Cause.NO_TOOLS, Cause.NO_IMAGES):
+            return set()
+        asked = {
+            name for name, words in self.WORKAROUNDS.items() if re.search(words, error.text, re.I | re.S)
+        }
+        for name in asked - self.workarounds:
+            log.warning("%s refused a request, so from now on it is asked with %s", self.endpoint.model, name)
+        self.workarounds |= asked
+        return asked
+
+    async def _leave_tool_out(
+        self, error: ProviderError, failure: ModelFailure, prompt: Prompt, probes: list[Usage]
+    ) -> bool:
+        async def is_refused(tools: Sequence[Schema]) -> bool:
+            probe, completion = Prompt([HumanMessage("Say OK.")], tools), Completion()
+            try:
+                await self._send(probe, completion)
+            except ProviderError as refusal:
+                if (failure := self._failure(refusal, probe)).is_unavailable:
+                    raise failure from None
+                return True
+            probes.append(completion.usage)
+            return False
+
+        may_be_a_tool = BAD_SCHEMA.search(error.text) or re.search(
+            "schema|grammar|function", error.text, re.I
+        )
+        if not (prompt.tools and failure.cause is Cause.REJECTED and may_be_a_tool):
+            return False
+        tool = tool_filter.named_in(error.text, prompt.tools) if BAD_SCHEMA.search(error.text) else None
+        if tool := tool or await tool_filter.found_by_halving(prompt.tools, is_refused):
+            self.tools.leave_out(tool, failure.detail)
+        return bool(tool)
+
+    def _reply(self, prompt: Prompt, completion: Completion, probes: list[Usage]) -> ModelReply:
+        text = "".join(completion.pieces)
+        if not completion.usage.input:
+            written = count_tokens(text + "".join(call.arguments for call in completion.calls.values()))
+            completion.usage = replace(
+                completion.usage,
+                input=prompt.estimated_tokens(),
+                output=completion.usage.output or written,
+                estimated=True,
+            )
+        completion.usage = replace(sum(probes, completion.usage), model=self.endpoint.model)
+        if completion.is_filtered:
+            failure = ModelFailure(Cause.FILTERED)
+            failure.usage = completion.usage
+            raise failure
+        # Told once is enough: a server that cannot parse the model's calls never will.
+        was_told = any(message.content == CALL_AS_TEXT for message in prompt.messages)
+        if prompt.tools and not completion.calls and not was_told and has_unparsed_call(text):
+            completion.add_unreadable_call(CALL_AS_TEXT)
+        return completion.reply(self.identity, self.endpoint.credentials)
+
+    @property
+    def _llm_type(self) -> str:
+        return self.endpoint.api
+
+    async def _agenerate(
+        self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **kwargs: Any
+    ) -> ChatResult:
+        reply = await self.answer(Prompt(messages, kwargs.get("tools", ())))
+        return ChatResult(generations=[ChatGeneration(message=reply)])
+
+    def _generate(self, *args: Any, **kwargs: Any) -> ChatResult:
+        raise NotImplementedError("The bot's models are async only.")
+
+
+def _short_id(seed: str) -> str:
+    """Mistral takes exactly nine letters and digits."""
+    return hashlib.sha256(seed.encode()).hexdigest()[:9]

@@ -1,0 +1,58 @@
+"""Tells a provider where the prompt's stable prefix ends, if it caches only where it is told to."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from enum import Enum
+from typing import Any
+
+from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage, ToolMessage
+
+from bots.models.endpoint import Endpoint
+
+
+class Marks(Enum):
+    """The field that marks a text part."""
+
+    CLAUDE = ("cache_control", {"type": "ephemeral"})
+    OPENAI = ("prompt_cache_breakpoint", {"mode": "explicit"})
+
+
+def marks_for(endpoint: Endpoint) -> Marks | None:
+    name = endpoint.model.lower()
+    if endpoint.api == "anthropic" or (
+        endpoint.api == "chat" and re.search(r"claude|^qwen/qwen.*-(plus|max)", name)
+    ):
+        return Marks.CLAUDE
+    # Earlier models cache by themselves, and refuse the mark.
+    is_recent_gpt = re.search(r"gpt-(5\.([6-9]|\d\d)|[6-9])", name)
+    return Marks.OPENAI if is_recent_gpt and endpoint.api != "gemini" else None
+
+
+def marked(messages: Sequence[BaseMessage], marks: Marks) -> list[BaseMessage]:
+    """At most four marks, which is all that providers take.
+
+    The newest user message gets none: it holds this turn's time and facts, so the next turn sends another.
+    The one before it writes this turn's prefix, and the one before that reads the last turn's.
+    """
+    users = [position for position, message in enumerate(messages) if isinstance(message, HumanMessage)]
+    positions = set(users[-3:-1])
+    if isinstance(messages[0], SystemMessage):
+        positions.add(0)
+    if marks is Marks.CLAUDE and isinstance(messages[-1], ToolMessage):
+        positions.add(len(messages) - 1)  # for the turn's next step
+    return [_with_mark(each, marks) if n in positions else each for n, each in enumerate(messages)]
+
+
+def openai_options(messages: Sequence[BaseMessage], conversation: str) -> dict[str, Any]:
+    # The implicit mark is at the prompt's end, so it repays its surcharge only among tool steps.
+    mode = "implicit" if isinstance(messages[-1], ToolMessage) else "explicit"
+    key = hashlib.sha256(conversation.encode()).hexdigest()[:32]
+    return {"prompt_cache_key": key, "prompt_cache_options": {"mode": mode}}
+
+
+def _with_mark(message: BaseMessage, marks: Marks) -> BaseMessage:
+    if not (isinstance(message.content, str) and message.content):
+        return message
+    name, value = marks.value
+    return message.model_copy(update={"content": [{"type": "text", "text": message.content, name: value}]})

@@ -1,0 +1,47 @@
+"""Makes the model for an endpoint. An API's SDK takes seconds to import, so only one in use is."""
+
+import asyncio
+from contextlib import suppress
+
+from bots.models.base import ChatModel
+from bots.models.endpoint import Endpoint, main_endpoint
+from bots.settings import Settings
+
+SMALLEST_WINDOW = 1000  # as for BOT_CONTEXT_TOKENS
+WINDOW_SECONDS = 5
+
+
+def connect(endpoint: Endpoint) -> ChatModel:
+    match endpoint.api:
+        case "chat":
+            from bots.models.apis.chat import ChatCompletions
+
+            return ChatCompletions(endpoint=endpoint)
+        case "responses":
+            from bots.models.apis.responses import Responses
+
+            return Responses(endpoint=endpoint)
+        case "anthropic":
+            from bots.models.apis.anthropic import Claude
+
+            return Claude(endpoint=endpoint)
+        case "gemini":
+            from bots.models.apis.gemini import Gemini
+
+            return Gemini(endpoint=endpoint)
+
+
+async def known_window(settings: Settings) -> int | None:
+    """The main model's window, if its profile or its server tells."""
+    model = connect(main_endpoint(settings))
+    with suppress(TimeoutError):
+        async with model.http, asyncio.timeout(WINDOW_SECONDS):
+            window = await model.window()
+            return window if isinstance(window, int) and window >= SMALLEST_WINDOW else None
+    return None
+
+
+async def with_known_window(settings: Settings) -> Settings:
+    """BOT_CONTEXT_TOKENS always wins."""
+    window = "bot_context_tokens" not in settings.model_fields_set and await known_window(settings)
+    return settings.model_copy(update={"bot_context_tokens": window}) if window else settings
