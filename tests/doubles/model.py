@@ -21,6 +21,7 @@ from functools import cached_property
 
 from aiohttp import web
 
+from tests.doubles.model_schemas import schema_problem
 from tests.doubles.server import Server
 
 CJK = re.compile("[\u2e80-\u9fff\uac00-\ud7af\uf900-\ufaff\uff00-\uffef]")
@@ -33,6 +34,7 @@ MAY_FOLLOW = {
     "tool": ("tool", "assistant"),
 }
 CUT = object()  # in a Reply: the connection drops here
+KEEP_ALIVE = object()  # in a streamed Reply: a sign of life, with nothing from the model
 
 
 @dataclass
@@ -105,8 +107,11 @@ def text_of(message):
 
 
 class Request:
-    def __init__(self, body):
-        self.body = body
+    """In the form of chat completions, whichever API it came by. `raw` is the body as it was sent."""
+
+    def __init__(self, body, raw=None):
+        self.body, self.raw = body, raw or body
+        self.headers, self.query = {}, {}
         self.messages = body.get("messages") or []
         self.tool_names = [tool["function"]["name"] for tool in body.get("tools") or ()]
 
@@ -161,6 +166,17 @@ def problems_in(request):
             yield f"Invalid function name {name!r}: string does not match pattern '^{TOOL_NAME.pattern}$'."
     if len(set(request.tool_names)) < len(request.tool_names):
         yield "Tool names must be unique."
+    if len(request.tool_names) > 128:
+        yield "Invalid 'tools': array too long. Expected an array with maximum length 128."
+    for tool in body.get("tools") or ():
+        if problem := schema_problem(
+            tool["function"].get("parameters", {"type": "object", "properties": {}})
+        ):
+            yield f"Invalid schema for function '{tool['function']['name']}': {problem}."
+    if request.calls and not request.tool_names:
+        yield "The toolConfig field must be defined when using toolUse and toolResult content blocks."
+    if any(len(message.get("tool_call_id", "")) > 40 for message in request.messages):
+        yield "Invalid 'tool_call_id': string too long. Expected a string with maximum length 40."
     for each in request.calls:
         try:
             dict(**json.loads(each["arguments"]))
@@ -192,7 +208,13 @@ def problems_in(request):
 
 
 class ModelDouble(Server):
-    """With `key=None` any key will do. A script that raises fails the test when the double closes."""
+    """With `key=None` any key will do. A script that raises fails the test when the double closes.
+
+    With `thinks`, private reasoning comes before each reply's calls, and must come back with them.
+    The doubles of the other APIs replace how a request is read and how a reply is written.
+    """
+
+    ROUTE = "/v1/chat/completions"
 
     def __init__(
         self,
@@ -203,20 +225,24 @@ class ModelDouble(Server):
         context_window=None,
         images=True,
         tools=True,
+        thinks=False,
     ):
         super().__init__()
         self.script, self.key, self.model = script, key, model
         self.context_window, self.images, self.tools = context_window, images, tools
+        self.thinks = thinks
+        self.thoughts = {}  # what it has signed, by the id of the call that came next
         self.embedder = "double-embed"
         self.models = [model, self.embedder]  # add a name to accept it
         self.requests = []  # for chat, refused ones too
+        self.listed_window = None  # what its list of models says
         self.embedded = []
         self.refusals = []
         self.peak_concurrency = 0
         self._active = {}
         self._script_errors = []
         self._ids = itertools.count(1)
-        self.app.router.add_post("/v1/chat/completions", self._chat)
+        self.app.router.add_post(self.ROUTE, self._chat)
         self.app.router.add_post("/v1/embeddings", self._embeddings)
         self.app.router.add_get("/v1/models", self._list_models)
 
@@ -232,10 +258,32 @@ class ModelDouble(Server):
 
     def _refuse(self, failure):
         self.refusals.append(failure.message)
-        return failure.response()
+        return self._worded(failure).response()
+
+    def _worded(self, failure):
+        """In this API's form."""
+        return failure
+
+    def _key_in(self, http):
+        return http.headers.get("api-key") or http.headers.get("Authorization", "").removeprefix("Bearer ")
+
+    def _read(self, http, body):
+        return Request(body)
+
+    def _own_problems(self, request):
+        for message in request.messages:
+            made = [
+                self.thoughts[c["id"]] for c in message.get("tool_calls") or () if c["id"] in self.thoughts
+            ]
+            if made and message.get("reasoning_content") != made[0]:
+                yield "The `reasoning_content` in the thinking mode must be passed back to the API."
+
+    def _think(self, call_id):
+        self.thoughts[call_id] = base64.b64encode(f"{self.url} thought {call_id}".encode()).decode()
+        return self.thoughts[call_id]
 
     def _check_access(self, http, model):
-        key = http.headers.get("Authorization", "").removeprefix("Bearer ")
+        key = self._key_in(http)
         if self.key and key != self.key:
             return Failure(401, f"Incorrect API key provided: {key}.", "invalid_api_key")
         if model not in self.models:
@@ -244,7 +292,7 @@ class ModelDouble(Server):
         return None
 
     def _check_chat(self, request):
-        if problem := next(problems_in(request), None):
+        if problem := next(itertools.chain(self._own_problems(request), problems_in(request)), None):
             return Failure(400, problem)
         if not self.tools and request.tool_names:
             return Failure(400, f"registry.ollama.ai/library/{self.model} does not support tools")
@@ -263,7 +311,8 @@ class ModelDouble(Server):
         if failure := self._check_access(http, self.model):
             return self._refuse(failure)
         models = [{"id": name, "object": "model", "created": 0, "owned_by": "tests"} for name in self.models]
-        return web.json_response({"object": "list", "data": models})
+        window = {"max_model_len": self.listed_window} if self.listed_window else {}
+        return web.json_response({"object": "list", "data": [each | window for each in models]})
 
     async def _embeddings(self, http):
         body = await http.json()
@@ -282,7 +331,8 @@ class ModelDouble(Server):
 
     async def _chat(self, http):
         try:
-            request = Request(await http.json())
+            request = self._read(http, await http.json())
+            request.headers, request.query = http.headers, http.query
             self.requests.append(request)
             failure = self._check_access(http, request.body.get("model")) or self._check_chat(request)
         except ConnectionError:  # the client was killed while it sent
@@ -298,7 +348,7 @@ class ModelDouble(Server):
         try:
             reply = await self._run_script(request)
             if isinstance(reply, Failure):
-                return reply.response()
+                return self._worded(reply).response()
             return await (self._stream if request.body.get("stream") else self._whole)(http, request, reply)
         finally:
             del self._active[request]
@@ -362,7 +412,10 @@ class ModelDouble(Server):
                     await send_delta({"content": step} if isinstance(step, str) else step)
                 elif isinstance(step, Call):
                     index = next(indexes)
-                    await send_delta({"tool_calls": [{"index": index, **self._tool_call(step.name, "")}]})
+                    begun = {"index": index, **self._tool_call(step.name, "")}
+                    if self.thinks and not index:
+                        await send_delta({"reasoning_content": self._think(begun["id"])})
+                    await send_delta({"tool_calls": [begun]})
                     for piece in re.findall(r"(?s).{1,8}", step.arguments):
                         await send_delta({"tool_calls": [{"index": index, "function": {"arguments": piece}}]})
                 elif isinstance(step, Failure):
@@ -370,6 +423,9 @@ class ModelDouble(Server):
                     return response
                 elif step is CUT:
                     return cut_off(http, response)
+                elif step is KEEP_ALIVE:
+                    await response.write(b": PROCESSING\n\n")
+                    await send_delta({"content": ""})
                 else:
                     await pause(step)
             await send_delta({}, reply.finish_reason)

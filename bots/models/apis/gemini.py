@@ -77,7 +77,9 @@ class Gemini(NativeModel):
             "refusal",
             "content_filter",
         )
-        if reason in BAD_CALLS:
+        # Vertex can be told to stream arguments in nameless parts, which LangChain does not put together.
+        if reason in BAD_CALLS or not all(call.name for call in completion.calls.values()):
+            completion.calls.clear()
             completion.add_unreadable_call()
         elif not (reason in ("STOP", "MAX_TOKENS") or completion.is_filtered):
             raise ModelFailure(Cause.OUTAGE)

@@ -69,6 +69,10 @@ class Responses(NativeModel):
     def read_ending(self, completion: Completion, metadata: dict[str, Any]) -> None:
         if metadata.get("status") not in ("completed", "incomplete"):
             raise ModelFailure(Cause.OUTAGE)
+        # Free-text calls are the server's own, such as xAI's searches: we offer no such tool.
+        completion.calls = {
+            key: call for key, call in completion.calls.items() if not call.arguments.startswith('{"__arg1"')
+        }
         completion.is_cut_off = metadata["status"] == "incomplete"
         completion.is_filtered = (metadata.get("incomplete_details") or {}).get("reason") == "content_filter"
 

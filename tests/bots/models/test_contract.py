@@ -1,0 +1,245 @@
+"""What holds on every API, through the real SDKs."""
+
+import asyncio
+import json
+from dataclasses import asdict
+
+import pytest
+from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
+
+from bots.agent import transcript
+from bots.models.connect import known_window
+from bots.models.failures import Cause, ModelFailure
+from bots.models.models import Models
+from bots.models.prompt import Prompt
+from bots.models.reply import Usage
+from bots.models.streaming import Completion
+from bots.sessions import journal
+from bots.settings import Settings
+from tests.doubles.model import CUT, KEEP_ALIVE, Call, Failure, ModelDouble, Reply, call
+from tests.doubles.model_anthropic import AnthropicDouble
+from tests.doubles.model_gemini import GeminiDouble
+from tests.doubles.model_responses import ResponsesDouble
+from tests.doubles.server import eventually
+
+DOUBLES = {
+    "chat": ModelDouble,
+    "responses": ResponsesDouble,
+    "anthropic": AnthropicDouble,
+    "gemini": GeminiDouble,
+}
+HELLO = [SystemMessage("Be brief."), HumanMessage("Ada: hi")]
+
+
+def tool(name, **properties):
+    parameters = {"type": "object", "properties": properties}
+    return {
+        "type": "function",
+        "function": {"name": name, "description": "A tool.", "parameters": parameters},
+    }
+
+
+TOOLS = [tool("add", a={"type": "integer"}), tool("now")]
+
+
+def settings_for(double, **changes):
+    return Settings(**{name.lower(): value for name, value in double.env.items()} | changes)
+
+
+def model_for(double, **changes):
+    return Models(settings_for(double, **changes)).main
+
+
+def after_a_restart(reply, result="42"):
+    """The step as it comes back from the store."""
+    calls = [
+        journal.Call(c["id"], c["name"], c["args"], result=journal.Result(result)) for c in reply.tool_calls
+    ]
+    step = journal.Step(reply.text, calls, json.loads(json.dumps(reply.echo.stored())))
+    return transcript.scratchpad_messages([step])
+
+
+@pytest.fixture(scope="module", params=DOUBLES)
+async def served(request):
+    async with DOUBLES[request.param](thinks=True) as double:
+        yield double, model_for(double)
+
+
+@pytest.fixture
+def double(served):
+    double, _ = served
+    double.script, double.context_window = lambda request: "OK", None
+    double.requests.clear()
+    double.refusals.clear()
+    return double
+
+
+@pytest.fixture
+def ask(served):
+    return lambda messages=HELLO, tools=TOOLS, into=None: served[1].answer(Prompt(messages, tools), into)
+
+
+async def failure_of(answer):
+    with pytest.raises(ModelFailure) as raised:
+        await answer
+    return raised.value
+
+
+async def test_text_streams_as_it_comes(double, ask):
+    go_on, completion = asyncio.Event(), Completion()
+    double.script = lambda request: Reply("图书", go_on, "馆 is open.")
+    history = [HELLO[0], HumanMessage("Ada: one"), AIMessage("Two."), HELLO[1]]
+    answer = asyncio.create_task(ask(history, into=completion))
+    await eventually(lambda: "".join(completion.pieces) == "图书")
+    go_on.set()
+    assert ((await answer).text, (await answer).finish_reason) == ("图书馆 is open.", "stop")
+    assert double.requests[0].text == "Be brief.\nAda: one\nTwo.\nAda: hi"
+
+
+async def test_calls_come_back_with_their_signed_reasoning_after_a_restart(double, ask):
+    double.script = lambda r: " ".join(r.tool_results) or Reply("Adding.", call("add", a=1), call("now"))
+    step = await ask()
+    assert [(each["name"], each["args"]) for each in step.tool_calls] == [("add", {"a": 1}), ("now", {})]
+    assert (step.text, step.malformed) == ("Adding.", {})
+    answer = await model_for(double).answer(Prompt([*HELLO, *after_a_restart(step, "NaN")], TOOLS))
+    assert (answer.text, double.refusals) == ("NaN NaN", [])
+    signature = list(double.thoughts.values())[-1]
+    assert signature in json.dumps(double.requests[-1].raw).replace("-", "+").replace("_", "/")
+
+
+@pytest.mark.parametrize("other", DOUBLES)
+async def test_another_model_takes_over_a_step_without_its_private_fields(double, ask, other):
+    double.script = lambda request: call("add", a=1)
+    step = after_a_restart(await ask())
+    async with DOUBLES[other](lambda request: request.tool_results[0]) as spare:
+        assert (await model_for(spare).answer(Prompt([*HELLO, *step], TOOLS))).text == "42"
+    assert spare.refusals == []
+    assert not any(thought[:20] in json.dumps(spare.requests[0].raw) for thought in double.thoughts.values())
+
+
+async def test_a_step_of_format_1_resumes(double, ask):
+    echoed = {"reasoning_content": "mull", "extra_content": {"c1": {"google": {"thought_signature": "s"}}}}
+    step = journal.Step("", [journal.Call("c1", "now", {}, result=journal.Result("noon"))], echoed)
+    await ask([*HELLO, *transcript.scratchpad_messages([step])])
+    assert double.requests[0].tool_results == ["noon"]
+    assert ("mull" in str(double.requests[0].raw)) == (type(double) is ModelDouble)
+
+
+async def test_an_image_arrives(double, ask):
+    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,iVBORw0KGgo="}}
+    await ask([HELLO[0], HumanMessage([{"type": "text", "text": "What is this?"}, image])])
+    assert double.requests[0].images == [image["image_url"]["url"]]
+
+
+async def test_usage_has_cached_and_hidden_tokens(double, ask):
+    counts = {
+        "prompt_tokens": 100,
+        "completion_tokens": 30,
+        "prompt_tokens_details": {"cached_tokens": 60},
+        "completion_tokens_details": {"reasoning_tokens": 25},
+    }
+    double.script = lambda request: Reply("Hi.", usage=counts)
+    assert (await ask()).usage == Usage(double.model, input=100, cache_read=60, output=30, reasoning=25)
+
+
+@pytest.mark.parametrize(
+    "reply", [Reply(Call("add", '{"a": 1')), Reply(call("add", a=1), finish_reason="length")]
+)
+async def test_a_broken_call_is_marked_and_can_be_answered(double, ask, reply):
+    double.script = lambda request: "Sorry." if request.tool_results else reply
+    step = await ask()
+    assert [(each["id"], each["args"]) for each in step.tool_calls] == [(*step.malformed, {})]
+    assert (await ask([*HELLO, *after_a_restart(step)])).text == "Sorry."
+
+
+async def test_no_credential_is_kept_with_a_step(double, ask):
+    double.script = lambda request: (
+        "Done." if request.tool_results else Reply(f"I know {double.key}", call("now"))
+    )
+    step = await ask()
+    assert double.key not in f"{step.text}{asdict(step.echo)}"
+
+
+@pytest.mark.parametrize(
+    ("trouble", "cause"),
+    [
+        (Failure(401, "Incorrect API key provided: sk-double-0123456789abcdef"), Cause.CREDENTIALS),
+        (Failure(404, "No such model"), Cause.NO_MODEL),
+        (Failure(400, "Your credit balance is too low."), Cause.QUOTA),
+        (Failure(400, "temperature: out of range"), Cause.REJECTED),
+        (Failure(429, "Slow down"), Cause.RATE_LIMIT),
+        (Failure(529, "Overloaded"), Cause.OUTAGE),
+        (Failure(502, body="<html>Bad gateway <img src=image.png></html>"), Cause.OUTAGE),
+        (Failure(200, body="<html>Welcome</html>"), Cause.OUTAGE),
+        (Reply("Hal", Failure(500)), Cause.OUTAGE),
+        (Reply("Hal", CUT), Cause.OUTAGE),
+        (Reply("Some", finish_reason="content_filter"), Cause.FILTERED),
+    ],
+)
+async def test_trouble_is_classed_after_one_request(double, ask, trouble, cause):
+    double.script = lambda request: trouble
+    failure = await failure_of(ask())
+    assert (failure.cause, len(double.requests)) == (cause, 1)
+    assert double.key not in f"{failure} {failure.detail}"
+
+
+async def test_an_overflow_a_wait_and_the_setting_to_check_are_told(double, ask):
+    double.script = lambda request: Failure(429, "Slow down", headers={"Retry-After": "7"})
+    assert (await failure_of(ask())).retry_after == 7
+    double.script = lambda request: Failure(401, "No")
+    assert next(name for name in double.env if name.endswith("_KEY")) in str(await failure_of(ask()))
+    double.context_window = 1
+    assert (await failure_of(ask())).cause is Cause.OVERFLOW
+
+
+async def test_keep_alive_lines_do_not_put_the_timeout_off(double):
+    double.script = lambda request: Reply(*[KEEP_ALIVE, 0.05] * 100, "Late.")
+    answer = model_for(double, bot_model_timeout=0.3).answer(Prompt(HELLO))
+    assert (await failure_of(answer)).cause is Cause.TIMEOUT
+
+
+async def test_parameters_written_for_chat_completions_and_extra_headers_arrive(double):
+    params = {"max_tokens": 777, "temperature": 0.25, "reasoning_effort": "low", "seed": 1, "stop": "END"}
+    model = model_for(double, bot_model_params=params, bot_model_headers={"X-Team": "platform"})
+    await model.answer(Prompt(HELLO))
+    sent = json.dumps(double.requests[0].raw).lower()
+    assert all(value in sent for value in (": 777", ": 0.25", '"low"'))
+    assert double.requests[0].headers["X-Team"] == "platform"
+
+
+async def test_schemas_are_repaired_and_the_tools_capped(double, ask):
+    either = tool("either")
+    either["function"]["parameters"] = {
+        "anyOf": [{"properties": {"ids": {"type": "array"}}}, {"required": ["x"]}]
+    }
+    await ask(tools=[either, *(tool(f"t{n}") for n in range(135))])
+    assert (double.refusals, len(double.requests[0].tool_names)) == ([], 128)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "Invalid schema for function 'get_image': no.",
+        "tools.{}.custom.input_schema: JSON schema is invalid.",
+        "* GenerateContentRequest.tools[0].function_declarations[{}].parameters: no.",
+        "JSON schema conversion failed.",
+    ],
+)
+async def test_a_tool_that_is_still_refused_is_left_out_from_then_on(double, words, caplog):
+    double.script = lambda r: (
+        Failure(400, words.format(r.tool_names.index("get_image")))
+        if "get_image" in r.tool_names
+        else "Fine."
+    )
+    model, prompt = model_for(double), Prompt(HELLO, [*TOOLS, tool("get_image"), tool("last")])
+    assert (await model.answer(prompt)).text == "Fine."
+    double.requests.clear()
+    await model.answer(prompt)
+    assert [request.tool_names for request in double.requests] == [["add", "now", "last"]]
+    assert "refused the tool get_image" in caplog.text
+
+
+async def test_the_window_comes_from_the_server(double):
+    assert await known_window(settings_for(double)) is None
+    double.listed_window = 8192
+    assert await known_window(settings_for(double)) == 8192

@@ -1,0 +1,170 @@
+"""Anthropic's Messages API."""
+
+import json
+import re
+from dataclasses import replace
+
+from aiohttp import web
+
+from tests.doubles.model import Request
+from tests.doubles.model_native import NativeDouble, Writer, chat_body, chat_call, chat_image, pieces
+
+PARAMETERS = {
+    *("model", "messages", "max_tokens", "system", "stream", "tools", "tool_choice", "thinking", "metadata"),
+    *("temperature", "top_p", "top_k", "stop_sequences", "output_config", "service_tier", "cache_control"),
+}
+ERROR_TYPES = {
+    400: "invalid_request_error",
+    401: "authentication_error",
+    404: "not_found_error",
+    429: "rate_limit_error",
+}
+STOP_REASONS = {
+    "stop": "end_turn",
+    "tool_calls": "tool_use",
+    "length": "max_tokens",
+    "content_filter": "refusal",
+}
+
+
+class AnthropicWriter(Writer):
+    index, kind = -1, None
+
+    def _open(self, **block):
+        yield from self._close()
+        self.index, self.kind = self.index + 1, block["type"]
+        yield {"type": "content_block_start", "index": self.index, "content_block": block}
+
+    def _close(self):
+        return [{"type": "content_block_stop", "index": self.index}] if self.kind else []
+
+    def _delta(self, kind, **fields):
+        return {
+            "type": "content_block_delta",
+            "index": self.index,
+            "delta": {"type": f"{kind}_delta", **fields},
+        }
+
+    def start(self):
+        usage = {
+            "input_tokens": self.read - self.cached,
+            "cache_read_input_tokens": self.cached,
+            "output_tokens": 1,
+        }
+        message = {"id": "msg_1", "type": "message", "role": "assistant", "model": self.model, "content": []}
+        yield {"type": "message_start", "message": message | {"usage": usage}}
+
+    def keep_alive(self):
+        yield {"type": "ping"}
+
+    def text(self, text):
+        if self.kind != "text":
+            yield from self._open(type="text", text="")
+        yield self._delta("text", text=text)
+
+    def call(self, call_id, call, thought):
+        if thought:
+            yield from self._open(type="thinking", thinking="", signature="")
+            yield self._delta("thinking", thinking="Let me see.")
+            yield self._delta("signature", signature=thought)
+        yield from self._open(type="tool_use", id=call_id, name=call.name, input={})
+        yield from (self._delta("input_json", partial_json=piece) for piece in pieces(call.arguments))
+
+    def end(self):
+        yield from self._close()
+        yield {
+            "type": "message_delta",
+            "delta": {"stop_reason": STOP_REASONS[self.finish_reason], "stop_sequence": None},
+            "usage": {
+                "output_tokens": self.written,
+                "output_tokens_details": {"thinking_tokens": self.reasoning},
+            },
+            "context_management": {"applied_edits": []},
+        }
+        yield {"type": "message_stop"}
+
+
+class AnthropicDouble(NativeDouble):
+    ROUTE = "/v1/messages"
+    Writer = AnthropicWriter
+
+    @property
+    def env(self):
+        api = {"BOT_MODEL_API": "anthropic", "ANTHROPIC_BASE_URL": self.url, "ANTHROPIC_API_KEY": self.key}
+        return api | {"BOT_MODEL": self.model}
+
+    def _key_in(self, http):
+        return http.headers.get("x-api-key") if http.headers.get("anthropic-version") else None
+
+    def _worded(self, failure):
+        is_overflow = failure.code == "context_length_exceeded"
+        message = "prompt is too long: 213462 tokens > 200000 maximum" if is_overflow else failure.message
+        error = {"type": ERROR_TYPES.get(failure.status, "api_error"), "message": message}
+        return replace(failure, body=failure.body or {"type": "error", "error": error})
+
+    async def _list_models(self, http):
+        if failure := self._check_access(http, self.model):
+            return self._refuse(failure)
+        return web.json_response(
+            {"data": [{"id": name, "max_input_tokens": self.listed_window} for name in self.models]}
+        )
+
+    def _read(self, http, body):
+        messages = [{"role": "system", "content": body["system"]}] if "system" in body else []
+        for message in body["messages"]:
+            blocks = _blocks(message["content"])
+            results = [each for each in blocks if each["type"] == "tool_result"]
+            calls = [chat_call(b["id"], b["name"], b["input"]) for b in blocks if b["type"] == "tool_use"]
+            messages += [
+                {"role": "tool", "tool_call_id": each["tool_use_id"], "content": _parts(each["content"])}
+                for each in results
+            ]
+            if not results:
+                messages.append({"role": message["role"], "content": _parts(blocks), "tool_calls": calls})
+        functions = [
+            {"name": each["name"], "parameters": each["input_schema"]} for each in body.get("tools", ())
+        ]
+        return Request(chat_body(body["model"], messages, functions), body)
+
+    def _own_problems(self, request):
+        body = request.raw
+        for name in body.keys() - PARAMETERS:
+            yield f"{name}: Extra inputs are not permitted"
+        if "max_tokens" not in body:
+            yield "max_tokens: Field required"
+        if json.dumps(body).count('"cache_control"') > 4:
+            yield "A maximum of 4 blocks with cache_control may be provided."
+        for position, tool in enumerate(body.get("tools", ())):
+            if not all(
+                re.fullmatch(r"[a-zA-Z0-9_.-]{1,64}", name)
+                for name in tool["input_schema"].get("properties", ())
+            ):
+                yield f"tools.{position}.custom.input_schema.properties: Property keys should match the pattern"
+        for message in body["messages"]:
+            blocks = _blocks(message["content"])
+            signatures = [each["signature"] for each in blocks if each["type"] == "thinking"]
+            if not set(signatures) <= set(self.thoughts.values()):
+                yield "Invalid `signature` in `thinking` block"
+            for block in blocks:
+                if block["type"] == "text" and not block["text"].strip():
+                    yield "messages: text content blocks must contain non-whitespace text"
+                if "index" in block or "partial_json" in block:
+                    yield "messages.content: Extra inputs are not permitted"
+                if block["type"] == "tool_use" and not re.fullmatch(r"[a-zA-Z0-9_-]+", block["id"]):
+                    yield "tool_use.id: String should match pattern '^[a-zA-Z0-9_-]+$'"
+                if block.get("id") in self.thoughts and self.thoughts[block["id"]] not in signatures:
+                    yield "Expected `thinking` or `redacted_thinking`, but found `tool_use`."
+
+
+def _blocks(content):
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
+def _parts(content):
+    return [
+        each
+        if each["type"] == "text"
+        else chat_image("data:{media_type};base64,{data}".format(**each["source"]))
+        for each in _blocks(content)
+        if each["type"] in ("text", "image")
+    ]
