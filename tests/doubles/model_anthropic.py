@@ -94,7 +94,8 @@ class AnthropicDouble(NativeDouble):
         return api | {"BOT_MODEL": self.model}
 
     def _key_in(self, http):
-        return http.headers.get("x-api-key") if http.headers.get("anthropic-version") else None
+        key = http.headers.get("x-api-key") or super()._key_in(http)
+        return key if http.headers.get("anthropic-version") else None
 
     def _worded(self, failure):
         is_overflow = failure.code == "context_length_exceeded"

@@ -37,6 +37,7 @@ class Gemini(NativeModel):
         # Left to itself the SDK takes aiohttp, and with it sleeps for up to ten seconds before a retry of its own.
         options = types.HttpOptions(
             base_url=self.endpoint.url,
+            api_version="v1beta",  # v1 lacks the preview models
             headers=self.endpoint.headers,
             extra_body=params,
             httpx_async_client=self.http,

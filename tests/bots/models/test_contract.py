@@ -90,7 +90,7 @@ async def test_text_streams_as_it_comes(double, ask):
     double.script = lambda request: Reply("图书", go_on, "馆 is open.")
     history = [HELLO[0], HumanMessage("Ada: one"), AIMessage("Two."), HELLO[1]]
     answer = asyncio.create_task(ask(history, into=completion))
-    await eventually(lambda: "".join(completion.pieces) == "图书")
+    await eventually(lambda: "".join(completion.pieces) == "图书" or answer.done())
     go_on.set()
     assert ((await answer).text, (await answer).finish_reason) == ("图书馆 is open.", "stop")
     assert double.requests[0].text == "Be brief.\nAda: one\nTwo.\nAda: hi"
