@@ -91,7 +91,9 @@ def _is_talk(opener: re.Match[str], closer: re.Match[str] | None) -> bool:
         return False
     if closer:
         return _is_mentioned(opener) and _is_mentioned(closer)
-    return _is_mentioned(opener) or not opener.string[opener.end() :].strip()
+    return (
+        _is_mentioned(opener) or opener[0].lower() in REASONING
+    )  # in mid-line, it hides nothing until closed
 
 
 def _is_mentioned(mark: re.Match[str]) -> bool:

@@ -173,8 +173,6 @@ def problems_in(request):
             tool["function"].get("parameters", {"type": "object", "properties": {}})
         ):
             yield f"Invalid schema for function '{tool['function']['name']}': {problem}."
-    if request.calls and not request.tool_names:
-        yield "The toolConfig field must be defined when using toolUse and toolResult content blocks."
     if any(len(message.get("tool_call_id", "")) > 40 for message in request.messages):
         yield "Invalid 'tool_call_id': string too long. Expected a string with maximum length 40."
     for each in request.calls:
@@ -205,6 +203,8 @@ def problems_in(request):
         yield unanswered_calls
     if previous in ("system", "assistant"):
         yield f"Expected last role user or tool, but got {previous}."
+    if request.calls and not request.tool_names:
+        yield "The toolConfig field must be defined when using toolUse and toolResult content blocks."
 
 
 class ModelDouble(Server):

@@ -117,7 +117,7 @@ class AnthropicDouble(NativeDouble):
             results = [each for each in blocks if each["type"] == "tool_result"]
             calls = [chat_call(b["id"], b["name"], b["input"]) for b in blocks if b["type"] == "tool_use"]
             messages += [
-                {"role": "tool", "tool_call_id": each["tool_use_id"], "content": _parts(each["content"])}
+                {"role": "tool", "tool_call_id": each["tool_use_id"], "content": _result_parts(each)}
                 for each in results
             ]
             if not results:
@@ -159,6 +159,11 @@ class AnthropicDouble(NativeDouble):
 
 def _blocks(content):
     return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
+def _result_parts(result):
+    *parts, last = _parts(result["content"])
+    return [*parts, last | {name: result[name] for name in result.keys() & {"cache_control"}}]
 
 
 def _parts(content):

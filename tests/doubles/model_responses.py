@@ -144,7 +144,7 @@ def _parts(content, text_type="input_text"):
     if isinstance(content, str):
         return [{"type": "text", "text": content}]
     read = {
-        text_type: lambda part: {"type": "text", "text": part["text"]},
+        text_type: lambda part: part | {"type": "text"},
         "input_image": lambda part: chat_image(part["image_url"]),
     }
     return [read[part["type"]](part) for part in content]

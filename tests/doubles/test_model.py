@@ -14,7 +14,10 @@ IMAGE = {"role": "user", "content": [{"type": "image_url", "image_url": {"url": 
 
 
 def tool(name):
-    return {"type": "function", "function": {"name": name, "parameters": {"type": "object"}}}
+    return {
+        "type": "function",
+        "function": {"name": name, "parameters": {"type": "object", "properties": {}}},
+    }
 
 
 def calling(arguments="{}"):
@@ -51,7 +54,9 @@ def ask(client, **options):
         ({"messages": [USER, calling("{oops"), RESULT]}, "JSON object"),
         ({"messages": [USER, {"role": "assistant", "content": ""}, USER]}, "either content"),
         ({"messages": [{"content": "Hi"}]}, "could not parse"),
+        ({"messages": [USER, calling(), RESULT]}, "toolConfig"),
         ({"tools": []}, "empty array"),
+        ({"tools": [tool(f"t{n}") for n in range(129)]}, "too long"),
         ({"tools": [tool("a.b")]}, "does not match"),
         ({"tools": [tool("add")]}, "does not support tools"),
         ({"messages": [IMAGE]}, "image_url"),

@@ -1,5 +1,6 @@
 """The wrapper around LangChain's own classes, for the APIs that are one maker's."""
 
+import asyncio
 import json
 import logging
 from abc import abstractmethod
@@ -70,7 +71,9 @@ class NativeModel(ChatModel):
     async def stream_into(self, completion: Completion, prompt: Prompt, watchdog: Watchdog) -> None:
         chunks: list[AIMessageChunk] = []
         metadata: dict[str, Any] = {}
-        stream = self.client.astream([*map(self.as_sent, prompt.messages)], **self.arguments(prompt))
+        # Making it takes up to a second, for which other people's turns should not stand still.
+        client = self.client if "client" in vars(self) else await asyncio.to_thread(lambda: self.client)
+        stream = client.astream([*map(self.as_sent, prompt.messages)], **self.arguments(prompt))
         try:
             async with aclosing(cast(AsyncGenerator[AIMessageChunk], stream)):
                 async for chunk in stream:

@@ -17,6 +17,8 @@ from bots.settings import Settings
 from memory.history import Said, Turn
 from tests.doubles.model import Request, problems_in
 
+TOOLS = [{"type": "function", "function": {"name": "tool"}}]
+
 
 def words(rng):
     return rng.choice(["ok ", "图书馆今天关门。", "x1 = f(2);"]) * rng.choice([1, 5, 50, 5000])
@@ -39,7 +41,7 @@ def conversation(rng, budget, steps):
     ]
     question = HumanMessage(f"Ada: the question {words(rng)}", id=transcript.CURRENT)
     return [
-        *transcript.history_messages(turns, budget),
+        *transcript.history_messages(turns, budget, transcript.local_time(0, "UTC")),
         question,
         *transcript.scratchpad_messages(scratchpad),
     ]
@@ -64,10 +66,12 @@ async def test_a_request_keeps_its_system_prompt_its_question_and_whole_calls(se
         model=None,
         messages=conversation(rng, budget, rng.randrange(9)),
         runtime=SimpleNamespace(context=turn),
+        tools=TOOLS[: seed % 3],
     )
 
     async def as_sent(request):
-        return Request({"messages": convert_to_openai_messages([request.system_message, *request.messages])})
+        messages = convert_to_openai_messages([request.system_message, *request.messages])
+        return Request({"messages": messages, "tools": request.tools or None})
 
     sent = await PromptMiddleware("You are Pip", budget).awrap_model_call(request, as_sent)
     assert list(problems_in(sent)) == []

@@ -2,7 +2,8 @@
 
 import asyncio
 import json
-from dataclasses import asdict
+from contextlib import AsyncExitStack
+from dataclasses import asdict, replace
 
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
@@ -59,10 +60,17 @@ def after_a_restart(reply, result="42"):
     return transcript.scratchpad_messages([step])
 
 
-@pytest.fixture(scope="module", params=DOUBLES)
-async def served(request):
-    async with DOUBLES[request.param](thinks=True) as double:
-        yield double, model_for(double)
+@pytest.fixture(scope="module")
+async def apis():
+    """Each API's double with a model for it, shared since an SDK's client is slow to make."""
+    async with AsyncExitStack() as stack:
+        doubles = {api: await stack.enter_async_context(kind(thinks=True)) for api, kind in DOUBLES.items()}
+        yield {api: (double, model_for(double)) for api, double in doubles.items()}
+
+
+@pytest.fixture(params=DOUBLES)
+def served(request, apis):
+    return apis[request.param]
 
 
 @pytest.fixture
@@ -107,14 +115,19 @@ async def test_calls_come_back_with_their_signed_reasoning_after_a_restart(doubl
     assert signature in json.dumps(double.requests[-1].raw).replace("-", "+").replace("_", "/")
 
 
-@pytest.mark.parametrize("other", DOUBLES)
-async def test_another_model_takes_over_a_step_without_its_private_fields(double, ask, other):
+async def test_another_model_takes_over_a_step_without_its_private_fields(double, ask, apis):
     double.script = lambda request: call("add", a=1)
     step = after_a_restart(await ask())
-    async with DOUBLES[other](lambda request: request.tool_results[0]) as spare:
-        assert (await model_for(spare).answer(Prompt([*HELLO, *step], TOOLS))).text == "42"
-    assert spare.refusals == []
-    assert not any(thought[:20] in json.dumps(spare.requests[0].raw) for thought in double.thoughts.values())
+    signature = list(double.thoughts.values())[-1]
+    async with ModelDouble() as twin:  # the same name at another server
+        for spare, model in [
+            (twin, model_for(twin)),
+            *(each for each in apis.values() if each[0] is not double),
+        ]:
+            spare.script, spare.context_window = lambda request: request.tool_results[0], None
+            spare.requests.clear()
+            assert (await model.answer(Prompt([*HELLO, *step], TOOLS))).text == "42"
+            assert [signature in json.dumps(request.raw) for request in spare.requests] == [False]
 
 
 async def test_a_step_of_format_1_resumes(double, ask):
@@ -192,10 +205,10 @@ async def test_an_overflow_a_wait_and_the_setting_to_check_are_told(double, ask)
     assert (await failure_of(ask())).cause is Cause.OVERFLOW
 
 
-async def test_keep_alive_lines_do_not_put_the_timeout_off(double):
+async def test_keep_alive_lines_do_not_put_the_timeout_off(served, double, ask, monkeypatch):
     double.script = lambda request: Reply(*[KEEP_ALIVE, 0.05] * 100, "Late.")
-    answer = model_for(double, bot_model_timeout=0.3).answer(Prompt(HELLO))
-    assert (await failure_of(answer)).cause is Cause.TIMEOUT
+    monkeypatch.setattr(served[1], "endpoint", replace(served[1].endpoint, timeout=0.2))
+    assert (await failure_of(ask())).cause is Cause.TIMEOUT
 
 
 async def test_parameters_written_for_chat_completions_and_extra_headers_arrive(double):
@@ -225,21 +238,24 @@ async def test_schemas_are_repaired_and_the_tools_capped(double, ask):
         "JSON schema conversion failed.",
     ],
 )
-async def test_a_tool_that_is_still_refused_is_left_out_from_then_on(double, words, caplog):
+async def test_a_tool_that_is_still_refused_is_left_out_from_then_on(double, ask, words, caplog):
     double.script = lambda r: (
         Failure(400, words.format(r.tool_names.index("get_image")))
         if "get_image" in r.tool_names
         else "Fine."
     )
-    model, prompt = model_for(double), Prompt(HELLO, [*TOOLS, tool("get_image"), tool("last")])
-    assert (await model.answer(prompt)).text == "Fine."
+    tools = [
+        *TOOLS,
+        tool("get_image", size={"description": words}),
+        tool("last"),
+    ]  # changed, so it is tried again
+    assert (await ask(tools=tools)).text == "Fine."
     double.requests.clear()
-    await model.answer(prompt)
+    await ask(tools=tools)
     assert [request.tool_names for request in double.requests] == [["add", "now", "last"]]
     assert "refused the tool get_image" in caplog.text
 
 
 async def test_the_window_comes_from_the_server(double):
-    assert await known_window(settings_for(double)) is None
     double.listed_window = 8192
     assert await known_window(settings_for(double)) == 8192
