@@ -15,6 +15,7 @@ from aiohttp import web
 from bots import logs
 from bots.app import App, chat_platforms
 from bots.chat import Platform, PlatformRefused, PlatformUnavailable
+from bots.models.connect import with_known_window
 from bots.settings import Settings, SetupError
 from bots.storage import HALF_ENCRYPTED, only_bot
 from bots.web import add_monitoring, serving
@@ -32,8 +33,9 @@ async def serve(settings: Settings, *, listens: bool, works: bool) -> None:
     stopping = _on_signals(signal.SIGTERM, signal.SIGINT)
     routes = web.Application()
     async with AsyncExitStack() as stack:
+        settings = await with_known_window(settings)
         app = App(settings, chat_platforms(settings, routes if listens else None))
-        logs.say(f"Model: {settings.bot_model} at {app.models.main.root_async_client.base_url.host}")
+        logs.say(f"Model: {settings.bot_model} at {app.models.main.endpoint.host}")
         logs.say(f"Data: {app.store.location}" + ", encrypted" * app.store.is_encrypted)
         if app.store.is_embedded:
             stack.enter_context(only_bot(settings))
@@ -69,7 +71,7 @@ async def chat(settings: Settings, session: str) -> None:
 
     terminal = TerminalPlatform(session)
     stopping = _on_signals(signal.SIGTERM)
-    app = App(settings, [terminal])
+    app = App(await with_known_window(settings), [terminal])
     queue = terminal.place.session
     app.scheduler.queues.append(queue)
     if sys.stdin.isatty():

@@ -8,8 +8,11 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
+from langchain_core.utils.function_calling import convert_to_openai_tool
+
 from bots import env_file
-from bots.admin.checks import check_fallback, check_model, check_platform, examine
+from bots.admin.checks import check_platform, examine
+from bots.admin.model_checks import check_fallback, check_model, check_tools
 from bots.app import ADAPTERS, App
 from bots.features import search
 from bots.findings import Doubt, Finding
@@ -55,12 +58,15 @@ async def _findings(settings: Settings) -> AsyncIterator[Finding]:
     if search.is_configured(settings):
         checks["Search"] = search.check(settings)
     checks["Store"] = asyncio.to_thread(_check_store, settings)
+    working = set()
     for task in [asyncio.create_task(examine(subject, check)) for subject, check in checks.items()]:
         yield (finding := await task)
+        if finding.level != "FAIL":
+            working.add(finding.subject)
     if settings.redis_url and finding.level != "FAIL":  # the store's
         yield await examine("Redis persistence", asyncio.to_thread(_check_persistence, settings))
         yield await examine("Redis eviction", asyncio.to_thread(_check_eviction, settings))
-    async for finding in _tool_findings(settings):
+    async for finding in _tool_findings(settings, working):
         yield finding
     # Last and alone, since its download draws a progress bar.
     yield await examine("Embedder", asyncio.to_thread(_check_embedder, settings))
@@ -131,7 +137,7 @@ def _check_embedder(settings: Settings) -> str:
     return index.name
 
 
-async def _tool_findings(settings: Settings) -> AsyncIterator[Finding]:
+async def _tool_findings(settings: Settings, working: set[str]) -> AsyncIterator[Finding]:
     """Builds the app as a start would, on scratch data, and without whichever part has already failed."""
     without: dict[str, Any] = {}
     no_rules = {"bot_config": Path(os.devnull)}
@@ -161,19 +167,17 @@ async def _tool_findings(settings: Settings) -> AsyncIterator[Finding]:
                 for finding in findings:
                     yield finding
     if "bot_tools" not in without:
-        yield _check_tool_names(app)
+        yield await examine("Tools", _check_tools(app, working))
 
 
 async def _try(feature: Feature) -> list[Finding]:
     return await feature.check() if feature.check else []
 
 
-def _check_tool_names(app: App) -> Finding:
-    try:
-        app.check_tool_names()
-    except SetupError as error:
-        return Finding("FAIL", "Tools", str(error))
-    known = app.toolbox.names()
-    return Finding(
-        "ok", "Tools", ", ".join(n for n in known if not names_tool(app.settings.bot_disabled_tools, n))
-    )
+async def _check_tools(app: App, working: set[str]) -> str:
+    app.check_tool_names()
+    tools = [tool for tool in app.toolbox.all() if not names_tool(app.settings.bot_disabled_tools, tool.name)]
+    models = {"Model": app.models.main, "Fallback": app.models.fallback}
+    answering = [model for subject, model in models.items() if model and subject in working]
+    await check_tools(app.settings, answering, [convert_to_openai_tool(tool) for tool in tools])
+    return ", ".join(tool.name for tool in tools)

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import secrets
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -11,7 +12,8 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 
 from bots import env_file
-from bots.admin.checks import check_model, check_platform, examine
+from bots.admin.checks import check_platform, examine
+from bots.admin.model_checks import UNKNOWN_WINDOW, check_model
 from bots.admin.questions import ask, choose, confirm
 from bots.app import ADAPTERS
 from bots.features import search
@@ -24,6 +26,8 @@ class Provider(NamedTuple):
     url: str
     model: str
     hint: str
+    api: str = ""  # for those that do not speak OpenAI's
+    key: str = "OPENAI_API_KEY"
 
 
 PROVIDERS = {
@@ -37,6 +41,16 @@ PROVIDERS = {
         "https://dashscope-intl.aliyuncs.com/compatible-mode/v1",
         "qwen-plus",
         "A key works in one region. For mainland China, leave -intl out of the address.",
+    ),
+    "Claude": Provider(
+        "",
+        "claude-sonnet-5",
+        "Keys are at https://platform.claude.com/settings/keys.",
+        "anthropic",
+        "ANTHROPIC_API_KEY",
+    ),
+    "Gemini": Provider(
+        "", "gemini-3.5-flash", "Keys are at https://aistudio.google.com/apikey.", "gemini", "GEMINI_API_KEY"
     ),
     "other": Provider("", "", "Any OpenAI-compatible server will do. Its address mostly ends in /v1."),
 }
@@ -72,7 +86,7 @@ class Wizard:
             f"Answers are checked, and saved in {env_file.PATH.absolute()}. Enter takes what is in brackets."
         )
         self._repair()
-        self._step("Model", self._ask_model, check_model)
+        found = self._step("Model", self._ask_model, check_model)
         self._make_key()
         for adapter in ADAPTERS:
             if confirm(f"\nConnect {adapter.name.title()}?", adapter.is_on(self._settings())):
@@ -83,6 +97,8 @@ class Wizard:
         if unreadable := read_env_file()[1]:
             raise SetupError("\nBefore the bot can start, fix " + "\nand ".join(unreadable))
         self._settings().require_model()
+        if UNKNOWN_WINDOW in found:
+            self._ask_window()
         print("\nDone. `twiceshy` starts the bot, and `twiceshy doctor` checks everything.")
         return 0
 
@@ -116,8 +132,10 @@ class Wizard:
 
     def _step(
         self, subject: str, questions: Callable[[], object], check: Callable[[Settings], Awaitable[str]]
-    ) -> None:
+    ) -> str:
+        """What the check found, if it passed."""
         while True:
+            found = ""
             questions()
             try:
                 settings = self._settings()
@@ -129,13 +147,17 @@ class Wizard:
             else:
                 print("Checking…", flush=True)
                 print(finding := self._loop.run(examine(subject, check(settings))))
-                works = finding.level == "ok"
-                choice = "keep" if works else choose("What now?", ("retry", "keep", "skip"), "retry")
+                found = finding.text if finding.level == "ok" else ""
+                choice = (
+                    "keep"
+                    if finding.level == "ok"
+                    else choose("What now?", ("retry", "keep", "skip"), "retry")
+                )
             if choice == "keep":
                 self._save()
             if choice != "retry":
                 self._answers = {}
-                return
+                return found
 
     def _offer_search(self) -> None:
         if confirm("\nSearch your documents and channels?", search.is_configured(self._settings())):
@@ -158,24 +180,45 @@ class Wizard:
             self._answers["BOT_SEARCH_URL"] = ask("PostgreSQL URL", self._now("BOT_SEARCH_URL"), secret=True)
 
     def _ask_model(self) -> None:
-        old_url, old_model = self._now("OPENAI_BASE_URL"), self._now("BOT_MODEL")
-        if "OPENAI_BASE_URL" in self._exported:
+        old_url, api = self._now("OPENAI_BASE_URL"), self._now("BOT_MODEL_API").strip().lower()
+        by_api = (name for name, each in PROVIDERS.items() if api and each.api == api)
+        by_url = (name for name, each in PROVIDERS.items() if each.url == old_url)
+        present = next(by_api, "") or next(by_url, "other")
+        if "OPENAI_BASE_URL" in self._exported and not PROVIDERS[present].api:
             print("\nThe model's server is the one in the environment's OPENAI_BASE_URL.")
-            name, url = "other", old_url
+            name = present = "other"
+            url = old_url
         else:
-            present = next((name for name, each in PROVIDERS.items() if each.url == old_url), "other")
             name = choose("\nModel provider", list(PROVIDERS), present)
             print(PROVIDERS[name].hint)
-            url = ""
-            while name != "OpenAI" and not url:
+            url = old_url if PROVIDERS[name].api else ""
+            while name != "OpenAI" and not PROVIDERS[name].api and not url:
                 url = ask("Address", old_url if name == present else PROVIDERS[name].url)
-        self._answers["OPENAI_BASE_URL"] = url
+        provider = PROVIDERS[name]
+        if name != present:
+            self._answers["BOT_MODEL_API"] = provider.api
+        if not provider.api:
+            self._answers["OPENAI_BASE_URL"] = url
         if url != old_url:
-            # One server's key is never offered to another.
-            self._answers["OPENAI_API_KEY"], old_model = "", ""
+            self._answers["OPENAI_API_KEY"] = ""  # one server's key is never offered to another
         if name != "Ollama":
-            self.secret("OPENAI_API_KEY", "API key" + ", if it needs one" * (name == "other"))
-        self._answers["BOT_MODEL"] = ask("Model", old_model or PROVIDERS[name].model)
+            self.secret(provider.key, "API key" + ", if it needs one" * (name == "other"))
+        old_model = self._now("BOT_MODEL") if (name, url) == (present, old_url) else ""
+        self._answers["BOT_MODEL"] = ask("Model", old_model or provider.model)
+
+    def _ask_window(self) -> None:
+        default = str(self._settings().bot_context_tokens)
+        print("\nThe model's server does not tell how many tokens fit in its context window.")
+        with suppress(EOFError):  # all else is saved, and the default may do
+            while True:
+                answer = re.sub(r"[,._ ]", "", ask("Its window, such as 8192 or 128k", default))
+                answer = re.sub(r"(?i)k$", "000", answer)
+                if re.fullmatch(r"[1-9][0-9]{3,8}", answer):
+                    break
+                print("Type a number of tokens, at least 1000.")
+            if answer != default:
+                self._answers = {"BOT_CONTEXT_TOKENS": answer}
+                self._save()
 
     def text(self, name: str, question: str, default: str) -> str:
         self._answers[name] = ask(question, self._now(name) or default)

@@ -18,6 +18,7 @@ from bots.agent.middleware.step_limit import StepLimitMiddleware
 from bots.agent.middleware.tool_run import ToolRunMiddleware
 from bots.agent.middleware.trim import TrimMiddleware
 from bots.models.models import Models
+from bots.models.reply import was_cut_off
 from bots.settings import Settings
 from bots.tools.toolbox import Toolbox
 
@@ -67,14 +68,14 @@ class Agent:
         turn.room = self.budget.prompt
         turn.tools, turn.schemas = await self._toolbox.offer(turn)
         messages: list[Any] = [
-            *transcript.history_messages(turn.history, self.budget),
+            *transcript.history_messages(turn.history, self.budget, transcript.now_for(turn)),
             HumanMessage(question, id=transcript.CURRENT),
             *transcript.scratchpad_messages(turn.claim.attempt.steps),
         ]
         state = await self._graph.ainvoke({"messages": messages}, context=turn)
 
         last = state["messages"][-1]
-        if last.response_metadata.get("finish_reason") == "length":
+        if was_cut_off(last):
             turn.notes.append("The answer was cut off at the model's output limit.")
         kept = {message.response_metadata.get("turn") for message in state["messages"]}
         return Answer(last.text, max(turn.history.keys() - kept, default=-1))

@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolMessage
 
 from bots.agent.budget import Budget
+from bots.agent.context import TurnContext
 from bots.models.reply import Echo, ModelReply
 from bots.sessions.journal import Call, Step
 from memory.history import Said, Turn
@@ -16,8 +17,9 @@ CURRENT = "current"  # the id of this turn's user message
 MESSAGE_OVERHEAD = 4
 
 
-def local_time(at: float, timezone: str) -> datetime:
-    return datetime.fromtimestamp(at, ZoneInfo(timezone))
+def now_for(turn: TurnContext) -> datetime:
+    """The asker's local time. It stands still during a turn, so that every step sends the same words."""
+    return datetime.fromtimestamp(turn.claim.attempt.started_at, ZoneInfo(turn.timezone))
 
 
 def spoken(said: Sequence[Said], tokens: int, zone: tzinfo | None = None) -> str:
@@ -32,13 +34,15 @@ def spoken(said: Sequence[Said], tokens: int, zone: tzinfo | None = None) -> str
     return clip("\n".join(filter(None, [before, *lines[first:]])), tokens)
 
 
-def question(said: Sequence[Said], budget: Budget, now: datetime) -> tuple[str, bool]:
+def question(said: Sequence[Said], budget: Budget, now: datetime | None = None) -> tuple[str, bool]:
     """This turn's user message, and whether some of what was asked is missing from it."""
     text = spoken(said, budget.message, _zone_for_dates(said, now))
     return text, not all(str(each) in text for each in said if each.to_bot)
 
 
-def history_messages(turns: Mapping[int, Turn], budget: Budget, now: datetime) -> list[AnyMessage]:
+def history_messages(
+    turns: Mapping[int, Turn], budget: Budget, now: datetime | None = None
+) -> list[AnyMessage]:
     """Two messages a turn. Each is clipped by a fixed rule, so that the prompt's prefix stays the same."""
     messages: list[AnyMessage] = []
     limit = budget.history // 2 - MESSAGE_OVERHEAD
@@ -55,8 +59,9 @@ def history_messages(turns: Mapping[int, Turn], budget: Budget, now: datetime) -
     return messages
 
 
-def _zone_for_dates(said: Sequence[Said], now: datetime) -> tzinfo | None:
-    """None if all was said today, whose date the prompt has anyway. So the prefix changes once, at midnight."""
+def _zone_for_dates(said: Sequence[Said], now: datetime | None) -> tzinfo | None:
+    """None if all was said today, whose date the prompt has. So the prefix changes once, at midnight."""
+    now = now or datetime.now().astimezone()
     midnight = now.replace(hour=0, minute=0, second=0, microsecond=0).timestamp()
     return now.tzinfo if any(each.at < midnight for each in said) else None
 

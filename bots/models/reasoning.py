@@ -36,7 +36,8 @@ _LONE_CLOSERS = {closer for closer in REASONING.values() if "/" in closer}
 _MARKS = sorted({*_BLOCKS, *_LONE_CLOSERS, *TOKENS, "<|end|>"}, key=len, reverse=True)
 _MARK = re.compile("|".join(map(re.escape, _MARKS)), re.IGNORECASE | re.ASCII)
 _CODE_OR_MARK = re.compile(
-    r"(?P<code>(?P<fence>`{3,}|~{3,}).*?(?:(?P=fence)|\Z)|``[^\n]*?``|`[^`\n]*`|(?<=\n\n)(?:(?: {4}|\t)[^\n]*\n?)+)"
+    r"(?P<code>(?P<fence>`{3,}|~{3,}).*?(?:(?P=fence)|\Z)|``[^\n]*?``|`[^`\n]*`"
+    r"|(?<=\n\n)(?:(?: {4}|\t)[^\n]*\n?)+)"
     f"|{_MARK.pattern}",
     re.IGNORECASE | re.ASCII | re.DOTALL,
 )
@@ -86,8 +87,10 @@ def _read(text: str, *, is_whole: bool) -> tuple[str, set[str]]:
 
 
 def _is_talk(opener: re.Match[str], closer: re.Match[str] | None) -> bool:
-    before = opener.string[max(opener.start() - 20, 0) : opener.start()].rstrip(" \t")
-    if not before or before.endswith(("\n", ">")):
+    before = opener.string[max(opener.start() - 20, 0) : opener.start()]
+    if opener[0].startswith("[") and not opener[0].isupper():  # a Markdown link, or a to-do
+        return True
+    if not before.strip(" \t") or before.rstrip(" \t").endswith("\n") or before.endswith(">"):
         return False
     if closer:
         return _is_mentioned(opener) and _is_mentioned(closer)

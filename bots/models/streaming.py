@@ -76,8 +76,6 @@ class Completion:
         return ModelReply(
             clean(without_reasoning("".join(self.pieces)), credentials),
             tool_calls=list(calls.values()),
-            additional_kwargs=echo.stored(),
-            response_metadata={"finish_reason": finish_reason, "malformed": malformed},
             finish_reason=finish_reason,
             malformed=malformed,
             echo=echo,

@@ -140,7 +140,7 @@ class AnthropicDouble(NativeDouble):
                 re.fullmatch(r"[a-zA-Z0-9_.-]{1,64}", name)
                 for name in tool["input_schema"].get("properties", ())
             ):
-                yield f"tools.{position}.custom.input_schema.properties: Property keys should match the pattern"
+                yield f"tools.{position}.custom.input_schema.properties: Keys should match the pattern"
         for message in body["messages"]:
             blocks = _blocks(message["content"])
             signatures = [each["signature"] for each in blocks if each["type"] == "thinking"]

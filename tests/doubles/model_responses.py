@@ -137,7 +137,7 @@ class ResponsesDouble(NativeDouble):
         for item in items:
             thought = self.thoughts.get(item.get("id", "").removeprefix("fc_"))
             if thought and thought not in signed:
-                yield f"Item '{item['id']}' of type 'function_call' was provided without its required 'reasoning' item."
+                yield f"Item '{item['id']}' was provided without its required 'reasoning' item."
 
 
 def _parts(content, text_type="input_text"):

@@ -5,7 +5,7 @@ TYPES = {"array", "boolean", "integer", "null", "number", "object", "string"}
 
 def schema_problem(schema):
     if schema.get("type") != "object" or schema.keys() & {"oneOf", "anyOf", "allOf", "enum", "not"}:
-        return "schema must have type 'object' and not have 'oneOf'/'anyOf'/'allOf'/'enum'/'not' at the top level"
+        return "schema must have type 'object' and no 'oneOf'/'anyOf'/'allOf'/'enum'/'not' at the top level"
     if "properties" not in schema:
         return "object schema missing properties"
     return next(_problems(schema), None)

@@ -10,10 +10,11 @@ from langchain.agents.middleware import (
     ModelResponse,
     ToolCallRequest,
 )
-from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.messages import ToolMessage
 from langgraph.types import Command
 
 from bots.agent.context import TurnContext
+from bots.models.reply import ModelReply
 
 Middleware = AgentMiddleware[AgentState[Any], TurnContext]
 Request = ModelRequest[TurnContext]
@@ -27,5 +28,5 @@ def turn_of(request: Request | ToolCallRequest) -> TurnContext:
     return cast(TurnContext, request.runtime.context)
 
 
-def message_of(response: Response) -> AIMessage:
-    return cast(AIMessage, response.result[0])
+def message_of(response: Response) -> ModelReply:
+    return cast(ModelReply, response.result[0])

@@ -48,10 +48,10 @@ class JournalMiddleware(Middleware):
             step = Step(
                 message.text,
                 [Call(str(call["id"]), call["name"], call["args"]) for call in message.tool_calls],
-                message.additional_kwargs,
+                message.echo.stored(),
             )
             for call in step.calls:
-                if problem := message.response_metadata["malformed"].get(call.id):
+                if problem := message.malformed.get(call.id):
                     call.result = Result(problem, failed=True)
                 elif call.tool not in turn.tools:
                     name = call.tool if TOOL_NAME.fullmatch(call.tool) else "?"

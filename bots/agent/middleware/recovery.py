@@ -2,7 +2,6 @@
 
 from bots.agent.middleware.base import CallModel, Middleware, Request, Response, message_of, turn_of
 from bots.models.failures import Cause, ModelFailure
-from bots.models.reply import was_cut_off
 
 
 class RecoveryMiddleware(Middleware):
@@ -23,7 +22,7 @@ class RecoveryMiddleware(Middleware):
             has_answered = any(step.text for step in turn_of(request).claim.attempt.steps)
             if reply.content or reply.tool_calls or has_answered:
                 return response
-            if was_cut_off(reply):
+            if reply.finish_reason == "length":
                 raise ModelFailure(Cause.CUT_OFF)
             if was_empty:
                 raise ModelFailure(Cause.EMPTY)

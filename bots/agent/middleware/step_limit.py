@@ -1,11 +1,11 @@
 """After the last step, has the model answer from what it has. The answer is never empty."""
 
 from langchain.agents.middleware import ModelResponse
-from langchain_core.messages import AIMessage
 
 from bots.agent.middleware.base import CallModel, Middleware, Request, Response, message_of, turn_of
 from bots.chat.markdown import as_code
 from bots.models.failures import Cause, ModelFailure
+from bots.models.reply import ModelReply
 from memory.tokens import clip
 
 
@@ -27,4 +27,4 @@ class StepLimitMiddleware(Middleware):
             answer = ""
         turn.notes.append(f"I reached my limit of {self._max_steps} steps for one answer.")
         fallback = f"I could not finish. The last tool result was:\n{as_code(clip(str(last.content), 200))}"
-        return ModelResponse([AIMessage(answer or fallback)])
+        return ModelResponse([ModelReply(answer or fallback)])

@@ -13,7 +13,7 @@ from bots.models.failures import Cause, ModelFailure
 from bots.models.prompt import Prompt
 from bots.models.streaming import Completion
 
-# Parameters that LangChain has to know of, by their names in BOT_MODEL_PARAMS. Others go into the body as they are.
+# The parameters that LangChain has to know of, with its names for them.
 FIELDS = {
     **{
         name: name for name in ("max_tokens", "temperature", "top_p", "top_k", "thinking", "reasoning_effort")

@@ -87,7 +87,7 @@ class ChunkReader:
             call.extra_content = piece.get("extra_content") or call.extra_content
 
     def _add_details(self, pieces: list[dict[str, Any]]) -> None:
-        """OpenRouter streams a block of reasoning in pieces, with its signature last. It must go back whole."""
+        """OpenRouter streams a block of reasoning in pieces, its signature last, and wants it whole."""
         for piece in pieces:
             text = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(piece.get("type", ""))
             last = self._details[-1] if self._details else {}

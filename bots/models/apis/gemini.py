@@ -14,7 +14,7 @@ from bots.models.failures import Cause, ModelFailure
 from bots.models.prompt import Prompt
 from bots.models.streaming import Completion
 
-# Parameters that LangChain puts in their place, by their names in BOT_MODEL_PARAMS. Others go into the body as they are.
+# The parameters that LangChain puts in their place, with its names for them.
 FIELDS = {
     **{name: name for name in ("temperature", "top_p", "top_k", "seed", "stop", "frequency_penalty")},
     **{name: name for name in ("presence_penalty", "reasoning_effort", "thinking_level", "thinking_budget")},
@@ -34,7 +34,7 @@ class Gemini(NativeModel):
             max_retries=1,  # it counts the first try
             **fields,
         )
-        # Left to itself the SDK takes aiohttp, and with it sleeps for up to ten seconds before a retry of its own.
+        # Our HTTP client: by itself the SDK takes aiohttp, whose errors and retries differ from the others'.
         options = types.HttpOptions(
             base_url=self.endpoint.url,
             api_version="v1beta",  # v1 lacks the preview models

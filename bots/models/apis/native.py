@@ -169,7 +169,7 @@ def _usage(chunks: list[AIMessageChunk]) -> Usage:
 
 
 def _translated(error: Exception) -> Exception:
-    """Each SDK has its own exceptions, and LangChain wraps some. The provider's words are in the innermost."""
+    """Each SDK has its own exceptions, and LangChain wraps some. The provider's words are inside."""
     cause: BaseException | None = error
     while cause:
         if isinstance(cause, httpx2.HTTPError | ModelConnectionError | json.JSONDecodeError):

@@ -60,7 +60,8 @@ class Responses(NativeModel):
         arguments, params = self.params
         body |= params
         if prompt.tools:
-            # As extra_body, they skip the SDK's slow walk over every field. Strict would make every argument required.
+            # In the body, they skip the SDK's slow walk over every field.
+            # Strict, which is this API's default, would make every argument required.
             body["tools"] = [
                 {"type": "function", "strict": False, **tool["function"]} for tool in prompt.tools
             ]

@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 from aiohttp import web
 
-from bots.admin.checks import check_model, examine
+from bots.admin.checks import examine
 from bots.admin.doctor import run_doctor
+from bots.admin.model_checks import check_model
 from bots.settings import Settings
 from tests.doubles import mcp_server
 from tests.doubles.discord import DiscordDouble
@@ -130,6 +131,19 @@ async def test_a_redis_that_may_lose_data(doctor, tmp_path, options, levels):
 async def test_a_failing_model(model, answer, fix):
     model.script = lambda request: answer
     assert re.match(f"FAIL.*{fix}", str(await examine("Model", check_model(settings_for(model)))))
+
+
+async def test_the_real_tools_are_sent_and_one_that_is_refused_is_named(doctor, model):
+    refusal = Failure(400, "Invalid schema for function 'run_python': no.")
+    model.script = lambda request: refusal if "run_python" in request.tool_names else call("ping")
+    status, found = await doctor()
+    assert (status, found["Tools"][:35]) == (0, "warn double-chat refuses run_python")
+
+
+async def test_a_window_that_is_set_too_large(model):
+    model.listed_window = 8192
+    finding = await examine("Model", check_model(settings_for(model, bot_context_tokens=32_000)))
+    assert re.match("warn.*8,192 tokens", str(finding))
 
 
 async def test_a_mistyped_model_gets_the_servers_list(model):

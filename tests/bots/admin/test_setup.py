@@ -83,6 +83,26 @@ async def test_existing_data_gets_no_key(doubles, answer, store_options, store):
     assert (await answer(doubles.model.key, doubles.model.model, "n", "n")).key is None
 
 
+async def test_it_asks_for_a_window_that_the_server_does_not_tell(doubles, answer):
+    lines = (doubles.model.key, doubles.model.model, *"nnnn", "big", "128K")
+    doubles.model.listed_window = 8192
+    assert "BOT_CONTEXT_TOKENS" not in (await answer(*lines)).saved
+    doubles.model.listed_window = None
+    assert (await answer(*lines)).saved["BOT_CONTEXT_TOKENS"] == "128000"
+
+
+@pytest.mark.parametrize(
+    ("name", "api", "key"),
+    [("claude", "anthropic", "ANTHROPIC_API_KEY"), ("gem", "gemini", "GEMINI_API_KEY")],
+)
+async def test_claude_and_gemini_and_back(unchecked, answer, name, api, key):
+    saved = (await answer(name, "own-key", "", "n", "n")).saved
+    assert (saved["BOT_MODEL_API"], saved[key], saved["BOT_MODEL"][:3]) == (api, "own-key", name[:3])
+    assert (await answer(*[""] * 5)).saved == saved
+    back = (await answer("openai", "sk-new", "", "n", "n")).saved
+    assert back == {key: "own-key", "OPENAI_API_KEY": "sk-new", "BOT_MODEL": "gpt-5-mini"}
+
+
 async def test_retry_keep_and_skip(doubles, answer):
     model = doubles.model
     done = await answer(

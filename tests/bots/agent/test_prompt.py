@@ -41,10 +41,31 @@ def conversation(rng, budget, steps):
     ]
     question = HumanMessage(f"Ada: the question {words(rng)}", id=transcript.CURRENT)
     return [
-        *transcript.history_messages(turns, budget, transcript.local_time(0, "UTC")),
+        *transcript.history_messages(turns, budget),
         question,
         *transcript.scratchpad_messages(scratchpad),
     ]
+
+
+def turn_within(budget):
+    return SimpleNamespace(
+        summary="They met.",
+        channel=ChannelRules(),
+        images=[],
+        notes=[],
+        background="",
+        room=budget.prompt,
+        timezone="UTC",
+        claim=SimpleNamespace(attempt=SimpleNamespace(started_at=0)),
+    )
+
+
+async def sent_for(request, budget):
+    async def as_sent(request):
+        messages = convert_to_openai_messages([request.system_message, *request.messages])
+        return Request({"messages": messages, "tools": request.tools or None})
+
+    return await PromptMiddleware("You are Pip", budget).awrap_model_call(request, as_sent)
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -53,31 +74,30 @@ async def test_a_request_keeps_its_system_prompt_its_question_and_whole_calls(se
     budget = Budget(
         Settings(bot_context_tokens=4000, bot_model_params={"max_tokens": 500}, bot_history_messages=seed % 7)
     )
-    turn = SimpleNamespace(
-        summary="They met.",
-        channel=ChannelRules(),
-        images=[],
-        background="",
-        room=budget.prompt,
-        timezone="UTC",
-        claim=SimpleNamespace(attempt=SimpleNamespace(started_at=0)),
-    )
+    turn = turn_within(budget)
     request = ModelRequest(
         model=None,
         messages=conversation(rng, budget, rng.randrange(9)),
         runtime=SimpleNamespace(context=turn),
         tools=TOOLS[: seed % 3],
     )
-
-    async def as_sent(request):
-        messages = convert_to_openai_messages([request.system_message, *request.messages])
-        return Request({"messages": messages, "tools": request.tools or None})
-
-    sent = await PromptMiddleware("You are Pip", budget).awrap_model_call(request, as_sent)
+    sent = await sent_for(request, budget)
     assert list(problems_in(sent)) == []
     assert sent.tokens <= 3500
     assert sent.system.startswith("You are Pip")
     assert "the question" in sent.last_user
+
+
+async def test_a_tool_too_large_for_the_window_is_left_out():
+    huge = {"type": "function", "function": {"name": "huge", "description": "word " * 5000}}
+    budget = Budget(Settings(bot_context_tokens=4000))
+    turn = turn_within(budget)
+    messages = [HumanMessage("Ada: hi", id=transcript.CURRENT)]
+    request = ModelRequest(
+        model=None, messages=messages, runtime=SimpleNamespace(context=turn), tools=[huge, *TOOLS]
+    )
+    assert (await sent_for(request, budget)).tool_names == ["tool"]
+    assert "did not fit" in turn.notes[0]
 
 
 @pytest.mark.parametrize("seed", range(30))

@@ -1,0 +1,95 @@
+"""Live checks of the models, for `doctor` and `setup`. Each says what it found, or raises with the fix."""
+
+import json
+from collections.abc import Sequence
+from difflib import get_close_matches
+
+from langchain_core.messages import HumanMessage
+
+from bots.agent.budget import Budget
+from bots.findings import Doubt
+from bots.models.base import ChatModel
+from bots.models.connect import connect, known_window
+from bots.models.endpoint import fallback_endpoint, main_endpoint
+from bots.models.failures import Cause, ModelFailure
+from bots.models.prompt import Prompt
+from bots.models.tool_filter import MAX_TOOLS
+from bots.models.tool_schemas import Schema
+from bots.settings import Settings, SetupError
+from memory.tokens import pack
+
+UNKNOWN_WINDOW = "its window is not known"
+PROBE = "Call the ping tool now. Write nothing else."
+PING = {"name": "ping", "description": "Check the line.", "parameters": {"type": "object", "properties": {}}}
+TOOLS_FIX = (
+    "Choose a {name} that can, or turn tool calls on in its server "
+    "(llama.cpp: --jinja; vLLM: --enable-auto-tool-choice)."
+)
+FIXES = {
+    Cause.CREDENTIALS: "{host} refused the key{status}. Check {key}.",
+    Cause.QUOTA: "The quota at {host} is used up{status}. Check the account's billing.",
+    Cause.RATE_LIMIT: "{host} is rate limiting this key{status}. Try again in a minute.",
+    Cause.NO_MODEL: "{host} has no model {model}{status}. Check {name}, and {url}, which mostly ends in /v1.",
+    Cause.OUTAGE: "{host} is down or out of reach{status}. Check that server, {url}, and any HTTPS_PROXY.",
+    Cause.NO_STREAM: "{host} answers, but does not stream. Turn streaming on there, and in any proxy.",
+    Cause.TIMEOUT: "{host} did not answer in time. Check {url}, or raise BOT_MODEL_TIMEOUT.",
+    Cause.NO_TOOLS: "{model} answers, but does not call tools. " + TOOLS_FIX,
+}
+
+
+async def check_model(settings: Settings) -> str:
+    settings.require_model()
+    found = await _check(connect(main_endpoint(settings)))
+    window, assumed = await known_window(settings), settings.bot_context_tokens
+    if "bot_context_tokens" not in settings.model_fields_set:
+        if window:
+            return f"{found}; its window is {window:,} tokens"
+        return f"{found}; {UNKNOWN_WINDOW}, so BOT_CONTEXT_TOKENS is taken as {assumed:,}"
+    if window and window < assumed:
+        raise Doubt(f"{found}, but its window is {window:,} tokens. Lower or remove BOT_CONTEXT_TOKENS.")
+    return found
+
+
+async def check_fallback(settings: Settings) -> str:
+    if not (settings.bot_fallback_base_url or settings.bot_fallback_api):
+        settings.require_model()  # whose endpoint it shares
+    return await _check(connect(fallback_endpoint(settings)))
+
+
+async def check_tools(settings: Settings, models: Sequence[ChatModel], tools: list[Schema]) -> None:
+    """Send every tool, in as many requests as the window needs."""
+    groups = pack(tools, Budget(settings).prompt // 2, json.dumps)
+    batches = [
+        group[start : start + MAX_TOOLS] for group in groups for start in range(0, len(group), MAX_TOOLS)
+    ]
+    problems = []
+    for model in models:
+        try:
+            for batch in batches:
+                await model.answer(Prompt([HumanMessage("Say OK. Call no tool.")], batch))
+        except ModelFailure as failure:
+            raise SetupError(f"{model.endpoint.model} fails when it is sent the tools: {failure}") from None
+        problems += [
+            f"{model.endpoint.model} refuses {name}, so it goes without that tool: {why}"
+            for name, why in model.tools.refused.items()
+        ]
+    if problems:
+        raise Doubt("\n".join(problems))
+
+
+async def _check(model: ChatModel) -> str:
+    name, host, variables = model.endpoint.model, model.endpoint.host, model.endpoint.variables
+    try:
+        reply = await model.answer(Prompt([HumanMessage(PROBE)], [{"type": "function", "function": PING}]))
+        if len(reply.tool_calls) == len(reply.malformed):
+            raise ModelFailure(Cause.NO_TOOLS)
+    except ModelFailure as failure:
+        status = f" ({failure.status})" if failure.status else ""
+        if failure.cause in FIXES:
+            problem = FIXES[failure.cause].format(host=host, model=name, status=status, **variables._asdict())
+        else:
+            problem = f"{failure} Check {variables.name} and BOT_MODEL_PARAMS."
+        if failure.cause is Cause.NO_MODEL and (listed := await model.listed_models()):
+            problem += f" It has {', '.join(get_close_matches(name, listed, 5, 0))}."
+        raise SetupError(problem) from None
+    return f"{name} at {host} answers, streams and calls tools"
