@@ -53,6 +53,7 @@ def turn_within(budget):
         channel=ChannelRules(),
         images=[],
         notes=[],
+        instructions="",
         background="",
         room=budget.prompt,
         timezone="UTC",
