@@ -68,7 +68,7 @@ def _zone_for_dates(said: Sequence[Said], now: datetime | None) -> tzinfo | None
 
 def calls_message(step: Step) -> AIMessage:
     calls = [{"id": call.id, "name": call.tool, "args": call.arguments} for call in step.calls]
-    return ModelReply(step.text, tool_calls=calls, echo=Echo.from_stored(step.echoed))
+    return ModelReply(content=step.text, tool_calls=calls, echo=Echo.from_stored(step.echoed))
 
 
 def result_message(call: Call) -> ToolMessage:

@@ -74,7 +74,7 @@ class Completion:
         finish_reason: FinishReason = "length" if self.is_cut_off else "tool_calls" if calls else "stop"
         echo = Echo(made_by, json.loads(clean(json.dumps(private, ensure_ascii=False), credentials)))
         return ModelReply(
-            clean(without_reasoning("".join(self.pieces)), credentials),
+            content=clean(without_reasoning("".join(self.pieces)), credentials),
             tool_calls=list(calls.values()),
             finish_reason=finish_reason,
             malformed=malformed,

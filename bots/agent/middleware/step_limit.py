@@ -27,4 +27,4 @@ class StepLimitMiddleware(Middleware):
             answer = ""
         turn.notes.append(f"I reached my limit of {self._max_steps} steps for one answer.")
         fallback = f"I could not finish. The last tool result was:\n{as_code(clip(str(last.content), 200))}"
-        return ModelResponse([ModelReply(answer or fallback)])
+        return ModelResponse([ModelReply(content=answer or fallback)])
