@@ -14,6 +14,7 @@ class Source:
     media_type: str = ""  # with a charset only if that can be trusted
     url: str = ""  # of a page, to make its links absolute
     with_images: bool = False  # whether anyone will look at pictures
+    with_markup: bool = False  # an HTML file may have been sent for its code
 
 
 @dataclass

@@ -25,6 +25,7 @@ class Format(Enum):
     PDF = "pdf"
     OFFICE = "office"
     IMAGE = "images"
+    MAIL = "mail"
 
 
 SIGNATURES = {
@@ -52,6 +53,8 @@ def format_of(source: Source) -> Format:
         return Format.CSV
     if suffix == ".pdf" or kind.startswith("application/pdf"):
         return Format.PDF
+    if suffix == ".eml":
+        return Format.MAIL
     if suffix in OFFICE_SUFFIXES:
         return Format.OFFICE
     if kind.startswith("image/") and not kind.startswith("image/svg"):  # SVG is text

@@ -10,7 +10,7 @@ from turbohtml import Document, Element, Markdown, Text
 
 from bots.documents.contents import Contents, Source
 from bots.documents.marks import Shift, aside, checkbox, shifted
-from bots.documents.text import declared_charset
+from bots.documents.text import declared_charset, decode
 
 UNSEEN = "script, style, template, datalist, annotation, input[type=hidden i], input[type=password i]"
 HIDING_STYLE = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.IGNORECASE)
@@ -43,6 +43,8 @@ def read(source: Source) -> Contents:
     text, title = page.to_markdown(options).strip(), page.select_one("head > title")
     if text and title and title.text.strip() not in text:
         text = f"{aside('title', title.text)}\n\n{text}"
+    if source.with_markup:
+        text = f"{text}\n\n[The page's HTML source]\n{decode(source)}".lstrip()
     return Contents(text)
 
 

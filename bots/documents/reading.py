@@ -16,11 +16,12 @@ async def read(
     media_type: str = "",
     url: str = "",
     with_images: bool = False,
+    with_markup: bool = False,
     person: str = "",
     background: bool = False,
 ) -> Contents:
     """What a person sees on opening the file, or `Unreadable`. It waits behind their other files."""
-    source = Source(data, name, media_type, url, with_images)
+    source = Source(data, name, media_type, url, with_images, with_markup)
     if len(data) <= MAX_THREAD_BYTES and format_of(source) in (Format.TEXT, Format.CSV):
         return await asyncio.to_thread(convert, source)
     return await run_in_child(convert, source, person=None if background else person)

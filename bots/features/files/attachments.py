@@ -36,5 +36,11 @@ async def read_attachment(
         raise Unreadable("the download failed; please send it again") from None
     except PlatformRefused as error:
         raise Unreadable(str(error).rstrip(".")) from None
-    person = message.author.key
-    return await read(data, name=attachment.name, media_type=media_type, with_images=vision, person=person)
+    return await read(
+        data,
+        name=attachment.name,
+        media_type=media_type,
+        with_images=vision,
+        with_markup=True,
+        person=message.author.key,
+    )

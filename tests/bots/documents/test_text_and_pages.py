@@ -1,3 +1,5 @@
+from email.message import EmailMessage
+
 import pytest
 
 from bots.documents import formats
@@ -76,6 +78,20 @@ def test_a_page_is_read_in_the_charset_that_it_declares(read, page, encoding, me
 )
 def test_a_page_reads_as_a_browser_shows_it(read, page, text):
     assert " ".join(read("a.html", page.encode()).text.split()) == text
+
+
+def test_a_shared_page_also_has_its_code(read):
+    page = "<p id=a>Hi</p><script>go()</script>"
+    assert read("a.html", page.encode(), with_markup=True).text == f"Hi\n\n[The page's HTML source]\n{page}"
+
+
+def test_an_email_is_decoded(read):
+    mail = EmailMessage()
+    mail["Subject"] = "Grüße"
+    mail.set_content("<p>10<sup>6</sup> €</p>", subtype="html", cte="base64")
+    mail.add_attachment(b"a", "application", "pdf", filename="a.pdf")
+    contents = read("a.eml", mail.as_bytes())
+    assert contents.text == "Subject: Grüße\n\n10^6 €" and "attached" in contents.gaps[0]
 
 
 def test_deep_html_is_not_dropped(read):

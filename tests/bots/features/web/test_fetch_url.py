@@ -4,9 +4,11 @@ import gzip
 import pytest
 from aiohttp import web
 
+from bots.documents import child
 from bots.features.web import fetch_url
 from bots.features.web.fetch_url import FetchFailed, fetch_url_tool
 from bots.tools.context import ToolOutput
+from bots.tools.policy import ToolPolicy
 from memory import MemoryGatekeeper
 from tests.doubles.files import pdf
 from tests.doubles.server import Server
@@ -99,6 +101,14 @@ async def test_a_slow_page_is_given_up_on(call, tool, site, monkeypatch):
     monkeypatch.setattr(fetch_url, "MAX_SECONDS", 0.05)
     with pytest.raises(FetchFailed, match="timed out"):
         await call(tool, url=site.url + "/slow")
+
+
+async def test_a_wait_for_a_parser_is_on_no_clock(call, site, monkeypatch):
+    tool = fetch_url_tool([site.url], timeout=1)
+    monkeypatch.setattr(child, "_slots", slots := asyncio.Semaphore(0))
+    asyncio.get_running_loop().call_later(1.2, slots.release)
+    async with asyncio.timeout(ToolPolicy.of(tool).timeout or 1):
+        assert "Herons" in (await call(tool, url=site.url + "/docs/page")).content
 
 
 async def test_an_unlisted_server_gets_no_request(call, context, tool, site, other):
