@@ -226,7 +226,7 @@ class Settings(BaseSettings):
     """A JSON file with `mcpServers`."""
     bot_fetch_allow: Names = ()
     """Hosts that `fetch_url` reads unasked, even at a private address."""
-    bot_max_file_mb: float = Field(10, gt=0)
+    bot_max_file_mb: float = Field(25, gt=0)
     """The largest attachment that is read."""
 
     bot_docs: Names = ()
