@@ -2,11 +2,23 @@
 
 import re
 
+import pytest
+
 from tests.doubles.bot import Bot
 from tests.doubles.model import call
-from tests.end_to_end.world import ADMINS, using
+from tests.doubles.server import eventually
+from tests.end_to_end.control import answer_with, approval_in
+from tests.end_to_end.world import ADMINS, World, using
 
-SETTINGS = {"BOT_ADMINS": ADMINS, "BOT_GATE_EXEMPT": "hang"}
+
+@pytest.fixture(scope="module")
+async def shared_world(tmp_path_factory):
+    world = World(tmp_path_factory.mktemp("bot"), BOT_ADMINS=ADMINS, BOT_GATE_EXEMPT="hang")
+    world.alerts = await world.slack.add_channel("alerts")
+    rules = f'[channels.{world.alerts.channel}]\nbots = ["BALERT"]\n'
+    (world.directory / "twiceshy.toml").write_text(rules)
+    async with world:
+        yield world
 
 
 async def blocked(world, chat, user, room, label):
@@ -39,6 +51,48 @@ async def test_try_anyway_gives_the_asker_one_probe(world, chat, ada, ben, chann
     assert "has been used" in (await chat.press(ada, answer, "Try anyway")).text
     assert "⛔ Blocked" in (await chat.ask(ada, answer.room, "and again")).text
     assert world.runs(label) == 2
+
+
+async def test_anyone_who_may_use_the_bot_can_try_an_alerts_call_anyway(world):
+    slack, doomed = world.slack, call("fail", label="alerted", error="gone")
+    world.model.script = using(doomed, doomed)
+    thread = (await slack.alert(world.alerts, "Disk full", "db1")).room
+    answer = await eventually(
+        lambda: next((m for m in slack.shown(thread) if "Try anyway" in m.buttons), None)
+    )
+    guest = await slack.add_user("Gus", guest=True)
+    assert "Trying" not in (await slack.press(guest, answer, "Try anyway")).text
+    assert "Trying" in (await slack.press(await slack.add_user("Ada"), answer, "Try anyway")).text
+    await slack.finished(answer.room, 2)
+    assert world.runs("alerted") == 2
+
+
+async def test_a_notice_is_plain_and_in_the_askers_time(world):
+    slack = world.slack
+    ada, channel = await slack.add_user("Ada", timezone="Asia/Tokyo"), await slack.add_channel("c")
+    notice = (await blocked(world, slack, ada, channel, "tokyo")).text.partition("⛔")[2]
+    assert re.search(r"I didn't run fail.* a moment ago.* at \d\d:\d\d Tokyo time, in about an hour", notice)
+    assert "JST" in (await slack.command(ada, channel, "blocks")).text
+
+
+async def test_nobody_approves_a_call_that_is_blocked_or_held_by_a_lesson(world, admins):
+    slack = world.slack
+    ada, ben, channel = await slack.add_user("Ada"), await slack.add_user("Ben"), await slack.add_channel("c")
+    world.model.script = using(call("deploy", label=["walrus"]), call("deploy", label="walrus"))
+    dm = await slack.dm(ada)
+    await slack.say(ada, dm, "deploy")
+    for asked in ('"label": [', '"label": "walrus"'):
+        await slack.press(ada, await approval_in(slack, dm, asked), "Approve")
+    await answer_with(slack, dm, "deployed")
+
+    world.model.script = using(call("deploy", label=["walrus"]), call("deploy", label=["seal"]))
+    answer = await slack.ask(ben, channel, "deploy")
+    assert "Write label as a string, not as a list." in answer.text and "⛔ Blocked" in answer.text
+    listing = (await slack.command(ben, channel, "blocks")).text
+    assert "walrus" not in answer.text + listing
+    [lesson] = re.findall(r"(\w+)  deploy: Write label", listing)
+    assert (await slack.command(admins["slack"], channel, f"blocks lift {lesson}")).text == "Lifted."
+    assert "Write label" not in (await slack.command(ben, channel, "blocks")).text
 
 
 async def test_a_failure_in_a_dm_blocks_in_a_channel_without_its_words(world, chat, ada, ben, channel):
