@@ -8,10 +8,12 @@ from bots.chat.abilities import LimitsRoleLookUps, RegistersCommands
 from bots.features import (
     alerts,
     approvals,
+    audit,
     blocks,
     channels,
     conversation,
     facts,
+    feedback,
     files,
     mcp,
     people,
@@ -19,14 +21,18 @@ from bots.features import (
     python,
     reminders,
     removed_places,
+    report,
     search,
     silence,
+    spend,
     tool_search,
     usage,
     web,
 )
 from bots.features.facts.commands import FactCommands
+from bots.features.feedback.collector import Collector
 from bots.features.files.library import Library
+from bots.features.spend.meter import Meter
 from bots.jobs.queue import UPKEEP
 from bots.jobs.scheduler import Scheduler
 from bots.rules import names_tool, nearest
@@ -48,6 +54,7 @@ def list_features(core: Core) -> list[Feature]:
     """One that needs a setting is imported only if that is set."""
     servers = mcp.feature(core)  # first, since the others must know its secrets
     gate, known = blocks.open_gate(core), facts.open_facts(core)
+    meter, collector = Meter(core), Collector(core)
     fact_commands = FactCommands(known, core.prefix, core.listeners)
     library = Library(core.store, core.rules)
     return [
@@ -64,8 +71,12 @@ def list_features(core: Core) -> list[Feature]:
         removed_places.feature(core),
         usage.feature(core),
         alerts.feature(core),
-        people.feature(core),
+        people.feature(core, collector.handed_over),
         silence.feature(),  # after the people, since a hand-over breaks the silence
+        feedback.feature(collector),
+        spend.feature(core, meter),
+        audit.feature(core),
+        report.feature(core, meter, collector, gate),
         servers,
         tool_search.feature(core),
         mcp.instructions(core),

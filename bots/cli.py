@@ -18,6 +18,12 @@ def _session_name(name: str) -> str:
     return name
 
 
+def _days(text: str) -> int:
+    if not (text.strip().isdecimal() and 0 < int(text) <= 3650):
+        raise argparse.ArgumentTypeError("give a whole number of days, from 1 to 3650")
+    return int(text)
+
+
 def parser() -> argparse.ArgumentParser:
     from importlib.metadata import version
 
@@ -66,13 +72,21 @@ def parser() -> argparse.ArgumentParser:
     gate.add_argument("--blocks", action="store_true", help="with no command: list the blocks and lessons")
     gate.add_argument("--lift", metavar="ID", help="with no command: remove a block or a lesson")
 
+    report = commands.add_parser("report", help="print use, spend, ratings and open questions")
+    report.add_argument("--days", type=_days, default=30, metavar="N", help="how far back; default 30")
+    report.add_argument("--json", action="store_true", help="as JSON")
+    report.add_argument("--audit", action="store_true", help="print the audit lines instead, as JSON lines")
+
     sign_in = commands.add_parser("sign-in", help="sign in to an MCP server once, for everyone")
     sign_in.add_argument("server", metavar="SERVER", help="its name in the MCP file")
     sign_in.add_argument("--out", action="store_true", help="end that sign-in")
 
     memory = commands.add_parser("memory", help="see and remove stored data; works while the bot runs")
     actions = memory.add_subparsers(dest="action", metavar="ACTION", required=True)
-    person: dict[str, Any] = {"metavar": "PERSON", "help": "a user id, or a key that `memory show` lists"}
+    person: dict[str, Any] = {
+        "metavar": "PERSON",
+        "help": "a name, a user id, or a key that `memory show` lists",
+    }
     actions.add_parser("show", help="list the people, or what is held about one").add_argument(
         "person", nargs="?", **person
     )
@@ -172,6 +186,10 @@ def _prepare(arguments: argparse.Namespace) -> Callable[[], int]:
         from bots.admin.manifest import print_manifest
 
         return lambda: print_manifest(settings, arguments.http)
+    if arguments.command == "report":
+        from bots.admin.report import run_report
+
+        return lambda: run_report(settings, arguments)
     if arguments.command == "sign-in":
         from bots.features.mcp.accounts.for_everyone import run_sign_in
 

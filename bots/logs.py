@@ -7,7 +7,7 @@ import sys
 import sysconfig
 import threading
 import traceback
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from pathlib import Path
@@ -19,6 +19,7 @@ prompts = logging.getLogger("twiceshy.prompts")
 _audit = logging.getLogger("twiceshy.audit")
 _status = logging.getLogger("twiceshy.status")
 
+audit_listeners: list[Callable[[str, str, str, str], object]] = []
 _secrets: list[str] = []
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _OWN = tuple(f"{Path(__file__).parents[1] / package}{os.sep}" for package in ("bots", "memory"))
@@ -43,6 +44,8 @@ def unhide(secret: str) -> None:
 
 
 def audit(who: str, where: str, what: str, outcome: str) -> None:
+    for listener in audit_listeners:
+        listener(who, where, what, outcome)
     _audit.info("audit", extra={"fields": {"who": who, "where": where, "what": what, "outcome": outcome}})
 
 

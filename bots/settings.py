@@ -10,7 +10,16 @@ from typing import Annotated, Any, Literal
 from urllib.parse import parse_qsl, unquote, urlsplit
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    SecretStr,
+    ValidationError,
+    model_validator,
+)
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from bots import env_file
@@ -115,6 +124,15 @@ ModelApi = Literal["chat", "responses", "anthropic", "gemini"]
 NO_SECRET = SecretStr("")
 
 
+class Price(BaseModel, extra="forbid"):
+    """US dollars for a million tokens. Unless they are given, cached tokens cost as other input does."""
+
+    input: NonNegativeFloat
+    output: NonNegativeFloat
+    cache_read: NonNegativeFloat | None = None
+    cache_write: NonNegativeFloat | None = None
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(
         allow_inf_nan=False,
@@ -212,6 +230,12 @@ class Settings(BaseSettings):
     bot_daily_tokens: int = Field(0, ge=0)
     """Model tokens per person and UTC day. 0: no limit."""
 
+    bot_monthly_budget: float = Field(0, ge=0)
+    """US dollars for the model in a UTC month. Admins are warned at 80%. 0: no limit."""
+    bot_model_prices: Annotated[dict[str, Price], NoDecode, BeforeValidator(_json_object)] = {}
+    """Dollars a million tokens, where the table lacks them: `{"MODEL": {"input": 1, "output": 4}}`."""
+    bot_audit_days: float = Field(90, ge=0)
+    """How long audit lines are stored. 0: they are only logged."""
     bot_tools: Names = ()
     """Comma-separated Python files or modules whose LangChain tools the bot gets."""
     bot_disabled_tools: Names = ()

@@ -1,6 +1,7 @@
 """Live checks that `doctor` and `setup` share. Each says what it found, or raises with the fix."""
 
 import asyncio
+import re
 from collections.abc import Awaitable
 
 from bots.chat import PlatformRefused, PlatformUnavailable
@@ -28,3 +29,10 @@ async def examine(subject: str, check: Awaitable[str]) -> Finding:
 
 async def check_platform(adapter: Adapter, settings: Settings) -> str:
     return await asyncio.wait_for(adapter.diagnose(settings), PLATFORM_SECONDS)
+
+
+async def check_admins(settings: Settings) -> str:
+    for each in settings.bot_admins:
+        if not re.fullmatch(r"[UWS][A-Z0-9]*\d[A-Z0-9]*|[UWS][A-Z]{8,}|\d+", each.upper()):
+            raise SetupError(f'"{each}" is not an id, so it would match nobody. An id looks like U0123ABCD.')
+    return ", ".join(settings.bot_admins) or "none"

@@ -12,10 +12,11 @@ from bots import logs
 from bots.admin.backup import backup, restore
 from bots.app import ADAPTERS, add_features
 from bots.chat.cleaning import escape_unseen
+from bots.features import audit
 from bots.features.blocks import open_gate
 from bots.features.privacy.personal_data import PersonalData
 from bots.features.search.whereabouts import forget_server
-from bots.sessions.session import SPOKE_IN
+from bots.sessions.session import SPOKE_IN, name_of
 from bots.settings import Settings, SetupError
 from bots.turns.feature import Core
 from memory.facts import buckets
@@ -24,15 +25,22 @@ from memory.store import Store, StoreUnavailable
 NEVER_READ = "If that key is right, their earlier messages will never be read."
 
 
+def bare_core(settings: Settings) -> Core:
+    """Without twiceshy.toml and the MCP file: a mistake in one must not stand in the way of an erase."""
+    return Core(settings.model_copy(update={"bot_config": Path(os.devnull), "bot_mcp_config": None}))
+
+
 async def run_memory(settings: Settings, arguments: Namespace) -> int:
-    # A broken twiceshy.toml or MCP file must not stand in the way of an erase.
-    core = Core(settings.model_copy(update={"bot_config": Path(os.devnull), "bot_mcp_config": None}))
+    core = bare_core(settings)
     add_features(core)
+    audit_trail = audit.AuditTrail(core)
+    audit_trail.start()
     try:
         text = await _run(core, arguments)
     except StoreUnavailable as error:
         raise SetupError(f"The store failed: {error}") from None
     finally:
+        await audit_trail.pending.flush()
         core.store.close()
     # People's words must not steer the operator's terminal.
     text = escape_unseen(text)
@@ -54,10 +62,12 @@ async def _run(core: Core, arguments: Namespace) -> str:
         case "erase":
             person = _person(core, arguments.person, or_unknown=True)
             is_known = person in _known(core)
-            if not arguments.yes and not _confirmed(f"Erase all that is held about {person}? [y/N] "):
+            name = core.store.transact(lambda tx: name_of(tx, person))
+            whom = escape_unseen(f"{name} ({person})" if name else person)
+            if not arguments.yes and not _confirmed(f"Erase all that is held about {whom}? [y/N] "):
                 raise SetupError("Nothing was erased. Answer y, or add --yes.")
             done = await personal.erase_person(person, by="operator", where="shell")
-            return done if is_known else f"Nothing was held about {person}. {NEVER_READ}"
+            return f"Found {whom}. {done}" if is_known else f"Nothing was held about {person}. {NEVER_READ}"
         case "blocks" if arguments.lift:
             if not arguments.id or not gate.lift(arguments.id.lower()):
                 raise SetupError("Give the id of a block, as `twiceshy memory blocks` lists them.")
@@ -105,12 +115,19 @@ def _known(core: Core) -> set[str]:
 
 
 def _person(core: Core, given: str, *, or_unknown: bool = False) -> str:
-    wanted = given.strip().lower()
-    matches = [key for key in sorted(_known(core)) if wanted in (key.lower(), key.rpartition(":")[2].lower())]
+    """By key or id, or failing that by name."""
+    wanted = given.strip().lstrip("@").casefold()
+    known = sorted(_known(core))
+    names = core.store.transact(lambda tx: {key: name_of(tx, key) for key in known})
+    matches = [key for key in known if wanted in (key.casefold(), key.rpartition(":")[2].casefold())]
+    # "Ada" is ambiguous beside "Ada King": either may be meant, and an erase cannot be undone.
+    words = set(wanted.split())
+    matches = matches or [key for key in known if words and words <= set(names[key].casefold().split())]
     if len(matches) == 1:
         return matches[0]
     if matches:
-        raise SetupError(f"That id fits several people. Give one of: {', '.join(matches)}")
+        found = ", ".join(f"{key} ({names[key]})" if names[key] else key for key in matches)
+        raise SetupError(escape_unseen(f"That fits several people. Give one of: {found}"))
     if or_unknown and given.strip().startswith(("terminal:", *(f"{each.name}:" for each in ADAPTERS))):
         return given.strip()
     raise SetupError(f"Nothing is held about {given}. `twiceshy memory show` lists the people.")

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 
 from bots import env_file
-from bots.admin.checks import check_platform, examine
+from bots.admin.checks import check_admins, check_platform, examine
 from bots.admin.model_checks import UNKNOWN_WINDOW, check_model
 from bots.admin.questions import ask, choose, confirm
 from bots.app import ADAPTERS
@@ -54,6 +54,9 @@ PROVIDERS = {
     ),
     "other": Provider("", "", "Any OpenAI-compatible server will do. Its address mostly ends in /v1."),
 }
+ADMIN_STEPS = """
+Admins pin facts, lift blocks, see the report and get the budget's warnings.
+In Slack, a profile has Copy member ID. In Discord, turn on Developer Mode and right-click someone."""
 SEARCH_STEPS = """\
 The bot keeps a copy of the messages in the channels that you name, so tell the people there. `all` is every
 channel that it is in, private ones too, and `dm` lets people search their own DM with it."""
@@ -94,6 +97,7 @@ class Wizard:
                 self._step(adapter.name.title(), partial(adapter.ask, self), partial(check_platform, adapter))
         with suppress(EOFError):  # a script of answers may end before these, which can all be left out
             self._offer_search()
+            self._ask_admins()
         if unreadable := read_env_file()[1]:
             raise SetupError("\nBefore the bot can start, fix " + "\nand ".join(unreadable))
         self._settings().require_model()
@@ -169,13 +173,22 @@ class Wizard:
             self._answers = {"BOT_EMBEDDER": "multilingual"}
             self._save()
 
+    def _ask_admins(self) -> None:
+        if any(adapter.is_on(self._settings()) for adapter in ADAPTERS):
+            print(ADMIN_STEPS)
+            question = "Admins' user or role ids, with commas between them, or none"
+            self._step("Admins", lambda: self._ask_or_none("BOT_ADMINS", question), check_admins)
+
+    def _ask_or_none(self, name: str, question: str) -> None:
+        answer = ask(question, self._now(name) or "none")
+        self._answers[name] = "" if answer.lower() == "none" else answer
+
     def _ask_sources(self) -> None:
         for name, question in (
             ("BOT_DOCS", "Folders of documents, with commas between them, or none"),
             ("BOT_SEARCH_CHANNELS", "Channel ids, all, dm, or none"),
         ):
-            answer = ask(question, self._now(name) or "none")
-            self._answers[name] = "" if answer.lower() == "none" else answer
+            self._ask_or_none(name, question)
         if self._now("REDIS_URL") and self._now("BOT_SEARCH_CHANNELS"):
             self._answers["BOT_SEARCH_URL"] = ask("PostgreSQL URL", self._now("BOT_SEARCH_URL"), secret=True)
 

@@ -75,3 +75,8 @@ def new_session(message: Message) -> Session:
         backfilled=opens_thread or not message.place.thread,
         synced_at=message.sent_at if opens_thread else 0,
     )
+
+
+def name_of(tx: Transaction, person: str) -> str:
+    """Empty for someone who has been erased, or whose conversations have expired."""
+    return next((each.name for each in tx.read(SPOKE_IN.of(person)).values()), "")

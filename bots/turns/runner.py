@@ -136,7 +136,7 @@ class Runner:
     ) -> None:
         turn = await self.context_builder.prepare(begun, claim, platform, progress)
         question, was_clipped = transcript.question(
-            [entry.said() for entry in begun.entries], self.agent.budget
+            [entry.said() for entry in begun.entries], self.agent.budget, transcript.now_for(turn)
         )
         question += "".join(f"\n({entry.instruction})" for entry in begun.asked if entry.instruction)
         turn.notes += filter(None, [note, *(entry.note for entry in begun.asked)])

@@ -40,7 +40,9 @@ class ExtractionJob(HistoryJob):
                 extractor = self.extractor.checking(still_stands)
                 proposals = await extractor.propose(said, place, session.id, self.core.budget.prompt)
         except (BadExtraction, ModelFailure) as error:
-            if lease.failures < EXTRACTION_TRIES or (isinstance(error, ModelFailure) and error.is_transient):
+            if lease.failures < EXTRACTION_TRIES or (
+                isinstance(error, ModelFailure) and error.is_unavailable
+            ):
                 raise
             log.warning("gave up reading %d turns for facts: %s", len(unread), error)
 

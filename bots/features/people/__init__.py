@@ -1,6 +1,9 @@
 """Reaching people: handing a question over, and mentioning someone whom the asker named."""
 
+from collections.abc import Awaitable, Callable
+
 from bots.agent.context import TurnContext
+from bots.chat import Place
 from bots.chat.markdown import as_text
 from bots.features.people.hand_over import HANDED_OVER, HandOver
 from bots.features.people.mention import MENTIONED, mention_tool
@@ -10,8 +13,8 @@ from bots.turns.commands import Command
 from bots.turns.feature import Core, Feature
 
 
-def feature(core: Core) -> Feature:
-    hand_over = HandOver(core)
+def feature(core: Core, on_hand_over: Callable[[Place, str], Awaitable[None]]) -> Feature:
+    hand_over = HandOver(core, on_hand_over)
     return Feature(
         records=[
             bookkeeping(HANDED_OVER, MENTIONED, holds="when people were mentioned", lasts="up to a week")

@@ -2,6 +2,7 @@
 
 import secrets
 import time
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from typing import cast
 
@@ -10,7 +11,7 @@ from pydantic import BaseModel
 
 from bots import logs
 from bots.agent.context import TurnContext, still_running
-from bots.chat import Button, Card, Message
+from bots.chat import Button, Card, Message, Place
 from bots.chat.abilities import MAX_MENTIONS, Notifies
 from bots.chat.markdown import as_text
 from bots.sessions.journal import Attempt
@@ -33,6 +34,7 @@ class Arguments(BaseModel):
 @dataclass
 class HandOver:
     core: Core
+    on_press: Callable[[Place, str], Awaitable[None]]  # told of the place and the question's id
 
     def tool(self) -> BaseTool:
         @tool(args_schema=Arguments, response_format="content_and_artifact")
@@ -72,9 +74,9 @@ class HandOver:
         if not await store.atransact(lambda tx: _is_first(tx, to, key)):
             return Card("They have already been told.")
         text = f"**Handed over** by {as_text(request.person.name)}"
-        if asked:
-            question = asked[0 if place.thread else -1].text
-            text += f": {as_text(_short(question))}"
+        question = asked[0 if place.thread else -1] if asked else None
+        if question:
+            text += f": {as_text(_short(question.text))}"
         try:
             await platform.post_mentioning(
                 to, request.platform.render(text)[0], (), key, None, people[:MAX_MENTIONS]
@@ -85,6 +87,7 @@ class HandOver:
             )  # so that it can be retried
             raise
         logs.audit(request.person.key, place.session, "hand-over", "done")
+        await self.on_press(place, question.id if question else "")
         return Card("I have told them.")
 
 

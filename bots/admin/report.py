@@ -1,0 +1,118 @@
+"""`twiceshy report`: use, spend, ratings and open questions, or the audit lines."""
+
+import json
+import sys
+import time
+from argparse import Namespace
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import asdict
+from datetime import UTC, datetime
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from bots.admin.data import bare_core
+from bots.chat.cleaning import escape_unseen
+from bots.features.audit import lines_since
+from bots.features.blocks import open_gate
+from bots.features.report.figures import Figures, dollars, gather
+from bots.features.spend.records import DAY, Spent, day_of
+from bots.settings import Settings, SetupError
+from memory.store import StoreUnavailable
+
+REASONS = {"down": "rated down", "found_nothing": "found nothing", "handed_over": "handed over"}
+
+
+def run_report(settings: Settings, arguments: Namespace) -> int:
+    core = bare_core(settings)
+    try:
+        with closing(core.store):
+            if arguments.audit:
+                lines = lines_since(core.store, day_of(time.time() - (arguments.days - 1) * DAY))
+                sys.stdout.writelines(f"{json.dumps(asdict(line))}\n" for line in lines)
+                return 0
+            figures = gather(core.store, arguments.days)
+            saved = open_gate(core).calls_saved(figures.since)
+    except StoreUnavailable as error:
+        raise SetupError(f"The store failed: {error}") from None
+    if arguments.json:
+        print(json.dumps(_as_json(figures, saved, settings.bot_monthly_budget), indent=2))
+    else:
+        _print_tables(figures, saved, settings.bot_monthly_budget)
+    return 0
+
+
+def _as_json(figures: Figures, saved: Mapping[str, int], budget: float) -> dict[str, object]:
+    return {
+        "format": 1,
+        "since": figures.first_day,
+        "currency": "USD",
+        "month": {"cost": figures.month_cost, "budget": budget or None},
+        "total": asdict(figures.total),
+        "people": [
+            {"person": key, "name": figures.names[key], **asdict(each)}
+            for key, each in figures.by_person.items()
+        ],
+        "channels": [{"channel": key, **asdict(each)} for key, each in figures.by_channel.items()],
+        "models": [{"model": key, **asdict(each)} for key, each in figures.by_model.items()],
+        "feedback": figures.counts,
+        "open_questions": [
+            {
+                "at": datetime.fromtimestamp(each.at, UTC).isoformat(timespec="seconds"),
+                "channel": each.place.audience,
+                "question": each.text,
+                "reasons": sorted(set(each.reasons)),
+            }
+            for each in figures.open_questions
+        ],
+        "calls_stopped": saved,
+    }
+
+
+def _print_tables(figures: Figures, saved: Mapping[str, int], budget: float) -> None:
+    console = Console(width=None if sys.stdout.isatty() else 140, highlight=False, markup=False, emoji=False)
+
+    def table(head: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+        made = Table(*head, box=None, pad_edge=False)
+        for row in rows:  # people's words must not steer the terminal
+            made.add_row(*(Text(escape_unseen(" ".join(str(cell).split())), overflow="fold") for cell in row))
+        if made.rows:
+            console.print("", made)
+
+    counts, total = figures.counts, figures.total
+    console.print(f"Since {figures.first_day} (UTC): {dollars(total.cost)} in {total.calls:,} model calls.")
+    console.print(
+        f"This month: {dollars(figures.month_cost)}" + (f" of {dollars(budget)}." if budget else ".")
+    )
+    if total.unpriced_calls:
+        console.print(f"{total.unpriced_calls:,} calls have no known price. Give it in BOT_MODEL_PRICES.")
+    people = {f"{figures.names[key]} {key}": each for key, each in figures.by_person.items()}
+    for title, sums in (("person", people), ("channel", figures.by_channel), ("model", figures.by_model)):
+        table(
+            (title, "cost", "calls", "input", "cached", "output"),
+            ([key, *_cells(each)] for key, each in sums.items()),
+        )
+    table([name.replace("_", " ") for name in counts], [list(counts.values())])
+    table(
+        ("what the docs lack", "why", "channel", "day"),
+        (
+            (
+                each.text,
+                ", ".join(REASONS[why] for why in dict.fromkeys(each.reasons)),
+                each.place.channel,
+                day_of(each.at),
+            )
+            for each in figures.open_questions
+        ),
+    )
+    table(("tool", "failing calls stopped (two weeks at most)"), saved.items())
+
+
+def _cells(spent: Spent) -> list[str]:
+    counts = spent.calls, spent.input_tokens, spent.cached_tokens, spent.output_tokens
+    return [
+        "?" if spent.unpriced_calls == spent.calls else dollars(spent.cost),
+        *(f"{count:,}" for count in counts),
+    ]

@@ -1,0 +1,76 @@
+"""Keeps the log's audit lines in the store, for BOT_AUDIT_DAYS."""
+
+import asyncio
+import secrets
+import time
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+
+from bots import logs
+from bots.jobs.write_behind import WriteBehind
+from bots.sessions.records import RecordKind
+from bots.turns.feature import Core, Feature
+from memory.store import Bucket, Store, Transaction
+
+
+@dataclass(frozen=True)
+class AuditLine:
+    time: str
+    who: str
+    where: str
+    what: str
+    outcome: str
+
+
+AUDIT = Bucket("audit", AuditLine)  # of a UTC day, in order
+
+
+def lines_since(store: Store, first_day: str = "") -> list[AuditLine]:
+    """This scans, so it runs in a thread."""
+    stored = (each for each in store.dump(f"{AUDIT.name}/") if each.bucket.partition("/")[2] >= first_day)
+    lines = (AUDIT.codec.validate_json(each.value or "") for each in stored)
+    return sorted(lines, key=lambda line: line.time)
+
+
+class AuditTrail:
+    def __init__(self, core: Core) -> None:
+        self._store = core.store
+        self._seconds = core.settings.bot_audit_days * 86_400
+        self.pending = WriteBehind(self._write)
+
+    def start(self) -> None:
+        if self._seconds:
+            logs.audit_listeners.append(self._keep)
+
+    def _keep(self, who: str, where: str, what: str, outcome: str) -> None:
+        now = datetime.now(UTC).isoformat(timespec="microseconds")
+        self.pending.add((f"{now} {secrets.token_hex(4)}", AuditLine(now, who, where, what, outcome)))
+
+    def _write(self, lines: list[tuple[str, AuditLine]]) -> None:
+        def write(tx: Transaction) -> None:
+            for key, line in lines:
+                tx.put(AUDIT.of(line.time[:10]), key, line, expires=time.time() + self._seconds)
+
+        self._store.transact(write)
+
+
+def feature(core: Core) -> Feature:
+    trail = AuditTrail(core)
+
+    async def export(person: str) -> dict[str, object]:
+        lines = await asyncio.to_thread(lines_since, core.store)
+        return {"audit": [asdict(line) for line in lines if line.who == person]}
+
+    return Feature(
+        records=[
+            RecordKind(
+                buckets=(AUDIT,),
+                holds="who ran, approved or erased what: ids only, so an erase leaves them",
+                lasts="`BOT_AUDIT_DAYS`",
+                export=export,
+                erase=None,
+            )
+        ],
+        start=lambda listens, works: trail.start(),
+        close=trail.pending.flush,
+    )

@@ -1,0 +1,133 @@
+"""Counts ratings, fruitless searches and hand-overs. Only a public channel's questions are kept."""
+
+import hashlib
+import time
+from contextlib import suppress
+from dataclasses import replace
+
+from bots.agent.context import TurnContext
+from bots.chat import Message, Place, PlatformRefused, PlatformUnavailable
+from bots.chat.abilities import DescribesPlaces
+from bots.features.feedback.records import (
+    EVENTS,
+    OPEN_QUESTIONS,
+    Event,
+    OpenQuestion,
+    Reason,
+    put_event,
+    put_question,
+)
+from bots.sessions.journal import Attempt, Outcome
+from bots.sessions.session import SESSIONS
+from bots.turns.feature import Core, Listener
+from memory.history import Said, read_turns
+from memory.secrets import redact
+from memory.store import Transaction
+
+QUESTION_CHARACTERS = 500
+
+
+class Collector(Listener):
+    def __init__(self, core: Core) -> None:
+        self._core = core
+
+    def note_answer(self, tx: Transaction, attempt: Attempt) -> None:
+        place = attempt.to.place
+        if attempt.outcome and attempt.outcome.label == "answered":
+            for number, handle in enumerate(attempt.posted.handles):
+                event = Event("answer", time.time(), _workspace(place), place.session, attempt.to.id)
+                put_event(
+                    tx,
+                    f"{place.platform} {handle}",
+                    replace(event, kind="more_of_answer") if number else event,
+                )
+
+    async def note_lack(self, turn: TurnContext, outcome: Outcome) -> None:
+        artifacts = (call.result.artifact for call in turn.claim.attempt.calls if call.result)
+        reasons: list[Reason] = []
+        if turn.found_nothing and outcome.text:  # if it stayed silent, that was no question
+            reasons.append("found_nothing")
+        if any("hand_over" in each.get("for_reply", ()) for each in artifacts):
+            reasons.append("handed_over")
+        if not reasons:
+            return
+        is_public = await self.is_public(turn.place)
+        question = [entry.said() for entry in turn.entries if entry.wants_answer][-1]
+
+        def note(tx: Transaction, attempt: Attempt) -> None:
+            for reason in reasons:
+                put_event(tx, f"{reason} {attempt.id}", Event(reason, time.time(), _workspace(turn.place)))
+                if is_public:
+                    _list(tx, turn.place, question, reason)
+
+        await turn.claim.update(note)
+
+    async def handed_over(self, place: Place, message_id: str) -> None:
+        """By the button."""
+        event = Event("handed_over", time.time(), _workspace(place), place.session, message_id)
+        await self._count(f"handed_over {place.session} {message_id}", event, "handed_over")
+
+    async def rated(self, platform: str, handle: str, person: str, rating: str, *, added: bool) -> None:
+        store = self._core.store
+        if not (answer := await store.atransact(lambda tx: tx.get(EVENTS, f"{platform} {handle}"))):
+            return
+        # A digest counts each person once for the whole answer, and keeps no list of who voted.
+        vote = hashlib.sha256(f"{answer.session} {answer.message_id} {person}".encode()).hexdigest()[:24]
+        key, event = (
+            f"{rating} {vote}",
+            replace(answer, kind="up" if rating == "up" else "down", at=time.time()),
+        )
+        if added:
+            await self._count(key, event, "down" if rating == "down" else None)
+        else:
+            await store.atransact(lambda tx: _take_back(tx, key))
+
+    async def is_public(self, place: Place) -> bool:
+        platform = self._core.platforms.get(place.platform)
+        with suppress(PlatformRefused, PlatformUnavailable):
+            if place.kind == "channel" and isinstance(platform, DescribesPlaces):
+                return (await platform.describe(place)).is_public
+        return False
+
+    async def _count(self, key: str, event: Event, reason: Reason | None) -> None:
+        store = self._core.store
+        session = await store.atransact(lambda tx: tx.get(SESSIONS, event.session))
+        is_public = reason and session and await self.is_public(session.place)
+
+        def count(tx: Transaction) -> None:
+            is_new = tx.get(EVENTS, key) is None
+            put_event(tx, key, event)
+            if is_new and reason and is_public and session and tx.get(SESSIONS, session.id):
+                turns = read_turns(tx, session.id).values()
+                for said in (said for turn in turns for said in turn.said if said.id == event.message_id):
+                    _list(tx, session.place, said, reason)
+
+        await store.atransact(count)
+
+
+def follow_edit(tx: Transaction, session: str, message: Message, old: str | None) -> None:
+    if question := tx.get(OPEN_QUESTIONS.of(session), message.id):
+        put_question(tx, replace(question, text=redact(message.text)[:QUESTION_CHARACTERS]))
+
+
+def _list(tx: Transaction, place: Place, said: Said, reason: Reason) -> None:
+    if said.to_bot and not said.by_bot and (session := tx.get(SESSIONS, place.session)):
+        known = tx.get(OPEN_QUESTIONS.of(place.session), said.id)
+        reasons = (*(known.reasons if known else ()), reason)
+        text = redact(said.text)[:QUESTION_CHARACTERS]
+        put_question(tx, OpenQuestion(text, said.person, said.id, said.at, place, reasons))
+        session.save(tx)  # so that an erase or a clear beside it sees the record
+
+
+def _take_back(tx: Transaction, key: str) -> None:
+    event = tx.get(EVENTS, key)
+    tx.delete(EVENTS, key)
+    question = event and event.kind == "down" and tx.get(OPEN_QUESTIONS.of(event.session), event.message_id)
+    if question and "down" in question.reasons:
+        reasons = list(question.reasons)
+        reasons.remove("down")
+        put_question(tx, replace(question, reasons=tuple(reasons)))
+
+
+def _workspace(place: Place) -> str:
+    return f"{place.platform}:{place.workspace}" if place.workspace else ""

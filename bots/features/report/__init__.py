@@ -1,0 +1,53 @@
+"""The admins' short report in chat. `twiceshy report` prints the long one."""
+
+import asyncio
+
+from bots.chat import Card
+from bots.chat.markdown import as_text
+from bots.features.feedback.collector import Collector
+from bots.features.report.figures import dollars, gather
+from bots.features.spend.meter import Meter
+from bots.turns.commands import Command, Request
+from bots.turns.feature import Core, Feature
+from memory import MemoryGatekeeper
+
+DAYS = 30
+LISTED = 5
+
+
+def feature(core: Core, meter: Meter, feedback: Collector, gate: MemoryGatekeeper) -> Feature:
+    async def report(request: Request) -> Card:
+        is_operator = request.place.platform == "terminal"
+        if not request.scope.workspace:
+            return Card("A report is about one server. Run this there.")
+        await meter.pending.flush()
+        figures = await asyncio.to_thread(
+            gather, core.store, DAYS, None if is_operator else request.scope.workspace
+        )
+        saved = sum((await asyncio.to_thread(gate.calls_saved, figures.since)).values())
+        counts, total = figures.counts, figures.total
+        lines = [
+            f"**The last {DAYS} days**: {counts['answers']:,} answers, "
+            f"👍 {counts['up']}, 👎 {counts['down']}; "
+            f"{counts['found_nothing']} found nothing, {counts['handed_over']} were handed over.",
+            f"**Spend**: {dollars(total.cost)} in {total.calls:,} model calls"
+            + (f", {total.unpriced_calls:,} of them at no known price." if total.unpriced_calls else "."),
+            *(
+                f"- {as_text(figures.names[person] or person)}: {dollars(spent.cost)}"
+                for person, spent in list(figures.by_person.items())[:LISTED]
+            ),
+            f"\n**The whole bot**: {saved:,} failing calls stopped in two weeks; "
+            f"{dollars(figures.month_cost)} this month"
+            + (f", of {dollars(budget)}." if (budget := core.settings.bot_monthly_budget) else "."),
+        ]
+        questions = figures.open_questions[:LISTED]
+        if not is_operator:  # a channel may have turned private since
+            may_read = request.person.standing == "member"
+            questions = [each for each in questions if may_read and await feedback.is_public(each.place)]
+        if questions:
+            lines += ["\n**What the docs lack**", *(f"- {as_text(each.text[:150])}" for each in questions)]
+        return Card("\n".join(lines))
+
+    return Feature(
+        commands=[Command("report", report, "Admins: spend, ratings and open questions", who="admins")]
+    )

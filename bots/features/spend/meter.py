@@ -1,0 +1,99 @@
+"""Records each model call's cost, and keeps the month within its budget."""
+
+import logging
+import time
+from contextlib import suppress
+from typing import NamedTuple
+
+from bots import logs
+from bots.chat import Card, Person, Place, PlatformRefused
+from bots.chat.abilities import Notifies
+from bots.features.spend import records
+from bots.features.spend.prices import Prices
+from bots.features.spend.records import BACKGROUND, MONTHS, Account, Spent, day_of, this_month
+from bots.jobs.queue import Job
+from bots.jobs.scheduler import Lease
+from bots.jobs.write_behind import WriteBehind
+from bots.models.reply import Usage
+from bots.sessions.inbox import Entry
+from bots.sessions.session import SESSIONS
+from bots.turns.feature import Core
+from memory.scope import Scope
+from memory.store import Transaction
+
+log = logging.getLogger(__name__)
+
+WARN_AT = 0.8
+SPENT = "This month's budget for the model is used up. It renews on the 1st, or an admin can raise it."
+WARNING = (
+    "I have used ${used:,.2f} of this month's budget of ${budget:,.2f}. At the budget I stop answering "
+    "until the 1st (UTC). `BOT_MONTHLY_BUDGET` sets it, and `{prefix} report` shows where it went."
+)
+
+
+class ModelCall(NamedTuple):
+    usage: Usage
+    scope: Scope | None
+    session: str
+    at: float
+
+
+class Meter:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self._budget = core.settings.bot_monthly_budget
+        self.prices = Prices(core.settings)
+        self.pending = WriteBehind(self._write)
+
+    async def count(self, usage: Usage, scope: Scope | None) -> None:
+        self.pending.add(ModelCall(usage, scope, logs.current_session.get(), time.time()))
+        if self._budget:  # the very next turn must see it
+            await self.pending.flush()
+
+    def refuse(self, tx: Transaction, entry: Entry) -> str | None:
+        # Read unguarded: every model call changes it, and would have this commit run again.
+        return SPENT if tx.read(MONTHS).get(this_month(), 0) >= self._budget else None
+
+    async def warn_admins(self, lease: Lease) -> None:
+        core, name = self._core, lease.job.queue
+        platform = core.platforms[name]
+        if not isinstance(platform, Notifies):
+            return
+        used = await core.store.atransact(lambda tx: tx.get(MONTHS, this_month()) or 0)
+        card = Card(WARNING.format(used=used, budget=self._budget, prefix=core.prefix))
+        place = Place(name, "", lease.job.subject.partition(" ")[2], "")
+        with suppress(PlatformRefused):
+            for admin in await platform.people(place, core.settings.bot_admins):
+                with suppress(PlatformRefused):
+                    await platform.send_dm(admin, card)
+
+    def _write(self, calls: list[ModelCall]) -> None:
+        costs = [self.prices.cost(call.usage) for call in calls]
+
+        def write(tx: Transaction) -> None:
+            for call, cost in zip(calls, costs, strict=True):
+                usage, account = call.usage, _account(tx, call)
+                spent = Spent(cost or 0, 1, int(cost is None), usage.input, usage.cache_read, usage.output)
+                records.add(tx, day_of(call.at), account, spent)
+                if cost:
+                    self._add_to_month(tx, day_of(call.at)[:7], cost, account.workspace)
+
+        self._core.store.transact(write)
+
+    def _add_to_month(self, tx: Transaction, month: str, cost: float, workspace: str) -> None:
+        before = tx.get(MONTHS, month) or 0
+        tx.put(MONTHS, month, before + cost, expires=time.time() + records.KEPT_DAYS * records.DAY)
+        if passed := [share for share in (WARN_AT, 1) if before < self._budget * share <= before + cost]:
+            percent = round(100 * passed[-1])
+            tx.on_commit(lambda: log.warning("%d%% of BOT_MONTHLY_BUDGET is used", percent))
+            for name in self._core.platforms.keys() - {"terminal"}:
+                server = workspace.removeprefix(f"{name}:") if workspace.startswith(f"{name}:") else ""
+                self._core.jobs.schedule(tx, Job(name, "budget-warning", f"{percent} {server}"))
+
+
+def _account(tx: Transaction, call: ModelCall) -> Account:
+    scope = call.scope
+    if scope is None:  # a summary or an extraction counts for its conversation's channel
+        session = tx.get(SESSIONS, call.session)
+        scope = session.place.scope(Person("", BACKGROUND, "")) if session else Scope(BACKGROUND)
+    return Account(scope.person, scope.workspace, "dm" if scope.is_dm else scope.place, call.usage.model)

@@ -1,0 +1,77 @@
+"""What was spent each day, by person, channel and model. It holds ids, but no names or words."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import astuple, dataclass
+from functools import partial
+from typing import NamedTuple
+
+from memory.store import Bucket, Store, Transaction
+
+DAY = 86_400
+KEPT_DAYS = 400
+BACKGROUND, ERASED = "(background)", "(erased)"  # in place of a person
+
+
+@dataclass(frozen=True)
+class Spent:
+    cost: float = 0  # US dollars
+    calls: int = 0
+    unpriced_calls: int = 0
+    input_tokens: int = 0
+    cached_tokens: int = 0  # among the input
+    output_tokens: int = 0
+
+    def __add__(self, other: "Spent") -> "Spent":
+        return Spent(*map(sum, zip(astuple(self), astuple(other), strict=True)))
+
+
+class Account(NamedTuple):
+    person: str
+    workspace: str
+    channel: str  # an audience, or "dm"
+    model: str
+
+    @property
+    def key(self) -> str:
+        return " ".join(self)
+
+    @classmethod
+    def of(cls, key: str) -> "Account":
+        return cls(*key.split(" ", 3))
+
+
+SPEND = Bucket("spend", Spent)  # of a UTC day, by account
+MONTHS = Bucket("spend-months", float)  # by UTC month: the cost so far
+
+
+def day_of(at: float) -> str:
+    return time.strftime("%Y-%m-%d", time.gmtime(at))
+
+
+def this_month() -> str:
+    return day_of(time.time())[:7]
+
+
+def add(tx: Transaction, day: str, account: Account, spent: Spent) -> None:
+    total = (tx.get(SPEND.of(day), account.key) or Spent()) + spent
+    tx.put(SPEND.of(day), account.key, total, expires=time.time() + KEPT_DAYS * DAY)
+
+
+def since(store: Store, first_day: str = "") -> Iterator[tuple[str, Account, Spent]]:
+    """This scans, so it runs in a thread."""
+    for record in store.dump(f"{SPEND.name}/"):
+        if (day := record.bucket.partition("/")[2]) >= first_day:
+            yield day, Account.of(record.key), SPEND.codec.validate_json(record.value or "")
+
+
+def anonymise(store: Store, person: str) -> None:
+    """The sums stay, or an erase would renew the budget."""
+
+    def move(day: str, account: Account, tx: Transaction) -> None:
+        if spent := tx.get(SPEND.of(day), account.key):
+            tx.delete(SPEND.of(day), account.key)
+            add(tx, day, account._replace(person=ERASED), spent)
+
+    for day, account, _ in [each for each in since(store) if each[1].person == person]:
+        store.transact(partial(move, day, account))

@@ -1,0 +1,43 @@
+"""Writes small records in batches, off every turn's path. A killed process loses the last second's."""
+
+import asyncio
+import threading
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+from memory.store import StoreUnavailable
+
+T = TypeVar("T")
+DELAY_SECONDS = 1
+MAX_WAITING = 100_000  # while the store is away
+
+
+class WriteBehind(Generic[T]):
+    """Thread-safe. `write` blocks, and is given the same items again if the store was away."""
+
+    def __init__(self, write: Callable[[list[T]], object]) -> None:
+        self._write = write
+        self._waiting: list[T] = []
+        self._is_due = False
+        self._lock, self._writing = threading.Lock(), threading.Lock()
+
+    def add(self, *items: T) -> None:
+        with self._lock:
+            self._waiting += items[: MAX_WAITING - len(self._waiting)]
+            if not self._is_due:
+                self._is_due, timer = True, threading.Timer(DELAY_SECONDS, self._flush)
+                timer.daemon = True
+                timer.start()
+
+    async def flush(self) -> None:
+        await asyncio.to_thread(self._flush)
+
+    def _flush(self) -> None:
+        with self._writing:
+            with self._lock:
+                items, self._waiting, self._is_due = self._waiting, [], False
+            try:
+                if items:
+                    self._write(items)
+            except StoreUnavailable:
+                self.add(*items)
