@@ -1,4 +1,4 @@
-"""A large Slack workspace, with Slack's rate limits on, against the installed command.
+"""A large Slack workspace and Discord server, with the rate limits on, against the installed command.
 
 python -m benchmarks.large_workspace [PART ...]
 
@@ -16,6 +16,7 @@ from types import SimpleNamespace
 
 import aiohttp
 
+from benchmarks import large_server
 from bots.chat import Place
 from bots.sessions.session import Session
 from memory.store import open_store
@@ -240,7 +241,7 @@ PARTS = {
     "dms": dms,
     "long": long_answers,
     "table": table,
-}
+} | {f"discord-{name}": part for name, part in large_server.PARTS.items()}
 SLOW_PARTS = {"restart-to-the-end": restart_to_the_end}
 
 
