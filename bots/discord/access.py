@@ -38,6 +38,12 @@ class Access:
         visible = await self._directory.visible(room, MAX_AGE_SECONDS)
         return visible is not None and _shows_history(*visible)
 
+    async def has_only_members(self, room: Place, person: Person) -> bool:
+        """Discord has no guests, and no channel that is shared between servers."""
+        if room.kind != "dm":
+            return True
+        return (await self._people.as_of_now(person, "", MAX_AGE_SECONDS)).standing == "member"
+
     async def is_present(self, place: Place, person: Person) -> bool:
         if place.kind == "dm":
             return True

@@ -26,7 +26,7 @@ def is_outage(error: BaseException) -> bool:
     return isinstance(error, PlatformUnavailable) or getattr(error, "is_transient", False)
 
 
-def _cause(error: BaseException | None) -> str:
+def _cause(error: object) -> str:
     """Of other errors only the type, since their text can quote the message."""
     return str(error) if isinstance(error, PlatformRefused | PlatformUnavailable) else type(error).__name__
 

@@ -1,6 +1,7 @@
 """The bot's servers as the gateway tells them, so that a listening process needs no request to know them."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from bots.discord.permissions import VIEW, Server
@@ -23,6 +24,7 @@ class Mirror:
         self._servers: dict[str, Server] = {}
         self._threads: dict[str, dict[str, Json]] = defaultdict(dict)  # the active ones, by server
         self._sees: dict[str, dict[str, bool]] = {}  # by server and channel; it outlasts a connection
+        self._down: set[str] = set()
 
     def server(self, guild: str) -> Server | None:
         return self._servers.get(guild) if self.is_current else None
@@ -32,7 +34,7 @@ class Mirror:
 
     def is_down(self, guild: str) -> bool:
         """Whether the bot is in the server, but Discord has yet to make it available."""
-        return self.is_current and guild in self._sees and guild not in self._servers
+        return self.is_current and guild in self._down
 
     def notice(self, event: str, data: Json) -> list[Change]:
         match event:
@@ -44,7 +46,10 @@ class Mirror:
                 return self._add(data)
             case "GUILD_DELETE":
                 self.forget(data["id"])
-                if not data.get("unavailable"):
+                if data.get("unavailable"):
+                    self._down.add(data["id"])
+                else:
+                    self._down.discard(data["id"])
                     self._sees.pop(data["id"], None)
                     return [Change(True, data["id"])]
             case "CHANNEL_DELETE" if "guild_id" in data:
@@ -69,14 +74,16 @@ class Mirror:
         self._threads.clear()
         before = self._sees
         self._sees = {guild["id"]: before.get(guild["id"], {}) for guild in ready["guilds"]}
+        self._down = set(self._sees)
         return [Change(True, guild) for guild in before if guild not in self._sees]
 
     def _add(self, guild: Json) -> list[Change]:
+        self._down.discard(guild["id"])
         joined = [] if guild["id"] in self._sees else [Change(False, guild["id"])]
         own = next(member for member in guild["members"] if member["user"]["id"] == self._me)
         server = self._servers[guild["id"]] = Server.of(guild, guild["channels"], self._me, own["roles"])
         self._threads[server.id] = {each["id"]: each | {"guild_id": server.id} for each in guild["threads"]}
-        return joined + self._review(server)
+        return joined + self._review(server, {*server.channels, *self._sees.get(server.id, ())})
 
     def _update(self, server: Server, event: str, data: Json) -> list[Change]:
         threads = self._threads[server.id]
@@ -91,6 +98,7 @@ class Mirror:
                 server.bot_roles = data["roles"]
             case "CHANNEL_CREATE" | "CHANNEL_UPDATE":
                 server.channels[data["id"]] = data
+                return self._review(server, [data["id"]])
             case "THREAD_UPDATE" if data["thread_metadata"]["archived"]:
                 threads.pop(data["id"], None)
             case "THREAD_CREATE" | "THREAD_UPDATE":
@@ -100,11 +108,14 @@ class Mirror:
             case "MESSAGE_CREATE":
                 if room := threads.get(data["channel_id"]) or server.channels.get(data["channel_id"]):
                     room["last_message_id"] = data["id"]
-        return self._review(server) if event.startswith(("GUILD_", "CHANNEL_")) else []
+        return self._review(server, server.channels) if event.startswith("GUILD_") else []
 
-    def _review(self, server: Server) -> list[Change]:
+    def _review(self, server: Server, channels: Iterable[str]) -> list[Change]:
         """No event says that the bot has lost or regained sight of a channel."""
-        before = self._sees.get(server.id, {})
-        now = {key: server.allows_bot(channel, VIEW) for key, channel in server.channels.items()}
-        self._sees[server.id] = now
-        return [Change(saw, server.id, key) for key, saw in before.items() if saw != now.get(key, False)]
+        seen, changes = self._sees.setdefault(server.id, {}), []
+        for key in channels:
+            sees = key in server.channels and server.allows_bot(server.channels[key], VIEW)
+            if seen.get(key, sees) != sees:
+                changes.append(Change(not sees, server.id, key))
+            seen[key] = sees
+        return changes

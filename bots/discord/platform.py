@@ -140,8 +140,7 @@ class DiscordPlatform:
         return await self._access.readable(room, person, sources)
 
     async def has_only_members(self, room: Place, person: Person) -> bool:
-        """Discord has no guests, and no channel that is shared between servers."""
-        return room.kind != "dm" or (await self._people.as_of_now(person, "")).standing == "member"
+        return await self._access.has_only_members(room, person)
 
     async def is_present(self, place: Place, person: Person) -> bool:
         return await self._access.is_present(place, person)

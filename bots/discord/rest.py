@@ -86,7 +86,8 @@ class _Unless:
     def __enter__(self) -> None: ...
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> bool:
-        return isinstance(error, Refused) and error.status in self._statuses
+        # Without a code it is not Discord that speaks, but a proxy or Cloudflare.
+        return isinstance(error, Refused) and error.status in self._statuses and error.code != 0
 
 
 def unless_gone() -> _Unless:

@@ -1,4 +1,4 @@
-"""Posting, editing and uploading, in threads that are opened on first need."""
+"""Posting, editing and uploading."""
 
 import hashlib
 import re
@@ -11,22 +11,18 @@ from contextlib import aclosing
 from bots.chat import Button, Card, File, Message, Place
 from bots.chat.abilities import MAX_MENTIONS
 from bots.discord.cache import Cache
-from bots.discord.directory import THREADED, Directory
+from bots.discord.directory import Directory
 from bots.discord.outgoing import (
     MAX_CHARACTERS,
     button_ids,
     card_bodies,
     mentioning,
     message_body,
-    thread_name,
 )
-from bots.discord.permissions import SEND_IN_THREADS
 from bots.discord.reading import history
 from bots.discord.rest import (
     CANNOT_REPLY,
-    NOT_PERMITTED,
     THREAD_ARCHIVED,
-    THREAD_LOCKED,
     UNKNOWN_MESSAGE,
     Json,
     Refused,
@@ -34,6 +30,7 @@ from bots.discord.rest import (
     last_id_at,
     unless_gone,
 )
+from bots.discord.rooms import Rooms
 
 # Discord allows about 5 writes in 5 s per channel, and 50 requests a second. The rest is for final writes.
 STREAMED_PER_CHANNEL, CHANNEL_SECONDS, STREAMED_PER_SECOND = 3, 5, 25
@@ -54,19 +51,19 @@ def _tag(key: str) -> str:
 class Sender:
     def __init__(self, rest: Rest, directory: Directory) -> None:
         self._rest, self._directory = rest, directory
-        self._rooms: Cache[str] = Cache(900)  # by thread: itself, or the channel if it was refused
+        self._rooms = Rooms(rest, directory)
         self._writes: Cache[deque[float]] = Cache(CHANNEL_SECONDS)
 
     def may_stream(self, place: Place) -> bool:
         now = time.monotonic()
-        writes = self._writes.peek(self._rooms.peek(place.thread) or place.thread or place.channel) or ()
+        writes = self._writes.peek(self._rooms.known(place)) or ()
         return (
             sum(now - moment < CHANNEL_SECONDS for moment in writes) < STREAMED_PER_CHANNEL
             and self._rest.pace.foreground_rate < STREAMED_PER_SECOND
         )
 
     async def show_typing(self, to: Message) -> None:
-        await self._rest.call("POST /channels/{channel_id}/typing", channel_id=await self._room(to))
+        await self._rest.call("POST /channels/{channel_id}/typing", channel_id=await self._rooms.open(to))
 
     async def post(
         self,
@@ -120,58 +117,20 @@ class Sender:
     async def _post(self, to: Message, body: Json, key: str, tried_since: float | None) -> str:
         sent, text = None, body["content"].strip()
         if tried_since is not None and time.time() - tried_since > NONCE_SECONDS:
-            sent = await self._find_earlier(await self._room(to), text, _tag(key), tried_since)
+            sent = await self._find_earlier(await self._rooms.open(to), text, _tag(key), tried_since)
         sent = sent or await self._answer(to, body, key)
         if tried_since is not None and (sent["content"], button_ids(sent)) != (text, button_ids(body)):
             await self._edit(sent["channel_id"], sent["id"], body)
         return f"{sent['channel_id']}/{sent['id']}"
 
     async def _answer(self, to: Message, body: Json, nonce: str, file: File | None = None) -> Json:
-        """A question that stands in a channel is answered there, if its thread takes no post."""
-        place, room = to.place, await self._room(to)
+        room, channel = await self._rooms.open(to), to.place.channel
         try:
             return await self._send(room, body | _reply(to, room), nonce, file)
         except Refused as refusal:
-            if not (
-                room == to.id and await self._is_threaded(place) and await self._is_closed(place, refusal)
-            ):
+            if room == channel or not await self._rooms.fall_back(to, refusal):
                 raise
-        self._rooms.put(place.thread, place.channel)
-        return await self._send(place.channel, body | _reply(to, place.channel), nonce, file)
-
-    async def _is_closed(self, thread: Place, refusal: Refused) -> bool:
-        if refusal.code in NOT_PERMITTED and (visible := await self._directory.visible(thread, max_age=0)):
-            server, channel = visible
-            return not server.allows_bot(channel, SEND_IN_THREADS)
-        return refusal.code == THREAD_LOCKED
-
-    async def _is_threaded(self, place: Place) -> bool:
-        return (await self._directory.channel(place.workspace, place.channel))["type"] in THREADED
-
-    async def _room(self, to: Message) -> str:
-        """The thread or channel to write in."""
-        place = to.place
-        if not place.thread or place.thread != to.id:
-            return self._rooms.peek(place.thread) or place.thread or place.channel
-        return await self._rooms.get(place.thread, lambda: self._open_thread(to))
-
-    async def _open_thread(self, to: Message) -> str:
-        place, directory = to.place, self._directory
-        if directory.known(place.workspace, to.id) or not await self._is_threaded(place):
-            return to.id
-        body = {"name": thread_name(to.text), "auto_archive_duration": 1440}
-        try:
-            thread = await self._rest.call(
-                f"POST {MESSAGE}/threads", body, channel_id=place.channel, message=to.id
-            )
-            directory.channels.put(to.id, thread)
-        except Refused:
-            # Whatever the refusal says, the thread may be there: a person or another worker opened it.
-            try:
-                await directory.fetch(to.id)
-            except Refused:
-                return place.channel
-        return to.id
+        return await self._send(channel, body | _reply(to, channel), nonce, file)
 
     async def _find_earlier(self, room: str, part: str, tag: str, since: float) -> Json | None:
         """History keeps no nonces, so know a post by the tag in its buttons, or else by its text.

@@ -61,7 +61,8 @@ class SessionRelocation:
             self._copy(tx, session, new, speakers)
         for bucket in (INBOX, *self._parts()):
             tx.empty(bucket.of(session_id))
-        for index in (SESSIONS, OLDEST, SUMMARIES, ATTEMPTS, *map(SPOKE_IN.of, speakers)):
+        indexes: list[Bucket[Any]] = [SESSIONS, OLDEST, SUMMARIES, ATTEMPTS, *map(SPOKE_IN.of, speakers)]
+        for index in indexes:
             tx.delete(index, session_id)
         for job in turn_job, summary_job, extraction_job:
             self.jobs.cancel(tx, job(session_id))

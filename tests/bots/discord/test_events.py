@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from bots.chat import Place, PlatformUnavailable
+from bots.chat import Place, PlatformRefused, PlatformUnavailable
 from bots.discord import deliveries
 from tests.doubles.intake import AttentiveIntake
 from tests.doubles.server import eventually
@@ -129,6 +129,10 @@ async def test_removals_while_it_was_down_are_found_but_an_outage_is_none(discor
     await discord.remove_bot(rooms[2])
     discord.kick_bot(abroad)
     assert await worker.removed_among([*places, Place("discord", "", "", "1", kind="dm")]) == places[1:]
+    discord.fail("", 403)
+    discord.rest.error_codes.clear()  # as when Cloudflare blocks the address
+    with pytest.raises(PlatformRefused):
+        await worker.removed_among(places)
     discord.set_available(discord.guild, False)
     with pytest.raises(PlatformUnavailable):
         await worker.removed_among(places)

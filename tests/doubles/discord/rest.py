@@ -100,6 +100,7 @@ class Rest:
     def __init__(self, double):
         self.double, self.world = double, double.world
         self.faults = defaultdict(deque)
+        self.error_codes = {403: (50013, "Missing Permissions"), 404: (10003, "Unknown Channel")}  # of faults
         self.nonces = {}
         self.interactions = {}  # by token
         self.commands = []
@@ -126,8 +127,7 @@ class Rest:
                         handler(self, body, *request.match_info.values())
                     if status == 429:
                         return too_many(retry_after, everywhere)
-                    known = {403: (50013, "Missing Permissions"), 404: (10003, "Unknown Channel")}
-                    raise Refusal(status, *known.get(status, (0, "Server error")))
+                    raise Refusal(status, *self.error_codes.get(status, (0, "Server error")))
                 status = 201 if action == "thread" else 200
                 return answer(handler(self, body, *request.match_info.values()), status, headers)
             except Refusal as refusal:
