@@ -99,6 +99,7 @@ class Access:
                 rules = (needed_to_read(channel), *sorted(overwrites_of(channel).items()))
                 if rules not in verdicts:
                     verdicts[rules] = server.viewers_may_read(here, channel)
+                    await asyncio.sleep(0)  # each can take a millisecond
                 may_read = verdicts[rules]
             if may_read:
                 allowed.add(source.audience)

@@ -19,6 +19,7 @@ Work = Callable[[], Awaitable[None]]
 FIRST_PAUSE_SECONDS = 0.1
 QUICK_TRIES = 3  # while the rest of the channel waits
 LATE_TRIES = 20  # beside it, for about ten minutes
+MAX_LATE_PAUSE_SECONDS = 60
 
 
 def is_outage(error: BaseException) -> bool:
@@ -35,7 +36,7 @@ def retrying(when: Callable[[BaseException], bool], tries: int = 0) -> AsyncRetr
     return AsyncRetrying(
         retry=retry_if_exception(lambda error: isinstance(error, Exception) and when(error)),
         stop=stop_after_attempt(tries) if tries else stop_never,
-        wait=wait_exponential(multiplier=FIRST_PAUSE_SECONDS, max=60 if tries else 10),
+        wait=wait_exponential(multiplier=FIRST_PAUSE_SECONDS, max=10),
         before_sleep=lambda state: log.warning(
             "A Discord event will be tried again: %s", _cause(state.outcome and state.outcome.exception())
         ),
@@ -46,9 +47,9 @@ def retrying(when: Callable[[BaseException], bool], tries: int = 0) -> AsyncRetr
 class Deliveries:
     def __init__(self, intake: Intake) -> None:
         self._intake = intake
-        self._connecting: asyncio.Task[None] | None = None
-        self._tasks: set[asyncio.Task[None]] = set()
-        self._last_in: dict[str, asyncio.Task[None]] = {}  # by channel or thread
+        self._connecting: asyncio.Task[bool] | None = None
+        self._tasks: set[asyncio.Task[bool]] = set()
+        self._last_in: dict[str, asyncio.Task[bool]] = {}  # by channel or thread
 
     @property
     def is_open(self) -> bool:
@@ -60,8 +61,10 @@ class Deliveries:
 
     def queue(self, rooms: Sequence[str], work: Work, late: Work | None = None) -> None:
         """Run `work` after all that is queued for these rooms. `late` replaces it if it is set aside."""
-        ahead = [self._connecting, *map(self._last_in.get, rooms)]
-        task = self.start(partial(self._deliver, work, late or work), ahead)
+        self._in_turn(rooms, partial(self._deliver, rooms, work, late or work))
+
+    def _in_turn(self, rooms: Sequence[str], work: Work) -> asyncio.Task[bool]:
+        task = self.start(work, [self._connecting, *map(self._last_in.get, rooms)])
         self._last_in |= dict.fromkeys(rooms, task)
 
         def leave(_: object) -> None:
@@ -70,16 +73,22 @@ class Deliveries:
                     del self._last_in[room]
 
         task.add_done_callback(leave)
+        return task
 
-    def start(self, work: Work, after: Sequence[asyncio.Task[None] | None] = ()) -> asyncio.Task[None]:
-        async def run() -> None:
+    def start(self, work: Work, after: Sequence[asyncio.Task[bool] | None] = ()) -> asyncio.Task[bool]:
+        """The task says whether the work is settled: done, or refused because its place is out of reach."""
+
+        async def run() -> bool:
             if ahead := {task for task in after if task and not task.done()}:
                 await asyncio.wait(ahead)
             try:
                 await work()
+            except PlatformRefused as refusal:
+                log.warning("A Discord event was not handled: %s", refusal)
             except Exception as error:
-                level = logging.WARNING if isinstance(error, PlatformRefused) else logging.ERROR
-                log.log(level, "A Discord event was not handled: %s", _cause(error))
+                log.error("A Discord event failed: %s", _cause(error))
+                return False
+            return True
 
         task = asyncio.create_task(run())
         self._tasks.add(task)
@@ -91,17 +100,21 @@ class Deliveries:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
-    async def _deliver(self, work: Work, late: Work) -> None:
+    async def _deliver(self, rooms: Sequence[str], work: Work, late: Work) -> None:
         async def through_outages() -> None:
             await retrying(is_outage)(work)
 
         try:
             await retrying(lambda _: True, QUICK_TRIES)(through_outages)
-        except PlatformRefused:
-            raise  # the place is gone, or closed to the bot
         except Exception as error:
-            log.error("A Discord event is set aside for later: %s", _cause(error))
-            self.report_gap()  # so that catch-up finds it even after a restart
-            self.start(
-                partial(retrying(lambda again: not isinstance(again, PlatformRefused), LATE_TRIES), late)
-            )
+            if not isinstance(error, PlatformRefused):
+                self.report_gap()  # so that catch-up finds it even after a restart
+                self.start(partial(self._deliver_late, rooms, late))
+            raise
+
+    async def _deliver_late(self, rooms: Sequence[str], work: Work) -> None:
+        """Each try takes a new turn, so that an edit or a deletion cannot overtake it halfway."""
+        for tries in range(LATE_TRIES):
+            await asyncio.sleep(min(FIRST_PAUSE_SECONDS * 2**tries, MAX_LATE_PAUSE_SECONDS))
+            if await self._in_turn(rooms, work):
+                return

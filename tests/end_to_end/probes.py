@@ -17,7 +17,7 @@ async def idle(bot):
     with store_of(bot) as store:
         await eventually(
             lambda: all(
-                key.startswith(("reminder", "survey-places"))
+                key.startswith("reminder")
                 for queue in ("slack", "discord")
                 for key in store.read(JOBS.of(queue).name)
             ),

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from bots.features.removed_places.places import HIDE, KEPT_DAYS, SURVEY, Places
+from bots.features.removed_places.places import HIDE, KEPT_DAYS, SURVEY, SURVEY_TIMER, Places
 from bots.sessions.records import bookkeeping
 from bots.sessions.removals import REMOVED
 from bots.turns.feature import Core, Feature
@@ -17,6 +17,6 @@ def feature(core: Core) -> Feature:
     )
     return Feature(
         records=[replace(markers, expire=places.delete_expired)],
-        jobs={HIDE: places.hide, SURVEY: places.survey},
+        jobs={HIDE: places.hide, SURVEY_TIMER: places.start_survey, SURVEY: places.survey},
         listener=places,
     )

@@ -20,7 +20,7 @@ from memory.store import StoreUnavailable, Transaction
 
 log = logging.getLogger(__name__)
 
-HIDE, SURVEY = "hide-place", "survey-places"
+HIDE, SURVEY, SURVEY_TIMER = "hide-place", "survey-places", "survey-timer"
 DAY = 86_400
 KEPT_DAYS = 30
 SETTLE_SECONDS = 5  # after connecting, Discord takes a moment to send its servers
@@ -68,6 +68,11 @@ class Places(Listener):
         for kind in self._core.records.kinds:
             if kind.hide:
                 await asyncio.to_thread(kind.hide, area)
+
+    async def start_survey(self, lease: Lease) -> None:
+        """It joins the platform's queue only when it is due, since a job there counts as waiting work."""
+        job = Job(lease.job.subject, SURVEY, lease.job.subject)
+        await self._store.atransact(lambda tx: self._jobs.schedule(tx, job))
 
     async def survey(self, lease: Lease) -> None:
         """Asks the platform about every place that has records, since no event tells of downtime."""
@@ -143,4 +148,4 @@ class Places(Listener):
         return True
 
     def _survey_in(self, seconds: float, platform: str, tx: Transaction) -> None:
-        self._jobs.schedule(tx, Job(platform, SURVEY, platform), time.time() + seconds)
+        self._jobs.schedule(tx, Job(UPKEEP, SURVEY_TIMER, platform), time.time() + seconds)

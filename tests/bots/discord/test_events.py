@@ -49,6 +49,7 @@ async def test_an_event_that_keeps_failing_steps_aside_and_arrives_as_it_is_then
     await intake.got(await discord.say(ann, dm, "next"))
     await discord.edit(kept, "final")
     await discord.delete(deleted)
+    await eventually(lambda: intake.deletions)
     is_broken = False
     await intake.got(kept)
     assert [message.text for message in intake.received] == ["next", "final"]

@@ -259,7 +259,7 @@ class World:
         return {
             "content": content,
             "mentions": [self.users[user] for user in users if user in self.users],
-            "mention_roles": re.findall(r"<@&(\d+)>", content),
+            "mention_roles": list(dict.fromkeys(re.findall(r"<@&(\d+)>", content))),
             "mention_everyone": "@everyone" in content or "@here" in content,
         }
 
