@@ -71,8 +71,14 @@ class Places(Listener):
 
     async def start_survey(self, lease: Lease) -> None:
         """It joins the platform's queue only when it is due, since a job there counts as waiting work."""
-        job = Job(lease.job.subject, SURVEY, lease.job.subject)
-        await self._store.atransact(lambda tx: self._jobs.schedule(tx, job))
+        platform = lease.job.subject
+
+        def start(tx: Transaction) -> None:
+            self._jobs.schedule(tx, Job(platform, SURVEY, platform))
+            if lease.verify(tx).again is None:
+                self._survey_in(DAY, platform, tx)
+
+        await self._store.atransact(start)
 
     async def survey(self, lease: Lease) -> None:
         """Asks the platform about every place that has records, since no event tells of downtime."""
@@ -91,13 +97,12 @@ class Places(Listener):
             return place
 
         await self._relocate(note)
-        pause = DAY
         for workspace, areas in held.items():
             try:
                 gone = await platform.removed_among([Place(name, "", workspace, area.room) for area in areas])
             except (PlatformRefused, PlatformUnavailable) as error:
                 log.info("could not check the places of %s: %s", workspace, error)
-                pause = RETRY_SECONDS
+                await self._store.atransact(partial(self._survey_in, RETRY_SECONDS, name))
                 continue
             rooms = {place.channel for place in gone}
             # When the workspace is gone, nothing is known of its channels.
@@ -106,7 +111,6 @@ class Places(Listener):
                     await self._store.atransact(partial(self._mark, area))
                 elif area.key in marked:
                     await self._store.atransact(partial(self._unmark, area, before=began))
-        await self._store.atransact(partial(self._survey_in, pause, name))
 
     async def delete_expired(self, now: float) -> None:
         def due(days: int) -> list[str]:
