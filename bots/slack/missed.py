@@ -66,7 +66,7 @@ class Missed:
         threads = [room for room in sessions[URGENT_PLACES:] if room[1]]
         others = filter(None, chain.from_iterable(zip_longest(channels, threads)))
         rooms = [*urgent, *((channel, "") for channel, _ in urgent), *others]
-        places = [self._directory.place(*room, shared[room[0]]) for room in dict.fromkeys(rooms)]
+        places = [self._directory.place(id, thread, shared[id]) for id, thread in dict.fromkeys(rooms)]
         self._run = _Run(
             since,
             {each.session for each in places},
