@@ -25,7 +25,8 @@ def plain(text: str) -> str:
 
 def runs(text: str) -> list[tuple[str, str]]:
     """Pairs of which one half is empty: a stretch of a script without spaces, or a word."""
-    return _RUN.findall(text)
+    found: list[tuple[str, str]] = _RUN.findall(text)
+    return found
 
 
 def words(text: str) -> list[str]:

@@ -164,6 +164,10 @@ class Database(ABC):
         with self.reading() as sql:
             return [Passage(*row) for row in sql(f"{SELECT} WHERE {where} ORDER BY at, id", *values)]
 
+    def last_id(self) -> int:
+        """Every later passage gets a greater one."""
+        return (int(self._meta("passages") or 0) + 1 << SOURCE_BITS) - 1
+
     def authors(self) -> set[str]:
         with self.reading() as sql:
             return {each for (each,) in sql("SELECT DISTINCT author FROM search_passages WHERE author <> ''")}

@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from collections.abc import Collection
-from functools import reduce
 
 import numpy as np
 
@@ -56,14 +55,14 @@ class Engine:
         text = query.text[:MAX_QUERY_CHARS]
         shares = self._by_words(text, numbers, among, sum(source.size for source in allowed))
         own = Counter({id: WORDS_WEIGHT * share for id, share in shares.items()})
-        own.update(self._by_meaning(text, numbers, among, shares))  # type: ignore[arg-type]
+        own.update(self._by_meaning(query, numbers, among, shares))
         if among is not None and not terms(text):  # "what did Ada say on Monday?"
             own.update(dict.fromkeys(np.sort(among)[-CANDIDATES:].tolist(), 1))
 
         for id in query.without:
             del own[id]
 
-        scores = dict(own)
+        scores = dict[int, float](own)
         for id, near in neighbours(self.database, own).items():
             for other, part in (*zip(near.after, LENT_AFTER), *zip(near.before, LENT_BEFORE)):  # noqa: B905
                 scores[other] = scores.get(other, 0) + part * own[id]
@@ -96,7 +95,8 @@ class Engine:
 
     def warm_up(self) -> None:
         """Load what a search by meaning needs, so that the first one does not wait for it."""
-        self._by_meaning("ready", np.zeros(1, np.int64), None, ())
+        if not self._unrelated:
+            self._by_meaning(Query("ready"), np.zeros(1, np.int64), None, ())
 
     def _narrowed(self, query: Query, sources: Ids) -> Ids | None:
         """The passages of the author and the period, if the query names either."""
@@ -105,9 +105,10 @@ class Engine:
             sets.append(self.database.between(sources, query.since, query.until))
         if not sets:
             return None
-        return reduce(
-            lambda ids, others: ids[within(ids, sources, others)], sets[1:], sets[0][within(sets[0], sources)]
-        )
+        among = sets[0][within(sets[0], sources)]
+        for others in sets[1:]:
+            among = among[within(among, sources, others)]
+        return among
 
     def _by_words(self, text: str, sources: Ids, among: Ids | None, total: int) -> dict[int, float]:
         """Each passage's share of the query's terms, of which rare ones count for more."""
@@ -135,36 +136,34 @@ class Engine:
         return dict(zip(id_at[best].tolist(), (sums[best] / whole).tolist(), strict=True))
 
     def _by_meaning(
-        self, text: str, sources: Ids, among: Ids | None, by_words: Collection[int]
+        self, query: Query, sources: Ids, among: Ids | None, by_words: Collection[int]
     ) -> dict[int, float]:
         """The best cosines, scaled from 0 to 1."""
-        if not self._embedder or not text.strip() or self.database.embedder() != self._embedder.name:
+        if (asked := self._embedded(query.text[:MAX_QUERY_CHARS])) is None:
             return {}
-        try:
-            asked, *rest = self._embedder.embed(
-                [text, *(() if self._unrelated else UNRELATED)], EMBEDDER_WAIT_SECONDS
-            )
-        except IndexUnavailable:
+        shortlist = self.database.vectors(self.database.nearest(asked, sources, among, SHORTLIST))
+        if not (vectors := {id: each for id, each in shortlist.items() if id not in query.without}):
             return {}
-        self._unrelated = self._unrelated or [quantise(each) for each in rest]
-        vector = quantise(asked)
-        if not (vectors := self.database.vectors(self.database.nearest(vector, sources, among, SHORTLIST))):
-            return {}
-        best = sorted(zip(cosines(list(vectors.values()), vector).tolist(), vectors, strict=True))[
-            -CANDIDATES:
-        ]
-        chance = float(cosines(self._unrelated, vector).mean())
+        ranked = sorted(zip(cosines(list(vectors.values()), asked).tolist(), vectors, strict=True))
+        best = ranked[-CANDIDATES:]
+        chance = float(cosines(self._unrelated, asked).mean())
         floor = chance + CLEARLY_NEARER * (1 - chance)
-        low, high = (
-            best[0][0] if len(best) == CANDIDATES else min(best[0][0], chance),
-            max(best[-1][0], floor),
-        )
-        return {
-            id: (cosine - low) / (high - low or 1) for cosine, id in best if cosine > floor or id in by_words
-        }
+        low = best[0][0] if len(best) == CANDIDATES else min(best[0][0], chance)
+        spread = max(best[-1][0], floor) - low or 1
+        return {id: (cosine - low) / spread for cosine, id in best if cosine > floor or id in by_words}
+
+    def _embedded(self, text: str) -> Quantised | None:
+        if not self._embedder or not text.strip() or self.database.embedder() != self._embedder.name:
+            return None
+        texts = [text] if self._unrelated else [text, *UNRELATED]
+        try:
+            vector, *unrelated = map(quantise, self._embedder.embed(texts, EMBEDDER_WAIT_SECONDS))
+        except IndexUnavailable:
+            return None
+        self._unrelated = self._unrelated or unrelated
+        return vector
 
 
 def _meaning_of(passage: Passage) -> str:
-    return "\n".join(
-        filter(None, [passage.title, f"{passage.name}: {passage.text}" if passage.name else passage.text])
-    )
+    said = f"{passage.name}: {passage.text}" if passage.name else passage.text
+    return f"{passage.title}\n{said}".lstrip()

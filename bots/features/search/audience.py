@@ -12,8 +12,10 @@ from bots.chat import Person, Place, Platform, PlatformRefused, PlatformUnavaila
 from bots.chat.abilities import ChecksAccess, ReadsHistory
 from bots.features.search.folders import Folder
 from bots.features.search.library import Library
+from bots.features.search.names import place_names
 from bots.features.search.places import PlaceState, Selection, states
 from bots.turns.feature import Core
+from memory.words import plain
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +32,19 @@ class Sources:
     folders: dict[str, Folder]
     places: dict[str, PlaceState]
     in_doubt: bool = False  # a check failed, so something may have been left out
+
+    async def narrow(self, platform: Platform, room: Place, name: str) -> bool:
+        """Keep those of that name. One that may not be quoted here looks like one that does not exist."""
+        wanted = plain(name).strip("<#>").partition("|")[0]
+        names = await place_names(platform, {key: each.place for key, each in self.places.items()})
+        here = room.audience if wanted in ("here", "this", "this channel", "current", "dm") else ""
+        self.folders = {key: each for key, each in self.folders.items() if plain(each.name) == wanted}
+        self.places = {
+            key: each
+            for key, each in self.places.items()
+            if key == here or wanted in (plain(names[key]).lstrip("#"), each.place.channel.casefold())
+        }
+        return bool(self.folders or self.places)
 
 
 class Audience:

@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 from bots.chat import Card
 from bots.chat.markdown import as_text
 from bots.features.search.audience import Audience
-from bots.features.search.finder import place_names
 from bots.features.search.folder_reader import FolderState
 from bots.features.search.folders import Folder
 from bots.features.search.library import Library
+from bots.features.search.names import place_names
 from bots.features.search.places import PlaceState
 from bots.turns.commands import Request
 from memory.search import SearchUnavailable
@@ -33,7 +33,7 @@ class SourcesCommand:
             return Card("I cannot reach my search index just now. Try again in a minute.")
         sizes = {key: indexed[key].size for key in sources.places.keys() & indexed.keys()}
         shown = sorted(sizes, key=lambda key: (key != request.place.audience, -sizes[key], key))[:MAX_PLACES]
-        names = await place_names(request.platform, sources, shown)
+        names = await place_names(request.platform, {key: sources.places[key].place for key in shown})
         lines = [
             line for key, folder in sources.folders.items() for line in _folder(folder, indexed.get(key))
         ]

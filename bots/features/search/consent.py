@@ -1,39 +1,29 @@
 """Whose messages may be in the index. It is asked before each write, and again before each quote."""
 
 import time
-from collections.abc import Iterable
-from functools import cache
 
-from bots.chat import Message
+from bots.chat import Place
 from bots.sessions.session import ERASED, SESSIONS
 from bots.turns.feature import Core
 from memory.facts.facts import CHOICES, Choices
 from memory.store import Transaction
 
 
-def permitted(core: Core, messages: Iterable[Message]) -> list[Message]:
-    """Without what is past retention, or older than an erase, an `off` or a DM's `clear`. This blocks."""
-    tx, oldest = Transaction(core.store), retention_cutoff(core)
+class Consent:
+    """It blocks, and remembers what it has read from the store: make a new one for each use."""
 
-    @cache
-    def withdrawn_until(person: str) -> float:
-        return max(tx.get(ERASED, person) or 0, (tx.get(CHOICES, person) or Choices()).off_until)
+    def __init__(self, core: Core) -> None:
+        self._tx = Transaction(core.store)
+        self._oldest = retention_cutoff(core)
 
-    @cache
-    def cleared_at(session: str) -> float:
-        return found.cleared_at if (found := tx.get(SESSIONS, session)) else 0
-
-    def is_cleared(message: Message) -> bool:
-        place = message.place
-        return place.kind == "dm" and message.sent_at <= max(
-            cleared_at(place.session), cleared_at(place.audience)
-        )
-
-    return [
-        each
-        for each in messages
-        if each.sent_at > max(oldest, withdrawn_until(each.author.key)) and not is_cleared(each)
-    ]
+    def covers(self, person: str, place: Place, sent_at: float) -> bool:
+        """Not what is past retention, or older than an erase, an `off` or a DM's `clear`."""
+        tx = self._tx
+        limits = [self._oldest, tx.get(ERASED, person) or 0, (tx.get(CHOICES, person) or Choices()).off_until]
+        if place.kind == "dm":
+            sessions = (tx.get(SESSIONS, each) for each in (place.session, place.audience))
+            limits += [session.cleared_at for session in sessions if session]
+        return sent_at > max(limits)
 
 
 def retention_cutoff(core: Core) -> float:

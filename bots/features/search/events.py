@@ -2,20 +2,19 @@
 
 import asyncio
 import logging
-import re
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from itertools import islice, takewhile
 
-from bots.chat import Message, Person, Place, PlatformRefused, PlatformUnavailable
+from bots.chat import Message
 from bots.features.search.background import EXPECTED
+from bots.features.search.freshness import Freshness
 from bots.features.search.history_reader import HistoryReader
 from bots.features.search.indexer import Address, Indexer, Post
 from bots.features.search.library import Library
+from bots.features.search.names import PeopleNames
 from bots.features.search.personal import PersonalIndex, Withdrawals
 from bots.features.search.places import Selection, states
 from bots.turns.feature import Core
@@ -25,8 +24,6 @@ log = logging.getLogger(__name__)
 
 MAX_QUEUED = 20_000  # past this, new messages are left to be read from history
 BATCH = 200
-NAME_SECONDS = 3600
-MAX_NAMES = 20  # looked up for one message
 
 Change = Callable[[], Awaitable[object]]
 
@@ -40,12 +37,14 @@ class Events(Withdrawals):
         personal: PersonalIndex,
         library: Library,
         indexer: Indexer,
+        freshness: Freshness,
         readers: Mapping[str, HistoryReader],
     ) -> None:
         super().__init__(personal)
         self._core = core
         self._library = library
         self._indexer = indexer
+        self._freshness = freshness
         self._readers = readers
         self._selection = Selection(core.settings)
         self._queue: deque[Message | Change] = deque()
@@ -53,28 +52,28 @@ class Events(Withdrawals):
         self._overflowed: set[str] = set()  # platforms
         self._heard_at: dict[str, float] = {}  # by platform
         self._files: asyncio.Queue[Post] = asyncio.Queue()
-        self._names: dict[tuple[str, str], tuple[float, str]] = {}  # by workspace and id
+        self._names = PeopleNames(core.platforms)
 
     async def connected(self, platform: str) -> None:
-        if platform in self._readers:
-            # The bot's own catch-up passes on what a short gap held. A crash may also have lost the queue.
-            is_covered = (
-                time.time() - self._heard_at.get(platform, 0) < self._core.settings.bot_catch_up_seconds
-            )
-            self._heard_at[platform] = time.time()
-            self._push(partial(self._list_soon if is_covered else self._note_gap, platform))
+        if platform not in self._readers:
+            return
+        # The bot's own catch-up passes on what a short gap held. A crash may also have lost the queue.
+        silence, self._heard_at[platform] = time.time() - self._heard_at.get(platform, 0), time.time()
+        is_covered = silence < self._core.settings.bot_catch_up_seconds
+        self._push(partial(self._trust_news, platform, self._freshness.connected(platform)))
+        self._push(partial(self._list_soon if is_covered else self._note_gap, platform))
 
     async def heard(self, message: Message, *, is_sketch: bool) -> None:
         platform = message.place.platform
         if platform not in self._readers or not self._selection.covers(message.place):
             return
+        self._freshness.changed(message.id)
         if len(self._queue) >= MAX_QUEUED:
             if platform not in self._overflowed:
                 self._overflowed.add(platform)
                 self._push(partial(self._note_gap, platform))
             return
         self._heard_at[platform] = time.time()
-        self._readers[platform].overtake(message.id)
         self._push(message)
 
     async def deleted(self, sessions: Sequence[str], message_id: str, sent_at: float) -> None:
@@ -84,30 +83,22 @@ class Events(Withdrawals):
                 if each.address and (Address.of(each).session in sessions or each.source in sessions):
                     database.remove(each.source, item=message_id)
 
-        for reader in self._readers.values():
-            reader.overtake(message_id)
+        self._freshness.changed(message_id)
         self._push(partial(self._library.write, delete))
 
     async def removed(self, platform: str, workspace: str, channel: str, thread: str) -> None:
         def remove(database: Database) -> None:
             for audience, state in states(database.sources()).items():
                 place = state.place
-                if (place.platform, place.workspace) != (platform, workspace) or channel not in (
-                    "",
-                    place.channel,
-                ):
-                    continue
-                if thread in ("", place.thread):
-                    database.drop(audience)
-                else:
-                    database.remove(audience, thread=thread)
-                    # A forum post's first message goes with it. A channel's message outlives its thread.
-                    if any(
-                        each.title and not Address.of(each).file
-                        for each in database.find(audience, item=thread)
-                    ):
-                        database.remove(audience, item=thread)
+                is_there = (place.platform, place.workspace) == (platform, workspace)
+                if is_there and channel in ("", place.channel):
+                    if thread in ("", place.thread):
+                        database.drop(audience)
+                    else:
+                        _remove_thread(database, audience, thread)
 
+        if thread:
+            self._freshness.changed(thread)
         self._push(partial(self._library.write, remove))
 
     async def restored(self, platform: str, workspace: str, channel: str) -> None:
@@ -143,6 +134,9 @@ class Events(Withdrawals):
         self._queue.append(event)
         self._has_work.set()
 
+    async def _trust_news(self, platform: str, began: float) -> None:
+        self._freshness.trust_after(platform, began, await self._library.write(Database.last_id))
+
     async def _note_gap(self, platform: str) -> None:
         await self._library.write(self._readers[platform].note_gap)
         self._overflowed.discard(platform)
@@ -152,7 +146,7 @@ class Events(Withdrawals):
         self._readers[platform].list_soon()
 
     async def _index(self, messages: list[Message]) -> None:
-        posts = await self._indexer.posts([await self._with_names(each) for each in messages])
+        posts = await self._indexer.posts([await self._names.filled_in(each) for each in messages])
         owed = set()
 
         def put(database: Database) -> list[Post]:
@@ -169,21 +163,9 @@ class Events(Withdrawals):
         for platform in owed:
             self._readers[platform].wake()
 
-    async def _with_names(self, message: Message) -> Message:
-        """Talk that does not concern the bot arrives as a sketch, with ids in place of some names."""
-        place, author, text = message.place, message.author, message.text
-        for id in [id for id, name in message.mentions if id == name][:MAX_NAMES]:
-            name = await self._name(place, Person(id, author.key.removesuffix(author.id) + id, id))
-            text = re.sub(rf"@{re.escape(id)}\b", "@" + name.replace("\\", r"\\"), text)
-        if author.name == author.id:
-            author = replace(author, name=await self._name(place, author))
-        return replace(message, author=author, text=text)
 
-    async def _name(self, place: Place, person: Person) -> str:
-        key = place.workspace, person.id
-        until, name = self._names.get(key, (0, person.id))
-        if until < time.time():
-            with suppress(PlatformRefused, PlatformUnavailable):  # a hit is put right before it is quoted
-                name = (await self._core.platforms[place.platform].look_up(place, person))[1].name
-            self._names[key] = time.time() + NAME_SECONDS, name
-        return name
+def _remove_thread(database: Database, audience: str, thread: str) -> None:
+    database.remove(audience, thread=thread)
+    # A forum post's first message has its title, and goes with it. A channel's outlives its thread.
+    if any(each.title and not Address.of(each).file for each in database.find(audience, item=thread)):
+        database.remove(audience, item=thread)

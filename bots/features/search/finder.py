@@ -1,23 +1,23 @@
-"""One search, from who is asking to passages that the platform has just confirmed."""
+"""One search, from who is asking to passages that still stand."""
 
 import asyncio
 import logging
 import time
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
 from bots.chat import Message, Place, Platform, PlatformRefused, PlatformUnavailable
-from bots.chat.abilities import DescribesPlaces, ReadsHistory
+from bots.chat.abilities import ReadsHistory
 from bots.features.search.audience import Sources
-from bots.features.search.consent import permitted
+from bots.features.search.consent import Consent
+from bots.features.search.freshness import Freshness
 from bots.features.search.indexer import Address, Indexer, Post
 from bots.features.search.library import Library
 from bots.turns.feature import Core
 from memory.search import Database, Engine, Passage, Query
-from memory.words import one_line
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +25,7 @@ MAX_HITS = 8
 MAX_OF_ONE_ITEM = 3  # so that one long document does not crowd out the rest
 WITH_NEIGHBOURS = 3  # the best hits are shown with the messages around them
 CONFIRM_SECONDS = 8
+CORRECT_SECONDS = 2  # after an erase, the index takes no write while its file is rewritten
 MAX_ROUNDS = 3
 
 Item = tuple[str, str]  # a source and a message's id
@@ -37,50 +38,69 @@ class Found:
 
 
 class Finder:
-    def __init__(self, core: Core, library: Library, indexer: Indexer) -> None:
+    def __init__(self, core: Core, library: Library, indexer: Indexer, freshness: Freshness) -> None:
         self._core = core
         self._library = library
         self._indexer = indexer
+        self._freshness = freshness
 
     async def find(
         self, platform: Platform, sources: Sources, query: Query, asked: Sequence[Message]
     ) -> Found:
-        """Edits and deletions go unheard while the bot is down, so the index is not trusted."""
-        own = {(each.place.audience, each.id) for each in asked}
-        current: dict[Item, Post | None] = {}  # None: deleted, or no longer to be kept
+        """Edits and deletions go unheard while the bot is down, so a message in doubt is fetched again."""
+        search = partial(
+            _search,
+            query,
+            {*sources.folders, *sources.places},
+            {(each.place.audience, each.id) for each in asked},
+        )
+        current: dict[Item, Post | None] = {}  # None: deleted
         tried: set[Item] = set()
-        until = time.monotonic() + CONFIRM_SECONDS
-        for rounds_left in reversed(range(MAX_ROUNDS)):
-            passages = await self._library.read(
-                partial(_search, query, {*sources.folders, *sources.places}, own)
-            )
-            messages = [each for each in passages if each.source in sources.places]
-            if new := [each for each in messages if _item(each) not in tried]:
-                tried.update(map(_item, new))
-                await self._look_up(platform, sources, new, current, until)
-            stale = {_item(each) for each in messages if _item(each) in current and not _holds(each, current)}
-            if not stale or not await self._correct(stale, current, wait=bool(rounds_left)):
+        began = time.monotonic()
+        for _ in range(MAX_ROUNDS):
+            passages = await self._library.read(search)
+            places = {
+                each: Address.of(each).within(sources.places[each.source].place)
+                for each in passages
+                if each.source in sources.places
+            }
+            withdrawn = await asyncio.to_thread(self._withdrawn, places)
+            current |= dict.fromkeys(withdrawn)
+            doubted = [
+                each
+                for each in places
+                if _item(each) in current or not self._freshness.is_known(each, platform)
+            ]
+            unasked = {each: places[each] for each in doubted if _item(each) not in tried | withdrawn}
+            tried.update(map(_item, unasked))
+            current |= await self._fetch(platform, unasked, began + CONFIRM_SECONDS)
+            unfit = {each for each in doubted if not _holds(each, current)}
+            for each in set(doubted) - unfit:
+                self._freshness.confirmed(each, began)
+            stale = {item: current[item] for item in map(_item, unfit) if item in current}
+            if not stale or not await self._correct(stale):
                 break
-        kept = [each for each in passages if each.source in sources.folders or _holds(each, current)]
-        return Found(kept, is_incomplete=len(kept) < len(passages))
+        return Found([each for each in passages if each not in unfit], is_incomplete=bool(unfit))
 
-    async def _look_up(
-        self,
-        platform: Platform,
-        sources: Sources,
-        passages: list[Passage],
-        current: dict[Item, Post | None],
-        until: float,
-    ) -> None:
+    def _withdrawn(self, places: dict[Passage, Place]) -> set[Item]:
+        consent = Consent(self._core)
+        return {
+            _item(each) for each, place in places.items() if not consent.covers(each.author, place, each.at)
+        }
+
+    async def _fetch(
+        self, platform: Platform, places: dict[Passage, Place], until: float
+    ) -> dict[Item, Post | None]:
+        """Without those for which the platform gave no answer."""
+        current: dict[Item, Post | None] = {}
         ids: defaultdict[Place, set[str]] = defaultdict(set)
-        for each in passages:
-            ids[Address.of(each).within(sources.places[each.source].place)].add(each.item)
+        for passage, place in places.items():
+            ids[place].add(passage.item)
 
         async def read(history: ReadsHistory, place: Place) -> None:
             try:
                 async with asyncio.timeout(until - time.monotonic()):
                     messages = await history.read_messages(place, sorted(ids[place]))
-                    messages = await asyncio.to_thread(permitted, self._core, messages)
                     posts = {each.message.id: each for each in await self._indexer.posts(messages)}
                 current.update({(place.audience, id): posts.get(id) for id in ids[place]})
             except (PlatformRefused, PlatformUnavailable, TimeoutError) as error:
@@ -88,33 +108,21 @@ class Finder:
 
         if isinstance(platform, ReadsHistory):
             await asyncio.gather(*(read(platform, place) for place in ids))
+        return current
 
-    async def _correct(self, stale: set[Item], current: dict[Item, Post | None], *, wait: bool) -> bool:
+    async def _correct(self, stale: dict[Item, Post | None]) -> bool:
         """Whether the index was put right in time for another round."""
 
         def correct(database: Database) -> None:
-            for source, item in stale:
-                if current[source, item] is None:
+            for (source, item), post in stale.items():
+                if post is None:
                     database.remove(source, item=item)
-            self._indexer.put(database, [post for each in stale if (post := current[each])])
+            self._indexer.put(database, list(filter(None, stale.values())))
 
-        with suppress(TimeoutError):  # the file may be being rewritten after an erase
-            await asyncio.wait_for(self._library.write(correct), 2)
-            return wait
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._library.write(correct), CORRECT_SECONDS)
+            return True
         return False
-
-
-async def place_names(platform: Platform, sources: Sources, audiences: Collection[str]) -> dict[str, str]:
-    async def name(place: Place) -> str:
-        if place.kind == "dm":
-            return "this DM"
-        with suppress(PlatformRefused, PlatformUnavailable):
-            if isinstance(platform, DescribesPlaces) and (info := await platform.describe(place)).name:
-                return one_line(f"#{info.name}" + f" › {info.title}" * bool(place.thread and info.title))
-        return f"#{place.channel}"
-
-    names = await asyncio.gather(*(name(sources.places[each].place) for each in audiences))
-    return dict(zip(audiences, names, strict=True))
 
 
 def _search(query: Query, sources: set[str], own: set[Item], engine: Engine) -> list[Passage]:

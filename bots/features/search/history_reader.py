@@ -9,6 +9,7 @@ from bots.chat import Place, PlatformRefused, PlatformUnavailable
 from bots.chat.abilities import ReadsHistory
 from bots.features.search.background import wait_for
 from bots.features.search.consent import retention_cutoff
+from bots.features.search.freshness import Freshness
 from bots.features.search.indexer import Indexer, Post
 from bots.features.search.library import Library
 from bots.features.search.places import PlaceState, Reading, Selection, state_of, states, whole
@@ -32,27 +33,24 @@ class HistoryReader:
         history: ReadsHistory,
         library: Library,
         indexer: Indexer,
+        freshness: Freshness,
     ) -> None:
         self._core = core
         self._platform = platform
         self._history = history
         self._library = library
         self._indexer = indexer
+        self._freshness = freshness
         self._selection = Selection(core.settings)
         self._wake = asyncio.Event()
         self._list_at = float("inf")  # not before the platform has connected
         self._resting: dict[str, float] = {}  # by audience: until when
         self._unseen: set[str] = set()  # ids in the setting that the platform does not list
-        self._overtaken: set[str] | None = None  # ids that events told of while a page was on its way
 
     def list_soon(self) -> None:
         self._list_at = 0
         self._resting.clear()
         self._wake.set()
-
-    def overtake(self, message_id: str) -> None:
-        if self._overtaken is not None:
-            self._overtaken.add(message_id)
 
     def register(self, database: Database, place: Place) -> PlaceState:
         """Inside a write. A place that is new, or is now wanted further back, is owed a first reading."""
@@ -128,17 +126,20 @@ class HistoryReader:
     async def _read_page(self, state: PlaceState) -> None:
         place, kind = state.place, "catch_up" if state.catch_up else "first"
         reading: Reading = getattr(state, kind)
-        overtaken = self._overtaken = set()
+        asked_at = time.monotonic()
+
+        def put(posts: list[Post], database: Database) -> list[Post]:
+            """An event that came while the page was on its way is newer than the page."""
+            if not self._freshness.was_connected_since(self._platform, asked_at):
+                raise PlatformUnavailable("events may have been missed while a page was read")
+            unchanged = [
+                each for each in posts if not self._freshness.has_changed_since(each.message.id, asked_at)
+            ]
+            return self._indexer.put(database, unchanged)
+
         try:
             page = await self._history.read_history(place, reading.since, reading.cursor, background=True)
-            posts = await self._indexer.posts(page.messages)
-
-            def put(database: Database) -> list[Post]:
-                return self._indexer.put(
-                    database, [each for each in posts if each.message.id not in overtaken]
-                )
-
-            for post in await self._library.write(put):
+            for post in await self._library.write(partial(put, await self._indexer.posts(page.messages))):
                 await self._indexer.add_files(post)
             rest = page.cursor and Reading(since=reading.since, reached=page.reached, cursor=page.cursor)
             changes: dict[str, object] = {kind: rest or None, "problem": ""}
@@ -150,8 +151,6 @@ class HistoryReader:
             if str(error) != state.problem:
                 log.warning("cannot read %s for search: %s", place.audience, error)
             changes = {"problem": str(error)}
-        finally:
-            self._overtaken = None
 
         def advance(database: Database) -> None:
             # Unless the place is gone, or a new gap has replaced this reading.

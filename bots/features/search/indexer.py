@@ -14,7 +14,7 @@ from bots.chat.cleaning import clean
 from bots.chat.commands import typed_command
 from bots.documents.contents import Unreadable
 from bots.documents.formats import DOCUMENT_SUFFIXES
-from bots.features.search.consent import permitted
+from bots.features.search.consent import Consent
 from bots.features.search.documents import pieces_of
 from bots.features.search.library import Library
 from bots.turns.feature import Core
@@ -87,13 +87,15 @@ class Indexer:
 
     def put(self, database: Database, posts: Sequence[Post]) -> list[Post]:
         """Inside a write. Returns the posts that have files for `add_files` to read."""
-        messages = [post.message for post in posts]
-        known = {name for name in {each.place.audience for each in messages} if database.source(name)}
-        allowed = {id(each) for each in permitted(self._core, messages) if each.place.audience in known}
+        consent = Consent(self._core)
+        known = {name for name in {each.message.place.audience for each in posts} if database.source(name)}
         passages, with_files = [], []
         for post in {(each.message.place.audience, each.message.id): each for each in posts}.values():
             message = post.message
-            own = self._own_passages(post) if id(message) in allowed else []
+            is_wanted = message.place.audience in known and consent.covers(
+                message.author.key, message.place, message.sent_at
+            )
+            own = self._own_passages(post) if is_wanted else []
             if not own:
                 database.remove(message.place.audience, item=message.id)
             elif documents := {each.id for each in self._documents(message)}:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from bots.chat.abilities import ReadsHistory
-from bots.features.search.answers import NAME, Answers
+from bots.features.search.answers import Answers
 from bots.features.search.audience import Audience
 from bots.features.search.background import embed_news, repeat
 from bots.features.search.commands import SourcesCommand
@@ -13,11 +13,14 @@ from bots.features.search.events import Events
 from bots.features.search.finder import Finder
 from bots.features.search.folder_reader import FolderReader
 from bots.features.search.folders import configured_folders
+from bots.features.search.freshness import Freshness
 from bots.features.search.history_reader import HistoryReader
 from bots.features.search.indexer import Indexer
 from bots.features.search.library import Library
 from bots.features.search.personal import PersonalIndex, Withdrawals
+from bots.features.search.results import NAME
 from bots.features.search.startup import drop_unwanted, start
+from bots.features.search.tool import search_tool
 from bots.features.search.whereabouts import is_configured
 from bots.turns.commands import Command
 from bots.turns.feature import Core, Feature
@@ -39,15 +42,15 @@ def wired(core: Core) -> Feature:
     if not is_configured(core.settings):
         return kept_in_reach
 
-    indexer, audience = Indexer(core, library), Audience(core, library, folders)
+    indexer, freshness, audience = Indexer(core, library), Freshness(), Audience(core, library, folders)
     folder_readers = [FolderReader(folder, library, core.credentials) for folder in folders]
     history_readers = {
-        name: HistoryReader(core, name, platform, library, indexer)
+        name: HistoryReader(core, name, platform, library, indexer, freshness)
         for name, platform in core.platforms.items()
         if core.settings.bot_search_channels and isinstance(platform, ReadsHistory)
     }
-    events = Events(core, personal, library, indexer, history_readers)
-    answers = Answers(core, audience, Finder(core, library, indexer), folder_readers)
+    events = Events(core, personal, library, indexer, freshness, history_readers)
+    answers = Answers(core, audience, Finder(core, library, indexer, freshness), folder_readers)
     following = asyncio.Lock()
 
     async def follow_events() -> None:
@@ -70,7 +73,7 @@ def wired(core: Core) -> Feature:
     return replace(
         kept_in_reach,
         commands=[Command("sources", sources.run, "List what I can search from here")],
-        tools=[answers.tool],
+        tools=[search_tool(answers, core.budget.tool_result)],
         listener=events if history_readers else kept_in_reach.listener,
         prepare=answers.search_first,
         finish=answers.add_sources,
