@@ -1,7 +1,7 @@
 """Which indexed messages are known to stand as they are, and need not be fetched again before a quote.
 
-Fetching costs a call for each thread, and Slack allows 50 a minute. A message is known if it was read from the
-platform during the present connection, and no event has named it since. Times here are monotonic.
+Fetching costs a call for each thread, and Slack allows 50 a minute. A message is known if it was read during
+the present connection, and no event has named it since. Times here are monotonic.
 """
 
 import math

@@ -13,6 +13,7 @@ from bots.features.search.freshness import Freshness
 from bots.features.search.indexer import Indexer, Post
 from bots.features.search.library import Library
 from bots.features.search.places import PlaceState, Reading, Selection, state_of, states, whole
+from bots.sessions.gaps import open_gap
 from bots.turns.feature import Core
 from memory.search import Database
 
@@ -81,6 +82,9 @@ class HistoryReader:
         self._wake.clear()
         if self._list_at <= time.time():
             await self._list_channels()
+        if await self._core.store.atransact(lambda tx: open_gap(tx, self._platform)):
+            await asyncio.sleep(0.5)  # people wait for the bot's own catch-up, which shares the rate limit
+            return
         owed = [
             state
             for state in await self._library.read(lambda engine: self._own_states(engine.database))

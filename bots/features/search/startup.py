@@ -43,7 +43,7 @@ def check_search(settings: Settings) -> str:
     for folder in folders if settings.slack_bot_token and settings.discord_token else ():
         if folder.rules.servers is None and folder.rules.channels is None:
             raise Doubt(folder.must_name_its_own)
-    files = [f"{count:,} files in {path}" for path, count in counts.items()]
+    files = [f"{path}: {count:,} to read" for path, count in counts.items()]
     return "; ".join([*files, f"{passages:,} passages in {location}"])
 
 

@@ -103,4 +103,4 @@ def test_doctor_names_a_missing_or_empty_folder(open_core, tmp_path):
     with pytest.raises(Doubt, match="holds no document"):
         check_search(settings)
     (tmp_path / "docs" / "a.md").write_text("x")
-    assert check_search(settings).startswith("1 files in docs")
+    assert check_search(settings).startswith("docs: 1 to read")
