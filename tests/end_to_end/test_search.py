@@ -3,7 +3,6 @@
 import asyncio
 import json
 import time
-from contextlib import closing
 
 import pytest
 from aiohttp import web
@@ -69,8 +68,9 @@ async def shared_world(tmp_path_factory):
         RULES.format(slack=TEAM, discord=world.discord.guild, helpdesks=helpdesks)
     )
     async with world:
-        with closing(open_database(world.bot.data_dir / "search.db")) as world.index:
-            yield world
+        world.index = open_database(world.bot.data_dir / "search.db")
+        yield world
+        world.index.close()
 
 
 def holds(world, words):
@@ -100,7 +100,11 @@ def number_of(words, result):
 
 
 def on_disk(world):
-    return b"".join(path.read_bytes() for path in world.bot.data_dir.glob("*.db*"))
+    # Closing any handle of a file gives up all this process's locks on it, so SQLite must let go first.
+    world.index.close()
+    data = b"".join(path.read_bytes() for path in world.bot.data_dir.glob("*.db*"))
+    world.index = open_database(world.bot.data_dir / "search.db")
+    return data
 
 
 async def test_a_runbook_question_is_answered_with_a_link(world, chat, ada, channel):

@@ -25,6 +25,7 @@ async def test_a_worker_finds_what_the_listener_indexed_until_it_is_erased(tmp_p
         chat = await stack.enter_async_context(DiscordDouble())
         model = await stack.enter_async_context(ModelDouble(using(call("search", query="fruit"))))
         settings |= {"BOT_EMBEDDER_URL": f"{model.url}/v1", "BOT_EMBEDDER": model.embedder}
+        settings["BOT_EMBEDDER_API_KEY"] = model.key
         ada, ben, room = (
             await chat.add_user("Ada"),
             await chat.add_user("Ben"),
