@@ -63,7 +63,9 @@ async def conversation(kind, name, turns, answer_words):
                 ada, room = await slack.add_user("Ada"), await slack.add_channel("general")
                 for number in range(1, turns + 1):
                     text = f"{number}. {QUESTION}" + ("" if number % TOOL_EVERY else " And the time?")
-                    room = (await slack.ask(ada, room, text)).room
+                    answer = await slack.ask(ada, room, text)
+                    assert answer.text.startswith("word"), answer.text
+                    room = answer.room
             finally:
                 bot.kill()
     assert not model.refusals, model.refusals
