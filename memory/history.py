@@ -1,5 +1,6 @@
 """A session's history: whole turns, and a running summary of those that no longer fit."""
 
+import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -106,7 +107,12 @@ async def fold(
         return summary, []
     said = [each for number in folded for each in turns[number].said]
     times = [each.at for each in said] + ([summary.since, summary.until] if summary.text else [])
-    text = await summarise(summary.text, lines[: len(folded)])
+    days = [time.strftime("%a %Y-%m-%d", time.gmtime(turns[number].at)) for number in folded]
+    dated = [
+        line if position and day == days[position - 1] else f"On {day} (UTC):\n{line}"
+        for position, (day, line) in enumerate(zip(days, lines, strict=False))
+    ]
+    text = await summarise(summary.text, dated)
     people = summary.people | {each.person for each in said}
     latest = [*(summary.latest | {each.id: each.at for each in said}).items()][-LISTED_MESSAGES:]
     return Summary(text, people, min(times), max(times), dict(latest)), folded

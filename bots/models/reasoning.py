@@ -25,11 +25,11 @@ CALLS = {
     "<|python_tag|>": "<|eom_id|>",
     "[tool_calls]": "</s>",
 }
-# Control tokens, and wrappers around the answer itself.
+# Control tokens.
 TOKENS = (
     *("<|start|>assistant", "<|channel|>final<|message|>", "<|return|>", "<|im_end|>", "<|endoftext|>"),
     *("<|eot_id|>", "<end_of_turn>", "<｜end▁of▁sentence｜>", "<|begin_of_box|>", "<|end_of_box|>"),
-    *("<|start_response|>", "<|end_response|>", "<answer>", "</answer>", "<final>", "</final>"),
+    *("<|start_response|>", "<|end_response|>"),
 )
 _BLOCKS = REASONING | CALLS
 _LONE_CLOSERS = {closer for closer in REASONING.values() if "/" in closer}
@@ -42,7 +42,9 @@ _CODE_OR_MARK = re.compile(
     re.IGNORECASE | re.ASCII | re.DOTALL,
 )
 _CLOSER = {opener: re.compile(re.escape(closer), re.IGNORECASE) for opener, closer in _BLOCKS.items()}
-_HALF_MARKS = {mark[:end] for mark in _MARKS for end in range(1, len(mark))}
+_WRAPPERS = ("<answer>", "</answer>", "<final>", "</final>")
+_WRAPPED = re.compile(r"<(answer|final)>(.*?)(</\1>)?", re.DOTALL)  # only around the whole of it
+_HALF_MARKS = {mark[:end] for mark in (*_MARKS, *_WRAPPERS) for end in range(1, len(mark))}
 
 
 def without_reasoning(text: str) -> str:
@@ -83,7 +85,9 @@ def _read(text: str, *, is_whole: bool) -> tuple[str, set[str]]:
                 position = closer.end() if closer else len(text)
         elif mark in _LONE_CLOSERS and (not removed or text[position:].strip()):
             kept.clear()  # some templates write the opener themselves
-    return ("".join(kept) + text[position:]).strip(), removed
+    visible = ("".join(kept) + text[position:]).strip()
+    wrapped = _WRAPPED.fullmatch(visible)
+    return wrapped[2].strip() if wrapped and f"</{wrapped[1]}>" not in wrapped[2] else visible, removed
 
 
 def _is_talk(opener: re.Match[str], closer: re.Match[str] | None) -> bool:

@@ -1,6 +1,7 @@
 """What people see of an answer, and of a model that fails."""
 
 import asyncio
+import time
 
 import pytest
 
@@ -230,6 +231,16 @@ async def test_the_time_is_the_speakers(world):
     answer = await world.slack.ask(ada, await world.slack.add_channel("c"), "time?")
     assert "+09:00" in answer.text
     assert "Asia/Tokyo." in world.model.requests[0].last_user
+
+
+async def test_an_old_message_has_its_date_in_later_turns_too(world):
+    slack, then = world.slack, time.time() - 9 * 86_400
+    ada, channel = await slack.add_user("Ada", timezone="UTC"), await slack.add_channel("pumps")
+    thread = (await slack.say(ada, channel, "the pump failed yesterday", at=then)).room
+    for question in ("on which date?", "sure?"):
+        await slack.ask(ada, thread, question)
+        dated = time.strftime("(%a %Y-%m-%d) Ada: the pump failed yesterday", time.gmtime(then))
+        assert dated in world.model.requests[-1].text
 
 
 async def test_a_thinking_model_gets_its_reasoning_and_signatures_back_within_the_turn_only(world, ask):

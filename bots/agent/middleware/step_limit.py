@@ -22,7 +22,7 @@ class StepLimitMiddleware(Middleware):
         try:
             answer = str(message_of(await handler(request.override(tools=[]))).text)
         except ModelFailure as failure:
-            if failure.cause is Cause.FILTERED:
+            if failure.is_transient or failure.cause is Cause.FILTERED:  # after an outage, it is asked again
                 raise
             answer = ""
         turn.notes.append(f"I reached my limit of {self._max_steps} steps for one answer.")

@@ -40,7 +40,7 @@ class ChatCompletions(ChatModel):
         NEW_TOKEN_LIMIT: r"max_tokens.*use .?max_completion_tokens",
         NO_REASONING: r"/responses.*reasoning_effort to .?none",
         ALWAYS_REASONING: r"reasoning_content.*(passed back|is missing)|missing .?reasoning_content",
-        NO_ECHO: r"reasoning(_content|_details)?\W+(is )?(unsupported|not permitted|extra inputs)",
+        NO_ECHO: r"reasoning(_content|_details)?\W+(is |msg\W+)?(unsupported|not permitted|extra inputs)",
         STAND_IN_SIGNATURES: r"missing a .?thought_signature",
     }
 

@@ -83,6 +83,11 @@ class NativeModel(ChatModel):
                         watchdog.feed()
                         _add(chunk, completion)
         except Exception as error:
+            is_local = type(error) in (ValueError, TypeError, ValidationError) and not chunks
+            if is_local and "No generation chunks" not in str(
+                error
+            ):  # nothing was sent, so waiting cannot help
+                raise ProviderError(_problem(error), 400) from None
             raise _translated(error) from None
         completion.usage = _usage(chunks)
         self.read_ending(completion, metadata)
@@ -184,7 +189,7 @@ def _translated(error: Exception) -> Exception:
     return ProviderError(body, status if status >= 400 else 0, getattr(response, "headers", None))
 
 
-def _problem(error: ValueError) -> str:
+def _problem(error: Exception) -> str:
     """Without the values, among which pydantic would quote the key."""
     problems = error.errors() if isinstance(error, ValidationError) else []
     return "; ".join(f"{'.'.join(map(str, each['loc']))} {each['msg']}" for each in problems) or str(error)

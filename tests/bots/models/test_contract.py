@@ -220,6 +220,18 @@ async def test_parameters_written_for_chat_completions_and_extra_headers_arrive(
     assert double.requests[0].headers["X-Team"] == "platform"
 
 
+@pytest.mark.parametrize("served", ["anthropic", "gemini"], indirect=True)
+async def test_a_parameter_that_the_sdk_refuses_is_no_outage(double):
+    failure = await failure_of(
+        model_for(double, bot_model_params={"temperature": "warm"}).answer(Prompt(HELLO))
+    )
+    assert (failure.cause, "temperature" in str(failure), double.key in str(failure)) == (
+        Cause.REJECTED,
+        True,
+        False,
+    )
+
+
 async def test_schemas_are_repaired_and_the_tools_capped(double, ask):
     either = tool("either")
     either["function"]["parameters"] = {

@@ -32,6 +32,7 @@ from bots.models.reasoning import visible_so_far, without_reasoning
         ("See [think] tanks.", "See [think] tanks."),
         ("Type:<think>, then more.", "Type:<think>, then more."),
         ('Nine.\n<tool_call>{"name": "add"}</tool_call>', "Nine."),
+        ("Send <answer>9</answer>.", "Send <answer>9</answer>."),
         ("Nine.<|im_end|>", "Nine."),
     ],
 )
@@ -43,6 +44,7 @@ def test_reasoning_goes_and_talk_about_it_stays(text, expected):
     "stream",
     [
         *(f"<{tag}>scratch</{tag}>Nine." for tag in ("think", "thinking", "thought", "reasoning", "THINK")),
+        "<think>scratch</think><final>Nine.</final>",
         "[THINK]scratch[/THINK]Nine.",
         "◁think▷scratch◁/think▷Nine.",
         "<|channel|>analysis<|message|>scratch<|end|><|start|>assistant<|channel|>final<|message|>Nine.<|return|>",
