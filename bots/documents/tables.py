@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, dropwhile, islice, repeat
 
 from bots.documents import values
-from bots.documents.columns import batches, csv_line, to_columns, to_csv
+from bots.documents.columns import Column, batches, csv_line, to_columns, to_csv
 from bots.documents.contents import Table
 
 HEADER_WITHIN = 30  # rows
@@ -45,7 +45,10 @@ def make_table(name: str, rows: Iterable[Row], notes: list[str], *, decimal_mark
     titled = zip(chain(_trimmed(header), repeat("")), columns, strict=False)
     kept = [(title, column) for title, column in titled if title or not column.is_empty()]
     names, columns = _unique([title for title, _ in kept]), [column for _, column in kept]
-    if total := next(filter(TOTAL.fullmatch, columns[0]), None):
+    labels = Column(
+        [block for block in columns[0].blocks if block.strip("\0 0123456789-")]
+    )  # not ids or days
+    if total := next(filter(TOTAL.fullmatch, labels), None):
         notes.append(f"Rows whose {names[0]} is {total} may repeat the sum of other rows.")
     notes += values.standardise(names, columns, decimal_mark)
     sample = [names, *(map(_shortened, row) for row in islice(zip(*columns, strict=True), SAMPLE_ROWS))]

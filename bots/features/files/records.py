@@ -1,9 +1,10 @@
 """A conversation's files. Each has a small header, and bodies that are read only when they are needed."""
 
 import base64
-import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+
+import zstandard
 
 from bots.documents.contents import Contents, Table
 from bots.sessions.records import SessionRecordKind
@@ -135,11 +136,11 @@ def _without(data: bytes, credentials: Iterable[str]) -> bytes:
 
 
 def _compress(data: bytes) -> str:
-    return base64.b64encode(zlib.compress(data, 1)).decode()
+    return base64.b64encode(zstandard.compress(data, 1)).decode()
 
 
 def _expand(packed: str) -> bytes:
-    return zlib.decompress(base64.b64decode(packed))
+    return zstandard.decompress(base64.b64decode(packed))
 
 
 KIND = SessionRecordKind(
