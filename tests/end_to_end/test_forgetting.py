@@ -225,10 +225,11 @@ async def test_someone_of_whom_nothing_is_stored_cannot_have_the_database_rewrit
             return db.execute("PRAGMA schema_version").fetchone()[0]
 
     await ask(chat, ada, channel, "hello")
-    before = rewrites()
+    seen = [rewrites()]
     for _ in range(3):
         assert "Erased" in (await chat.command(ada, channel, "erase confirm")).text
-    assert rewrites() == before + 1
+        seen.append(rewrites())
+    assert seen[0] < seen[1] == seen[2] == seen[3]
 
 
 async def test_a_kept_tool_detail_holds_nobody_elses_message(world, chat, ada, ben, channel):
