@@ -106,7 +106,9 @@ class MemoryGatekeeper:
     def guard(self, fn: F, /) -> F: ...
 
     @overload
-    def guard(self, *, name: str = "", scope: ScopeSource = None, **declared: Any) -> Callable[[F], F]: ...
+    def guard(
+        self, fn: None = None, /, *, name: str = "", scope: ScopeSource = None, **declared: Any
+    ) -> Callable[[F], F]: ...
 
     def guard(
         self,

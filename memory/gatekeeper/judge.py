@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from memory.gatekeeper.calls import Call, digest
 from memory.gatekeeper.changes import ruling_after_change
 from memory.gatekeeper.kinds import HOUR, MINUTE, Kind
+from memory.gatekeeper.lesson_records import Lesson
 from memory.gatekeeper.lessons import lessons_against
 from memory.gatekeeper.records import (
     DECISIONS,
@@ -13,7 +14,6 @@ from memory.gatekeeper.records import (
     Decision,
     Failure,
     Kin,
-    Lesson,
     Note,
     Pending,
     Records,

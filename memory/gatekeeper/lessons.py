@@ -6,7 +6,17 @@ from dataclasses import replace
 
 from memory.gatekeeper.calls import READ_LENGTH, Call, audience, digest
 from memory.gatekeeper.kinds import DAY, MINUTE, WEEK
-from memory.gatekeeper.records import MISTAKES, Lesson, Mistake, Mistakes, Records
+from memory.gatekeeper.lesson_records import (
+    MISTAKES,
+    Lesson,
+    Mistake,
+    Mistakes,
+    is_refuted,
+    lessons_of,
+    put_lessons,
+    refute,
+)
+from memory.gatekeeper.records import Records
 from memory.gatekeeper.shapes import (
     ABSENT,
     DECIMAL,
@@ -55,13 +65,13 @@ def note_mistake(records: Records, call: Call, error: str) -> None:
 
 def learn_from_success(records: Records, call: Call) -> None:
     """Drop the lessons that this call disproves, and add those that it teaches."""
-    known, mistakes = records.lessons(call.tool_key), records.get(MISTAKES, _mistakes_key(call))
+    known, mistakes = lessons_of(records, call.tool_key), records.get(MISTAKES, _mistakes_key(call))
     if not known and not mistakes:
         return
     shape, kept = shape_of(call), {}
     for lesson in known:
         if shape.has(lesson.path, lesson.bad):
-            records.refute(lesson.claim)
+            refute(records, lesson.claim)
         else:
             kept[lesson.id] = replace(lesson, sole_format=False) if _other_formats(lesson, shape) else lesson
     if mistakes:
@@ -69,15 +79,17 @@ def learn_from_success(records: Records, call: Call) -> None:
         for mistake in mistakes.calls:
             for path, bad, good in _differences(mistake, shape):
                 lesson = _lesson(call, path, bad, good, records.now)
-                if not records.is_refuted(lesson.claim):
+                if not is_refuted(records, lesson.claim):
                     kept[lesson.id] = lesson
     if list(kept.values()) != known:
-        records.put_lessons(call.tool_key, call.tool, list(kept.values()))
+        put_lessons(records, call.tool_key, call.tool, list(kept.values()))
 
 
 def lessons_against(records: Records, call: Call) -> list[Lesson]:
     here = digest(audience(call.scope))
-    known = [each for each in records.lessons(call.tool_key) if each.holds_anyone or each.audience == here]
+    known = [
+        each for each in lessons_of(records, call.tool_key) if each.holds_anyone or each.audience == here
+    ]
     shape = shape_of(call) if known else Shape()
     found = [each for each in known if shape.has(each.path, each.bad)]
     covered = {each.path for each in found}
@@ -86,7 +98,7 @@ def lessons_against(records: Records, call: Call) -> list[Lesson]:
         replace(each, bad=form)
         for each in known
         for form in _other_formats(each, shape)
-        if each.path not in covered and not records.is_refuted(_claim(call, each.path, form))
+        if each.path not in covered and not is_refuted(records, _claim(call, each.path, form))
     ]
 
 

@@ -4,19 +4,9 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+from memory.gatekeeper.lesson_records import LESSONS, MISTAKES, Mistakes
 from memory.gatekeeper.lessons import sentence
-from memory.gatekeeper.records import (
-    DECISIONS,
-    FAILURES,
-    KIN,
-    LESSONS,
-    MISTAKES,
-    Decision,
-    Failure,
-    Kin,
-    Mistakes,
-    Note,
-)
+from memory.gatekeeper.records import DECISIONS, FAILURES, KIN, Decision, Failure, Kin, Note
 from memory.gatekeeper.shapes import shown
 from memory.gatekeeper.verdicts import moment
 from memory.store import Bucket, Store, Transaction

@@ -1,11 +1,10 @@
 """What the gate stores. A record that holds someone's text names them, so that an erase finds it."""
 
 from dataclasses import dataclass, field, replace
-from typing import Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple, Protocol, TypeVar
 
 from memory.gatekeeper.calls import Call, audience, digest
 from memory.gatekeeper.kinds import DAY, WEEK, Kind
-from memory.gatekeeper.shapes import Shape
 from memory.scope import Scope
 from memory.store import Bucket, Transaction
 
@@ -17,10 +16,8 @@ ID_LENGTH = 8
 MAX_KIN = 100
 MAX_FLAGS = 64
 MAX_DECISIONS = 10_000
-MAX_LESSONS = 50  # for each tool
 ANYTHING, SOMETHING_CURABLE = "*", "?"  # flags, beside those of tools, services and lessons
 LESSON_MARK = "+"
-PERSONAL = "/personal"
 
 
 @dataclass
@@ -99,44 +96,6 @@ class Turn:
 
 
 @dataclass
-class Mistake:
-    shape: Shape
-    words: set[str]  # of the error, hashed
-
-
-@dataclass
-class Mistakes:
-    """One tool's failed calls in one turn, which wait for a repair."""
-
-    expires: float
-    person: str
-    tool: str
-    calls: list[Mistake]
-
-
-@dataclass
-class Lesson:
-    """Calls with the `bad` form at `path` fail, and the `good` one worked."""
-
-    claim: str  # a hash of the tool, the path and the bad form
-    tool: str
-    path: str
-    bad: str
-    good: str
-    at: float
-    expires: float
-    workspace: str
-    audience: str  # hashed
-    holds_anyone: bool  # or only calls from that audience
-    person: str | None  # whose words the path is; None if the tool's schema lists it
-    sole_format: bool = False  # of a date: the good format is the only one that has been seen to work
-
-    @property
-    def id(self) -> str:
-        return digest(self.claim, "" if self.holds_anyone else self.audience)[:ID_LENGTH]
-
-
-@dataclass
 class Decision:
     at: float
     tool: str
@@ -177,11 +136,14 @@ SUCCESSES = Bucket("gate/successes", float)
 TURNS = Bucket("gate/turns", Turn)
 PENDING = Bucket("gate/pending", Pending)
 DECISIONS = Bucket("gate/decisions", Decision)
-MISTAKES = Bucket("gate/mistakes", Mistakes)
-LESSONS = Bucket("gate/lessons", list[Lesson])  # by tool
-REFUTED = Bucket("gate/refuted", bool)  # by a lesson's claim. Hashes only, and kept for good
 
-Expiring = TypeVar("Expiring", Failure, Turn, Pending, Decision, Mistakes)
+
+class HasExpiry(Protocol):
+    @property
+    def expires(self) -> float: ...
+
+
+Expiring = TypeVar("Expiring", bound=HasExpiry)
 
 
 def service_flag(service: str) -> str:
@@ -215,31 +177,31 @@ class Records:
     def add_failure(self, failure: Failure, names: list[str]) -> None:
         """Store it, and raise the flags that send calls of these names down the slow path."""
         self.clear_failure(failure.key)
-        flags = self._flags()
+        flags = self.flags()
         for name in names:
             has_room = sum(not each.startswith(LESSON_MARK) for each in flags) < MAX_FLAGS
             name = name if name in flags or has_room else ANYTHING
             until, failures = flags.get(name, (0, 0))
             flags[name] = Flag(max(until, failure.expires), failures + 1)
             failure.flags.append(name)
-        self._put_flags(flags)
+        self.put_flags(flags)
         self.put(FAILURES, failure.key, failure)
 
     def clear_failure(self, key: str) -> None:
         if failure := self.get(FAILURES, key):
-            flags = self._flags()
+            flags = self.flags()
             for name in failure.flags:
                 until, failures = flags.pop(name, (0, 0))
                 if failures > 1:
                     flags[name] = Flag(until, failures - 1)
-            self._put_flags(flags)
+            self.put_flags(flags)
             self.delete(FAILURES, key)
 
-    def _flags(self) -> dict[str, Flag]:
+    def flags(self) -> dict[str, Flag]:
         flags = self.tx.get(FLAGS, self.agent) or {}
         return {name: flag for name, flag in flags.items() if self.now < flag.until}
 
-    def _put_flags(self, flags: dict[str, Flag]) -> None:
+    def put_flags(self, flags: dict[str, Flag]) -> None:
         if flags:
             self.tx.put(FLAGS, self.agent, flags, expires=max(flag.until for flag in flags.values()))
         else:
@@ -253,36 +215,6 @@ class Records:
         others = [member for member in self.kin(group).items() if member[0] != key]
         members = dict([*others, (key, kin)][-MAX_KIN:])
         self.tx.put(KIN.of(self.agent), group, members, expires=max(each.until for each in members.values()))
-
-    def lessons(self, tool_key: str) -> list[Lesson]:
-        stored = (self.tx.get(LESSONS.of(self.agent), key) or [] for key in (tool_key, tool_key + PERSONAL))
-        return [each for part in stored for each in part if self.now < each.expires]
-
-    def all_lessons(self) -> dict[str, list[Lesson]]:
-        keys = {key.removesuffix(PERSONAL) for key in self.tx.store.read(LESSONS.of(self.agent).name)}
-        return {key: self.lessons(key) for key in sorted(keys)}
-
-    def put_lessons(self, tool_key: str, tool: str, lessons: list[Lesson]) -> None:
-        """Replace a tool's lessons, and keep its flag up for as long as it has any."""
-        flags, name = self._flags(), LESSON_MARK + tool
-        until, count = flags.pop(name, (0, 0))
-        count += bool(lessons) - bool(self.lessons(tool_key))
-        if count > 0:
-            flags[name] = Flag(max([until, *(each.expires for each in lessons)]), count)
-        self._put_flags(flags)
-        # Apart, so that personal ones expire sooner, and cannot crowd out those that serve everyone.
-        for key, is_personal in ((tool_key, False), (tool_key + PERSONAL, True)):
-            part = [each for each in lessons if (each.person is not None) == is_personal]
-            if part := sorted(part, key=lambda each: each.at)[-MAX_LESSONS:]:
-                self.tx.put(LESSONS.of(self.agent), key, part, expires=part[-1].expires)
-            else:
-                self.delete(LESSONS, key)
-
-    def refute(self, claim: str) -> None:
-        self.tx.put(REFUTED.of(self.agent), claim, True)
-
-    def is_refuted(self, claim: str) -> bool:
-        return bool(self.tx.get(REFUTED.of(self.agent), claim))
 
     def succeeded_at(self, key: str) -> float | None:
         return self.tx.get(SUCCESSES.of(self.agent), key)

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from memory.gatekeeper.calls import audience, digest
+from memory.gatekeeper.lesson_records import Lesson, all_lessons, put_lessons
 from memory.gatekeeper.lessons import sentence
-from memory.gatekeeper.records import DECISIONS, FAILURES, Decision, Failure, Lesson, Records
+from memory.gatekeeper.records import DECISIONS, FAILURES, Decision, Failure, Records
 from memory.gatekeeper.verdicts import moment
 from memory.scope import Scope
 
@@ -81,17 +82,16 @@ def _visible(lessons: Iterable[Lesson], scope: Scope | None) -> list[Lesson]:
 
 def list_blocks(records: Records, scope: Scope | None) -> Blocks:
     blocks, zone = Blocks(), scope.timezone if scope else ""
-    lessons = _visible((each for of_tool in records.all_lessons().values() for each in of_tool), scope)
+    lessons = _visible((each for of_tool in all_lessons(records).values() for each in of_tool), scope)
     lessons.sort(key=lambda lesson: -lesson.at)
     blocks.lessons = [Advice(each.id, each.tool, sentence(each), each.at) for each in lessons]
     for each in sorted(records.all(FAILURES), key=lambda failure: -failure.at):
         if each.blocks(records.now) and is_listed(each, scope):
-            text = (
-                (each.note.call, each.note.error) if each.note and each.note.is_for(scope) else (None, None)
-            )
+            note = each.note if each.note and each.note.is_for(scope) else None
+            call, error = (note.call, note.error) if note else (None, None)
             until = max(each.until, each.probe_until)
             blocks.append(
-                Block(each.id, each.tool, each.kind, each.at, until, each.whole_service, *text, zone)
+                Block(each.id, each.tool, each.kind, each.at, until, each.whole_service, call, error, zone)
             )
     return blocks
 
@@ -110,10 +110,10 @@ def lift_block(records: Records, id: str, scope: Scope | None) -> bool:
 
 
 def _remove_lesson(records: Records, id: str, scope: Scope | None) -> bool:
-    for tool_key, lessons in records.all_lessons().items():
+    for tool_key, lessons in all_lessons(records).items():
         for lesson in _visible(lessons, scope):
             if lesson.id == id:
-                records.put_lessons(tool_key, lesson.tool, [each for each in lessons if each is not lesson])
+                put_lessons(records, tool_key, lesson.tool, [each for each in lessons if each is not lesson])
                 return True
     return False
 

@@ -7,9 +7,10 @@ from enum import StrEnum
 
 from memory.gatekeeper.calls import Call
 from memory.gatekeeper.kinds import DAY, HOUR, MINUTE
+from memory.gatekeeper.lesson_records import Lesson
 from memory.gatekeeper.lessons import sentence
 from memory.gatekeeper.notices import notice, zone_of
-from memory.gatekeeper.records import Failure, Lesson, Ruling
+from memory.gatekeeper.records import Failure, Ruling
 
 MAX_SENTENCES = 5
 REPEAT = "If you have reason to think that this call will work, repeat it and it will run."

@@ -1,20 +1,23 @@
 """The gatekeeper in the bot: it stops tool calls that are known to fail, and people can overrule it."""
 
 import asyncio
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from functools import partial
 
 from bots import metrics
+from bots.agent.context import TurnContext
 from bots.agent.middleware.base import turn_of
 from bots.features.blocks.commands import BlockCommands
 from bots.features.blocks.notices import note_blocks, with_try_anyway
 from bots.features.blocks.records import RETRY_OFFERS, erase_offers
 from bots.features.blocks.screening import scope_of, stop_if_doomed
+from bots.sessions.journal import Call
 from bots.sessions.records import RecordKind, bookkeeping, in_transaction
 from bots.turns.commands import Command
 from bots.turns.feature import Core, Feature
 from memory import MemoryGatekeeper
 from memory.gatekeeper import records
+from memory.gatekeeper.lesson_records import LESSONS, MISTAKES, REFUTED
 
 
 def open_gate(core: Core) -> MemoryGatekeeper:
@@ -31,7 +34,7 @@ def open_gate(core: Core) -> MemoryGatekeeper:
     )
 
 
-def screen(gate: MemoryGatekeeper) -> partial[Awaitable[bool]]:
+def screen(gate: MemoryGatekeeper) -> Callable[[Call, TurnContext], Awaitable[bool]]:
     """For approvals."""
     return partial(stop_if_doomed, gate)
 
@@ -44,13 +47,13 @@ def feature(core: Core, gate: MemoryGatekeeper) -> Feature:
     return Feature(
         records=[
             RecordKind(
-                buckets=(records.FAILURES, records.KIN, records.DECISIONS, records.MISTAKES, records.LESSONS),
+                buckets=(records.FAILURES, records.KIN, records.DECISIONS, MISTAKES, LESSONS),
                 holds="failed tool calls, and the gatekeeper's verdicts and lessons",
                 lasts="by [the class of failure](gatekeeper.md); a lesson up to 90 days",
                 export=export,
                 erase=lambda person: asyncio.to_thread(gate.erase, person),
             ),
-            bookkeeping(records.REFUTED, holds="hashes of lessons that proved wrong", lasts="for good"),
+            bookkeeping(REFUTED, holds="hashes of lessons that proved wrong", lasts="for good"),
             bookkeeping(
                 *(records.FLAGS, records.COUNTS, records.SUCCESSES, records.TURNS, records.PENDING),
                 holds="the gatekeeper's hashes and counts",
