@@ -6,6 +6,7 @@ from bots.chat import PlatformRefused
 from bots.discord.directory import Directory
 from bots.discord.permissions import CONVERSE_IN_THREADS
 from bots.discord.rest import NO_INTENT, Rest
+from bots.findings import Doubt
 from bots.settings import Settings
 
 PERMISSIONS = CONVERSE_IN_THREADS | Permissions(send_messages=True, attach_files=True).value
@@ -16,18 +17,20 @@ HAS_ENDPOINT = (
 
 
 async def diagnose(settings: Settings) -> str:
-    """Say who the bot is and how to invite it, or raise PlatformRefused with the fix."""
+    """Say who the bot is and how to invite it, or raise PlatformRefused or Doubt with the fix."""
     rest = Rest(settings)
     try:
         await rest.open()
         if rest.application.interactions_endpoint_url:
             raise PlatformRefused(HAS_ENDPOINT)
         servers = len(await Directory(rest, settings.bot_discord_threads).guilds())
-        return (
+        found = (
             f"{rest.user}, in {servers} server{'s' * (servers != 1)}. Invite it with "
             f"https://discord.com/oauth2/authorize?client_id={rest.application.id}"
             f"&scope=bot+applications.commands&permissions={PERMISSIONS}"
-            + ("" if rest.reads_content else f"\n{NO_INTENT}")
         )
+        if not rest.reads_content:
+            raise Doubt(f"{found}\n{NO_INTENT}")
+        return found
     finally:
         await rest.close()

@@ -91,7 +91,8 @@ async def test_no_failure_hides_another_and_each_names_its_fix(doctor):
     }
     assert (status, list(found)) == (1, list(fixes))
     for subject, fix in fixes.items():
-        assert found[subject].startswith("FAIL") and fix in found[subject]
+        level = "warn" if subject == "Discord" else "FAIL"  # it goes on with mentions and DMs
+        assert found[subject].startswith(level) and fix in found[subject]
     assert not re.search(f"sk-wrong|{BOT_TOKEN}|{APP_TOKEN}", str(found))
 
 

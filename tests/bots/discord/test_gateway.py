@@ -7,6 +7,7 @@ from bots.chat import PlatformRefused, PlatformUnavailable
 from bots.discord.diagnose import diagnose
 from bots.discord.gateway import pause_for
 from bots.discord.platform import DiscordPlatform
+from bots.findings import Doubt
 from tests.doubles.server import eventually
 
 
@@ -121,7 +122,8 @@ async def test_without_the_content_intent_it_goes_on_with_mentions_and_dms(
     with pytest.raises(PlatformRefused, match="turn on Message Content Intent"):
         await bot.read_channel(question.place, 0, 10)
     assert "turn on Message Content Intent" in caplog.text
-    assert "turn on Message Content Intent" in await diagnose(settings())
+    with pytest.raises(Doubt, match="turn on Message Content Intent"):
+        await diagnose(settings())
 
 
 async def test_diagnose_gives_the_invite_link(discord, settings):
