@@ -7,9 +7,9 @@ from bots.agent import transcript
 question = transcript.question
 
 
-def poisoned(said, budget):
+def poisoned(said, *more, **options):
     assert not any(each.text == "poison" for each in said)
-    return question(said, budget)
+    return question(said, *more, **options)
 
 
 transcript.question = poisoned
