@@ -136,7 +136,7 @@ async def test_messages_that_meet_a_full_disk_are_answered_when_there_is_room(wo
             for word in ("one", "two"):
                 await chat.say(ada, rooms[chat], word)
         await eventually(lambda: "event was not stored" in world.bot.output[logged:])
-        await eventually(lambda: "events are waiting" in world.bot.output[logged:])
+        await eventually(lambda: "Discord event will be tried again" in world.bot.output[logged:])
     finally:
         resource.prlimit(world.bot.pid, resource.RLIMIT_FSIZE, limits)
     await eventually(lambda: all("two" in answered(chat, room) for chat, room in rooms.items()))
