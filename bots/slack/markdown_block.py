@@ -13,6 +13,7 @@ from bots.slack import mrkdwn
 from bots.slack.mrkdwn import GAP
 
 PART_LIMIT = 12_000
+LONGEST = 5 * mrkdwn.SPLIT_AT  # past five sections an answer becomes a file, which beats a wall of text
 TABLE_ROWS, TABLE_COLUMNS, TABLE_CHARACTERS = 100, 20, 10_000
 
 SLACK_LINK = re.compile(r"<(https?://[^\s<>|()]++)\|([^<>\[\]\n]*+)>")
@@ -31,7 +32,8 @@ class MarkdownPart(str):
 
 def render(markdown: str) -> list[str]:
     """No parts where mrkdwn does as well, or is the safer choice."""
-    if (len(markdown) <= mrkdwn.SPLIT_AT and not has_table(markdown)) or _could_ping(markdown):
+    is_plain_and_short = len(markdown) <= mrkdwn.SPLIT_AT and not has_table(markdown)
+    if is_plain_and_short or len(markdown) > LONGEST or _could_ping(markdown):
         return []
     markdown = markdown.encode(errors="replace").decode()  # half an emoji cannot be sent
     text = outside_code(tables_to_code(markdown, keep=_fits), _defuse)
