@@ -223,7 +223,7 @@ async def table():
         w.model.script = lambda request: Reply(head, *[("|" + "x|" * 50 + "\n") * 20, 0.5] * 10, "\nFIN")
         sent, longest = await w.slack.say(w.people[0], w.rooms[0], "A table", mention=True), 0.0
         async with asyncio.timeout(60):
-            while not is_answered(w.slack, sent.room):
+            while not any("attached file" in each.text for each in w.slack.shown(sent.room)):
                 start = time.monotonic()
                 await (await client.get(f"http://127.0.0.1:{port}/healthz")).read()
                 longest = max(longest, time.monotonic() - start)

@@ -56,7 +56,8 @@ async def test_a_post_that_fails_in_passing_is_shown_once(world, chat, ada, chan
 
 
 async def test_rate_limits_drop_and_double_no_part_of_a_streamed_answer(world, chat, ada, channel):
-    rest, words = asyncio.Event(), [f"word{n}" for n in range(800)]
+    count, parts = (1600, 2) if chat is world.slack else (800, 3)  # a message holds more on Slack
+    rest, words = asyncio.Event(), [f"word{n}" for n in range(count)]
     world.model.script = lambda request: Reply("Begun ", rest, " ".join(words))
     sent = await chat.say(ada, channel, "at length", mention=True)
     await eventually(lambda: "Begun" in texts(chat, sent.room))
@@ -64,7 +65,7 @@ async def test_rate_limits_drop_and_double_no_part_of_a_streamed_answer(world, c
     chat.fail("edit", 429)
     rest.set()
     await idle(world.bot)
-    assert len(chat.shown(sent.room)) >= 3
+    assert len(chat.shown(sent.room)) >= parts
     assert " ".join(texts(chat, sent.room)).split() == ["Begun", *words]
 
 
