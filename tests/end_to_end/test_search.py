@@ -164,6 +164,31 @@ async def test_a_guest_shuts_a_room_out_of_other_channels_and_of_the_folder(worl
         assert "Nothing was found" in await search(world, chat, user, where, "NATS disk")
 
 
+async def test_an_event_that_is_repeated_after_a_deletion_brings_nothing_back(world):
+    chat = world.slack
+    ada, room = await chat.add_user("Ada"), await chat.add_channel("gate")
+    sent = await chat.say(ada, room, "The turnstile takes lychee")
+    await chat.delete(sent)
+    await chat.redeliver(sent)
+    await chat.settled()
+    assert "lychee" not in await search(world, chat, ada, room, "turnstile")
+
+
+async def test_a_forum_post_is_found_by_its_title_and_an_alert_by_its_card(world):
+    chat = world.discord
+    ada, room = await chat.add_user("Ada"), await chat.add_channel("alerts")
+    post = await chat.say(ada, await chat.add_channel("help", kind="forum"), "Scanner jams")
+    await chat.edit(post, "It happens daily")
+    await chat.alert(room, "Scanner down", "since noon")
+    await indexed(world, "happens daily")
+    await indexed(world, "since noon")
+    result = await search(world, chat, ada, room, "scanner")
+    assert "Scanner jams\n| It happens daily" in result and "Alertmanager in #alerts" in result
+
+    await chat.delete_thread(post.room)
+    await removed(world, "happens daily")
+
+
 async def test_an_edit_a_deletion_and_a_lost_channel_count_at_once(world, chat, ada, channel):
     other = await chat.add_channel("ops")
     sent = await chat.say(

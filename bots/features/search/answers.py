@@ -74,7 +74,7 @@ class Answers:
         outcome.text, outcome.answer = cite(outcome.text, searched.citations), cite(outcome.answer, {})
         turn.found_nothing = not searched.citations
         is_question = not turn.history or any(mark in turn.question for mark in "?？؟")
-        if searched.found_nothing_first and not searched.citations and is_question:
+        if searched.found_nothing_first and not searched.citations and is_question and outcome.text:
             turn.notes.append(NOTHING_NOTE)
 
     def _searched(self, turn: TurnContext) -> Searched:

@@ -15,7 +15,8 @@ from bots.features.search.library import Library
 from bots.features.search.places import PlaceState, Reading, Selection, state_of, states, whole
 from bots.sessions.gaps import open_gap
 from bots.turns.feature import Core
-from memory.search import Database
+from memory.search import Database, SearchUnavailable
+from memory.store import StoreUnavailable
 
 log = logging.getLogger(__name__)
 
@@ -147,10 +148,10 @@ class HistoryReader:
                 await self._indexer.add_files(post)
             rest = page.cursor and Reading(since=reading.since, reached=page.reached, cursor=page.cursor)
             changes: dict[str, object] = {kind: rest or None, "problem": ""}
-        except (PlatformRefused, PlatformUnavailable) as error:
-            is_away = isinstance(error, PlatformUnavailable)
+        except Exception as error:  # whatever ails one place, the others go on
+            is_away = isinstance(error, PlatformUnavailable | SearchUnavailable | StoreUnavailable)
             self._resting[place.audience] = time.time() + (AWAY_SECONDS if is_away else REFUSED_SECONDS)
-            if is_away:
+            if not isinstance(error, PlatformRefused):
                 raise
             if str(error) != state.problem:
                 log.warning("cannot read %s for search: %s", place.audience, error)
