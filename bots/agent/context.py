@@ -61,7 +61,7 @@ class TurnContext(ToolContext):
     sent: int = 0  # the size of the last prompt
     tokens_used: int = 0  # not yet charged to the person
     notes: list[str] = field(default_factory=list)  # for the end of the reply
-    found_nothing: bool = False  # the turn searched in vain; set by the search feature's `finish`
+    found_nothing: bool = False  # the turn has searched, and so far in vain
 
     @property
     def question(self) -> str:

@@ -3,11 +3,13 @@
 import asyncio
 import json
 import time
+from contextlib import closing
 
 import pytest
 from aiohttp import web
 
 from memory.search import open_database
+from memory.store import open_store
 from tests.doubles.model import call
 from tests.doubles.server import eventually
 from tests.doubles.slack.workspace import TEAM
@@ -168,8 +170,9 @@ async def test_an_event_that_is_repeated_after_a_deletion_brings_nothing_back(wo
     chat = world.slack
     ada, room = await chat.add_user("Ada"), await chat.add_channel("gate")
     sent = await chat.say(ada, room, "The turnstile takes lychee")
+    event = chat._find(sent)
     await chat.delete(sent)
-    await chat.redeliver(sent)
+    chat.workspace.announce(*event)
     await chat.settled()
     assert "lychee" not in await search(world, chat, ada, room, "turnstile")
 
@@ -266,6 +269,8 @@ async def test_a_help_desk_searches_before_the_model_and_admits_finding_nothing(
 
     answer = await chat.ask(ada, world.helpdesks[chat.name], "Who won the world cup?")
     assert "Rotate it." in answer.text and "I found nothing" in answer.text
+    with closing(open_store(world.bot.data_dir)) as store:  # on the list of what the docs lack
+        await eventually(lambda: "world cup" in str(list(store.dump("open-questions"))), "the open question")
 
 
 async def test_what_changed_while_the_bot_was_down_is_not_quoted_and_erase_outlives_the_setting(world):

@@ -51,9 +51,13 @@ class Answers:
             each.first for each in sources.places.values()
         )
         notes = [INCOMPLETE] * (found.is_incomplete or sources.in_doubt) + [STILL_READING] * is_reading
-        return searched.number(await citations_of(found.passages, sources, turn), notes, tokens)
+        result = searched.number(await citations_of(found.passages, sources, turn), notes, tokens)
+        turn.found_nothing = not searched.citations
+        return result
 
     async def search_first(self, turn: TurnContext) -> str:
+        if (searched := self._searched(turn)).count:  # the turn has been resumed
+            turn.found_nothing = not searched.citations
         if not (turn.channel.search_first and self._core.rules.may_call(NAME, turn.person, turn.place)):
             return ""
         try:
@@ -62,7 +66,7 @@ class Answers:
             log.warning("could not search: %s", error)
             turn.notes.append(UNAVAILABLE_NOTE)
             return ""
-        self._searched(turn).found_nothing_first = not new
+        searched.found_nothing_first = not new
         turn.shows_outside_text |= bool(new)
         return text
 
@@ -72,7 +76,6 @@ class Answers:
             return
         # The history gets no numbers: they would mean other passages in the next turn.
         outcome.text, outcome.answer = cite(outcome.text, searched.citations), cite(outcome.answer, {})
-        turn.found_nothing = not searched.citations
         is_question = not turn.history or any(mark in turn.question for mark in "?？؟")
         if searched.found_nothing_first and not searched.citations and is_question and outcome.text:
             turn.notes.append(NOTHING_NOTE)
