@@ -78,7 +78,10 @@ class Judge:
         if failure.first_call and (call.service_is_guessed or call.tool not in failure.tools):
             return "hold"
         met_only_by_another = len(failure.people) < 2 and digest(call.scope.person) not in failure.people
-        return "hold" if failure.kind.is_personal and met_only_by_another else "block"
+        # "Already delivered" or "no such file" tells how things stood for them. A write depends on that.
+        depends_on_state = call.declared.read_only is False and failure.kind in (Kind.NOT_FOUND, Kind.UNKNOWN)
+        may_not_apply = failure.kind.is_personal or (depends_on_state and not failure.stated_until)
+        return "hold" if may_not_apply and met_only_by_another else "block"
 
     def _suspicion(self, same: Failure | None, service: Failure | None) -> Doubt | None:
         if same and same.lasting and not self._is_cured(same):

@@ -20,12 +20,24 @@ _SENTENCE = re.compile(
     r"[^\n]{1,300}"
 )
 _READS_ERRORS = re.compile(r"(?<![a-z])(?:logs?|errors?|exceptions?|grep|tail|echo)(?![a-z])")
+# What these return is a file's content, unless it says why the file could not be read.
+_READS_FILES = re.compile(r"(?<![a-z])(?:cat|(?:read|view|open|show|get).*(?:files?|contents?))(?![a-z])")
+_COULD_NOT_READ = re.compile(
+    r"\b(?:not found|no such|not exist|denied|not allowed|is a directory|E(?:NOENT|ACCES|ISDIR)"
+    r"|to (?:read|open|get)|reading|opening|getting)\b",
+    re.IGNORECASE,
+)
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 
 
 def is_plain_failure(tool: str, result: object) -> bool:
-    if _READS_ERRORS.search(_HUMP.sub(" ", tool).lower()):
+    name = _HUMP.sub(" ", tool).lower()
+    if _READS_ERRORS.search(name) or not _is_error(result):
         return False
+    return not _READS_FILES.search(name) or bool(_COULD_NOT_READ.search(str(result)))
+
+
+def _is_error(result: object) -> bool:
     if isinstance(result, str) and len(result) <= MAX_JSON_LENGTH:
         if _SENTENCE.fullmatch(result.strip()):
             return True

@@ -76,3 +76,12 @@ def test_without_a_turn_only_a_declared_change_counts(gate):
     for tool, ruling in [("undeclared", "block"), ("edit", "allow")]:
         gate.record(tool, {}, True)
         assert gate.ruling("test", {}) == ruling
+
+
+@pytest.mark.parametrize("error", ["Line must be suspended to resume", "File 11 not found"])
+def test_a_write_that_failed_for_one_person_only_holds_another(gate, error):
+    for tool, for_bob in ("edit", "hold"), ("read", "block"):
+        gate.fail(tool, {"id": 11}, error, ANN)
+        assert [gate.ruling(tool, {"id": 11}, each) for each in (ANN, BOB)] == ["block", for_bob]
+    gate.fail("edit", {"id": 11}, error, BOB)
+    assert gate.ruling("edit", {"id": 11}, Scope("cy", "general", "turn-3")) == "block"

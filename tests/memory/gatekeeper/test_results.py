@@ -58,3 +58,11 @@ def test_results_that_only_talk_about_errors(result):
 @pytest.mark.parametrize(("tool", "counts"), [("tail_log", False), ("getLastError", False), ("login", True)])
 def test_a_tool_that_reads_errors_is_believed(tool, counts):
     assert is_plain_failure(tool, "Error: disk full") is counts
+
+
+@pytest.mark.parametrize("tool", ["read_file", "fs_read_text_file", "getFileContents", "cat"])
+def test_a_files_content_is_no_failure_unless_it_says_why_it_was_not_read(tool):
+    for content in "Error: disk full", "Failed to send the mail", '{"error": "Bad request"}':
+        assert not is_plain_failure(tool, content) and is_plain_failure("write_file", content)
+    for error in "Error: ENOENT: a.txt", "Error reading a.txt: bad bytes", '{"error": "File not found"}':
+        assert is_plain_failure(tool, error)
