@@ -32,6 +32,7 @@ FIXES = {
     Cause.NO_MODEL: "{host} has no model {model}{status}. Check {name}, and {url}, which mostly ends in /v1.",
     Cause.OUTAGE: "{host} is down or out of reach{status}. Check that server, {url}, and any HTTPS_PROXY.",
     Cause.NO_STREAM: "{host} answers, but does not stream. Turn streaming on there, and in any proxy.",
+    Cause.UNREADABLE: "{host} answers, but not in this API's form. Check {url}, which mostly ends in /v1.",
     Cause.TIMEOUT: "{host} did not answer in time. Check {url}, or raise BOT_MODEL_TIMEOUT.",
     Cause.NO_TOOLS: "{model} answers, but does not call tools. " + TOOLS_FIX,
 }

@@ -20,7 +20,8 @@ BAD_SCHEMA = re.compile(
 )
 # The first that matches counts.
 WORDINGS = {
-    Cause.BAD_CALL: r"tool_use_failed|error parsing tool call|failed to parse tool call",
+    Cause.BAD_CALL: r"tool_use_failed|error parsing tool call|failed to parse tool call"
+    r"|failed to parse input at pos|output that does not match the expected",
     Cause.QUOTA: r"insufficient.(\w+ )?(quota|balance|credits|funds)|arrearage|credit balance|usage limits"
     r"|billing.(error|hard_limit|not_active)|(any|available|more) credits|spending limit|key limit exceeded"
     r"|exceeded_current_quota|credits are depleted|budget has been exceeded|余额不足"
@@ -90,9 +91,7 @@ class ProviderError(Exception):
         by_status = STATUSES.get(status) or (Cause.REJECTED if 400 <= status < 500 else Cause.OUTAGE)
         worded = [cause for cause, words in WORDINGS.items() if re.search(words, self.text, re.I | re.S)]
         impossible = {Cause.NO_TOOLS: not sent_tools, Cause.NO_IMAGES: not sent_images}
-        if (
-            status == 429
-        ):  # a rate limit speaks of tokens too, but only a request that is too large never passes
+        if status == 429:  # it speaks of tokens too, but only a request that is too large never passes
             impossible[Cause.OVERFLOW] = "request too large" not in self.text.lower()
         if status == 404 and "support" not in self.text:  # llama3.2-vision, not found
             impossible[Cause.NO_IMAGES] = True

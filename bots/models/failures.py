@@ -22,6 +22,7 @@ class Cause(Enum):
     OUTAGE = "The model's server failed or could not be reached{status}. Try again in a moment."
     TIMEOUT = "The model timed out. Try again in a moment."
     NO_STREAM = "The model's server answers, but does not stream. An admin should turn streaming on there."
+    UNREADABLE = "The model's server sent an answer that I cannot read. If that lasts, check {url}."
     OVERFLOW = "That is too long for the model's context window. An admin should check BOT_CONTEXT_TOKENS."
     FILTERED = (
         "The model provider's content filter refused that, so I have left it out of our conversation."
@@ -60,4 +61,4 @@ class ModelFailure(Exception):
     @property
     def is_unavailable(self) -> bool:
         """The request was fine: another provider may take it, or this one once an admin has acted."""
-        return self.is_transient or self.cause in (Cause.QUOTA, Cause.NO_STREAM)
+        return self.is_transient or self.cause in (Cause.QUOTA, Cause.NO_STREAM, Cause.UNREADABLE)

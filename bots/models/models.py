@@ -116,4 +116,5 @@ class Models:
 
 
 def _is_worth_retrying(failure: ModelFailure) -> bool:
-    return failure.cause in (Cause.OUTAGE, Cause.RATE_LIMIT) and failure.retry_after <= LONGEST_WAIT_SECONDS
+    may_pass = failure.cause in (Cause.OUTAGE, Cause.RATE_LIMIT, Cause.UNREADABLE)
+    return may_pass and failure.retry_after <= LONGEST_WAIT_SECONDS

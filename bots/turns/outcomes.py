@@ -45,7 +45,8 @@ def answered(turn: TurnContext, answer: Answer, *, keep_tool_details: bool) -> O
 def failed(failure: ModelFailure) -> Outcome:
     # Kept, a message that the model refuses would spoil every later turn. Others stay for "try again".
     keep = failure.cause not in (Cause.FILTERED, Cause.OVERFLOW, Cause.REJECTED)
-    return Outcome("failed", f"⚠️ {as_text(str(failure))}", keep=keep, can_retry=failure.is_transient)
+    can_retry = failure.is_transient or failure.cause is Cause.UNREADABLE
+    return Outcome("failed", f"⚠️ {as_text(str(failure))}", keep=keep, can_retry=can_retry)
 
 
 def add_notes_and_files(turn: TurnContext, outcome: Outcome) -> None:

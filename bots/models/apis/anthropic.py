@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from anthropic.types import RawContentBlockStartEvent
 from langchain_anthropic import ChatAnthropic
 from langchain_core.language_models import BaseChatModel
 from pydantic import SecretStr
@@ -57,7 +58,10 @@ class Claude(NativeModel):
         counts = metadata.get("message_start", {}) | metadata.get("message_delta", {})
         read, written = counts.get("cache_read_input_tokens", 0), counts.get("cache_creation_input_tokens", 0)
         whole = counts.get("input_tokens", 0) + read + written
-        completion.usage = replace(completion.usage, input=whole, cache_read=read, cache_write=written)
+        output = counts.get("output_tokens", 0)
+        completion.usage = replace(
+            completion.usage, input=whole, cache_read=read, cache_write=written, output=output
+        )
 
     async def listed_models(self) -> dict[str, int | None]:
         headers = {"x-api-key": self.endpoint.token, "anthropic-version": "2023-06-01"}
@@ -69,12 +73,21 @@ class Claude(NativeModel):
 
 
 class _ChatAnthropic(ChatAnthropic):
-    """LangChain drops the usage in a stream's first event, and raises on `context_management` in its last."""
+    """LangChain drops what a stream's first event holds, and raises on `context_management` in its last."""
 
     def _make_message_chunk_from_anthropic_event(self, event: Any, **options: Any) -> Any:
         if event.type == "message_delta":
             event.context_management = None
         chunk, block_start = super()._make_message_chunk_from_anthropic_event(event, **options)
+        if chunk and event.type == "message_start":  # it may hold the whole answer
+            for index, block in enumerate(event.message.content or ()):
+                start = RawContentBlockStartEvent.construct(
+                    type="content_block_start", index=index, content_block=block
+                )
+                if piece := super()._make_message_chunk_from_anthropic_event(start, **options)[0]:
+                    chunk += piece
+            if event.message.stop_reason:
+                chunk.response_metadata["stop_reason"] = event.message.stop_reason
         if chunk and (usage := getattr(getattr(event, "message", event), "usage", None)):
             chunk.response_metadata[event.type] = usage.model_dump(exclude_none=True)
         return chunk, block_start

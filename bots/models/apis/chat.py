@@ -70,8 +70,10 @@ class ChatCompletions(ChatModel):
                     if reader.read(lines):
                         watchdog.feed()
             reader.finish()
-        except (httpx2.HTTPError, ValueError, LookupError, TypeError, AttributeError):
-            raise ModelFailure(Cause.OUTAGE) from None  # out of reach, or not speaking this API
+        except httpx2.HTTPError:
+            raise ModelFailure(Cause.OUTAGE) from None
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+            raise ModelFailure(Cause.UNREADABLE) from None
 
     def _body(self, prompt: Prompt) -> dict[str, Any]:
         messages = [self._to_wire(message) for message in prompt.messages]
@@ -164,4 +166,5 @@ async def _lines(stream: AsyncIterator[bytes]) -> AsyncIterator[list[bytes]]:
     async for block in stream:
         *lines, rest = (rest + block).split(b"\n")
         yield lines
-    yield [rest]
+    if not rest.startswith(b"data:") or rest.rstrip().endswith((b"}", b"[DONE]")):  # else it was cut off
+        yield [rest]

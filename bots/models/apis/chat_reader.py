@@ -19,26 +19,30 @@ class ChunkReader:
         self._reasoning: dict[str, list[str]] = {}
         self._details: list[dict[str, Any]] = []
         self._other_lines: list[bytes] = []  # in case the answer is no stream
+        self._is_stream = False
 
     def read(self, lines: list[bytes]) -> bool:
         """Whether the model wrote anything in them."""
         wrote = False
         for line in lines:
             if not line.startswith(b"data:"):
-                if line and len(self._other_lines) < MAX_OTHER_LINES:
+                if line.strip() and line[:1] != b":" and len(self._other_lines) < MAX_OTHER_LINES:
                     self._other_lines.append(line)
             elif (data := line[5:].strip()) == b"[DONE]":
                 self._finish_reason = self._finish_reason or "stop"
             elif data:
+                self._is_stream = True
                 wrote |= self._add(json.loads(data.decode()))
         return wrote
 
     def finish(self) -> None:
         reason, completion = self._finish_reason, self._completion
-        if not reason:
+        if not reason and self._other_lines and not self._is_stream:
             whole = json.loads(b"".join(self._other_lines))
-            raise ModelFailure(Cause.NO_STREAM) if "choices" in whole else ProviderError(whole)
-        if reason in ("error", "network_error", "insufficient_system_resource"):
+            if whole.keys() & {"error", "code", "detail"} or whole.get("object") == "error":
+                raise ProviderError(whole)
+            raise ModelFailure(Cause.NO_STREAM if "choices" in whole else Cause.UNREADABLE)
+        if reason in ("", "error", "network_error", "insufficient_system_resource"):
             raise ModelFailure(Cause.OUTAGE)
         if reason == "model_context_window_exceeded" and not any(completion.pieces):
             raise ModelFailure(Cause.OVERFLOW)

@@ -1,6 +1,7 @@
 """Google's Gemini API."""
 
 import json
+from collections.abc import AsyncIterator
 from typing import Any
 
 from google.genai import Client, types
@@ -8,6 +9,7 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessageChunk, BaseMessage, ToolMessage
 from langchain_google_genai import ChatGoogleGenerativeAI
 
+from bots.models.apis.gemini_calls import with_whole_calls
 from bots.models.apis.native import NativeModel
 from bots.models.base import LOOK_UP_ERRORS
 from bots.models.failures import Cause, ModelFailure
@@ -43,6 +45,12 @@ class Gemini(NativeModel):
             httpx_async_client=self.http,
         )
         model.client = Client(vertexai=False, api_key=self.endpoint.token, http_options=options)
+        generate = model.client.aio.models.generate_content_stream
+
+        async def stream(**request: Any) -> AsyncIterator[types.GenerateContentResponse]:
+            return with_whole_calls(await generate(**request))
+
+        vars(model.client.aio.models)["generate_content_stream"] = stream  # LangChain has no hook for it
         return model
 
     def arguments(self, prompt: Prompt) -> dict[str, Any]:
@@ -78,12 +86,11 @@ class Gemini(NativeModel):
             "refusal",
             "content_filter",
         )
-        # Vertex can be told to stream arguments in nameless parts, which LangChain does not put together.
-        if reason in BAD_CALLS or not all(call.name for call in completion.calls.values()):
+        if reason in BAD_CALLS:
             completion.calls.clear()
             completion.add_unreadable_call()
         elif not (reason in ("STOP", "MAX_TOKENS") or completion.is_filtered):
-            raise ModelFailure(Cause.OUTAGE)
+            raise ModelFailure(Cause.UNREADABLE if reason else Cause.OUTAGE)
 
     async def listed_models(self) -> dict[str, int | None]:
         try:

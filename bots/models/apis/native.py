@@ -27,6 +27,8 @@ from memory.secrets import MARK
 
 log = logging.getLogger(__name__)
 
+PARSING_ERRORS = (json.JSONDecodeError, ValidationError, LookupError, TypeError, AttributeError)
+
 
 class NativeModel(ChatModel):
     @abstractmethod
@@ -46,9 +48,8 @@ class NativeModel(ChatModel):
         if not isinstance(message, ModelReply):
             return message
         original = message.echo.fields.get("message")
-        if not original or MARK in json.dumps(
-            original, ensure_ascii=False
-        ):  # redacted, so no longer as signed
+        is_redacted = MARK in json.dumps(original, ensure_ascii=False)  # so no longer as signed
+        if not original or is_redacted:
             return AIMessage(message.content, tool_calls=message.tool_calls)
         return AIMessage(
             **original | {"content": _with_calls(original["content"], message)}, tool_calls=message.tool_calls
@@ -83,10 +84,9 @@ class NativeModel(ChatModel):
                         watchdog.feed()
                         _add(chunk, completion)
         except Exception as error:
-            is_local = type(error) in (ValueError, TypeError, ValidationError) and not chunks
-            if is_local and "No generation chunks" not in str(
-                error
-            ):  # nothing was sent, so waiting cannot help
+            if "No generation chunks" in str(error):  # a web page, or another API's stream
+                raise ModelFailure(Cause.UNREADABLE) from None
+            if type(error) in (ValueError, TypeError, ValidationError) and not chunks:  # nothing was sent
                 raise ProviderError(_problem(error), 400) from None
             raise _translated(error) from None
         completion.usage = _usage(chunks)
@@ -177,8 +177,10 @@ def _translated(error: Exception) -> Exception:
     """Each SDK has its own exceptions, and LangChain wraps some. The provider's words are inside."""
     cause: BaseException | None = error
     while cause:
-        if isinstance(cause, httpx2.HTTPError | ModelConnectionError | json.JSONDecodeError):
+        if isinstance(cause, httpx2.HTTPError | ModelConnectionError):
             return ModelFailure(Cause.OUTAGE)
+        if isinstance(cause, PARSING_ERRORS):
+            return ModelFailure(Cause.UNREADABLE)
         if body := getattr(cause, "body", None) or getattr(cause, "details", None):
             break
         cause = cause.__cause__

@@ -183,7 +183,8 @@ async def test_no_credential_is_kept_with_a_step(double, ask):
         (Failure(429, "Slow down"), Cause.RATE_LIMIT),
         (Failure(529, "Overloaded"), Cause.OUTAGE),
         (Failure(502, body="<html>Bad gateway <img src=image.png></html>"), Cause.OUTAGE),
-        (Failure(200, body="<html>Welcome</html>"), Cause.OUTAGE),
+        (Failure(200, body="<html>Welcome</html>"), Cause.UNREADABLE),
+        (Failure(200, body="event: message_start\ndata: {oops}\n\n"), Cause.UNREADABLE),
         (Reply("Hal", Failure(500)), Cause.OUTAGE),
         (Reply("Hal", CUT), Cause.OUTAGE),
         (Reply("Some", finish_reason="content_filter"), Cause.FILTERED),
@@ -194,6 +195,61 @@ async def test_trouble_is_classed_after_one_request(double, ask, trouble, cause)
     failure = await failure_of(ask())
     assert (failure.cause, len(double.requests)) == (cause, 1)
     assert double.key not in f"{failure} {failure.detail}"
+
+
+def stream_of(*events):
+    lines = [
+        ("event: {type}\n".format(**e) if "type" in e else "") + f"data: {json.dumps(e)}" for e in events
+    ]
+    return Failure(200, body="\n\n".join([*lines, ""]))
+
+
+@pytest.mark.parametrize("served", ["chat"], indirect=True)
+@pytest.mark.parametrize("end", ["", ": busy\n\n", 'data: {"choices": []}\n\n', 'data: {"choi'])
+async def test_a_stream_that_is_closed_early_is_an_outage(double, ask, end):
+    double.script = lambda request: Failure(200, body=f"\n{end}")
+    assert (await failure_of(ask())).cause is Cause.OUTAGE
+
+
+@pytest.mark.parametrize("served", ["anthropic"], indirect=True)
+async def test_claudes_first_event_may_hold_the_whole_answer(double, ask):
+    content = [
+        {"type": "text", "text": "So."},
+        {"type": "tool_use", "id": "t", "name": "add", "input": {"a": 1}},
+    ]
+    usage = {"input_tokens": 9, "output_tokens": 4}
+    message = {"content": content, "stop_reason": "tool_use", "usage": usage}
+    double.script = lambda r: stream_of(
+        {"type": "message_start", "message": message}, {"type": "message_stop"}
+    )
+    step = await ask()
+    assert (step.text, [each["args"] for each in step.tool_calls], step.usage.total) == (
+        "So.",
+        [{"a": 1}],
+        13,
+    )
+
+
+@pytest.mark.parametrize("served", ["gemini"], indirect=True)
+async def test_arguments_that_come_value_by_value_are_put_together(double, ask):
+    pieces = [
+        {"jsonPath": "$.rows[0]['a.b']", "stringValue": "x"},
+        {"jsonPath": "$.rows[0]['a.b']", "stringValue": "y"},
+        {"jsonPath": "$.rows[1].n", "numberValue": 0},
+        {"jsonPath": "$.on", "boolValue": False},
+    ]
+    calls = [{"name": "add"}, *({"partialArgs": [piece]} for piece in pieces)]
+    calls = [*(each | {"willContinue": True} for each in calls), {}, {"name": "now"}]
+    candidates = [
+        *({"content": {"parts": [{"functionCall": each}]}} for each in calls),
+        {"finishReason": "STOP"},
+    ]
+    double.script = lambda request: stream_of(*({"candidates": [each]} for each in candidates))
+    whole = {"rows": [{"a.b": "xy"}, {"n": 0}], "on": False}
+    assert [(each["name"], each["args"]) for each in (await ask()).tool_calls] == [
+        ("add", whole),
+        ("now", {}),
+    ]
 
 
 async def test_an_overflow_a_wait_and_the_setting_to_check_are_told(double, ask):
