@@ -27,8 +27,9 @@ def wants_answer(
     place = message.place
     top_level = place.thread in ("", message.id)
     if message.author.standing == "bot":
+        # Without threads, all of a channel's alerts share a session, so the cap is only for talk.
         within_cap = not session or session.bot_turns < MAX_BOT_TURNS
-        return is_among(message.author, channel.bots) and (message.addressed or top_level) and within_cap
+        return is_among(message.author, channel.bots) and (within_cap if message.addressed else top_level)
     if message.addressed or place.kind == "dm":
         return True
     if message.addresses_other:

@@ -12,9 +12,11 @@ from bots.jobs.queue import Job
 from bots.jobs.scheduler import Lease
 from bots.sessions import forgetting, inbox, rate_limit
 from bots.sessions.inbox import INBOX, MAX_OVERHEARD, Entry
+from bots.sessions.journal import ATTEMPTS
 from bots.sessions.records import bookkeeping
 from bots.sessions.session import SESSIONS, new_session
 from bots.turns.feature import Core, Feature
+from bots.turns.speaking import MAX_BOT_TURNS_A_MINUTE
 from memory.store import Bucket, Transaction
 from memory.tokens import clip
 
@@ -41,7 +43,9 @@ class Alerts:
         place, now = message.place, time.time()
         if not (wants_answer and message.author.standing == "bot" and place.thread in ("", message.id)):
             return None
-        storm, limit = tx.get(STORMS, place.audience), self.core.rules.channel(place).alerts_per_minute
+        storm = tx.get(STORMS, place.audience)
+        # Past the bots' own rate limit, an alert would be dropped and not held.
+        limit = min(self.core.rules.channel(place).alerts_per_minute, MAX_BOT_TURNS_A_MINUTE)
         if not storm and rate_limit.within_rate(tx, f"alerts {place.audience}", now, limit):
             return None
         storm = storm or Storm(place.session, now)
@@ -62,10 +66,13 @@ class Alerts:
                 return
             tx.delete(STORMS, lease.job.subject)
             tx.get(SESSIONS, storm.session)  # which guards its inbox
-            waiting = tx.read(INBOX.of(storm.session)).values()
-            # A person who spoke in that thread meanwhile may have had them answered.
+            # Another turn in that session may have taken them meanwhile, and then answers them.
+            attempt = tx.get(ATTEMPTS, storm.session)
             held = [
-                each for each in waiting if each.message.author.standing == "bot" and not each.wants_answer
+                entry
+                for key, entry in tx.read(INBOX.of(storm.session)).items()
+                if entry.message.author.standing == "bot" and not entry.wants_answer
+                if entry.arrived_at >= storm.since and not (attempt and key in attempt.entries)
             ]
             if held:
                 tx.delete(INBOX.of(storm.session), held[0].key)
