@@ -79,6 +79,19 @@ async def test_a_help_desk_answers_from_documents_ignores_thanks_and_hands_over(
     assert list(by_button.pings) == [rooms["staff"]] and "reset my VPN token" in by_button.text
 
 
+async def test_a_hand_over_that_was_stopped_does_not_count_as_told(world):
+    chat, ada = world.slack, await world.slack.add_user("Ada")
+    rooms = world.rooms[chat]
+    world.model.script = lambda request: Reply(60, "late") if request.tool_results else help_desk(request)
+    thread = (await chat.say(ada, rooms["help"], "Who mends chairs?")).room
+    await eventually(lambda: any(each.tool_results for each in world.model.requests))
+    await chat.say(ada, thread, "stop")
+    await answer_with(chat, thread, "Stopped")
+    world.model.script = help_desk
+    await chat.say(ada, thread, "Who mends desks, I mean?")
+    assert list((await chat.finished(thread, 2))[1].pings) == [rooms["staff"]]
+
+
 async def test_whoever_addresses_the_bot_gets_an_answer(world, chat, ada, channel):
     await chat.ask(ada, world.rooms[chat]["help"], "thanks")
     await chat.ask(ada, channel, "thanks")
@@ -151,6 +164,7 @@ async def test_a_community_lets_only_its_moderators_teach_the_bot(tmp_path):
         tmp_path,
         BOT_DOCS=handbook(tmp_path / "handbook"),
         BOT_EXTRACT_AFTER_SECONDS=0,
+        BOT_DISCORD_THREADS="false",
         SLACK_BOT_TOKEN=None,
         SLACK_APP_TOKEN=None,
         SLACK_SIGNING_SECRET=None,
@@ -166,13 +180,19 @@ async def test_a_community_lets_only_its_moderators_teach_the_bot(tmp_path):
     (tmp_path / "twiceshy.toml").write_text(example("discord-community", **ids))
     async with world:
         world.model.script = lambda request: "OK" if is_turn(request) else "NONE"
-        for user, text in (
-            (visitor, "the release is called Turnip"),
-            (moderator, "the release is called Heron"),
+        for count, (user, text) in enumerate(
+            ((visitor, "the release is called Turnip"), (moderator, "the release is called Heron")), start=1
         ):
-            await chat.finished((await chat.say(user, support, text)).room)
+            await chat.say(user, support, text)
+            answers = await chat.finished(support, count)
             assert ("remember" in (await world.asked(text)).tool_names) == (user == moderator)
         mined = await eventually(
             lambda: "".join(each.text for each in world.model.requests if not is_turn(each))
         )
         assert "Heron" in mined and "Turnip" not in mined
+
+        # Without threads, one conversation holds everyone's questions, and each can be handed over.
+        await idle(world.bot)
+        for user, answer, word in zip((visitor, moderator), answers, ("Turnip", "Heron"), strict=True):
+            await chat.press(user, answer, "Ask a person")
+            assert word in chat.shown(support)[-1].text and list(chat.shown(support)[-1].pings) == [STAFF]

@@ -23,6 +23,7 @@ def feature(core: Core, on_hand_over: Callable[[Place, str], Awaitable[None]]) -
         tools=[hand_over.tool(), mention_tool(core.store)],
         finish=_add_mentions,
         card=hand_over.with_button,
+        on_commit=hand_over.undo_if_untold,
     )
 
 

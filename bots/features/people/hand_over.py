@@ -23,8 +23,9 @@ from memory.store import Bucket, Transaction
 
 SUMMARY_CHARACTERS = 300
 ONCE_SECONDS = 7 * 86_400
-ONCE_IN_A_CHANNEL_SECONDS = 600  # where a whole channel is one conversation
-HANDED_OVER = Bucket("handed-over", str)  # by session: the call or press that did it
+ONCE_IN_A_CHANNEL_SECONDS = 600  # for each asker, where a whole channel is one conversation
+POSTING_SECONDS = 30  # after a crash in the middle of a press, the button works again this soon
+HANDED_OVER = Bucket("handed-over", str)  # see `_key`: the call or press that did it
 
 
 class Arguments(BaseModel):
@@ -44,7 +45,7 @@ class HandOver:
 
             def claim(tx: Transaction) -> bool:
                 still_running(tx, turn)
-                return _is_first(tx, turn.claim.attempt.to, f"{turn.scope.turn} {runtime.tool_call_id}")
+                return _is_first(tx, turn.place, turn.person.key, f"{turn.scope.turn} {runtime.tool_call_id}")
 
             if not await self.core.store.atransact(claim):
                 return "They have already been told of this conversation.", {}
@@ -59,9 +60,18 @@ class HandOver:
         people = self.core.rules.channel(to.place).hand_over_to
         if not (people and outcome and outcome.label in ("answered", "failed", "refused")):
             return card
-        if people[0] in card.mentions or to.author.standing == "bot":
+        if people[0] in card.mentions or to.author.standing == "bot" or to.place.kind == "dm":
             return card
-        return replace(card, buttons=(*card.buttons, Button("Ask a person", "hand-over", needs_place=True)))
+        button = Button("Ask a person", f"hand-over {to.id}".strip(), needs_place=True)
+        return replace(card, buttons=(*card.buttons, button))
+
+    def undo_if_untold(self, tx: Transaction, attempt: Attempt) -> None:
+        """A turn that was stopped after its call has notified nobody."""
+        to, outcome = attempt.to, attempt.outcome
+        people, key = self.core.rules.channel(to.place).hand_over_to, _key(to.place, to.author.key)
+        is_untold = people and outcome and people[0] not in outcome.mentions
+        if is_untold and (tx.get(HANDED_OVER, key) or "").startswith(attempt.id):
+            tx.delete(HANDED_OVER, key)
 
     async def command(self, request: Request) -> Card:
         place, platform, store = request.place, request.platform, self.core.store
@@ -71,21 +81,23 @@ class HandOver:
         to, key = Message("", place, request.person, "", time.time()), secrets.token_hex(8)
         turns = await store.atransact(lambda tx: list(read_turns(tx, place.session).values()))
         asked = [said for turn in turns for said in turn.said if said.to_bot and not said.by_bot]
-        if not await store.atransact(lambda tx: _is_first(tx, to, key)):
+        # A thread is about its first question. In a channel, it is the one above the button.
+        meant = asked if place.thread else [said for said in asked if said.id == request.argument]
+        question = meant[0] if meant else None
+        asker = question.person if question else request.person.key
+        if not await store.atransact(lambda tx: _is_first(tx, place, asker, key, POSTING_SECONDS)):
             return Card("They have already been told.")
         text = f"**Handed over** by {as_text(request.person.name)}"
-        question = asked[0 if place.thread else -1] if asked else None
         if question:
             text += f": {as_text(_short(question.text))}"
         try:
             await platform.post_mentioning(
                 to, request.platform.render(text)[0], (), key, None, people[:MAX_MENTIONS]
             )
-        except Exception:
-            await store.atransact(
-                lambda tx: tx.delete(HANDED_OVER, place.session)
-            )  # so that it can be retried
+        except Exception:  # it can be pressed again
+            await store.atransact(lambda tx: tx.delete(HANDED_OVER, _key(place, asker)))
             raise
+        await store.atransact(lambda tx: _is_first(tx, place, asker, key))
         logs.audit(request.person.key, place.session, "hand-over", "done")
         await self.on_press(place, question.id if question else "")
         return Card("I have told them.")
@@ -96,12 +108,16 @@ def _is_offered(context: ToolContext) -> bool:
     return bool(turn.channel.hand_over_to) and turn.place.kind != "dm" and isinstance(turn.platform, Notifies)
 
 
-def _is_first(tx: Transaction, to: Message, cause: str) -> bool:
+def _key(place: Place, asker: str) -> str:
+    return place.session if place.thread else f"{place.session} {asker}"
+
+
+def _is_first(tx: Transaction, place: Place, asker: str, cause: str, seconds: float = 0) -> bool:
     """True again for the same cause, which a crash may repeat."""
-    if tx.get(HANDED_OVER, to.place.session) not in (None, cause):
+    if tx.get(HANDED_OVER, _key(place, asker)) not in (None, cause):
         return False
-    seconds = ONCE_SECONDS if to.place.thread else ONCE_IN_A_CHANNEL_SECONDS
-    tx.put(HANDED_OVER, to.place.session, cause, expires=time.time() + seconds)
+    seconds = seconds or (ONCE_SECONDS if place.thread else ONCE_IN_A_CHANNEL_SECONDS)
+    tx.put(HANDED_OVER, _key(place, asker), cause, expires=time.time() + seconds)
     return True
 
 
