@@ -33,12 +33,16 @@ def typed_command(text: str, name: str, commands: Iterable[CommandHelp], *, to_b
         return None
     verb, argument = [*rest.split(maxsplit=1), "", ""][:2]
     command = next((each for each in commands if each.name == _plain(verb)), None)
+    # "`!memory pin` is what you want" may only be talk about the command.
+    is_quoted = bool(opening.strip()) and verb.rstrip(",.:").endswith(tuple(MARKS))
     if command and command.argument in ("fact", "text"):  # their own words stay as they are
         argument = argument.removesuffix(opening.strip()[::-1])
     else:
         argument = COURTESY.sub("", f" {argument}").strip(MARKS)
     words = f"{unicodedata.normalize('NFKC', verb).strip(MARKS + ',')} {argument}".strip()
-    return words if head[1] or (to_bot and command and _fits(command, argument)) else None
+    if head[1] and not (is_quoted and argument):
+        return words
+    return words if to_bot and command and _fits(command, argument) else None
 
 
 def _fits(command: CommandHelp, argument: str) -> bool:
@@ -48,7 +52,7 @@ def _fits(command: CommandHelp, argument: str) -> bool:
         return True
     match command.argument:
         case "fact" if command.name == "share":
-            return any(character.isdigit() for character in words[0])  # it takes only an id
+            return len(words) == 1 and any(map(str.isdigit, words[0]))  # it takes only an id
         case "fact" | "text":
             return not QUESTION.search(argument)
         case "action":
@@ -70,7 +74,11 @@ def bare_words(text: str) -> str:
 
 
 def is_stop(text: str) -> bool:
-    return bool(re.fullmatch(r"(?:ok(?:ay)?,? |no,? )?stop(?:[ ,!]+(?:stop|it|that|now))*", bare_words(text)))
+    before, after = (
+        r"(?:(?:ok|okay|no|wait|just|please)[ ,!]+)*",
+        r"(?:[ ,!]+(?:stop|it|that|now|generating))*",
+    )
+    return bool(re.fullmatch(f"{before}stop{after}", bare_words(text)))
 
 
 def is_cancel(text: str) -> bool:

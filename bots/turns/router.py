@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterable
 
 from bots.chat import Card, Message, Person, Place, Platform, PlatformRefused, PlatformUnavailable
-from bots.chat.commands import typed_command
+from bots.chat.commands import bare_words, typed_command
 from bots.rules import NOT_ALLOWED, Rules, nearest
 from bots.turns.commands import Command, Request
 from memory.store import StoreUnavailable
@@ -27,7 +27,7 @@ class Router:
         self, platform: Platform, place: Place, person: Person, text: str, missed_at: float | None = None
     ) -> Card:
         name, argument = [*(text.split(maxsplit=1) or ["help"]), ""][:2]
-        name = name.lower().rstrip(".!")
+        name = bare_words(name)
         command = self._commands.get(name)
         if command is None:
             meant = nearest(name[:40], (each.name for each in self.listed))

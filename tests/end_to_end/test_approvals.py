@@ -98,8 +98,9 @@ async def test_a_typed_yes_leaves_the_request_open(world, chat, ada, channel):
     world.model.script = using(call("refund", order="17"))
     request = await requested(chat, ada, channel)
     assert list(request.pings) == [FINANCE]
-    await chat.say(ada, request.room, "Yes, please!")
-    await eventually(lambda: any("still open" in each.text for each in chat.whispered(ada)))
+    for yes in ("Yes, please!", "ok, go for it 👍"):
+        await chat.say(ada, request.room, yes)
+    await eventually(lambda: sum("still open" in each.text for each in chat.whispered(ada)) == 2)
     assert (await chat.press(world.staff[chat, FINANCE], request, "Approve")).text == "Approved."
 
 

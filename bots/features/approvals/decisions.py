@@ -1,5 +1,6 @@
 """Takes the answer to a request for approval."""
 
+import re
 import time
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,20 +15,11 @@ from bots.turns.feature import Core
 from memory.store import Transaction
 
 CLOSED = Card("That request is closed: it was already decided, or it timed out.")
-YES = {"yes", "y", "yep", "yeah", "yup", "ok", "okay", "sure", "approve", "approved", "confirm", "do it"}
-YES |= {
-    "go",
-    "go ahead",
-    "yes, go ahead",
-    "yes go ahead",
-    "yes, do it",
-    "lgtm",
-    "👍",
-    ":+1:",
-    "ja",
-    "sí",
-    "oui",
-}
+YES = re.compile(
+    r"(?:(?:y|yes|yep|yeah|yup|ok|okay|sure|fine|please|(?:i )?approved?|confirm(?:ed)?|proceed|continue"
+    r"|go(?: ahead| on| for it)?|(?:do|run) it|sounds good|looks good|lgtm|ja|s[ií]|oui)\b"
+    r"|[👍✅][🏻-🏿]?|:\+1:|:white_check_mark:|(?<=.)[ ,.!])+"
+)
 
 
 @dataclass
@@ -40,7 +32,7 @@ class Decisions:
         is_for_bot = message.author.standing != "bot" and (wants_answer or not message.addresses_other)
         if is_for_bot and attempt and attempt.approval and attempt.to.author.key == message.author.key:
             # A typed yes names no request, and could meet a later one than its author read.
-            if bare_words(message.text) in YES:
+            if YES.fullmatch(bare_words(message.text)):
                 return "how-to-approve"
             attempt.decide(tx, "denied", by=message.author.key)
             attempt.restart(tx, self.core.jobs)

@@ -34,7 +34,10 @@ COMMANDS = built_app().router.listed
         ("memory share between two processes, how is that done", None, None),
         ("memory share a2bcde", "share a2bcde", None),
         ("what does `!memory clear` do", None, None),
-        ("`!memory clear` did nothing", "clear did nothing", "clear did nothing"),
+        ("`!memory clear` did nothing", None, None),
+        ("`!memory pin` is what you want, Ben", "pin is what you want, Ben", None),
+        ("`!memory clear`, please", "clear", "clear"),
+        ("memory share 2 processes need", None, None),
     ],
 )
 def test_typed_commands(text, when_addressed, otherwise):
@@ -55,6 +58,7 @@ def test_stop_is_the_word_alone():
                 "stop please",
                 "Please stop.",
                 "`stop`",
+                "wait, stop generating",
                 "ＳＴＯＰ！",
             ],
         )
