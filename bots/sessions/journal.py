@@ -109,6 +109,7 @@ class Attempt:
     is_scheduled: bool = False  # a reminder started it
     waiting_since: float | None = None  # when it first found the model away
     retry_at: float = 0  # it asks the model again then
+    asker_decided_at: float = 0  # on an approval, so they were watching then
 
     @property
     def calls(self) -> list[Call]:
@@ -141,6 +142,8 @@ class Attempt:
         assert self.approval
         call = self.steps[-1].call(self.approval.call)
         call.decision, self.approval = decision, None
+        if by == self.to.author.key:
+            self.asker_decided_at = time.time()
         tx.on_commit(lambda: logs.audit(by, self.to.place.session, f"approval:{call.tool}", decision))
 
 

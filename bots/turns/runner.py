@@ -134,6 +134,7 @@ class Runner:
     async def _answer(
         self, begun: StartedTurn, claim: Claim, platform: Platform, progress: Progress, note: str
     ) -> None:
+        resumed_at = time.time()
         turn = await self.context_builder.prepare(begun, claim, platform, progress)
         question, was_clipped = transcript.question(
             [entry.said() for entry in begun.entries], self.agent.budget, transcript.now_for(turn)
@@ -155,16 +156,16 @@ class Runner:
         if outcome.text or outcome.mentions:  # else the model has chosen silence
             outcomes.add_notes_and_files(turn, outcome)
             outcome.text = heading(begun.asked[-1]) + outcome.text
-            if _must_notify(begun.asked[-1], claim.attempt):
+            if _must_notify(begun.asked[-1], claim.attempt, resumed_at):
                 outcome.mentions.insert(0, turn.person.id)
         await turn.record(lambda attempt: setattr(attempt, "outcome", outcome))
 
 
-def _must_notify(asked: Entry, attempt: Attempt) -> bool:
-    """A reminder does, and so does an answer that was held up: its asker has stopped watching."""
-    held_up_until = time.time() if attempt.waiting_since else attempt.started_at
-    is_late = held_up_until - asked.arrived_at > LATE_SECONDS and asked.message.author.standing != "bot"
-    return bool(asked.task) or is_late
+def _must_notify(asked: Entry, attempt: Attempt, resumed_at: float) -> bool:
+    """A reminder does, and so does an answer that an outage, a restart or an approver held up."""
+    held_up_until = time.time() if attempt.waiting_since else resumed_at
+    is_late = held_up_until - max(asked.arrived_at, attempt.asker_decided_at) > LATE_SECONDS
+    return bool(asked.task) or (is_late and asked.message.author.standing != "bot")
 
 
 async def _while_claimed(claim: Claim, work: Coroutine[Any, Any, None]) -> None:

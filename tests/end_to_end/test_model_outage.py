@@ -2,14 +2,17 @@
 
 from dataclasses import replace
 
+import pytest
+
 from bots.sessions.inbox import INBOX
 from bots.sessions.journal import ATTEMPTS
 from tests.doubles.model import Failure, call
 from tests.doubles.server import eventually
-from tests.end_to_end.control import answer_with
-from tests.end_to_end.probes import answered, idle, store_of, texts
-from tests.end_to_end.world import echo, said
+from tests.end_to_end.control import answer_with, approval_in
+from tests.end_to_end.probes import answered, cast, idle, store_of, texts
+from tests.end_to_end.world import ADMINS, echo, said
 
+SETTINGS = {"BOT_ADMINS": ADMINS}
 DOWN = Failure(503, headers={"Retry-After": "0.01"})
 
 
@@ -25,7 +28,7 @@ def has_waited(world, seconds):
     def age(tx):
         [(session, attempt)] = tx.read(ATTEMPTS).items()
         attempt = tx.get(ATTEMPTS, session)
-        replace(attempt, waiting_since=attempt.waiting_since - seconds).save(tx)
+        replace(attempt, waiting_since=attempt.waiting_since and attempt.waiting_since - seconds).save(tx)
         for key, entry in tx.read(INBOX.of(session)).items():
             tx.put(INBOX.of(session), key, replace(entry, arrived_at=entry.arrived_at - seconds))
 
@@ -54,6 +57,18 @@ async def test_a_late_answer_is_a_new_post_that_mentions_the_asker(world, chat, 
     await idle(world.bot)
     [answer] = chat.shown(thread)
     assert answer.id != notice.id and list(answer.pings) == [ada] and answered(chat, thread) == ["one"]
+
+
+@pytest.mark.parametrize("decides", ["asker", "admin"])
+async def test_an_answer_that_someone_elses_approval_held_up_mentions_the_asker(world, admins, decides):
+    chat = world.slack
+    ada, channel = await cast(chat)
+    world.model.script = lambda request: "Done." if request.tool_results else call("deploy", label=ada)
+    request = await approval_in(chat, (await chat.say(ada, channel, "deploy", mention=True)).room)
+    has_waited(world, 61)
+    await chat.press(ada if decides == "asker" else admins["slack"], request, "Approve")
+    assert list((await answer_with(chat, request.room, "Done.")).pings) == [ada] * (decides == "admin")
+    await idle(world.bot)
 
 
 async def test_after_a_quarter_of_an_hour_the_asker_can_retry(world, chat, ada, ben, channel):
