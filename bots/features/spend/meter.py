@@ -61,7 +61,7 @@ class Meter:
             return
         used = await core.store.atransact(lambda tx: tx.get(MONTHS, this_month()) or 0)
         card = Card(WARNING.format(used=used, budget=self._budget, prefix=core.prefix))
-        place = Place(name, "", lease.job.subject.partition(" ")[2], "")
+        place = Place(name, "", "", "")  # of no workspace: the budget is the whole bot's
         with suppress(PlatformRefused):
             for admin in await platform.people(place, core.settings.bot_admins):
                 with suppress(PlatformRefused):
@@ -76,19 +76,18 @@ class Meter:
                 spent = Spent(cost or 0, 1, int(cost is None), usage.input, usage.cache_read, usage.output)
                 records.add(tx, day_of(call.at), account, spent)
                 if cost:
-                    self._add_to_month(tx, day_of(call.at)[:7], cost, account.workspace)
+                    self._add_to_month(tx, day_of(call.at)[:7], cost)
 
         self._core.store.transact(write)
 
-    def _add_to_month(self, tx: Transaction, month: str, cost: float, workspace: str) -> None:
+    def _add_to_month(self, tx: Transaction, month: str, cost: float) -> None:
         before = tx.get(MONTHS, month) or 0
         tx.put(MONTHS, month, before + cost, expires=time.time() + records.KEPT_DAYS * records.DAY)
         if passed := [share for share in (WARN_AT, 1) if before < self._budget * share <= before + cost]:
             percent = round(100 * passed[-1])
             tx.on_commit(lambda: log.warning("%d%% of BOT_MONTHLY_BUDGET is used", percent))
             for name in self._core.platforms.keys() - {"terminal"}:
-                server = workspace.removeprefix(f"{name}:") if workspace.startswith(f"{name}:") else ""
-                self._core.jobs.schedule(tx, Job(name, "budget-warning", f"{percent} {server}"))
+                self._core.jobs.schedule(tx, Job(name, "budget-warning", str(percent)))
 
 
 def _account(tx: Transaction, call: ModelCall) -> Account:
