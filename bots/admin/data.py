@@ -134,16 +134,21 @@ def _person(core: Core, given: str, *, or_unknown: bool = False) -> str:
 
 
 def _describe(held: dict[str, Any]) -> str:
-    lines = [held["person"], f"Facts: {len(held['facts'])}"]
-    lines += [f"  {fact['id']}  {fact['text']}  ({fact['place']})" for fact in held["facts"]]
-    lines.append(f"Conversations: {len(held['conversations'])}")
-    lines += [
-        f"  {each['session']}: {len(each['turns'])} turns, {len(each['files'])} files"
-        for each in held["conversations"]
-    ]
-    reminders = held.get("reminders", [])
-    lines.append(f"Reminders: {len(reminders)}")
-    lines += [f"  {each['id']}  {each['task']}  ({each['when']})" for each in reminders]
-    if "search_index" in held:
-        lines.append(f"Passages in the search index: {len(held['search_index'])}")
-    return "\n".join([*lines, f"Tool calls in the gatekeeper: {len(held['tool_calls'])}"])
+    """Counts each list of the export, whichever feature adds it."""
+    lines = [held["person"]]
+    for name, items in held.items():
+        if isinstance(items, list):
+            lines.append(f"{name.replace('_', ' ').capitalize()}: {len(items)}")
+            lines += [f"  {line}" for each in items if (line := _item_line(name, each))]
+    return "\n".join(lines)
+
+
+def _item_line(section: str, item: object) -> str:
+    match section, item:
+        case "conversations", {"session": session, "turns": list(turns), "files": list(files)}:
+            return f"{session}: {len(turns)} turns, {len(files)} files"
+        case "facts", {"id": id, "text": text, "place": place}:
+            return f"{id}  {text}  ({place})"
+        case _, {"id": id, **rest}:
+            return "  ".join([str(id), *(value for value in rest.values() if isinstance(value, str))])
+    return ""
