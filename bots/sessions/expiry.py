@@ -11,9 +11,6 @@ from bots.settings import Settings
 from memory.history import SUMMARIES, read_turns, save_turn
 from memory.store import Transaction
 
-# Until then, a follow-up needs no mention, and the thread is not read again.
-EMPTY_SESSION_SECONDS = 30 * 86_400
-
 
 class Expiry:
     def __init__(self, settings: Settings, records: Records) -> None:
@@ -60,8 +57,7 @@ class Expiry:
         for person in (authors | session.people) - self._authors(tx, session):
             if is_empty or person not in session.people:
                 tx.delete(SPOKE_IN.of(person), session.id)
-        # A cleared session is kept as a marker, or its thread would be read again.
-        session.save(tx, time.time() + EMPTY_SESSION_SECONDS if is_empty and not session.cleared_at else None)
+        session.save(tx)
 
     def _authors(self, tx: Transaction, session: Session) -> set[str]:
         summary = tx.get(SUMMARIES, session.id)

@@ -7,6 +7,9 @@ from bots.chat import Message, Person, Place
 from bots.jobs.queue import UPKEEP, Job, queue_of
 from memory.store import Bucket, Transaction
 
+# Until then, a follow-up needs no mention, and the thread is not read again.
+EMPTY_SESSION_SECONDS = 30 * 86_400
+
 
 @dataclass
 class Session:
@@ -28,9 +31,12 @@ class Session:
     def id(self) -> str:
         return self.place.session
 
-    def save(self, tx: Transaction, expires: float | None = None) -> None:
+    def save(self, tx: Transaction) -> None:
         """Whoever changes the inbox, the history or the documents saves this too, and so guards them."""
         self.revision += 1
+        # A cleared session is kept as a marker, or its thread would be read again.
+        is_needed = self.oldest_at is not None or self.cleared_at
+        expires = None if is_needed else time.time() + EMPTY_SESSION_SECONDS
         # Negated, the due index lists the most recently active first.
         tx.put(SESSIONS, self.id, self, due=-self.active_at, expires=expires)
 

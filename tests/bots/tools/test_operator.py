@@ -38,6 +38,9 @@ def test_loads_files_modules_and_lists():
         ("def plain(): ...", ["a.py"], "no tools.*@tool"),
         (TOOL.format("two words"), ["a.py"], "refuse the tool name"),
         (TOOL.format("a") + 'f.metadata = {"need_approval": True}', ["a.py"], 'mean "needs_approval"'),
+        (TOOL.format("a") + 'f.metadata = {"timeout": "5"}', ["a.py"], 'of a in a.py, "timeout" should'),
+        (TOOL.format("a") + 'f.metadata = {"safe_to_repeat": "false"}', ["a.py"], "True or False"),
+        (TOOL.format("a") + 'f.metadata = {"approvers": 1.5}', ["a.py"], "list of user or role ids"),
         (TOOL.format("same"), ["a.py", "b.py"], "two tools are named same, in a.py and in b.py"),
     ],
 )
