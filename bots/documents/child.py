@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from pathlib import Path
+from types import SimpleNamespace
 from typing import TypeVar, cast
 from weakref import WeakValueDictionary
 
@@ -22,6 +23,7 @@ MAX_CPU_SECONDS = 30
 MAX_SECONDS = 90  # by the clock, which also runs while others have the processor
 MAX_BACKGROUND_SECONDS = 600
 MAX_CHILDREN = 3  # besides the one for background work
+PIECE_BYTES = 2**18
 INHERITED = (
     "PATH",
     "HOME",
@@ -42,14 +44,14 @@ async def run_in_child(function: Callable[[A], R], argument: A, *, person: str |
     queue = _queues.setdefault(person, asyncio.Lock())
     background = person is None
     async with queue, nullcontext() if background else _slots:
-        output = await _communicate(pickle.dumps((function, argument, background)), background)
+        output = await _communicate(function, argument, background)
     answer = pickle.loads(output)  # the child is our own code, with our own rights
     if isinstance(answer, Unreadable):
         raise answer
     return cast(R, answer)
 
 
-async def _communicate(request: bytes, background: bool) -> bytes:
+async def _communicate(function: Callable[[A], R], argument: A, background: bool) -> bytearray:
     environment = {name: os.environ[name] for name in INHERITED if name in os.environ}
     paths = [str(Path(__file__).parents[2]), os.environ.get("PYTHONPATH", "")]
     child = await asyncio.create_subprocess_exec(
@@ -63,7 +65,7 @@ async def _communicate(request: bytes, background: bool) -> bytes:
     too_slow = Unreadable("it takes too long to read")
     try:
         async with asyncio.timeout(MAX_BACKGROUND_SECONDS if background else MAX_SECONDS):
-            output, _ = await child.communicate(request)
+            output = await _exchange(child, (function, argument, background))
     except TimeoutError:
         raise too_slow from None
     finally:
@@ -72,6 +74,24 @@ async def _communicate(request: bytes, background: bool) -> bytes:
             await child.wait()
     if child.returncode:
         raise too_slow if child.returncode == -signal.SIGXCPU else Unreadable("it is too complex to read")
+    return output
+
+
+async def _exchange(child: asyncio.subprocess.Process, request: object) -> bytearray:
+    """Piece by piece, where `communicate` would hold several copies of a large file."""
+    assert child.stdin and child.stdout
+    pieces: list[bytes] = []
+    pickle.dump(request, SimpleNamespace(write=pieces.append))  # large bytes come as they are, uncopied
+    with suppress(ConnectionError):  # the child has died, and its status will say so
+        for piece in pieces:
+            for start in range(0, len(piece), PIECE_BYTES):
+                child.stdin.write(piece[start : start + PIECE_BYTES])
+                await child.stdin.drain()
+    child.stdin.close()
+    output = bytearray()
+    while piece := await child.stdout.read(PIECE_BYTES):
+        output += piece
+    await child.wait()
     return output
 
 
