@@ -5,6 +5,7 @@ from pathlib import PurePosixPath
 from bots.chat import Attachment, Message, Platform, PlatformRefused, PlatformUnavailable
 from bots.documents.contents import Contents, Unreadable
 from bots.documents.reading import read
+from bots.features.files.heap import expect_blocks_of
 
 AUDIO = {".mp3", ".m4a", ".wav", ".ogg", ".oga", ".opus", ".flac", ".aac", ".wma", ".amr"}
 VIDEO = {".mp4", ".m4v", ".mov", ".webm", ".mkv", ".avi", ".wmv", ".mpg"}
@@ -30,6 +31,7 @@ async def read_attachment(
         raise Unreadable("I am not set up to see images")
     if attachment.size > max_bytes:
         raise Unreadable(f"it is too large (the limit is {max_bytes / 2**20:.3g} MB)")
+    expect_blocks_of(attachment.size)
     try:
         data = await platform.download(message, attachment, max_bytes)
     except PlatformUnavailable:

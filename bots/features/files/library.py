@@ -10,6 +10,7 @@ from pathlib import PurePosixPath
 from bots.documents.contents import Contents
 from bots.documents.formats import OFFICE_SUFFIXES
 from bots.features.files import records
+from bots.features.files.heap import expect_blocks_of
 from bots.features.files.records import DOCUMENTS, Document, Packed
 from bots.rules import Rules
 from bots.sessions.journal import Claim
@@ -54,6 +55,7 @@ class Library:
     async def contents(self, turn: ToolContext, file: StoredFile, *, tables: bool) -> Contents:
         load = partial(records.load, session=turn.place.session, key=file.key, document=file.document)
         packed = await self._store.atransact(lambda tx: load(tx, tables=tables))
+        expect_blocks_of(sum(map(len, [packed.text, *packed.tables])))
         return await asyncio.to_thread(records.unpack, packed)
 
     async def images(self, turn: ToolContext, file: StoredFile) -> list[str]:
