@@ -1,14 +1,16 @@
 """A conversation's files. Each has a small header, and bodies that are read only when they are needed."""
 
 import base64
-from collections.abc import Iterable
+import io
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import zstandard
 
+from bots.chat import cleaning
 from bots.documents.contents import Contents, Table
 from bots.sessions.records import SessionRecordKind
-from memory.secrets import MARK
 from memory.store import Bucket, Transaction
 
 MAX_INLINE_CHARS = 2000
@@ -58,17 +60,14 @@ IMAGES = Bucket("document-images", list[str])
 
 
 def pack(document: Document, contents: Contents, credentials: list[str]) -> Packed:
-    """Without the bot's credentials. This blocks."""
-    text = contents.text.encode(errors="replace")
-    is_short = len(contents.text) <= MAX_INLINE_CHARS
-
-    def clean(part: str) -> str:
-        return _without(part.encode(errors="replace"), credentials).decode()
-
+    """Without credentials or sign-in codes. This blocks."""
+    clean = partial(cleaning.clean, credentials=credentials)
+    text = clean(contents.text)
+    is_short = len(text) <= MAX_INLINE_CHARS
     header = replace(
         document,
-        text=clean(contents.text) if is_short else "",
-        chars=0 if is_short else len(contents.text),
+        text=text if is_short else "",
+        chars=0 if is_short else len(text),
         images=len(contents.images),
         tables=[
             TableHeader(clean(t.name), t.rows, clean(t.sample), [*map(clean, t.notes)], t.is_in_text)
@@ -78,8 +77,8 @@ def pack(document: Document, contents: Contents, credentials: list[str]) -> Pack
     )
     return Packed(
         header,
-        "" if is_short else _compress(_without(text, credentials)),
-        [_compress(_without(table.csv, credentials)) for table in contents.tables],
+        "" if is_short else _compress(text.encode()),
+        [_compress(_cleaned(table.csv, clean)) for table in contents.tables],
         contents.images,
     )
 
@@ -129,10 +128,11 @@ def _exported(tx: Transaction, session: str, key: str, document: Document) -> di
     return {name: getattr(document, name) for name in ("name", "person", "message_id", "at")} | whole
 
 
-def _without(data: bytes, credentials: Iterable[str]) -> bytes:
-    for value in credentials:
-        data = data.replace(value.encode(), MARK.encode())
-    return data
+def _cleaned(csv: bytes, clean: Callable[[str], str]) -> bytes:
+    """Some lines at a time: as one text, a large table could take four times its size."""
+    lines = io.BytesIO(csv)
+    blocks = iter(lambda: lines.read(2**18) + lines.readline(), b"")
+    return b"".join(clean(block.decode()).encode() for block in blocks)
 
 
 def _compress(data: bytes) -> str:

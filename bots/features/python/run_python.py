@@ -47,7 +47,13 @@ def run_python_tool(sandbox: Sandbox, files: DataFiles) -> BaseTool:
             charts.append(make_chart(*arguments))
 
         async with data_folder(files(runtime.context)) as folder:
-            output = await sandbox.run(code, folder, CHART, {"_chart": chart})
+            try:
+                output = await sandbox.run(code, folder, CHART, {"_chart": chart})
+            except ToolException as error:
+                if folder is None and "/data" not in code:
+                    raise
+                # The same code may work on other files. As a failure, it would be blocked there too.
+                return str(error), {}
         drawn = [await _draw(each, runtime.context.person.key) for each in charts]
         text = "\n".join(filter(None, [output, *(note for note, _ in drawn)]))
         return text or "No output. Print the result, or end with an expression.", {

@@ -129,6 +129,14 @@ async def test_what_the_sandbox_gets(keep, library, context):
     }
 
 
+async def test_a_pasted_sign_in_address_loses_its_code(keep, library, context):
+    address = f"https://bot.example/oauth/{'a' * 32}/callback?code=4417"
+    await keep("a.txt", Contents(address), 1)
+    await keep("b.csv", convert(Source(f"url,n\n{address},1\n".encode(), "b.csv")), 2)
+    assert [b"4417" in body for body in (await data_of(library, context)).values()] == [False, False]
+    assert "4417" not in repr(await library.listing(context))
+
+
 async def test_a_result_opens_only_to_those_who_may_use_its_tool(keep, library, context, call):
     await keep("payroll.txt", Contents("pay"), 1, tool="payroll")
     await keep("mine.txt", Contents("facts"), 2, tool="wiki", personal=True)

@@ -95,9 +95,13 @@ async def test_files_can_only_be_read_and_leave_no_copy(run, files, tmp_path):
     assert list(tmp_path.iterdir()) == []
     (tmp_path / "beside.txt").write_text("not shared")
     for code in ("open('/data/new.txt', 'w')", "open('/data/../beside.txt').read()"):
-        with pytest.raises(ToolException, match="PermissionError"):
-            await run(code)
+        assert "PermissionError" in await run(code)
     assert [each.name for each in tmp_path.iterdir()] == ["beside.txt"]
+
+
+async def test_an_error_that_other_files_could_mend_is_no_failure_for_the_gatekeeper(call, tool):
+    result = await call(tool, code="open('/data/sales.csv')")
+    assert result.status == "success" and "has no files" in result.content
 
 
 async def test_a_killed_runs_folder_is_removed_but_not_a_live_ones(files, tmp_path):
