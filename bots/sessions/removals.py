@@ -17,6 +17,10 @@ class Area(NamedTuple):
     def key(self) -> str:
         return ":".join(self)
 
+    @classmethod
+    def from_key(cls, key: str) -> "Area":
+        return cls(*key.split(":", 2))
+
 
 REMOVED = Bucket("removed-places", float)  # by area, and due at its value: when the removal was noticed
 

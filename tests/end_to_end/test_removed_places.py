@@ -8,13 +8,13 @@ from pathlib import Path
 import pytest
 
 from bots.jobs.queue import JOBS, UPKEEP, JobQueue
-from bots.sessions.removals import REMOVED
+from bots.sessions.removals import REMOVED, Area
 from bots.turns import housekeeping
 from memory.store import open_store
 from tests.doubles.chat import Room
 from tests.doubles.model import call
 from tests.doubles.server import eventually
-from tests.doubles.slack.workspace import BOT
+from tests.doubles.slack.workspace import BOT, TEAM
 from tests.end_to_end.remembering import ask, mind, prompt, stored, word
 from tests.end_to_end.world import ADMINS, using
 
@@ -48,16 +48,16 @@ async def until_hidden(world, fruit, is_hidden=True):
     await eventually(is_so, f"{fruit} to be {'hidden' if is_hidden else 'back'}")
 
 
+def date_back(tx, days):
+    for key in tx.read(REMOVED):
+        tx.put(REMOVED, key, at := time.time() - days * 86_400, due=at)
+    JobQueue().schedule(tx, housekeeping.JOB)
+
+
 async def age_removals(world, days):
     """Date every removal back, and have housekeeping run."""
-
-    def age(tx):
-        for key in tx.read(REMOVED):
-            tx.put(REMOVED, key, at := time.time() - days * 86_400, due=at)
-        JobQueue().schedule(tx, housekeeping.JOB)
-
     with closing(open_store(world.bot.data_dir)) as store:
-        store.transact(age)
+        store.transact(partial(date_back, days=days))
         next_run = partial(store.transact, lambda tx: tx.get(JOBS.of(UPKEEP), housekeeping.JOB.key).at)
         await eventually(lambda: next_run() > time.time() + 60, "housekeeping to have run")
 
@@ -100,6 +100,15 @@ async def test_a_bot_that_is_added_again_has_lost_nothing(world, chat, ada, chan
     await age_removals(world, days=32)
     assert f"remember I grow {fruit}" in await prompt(world, chat, ada, thread)
     assert fruit in await prompt(world, chat, ada, await chat.dm(ada))
+
+
+async def test_a_stale_marker_deletes_nothing_where_the_bot_is(world, chat, ada, channel):
+    fruit, _ = await remember(chat, ada, channel)
+    area = Area(chat.name, TEAM if chat is world.slack else chat.guild, channel.channel)
+    with closing(open_store(world.bot.data_dir)) as store:  # as a run with another bot's token leaves it
+        store.transact(lambda tx: tx.put(REMOVED, area.key, time.time()))
+    await age_removals(world, days=32)
+    assert fruit in stored(world, "facts/") and not stored(world, REMOVED.name)
 
 
 async def test_discords_threads_and_servers_go_too_but_an_outage_is_no_removal(world, admins):
@@ -169,6 +178,8 @@ async def test_what_came_and_went_while_the_bot_was_down_is_found(world):
     for chat in chats:
         await chat.delete_channel(fruits[chat, "deleted"][1])
         await chat.join(BOT if chat is world.slack else chat.bot, fruits[chat, "back"][1])
+    with closing(open_store(world.bot.data_dir)) as store:  # it was down for over 30 days
+        store.transact(partial(date_back, days=32))
     await world.bot.start()
     for (_, name), (fruit, _) in fruits.items():
         await until_hidden(world, fruit, name == "deleted")

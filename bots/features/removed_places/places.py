@@ -25,14 +25,21 @@ DAY = 86_400
 KEPT_DAYS = 30
 SETTLE_SECONDS = 5  # after connecting, Discord takes a moment to send its servers
 RETRY_SECONDS = 600
+FOUND_GONE = (
+    "%s is gone, or this bot is not in it. What is held about it is hidden, and is deleted in %d days "
+    "unless the bot is back. If the token is another bot's, put the right one back."
+)
 
 
 class Places(Listener):
     def __init__(self, core: Core) -> None:
         self._core, self._store, self._jobs = core, core.store, core.jobs
+        self._opened: dict[str, FindsRemovals] = {}  # the platforms that this process can ask
+        self._started = time.monotonic()
 
     async def connected(self, platform: str) -> None:
-        if isinstance(self._core.platforms.get(platform), FindsRemovals):
+        if isinstance(opened := self._core.platforms.get(platform), FindsRemovals):
+            self._opened[platform] = opened
             with suppress(StoreUnavailable):  # the daily survey still stands
                 await self._store.atransact(partial(self._survey_in, SETTLE_SECONDS, platform))
 
@@ -64,7 +71,7 @@ class Places(Listener):
         )
 
     async def hide(self, lease: Lease) -> None:
-        area = Area(*lease.job.subject.split(":", 2))
+        area = Area.from_key(lease.job.subject)
         for kind in self._core.records.kinds:
             if kind.hide:
                 await asyncio.to_thread(kind.hide, area)
@@ -85,6 +92,7 @@ class Places(Listener):
         name, began = lease.job.subject, time.time()
         if not isinstance(platform := self._core.platforms[name], FindsRemovals):
             return
+        self._opened[name] = platform
         marked = await self._store.atransact(lambda tx: tx.read(REMOVED))
         held: dict[str, set[Area]] = defaultdict(set)
 
@@ -99,18 +107,47 @@ class Places(Listener):
         await self._relocate(note)
         for workspace, areas in held.items():
             try:
-                gone = await platform.removed_among([Place(name, "", workspace, area.room) for area in areas])
+                await self._check(platform, areas, began)
             except (PlatformRefused, PlatformUnavailable) as error:
                 log.info("could not check the places of %s: %s", workspace, error)
                 await self._store.atransact(partial(self._survey_in, RETRY_SECONDS, name))
+        await self.delete_expired(time.time())
+
+    async def _check(self, platform: FindsRemovals, areas: set[Area], began: float) -> None:
+        """Mark and unmark areas of one workspace, by what the platform says of them now."""
+        whole = next(iter(areas))._replace(room="")
+        asked = [Place(area.platform, "", area.workspace, area.room) for area in areas]
+        gone = {whole._replace(room=place.channel) for place in await platform.removed_among(asked)}
+        marked = await self._store.atransact(lambda tx: tx.read(REMOVED))
+        # When the workspace is gone, nothing is known of its channels.
+        for area in [whole] if whole in gone else areas:
+            if area in gone:
+                await self._store.atransact(partial(self._mark, area))
+                if area.key not in marked:
+                    log.warning(FOUND_GONE, area.key, KEPT_DAYS)
+            elif area.key in marked:
+                await self._store.atransact(partial(self._unmark, area, before=began))
+
+    async def _still_removed(self, keys: list[str], now: float) -> set[str]:
+        """A marker can be stale: the bot was added again while it was down, or ran with a wrong token."""
+        by_workspace: dict[Area, set[Area]] = defaultdict(set)
+        for area in map(Area.from_key, keys):
+            by_workspace[area._replace(room="")].add(area)
+        answered: set[Area] = set()
+        is_starting = time.monotonic() < self._started + RETRY_SECONDS
+        for whole, areas in by_workspace.items():
+            try:
+                if platform := self._opened.get(whole.platform):
+                    await self._check(platform, areas, now)
+                elif is_starting:
+                    continue
+            except PlatformUnavailable:
                 continue
-            rooms = {place.channel for place in gone}
-            # When the workspace is gone, nothing is known of its channels.
-            for area in [Area(name, workspace)] if "" in rooms else areas:
-                if area.room in rooms:
-                    await self._store.atransact(partial(self._mark, area))
-                elif area.key in marked:
-                    await self._store.atransact(partial(self._unmark, area, before=began))
+            except PlatformRefused:  # an app that was uninstalled cannot ask
+                pass
+            answered |= areas
+        marked = await self._store.atransact(lambda tx: tx.read(REMOVED))
+        return {area.key for area in answered} & marked.keys()
 
     async def delete_expired(self, now: float) -> None:
         def due(days: int) -> list[str]:
@@ -119,7 +156,8 @@ class Places(Listener):
         # Deleting reads every record, so it waits until it can take a day's removals together.
         if not await self._store.offload(lambda: due(KEPT_DAYS + 1)):
             return
-        keys = set(await self._store.offload(lambda: due(KEPT_DAYS)))
+        if not (keys := await self._still_removed(await self._store.offload(lambda: due(KEPT_DAYS)), now)):
+            return
 
         def delete(place: Place) -> Place | None:
             return None if any(area.key in keys for area in areas_around(place)) else place
