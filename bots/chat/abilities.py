@@ -24,6 +24,7 @@ class PlaceInfo:
     title: str = ""  # a thread's or forum post's
     tags: tuple[str, ...] = ()
     is_public: bool = False  # every member of the workspace may read it
+    is_forum: bool = False  # the channel takes messages only inside its threads
 
 
 @dataclass(frozen=True)

@@ -24,4 +24,5 @@ async def describe(directory: Directory, place: Place) -> PlaceInfo:
         title="" if thread.get("owner_id") == server.bot else thread.get("name") or "",
         tags=tuple(tags[tag] for tag in thread.get("applied_tags") or () if tag in tags),
         is_public=is_open and server.viewers_may_read(None, channel),
+        is_forum=channel["type"] in FORUMS,
     )

@@ -188,3 +188,10 @@ async def test_the_allowance_counts_the_providers_figures_and_holds_for_reminder
     assert (await chat.ask(ben, channel, "and me?")).text == "OK"
     usage = (await chat.command(ben, channel, "usage")).text
     assert usage == "You have used 100,000 model tokens today (UTC), of your 100,000."
+
+
+async def test_a_forum_has_no_top_level_so_its_task_stays_in_the_post(world):
+    chat = world.discord
+    ada, forum = await chat.add_user("Ada"), await chat.add_channel("help", kind="forum")
+    post, _ = await set_one(world, chat, ada, forum, task="the digest", in_minutes=0.01, top_level=True)
+    await eventually(lambda: any("Here it is." in each.text for each in chat.shown(post)), "the digest")

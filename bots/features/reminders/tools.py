@@ -13,6 +13,7 @@ from langchain.tools import ToolRuntime
 from langchain_core.tools import BaseTool, tool
 from pydantic import Field
 
+from bots.chat.abilities import DescribesPlaces
 from bots.features.reminders.records import REMINDERS, Reminder, next_time, visible_reminders
 from bots.jobs.queue import JobQueue
 from bots.tools.context import ToolArguments, ToolContext
@@ -67,15 +68,8 @@ def schedule_tools(
         # The URLs that the person gave stay fetchable without approval when the task runs.
         urls = " ".join(re.findall(r"https?://\S+", " ".join(message.text for message in turn.messages)))
         made_by = replace(turn.messages[-1], text=urls, attachments=())
-        reminder = Reminder(
-            call[:6],
-            made_by,
-            task.strip(),
-            zone,
-            first,
-            cron.strip(),
-            top_level and turn.place.kind == "channel",
-        )
+        at_top = top_level and await _has_top_level(turn)
+        reminder = Reminder(call[:6], made_by, task.strip(), zone, first, cron.strip(), at_top)
 
         def add(tx: Transaction) -> str:
             guard(tx, turn)
@@ -86,6 +80,8 @@ def schedule_tools(
                 return f"Not set: a person can have {MAX_REMINDERS} reminders. Cancel one first."
             reminder.save(tx, jobs)
             answer = f"Set, with id {reminder.id}: {reminder.when()}."
+            if top_level and not at_top:
+                answer += " It will be posted in this conversation, which has no top level."
             tx.put(SCHEDULED, call, answer, expires=time.time() + REPLAY_SECONDS)
             return answer
 
@@ -114,6 +110,13 @@ def schedule_tools(
     }
     schedule.metadata = {**schedule.metadata, "read_only": False}
     return [schedule, reminders]
+
+
+async def _has_top_level(turn: ToolContext) -> bool:
+    if turn.place.kind != "channel":
+        return False
+    platform = turn.platform
+    return not (isinstance(platform, DescribesPlaces) and (await platform.describe(turn.place)).is_forum)
 
 
 def _needs_approval(arguments: Mapping[str, object], turn: ToolContext) -> bool:
