@@ -25,6 +25,7 @@ from bots.features import (
     search,
     silence,
     spend,
+    tool_images,
     tool_search,
     usage,
     web,
@@ -65,6 +66,7 @@ def list_features(core: Core) -> list[Feature]:
         web.feature(core),
         channels.feature(core),
         files.feature(core, library),
+        tool_images.feature(core),  # after the files, which keep only a long result's text
         approvals.feature(core, blocks.screen(gate)),
         blocks.feature(core, gate),
         reminders.feature(core),

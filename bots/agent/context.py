@@ -52,7 +52,8 @@ class TurnContext(ToolContext):
     summary: str = ""
     # These travel with the current message and are never stored.
     background: str = ""
-    images: list[str] = field(default_factory=list)
+    images: list[str] = field(default_factory=list)  # data URLs
+    tool_images: dict[str, str] = field(default_factory=dict)  # by the name that a tool's result gives each
 
     tools: dict[str, BaseTool] = field(default_factory=dict)
     schemas: list[dict[str, Any]] = field(default_factory=list)  # of the tools, as the model gets them
@@ -66,6 +67,10 @@ class TurnContext(ToolContext):
     @property
     def question(self) -> str:
         return " ".join(entry.task or entry.message.text for entry in self.entries if entry.wants_answer)
+
+    @property
+    def image_count(self) -> int:
+        return len(self.images) + len(self.tool_images)
 
     def policy(self, tool: str) -> ToolPolicy:
         return ToolPolicy.of(self.tools.get(tool))

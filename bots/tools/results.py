@@ -1,7 +1,9 @@
 """A tool's result as text for the model. No part is dropped without a word."""
 
 import json
+from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
 from langchain_core.messages import ToolMessage
 
@@ -14,20 +16,38 @@ def left_out(what: str, detail: str | None = None) -> str:
 
 
 def text_of(message: ToolMessage) -> str:
-    content = message.content
-    if isinstance(content, str):
-        return _without_media(content)
-    return "\n".join(filter(None, map(_text_of_part, content))) if content else "[]"
+    return text_of_parts(parts_of(message))
 
 
-def _without_media(text: str) -> str:
-    """LangChain writes a list of parts as JSON if one is of a kind that it does not expect, such as audio."""
+def text_of_parts(parts: Sequence[object]) -> str:
+    return "\n".join(filter(None, map(_text_of_part, parts))) if parts else "[]"
+
+
+def parts_of(message: ToolMessage) -> list[object]:
+    if not isinstance(text := message.content, str):
+        return list(text)
+    # LangChain writes a list of parts as JSON if one is of a kind that it does not expect, such as audio.
     if text.startswith(('[{"', '{"')) and any(f'"type": "{kind}"' in text for kind in MEDIA):
         with suppress(ValueError, RecursionError):
             parts = json.loads(text if text[0] == "[" else f"[{text}]")
             if any(map(_media_note, parts)):
-                return "\n".join(map(_text_of_part, parts))
-    return text
+                return list(parts)
+    return [text]
+
+
+def image_in(part: object) -> str:
+    """Its base64, if the part is an image that came whole, and not as a link."""
+    if not isinstance(part, dict) or part.get("type") not in ("image", "image_url"):
+        return ""
+    fields = _fields(part)
+    if (url := str(fields.get("url", ""))).startswith("data:"):
+        return url.partition(";base64,")[2]
+    return next((fields[key] for key in PAYLOAD_KEYS if isinstance(fields.get(key), str)), "")
+
+
+def _fields(part: dict[str, Any]) -> dict[str, Any]:
+    inner = part.get("source") or part.get(part["type"])  # where Anthropic and OpenAI nest the details
+    return part | (inner if isinstance(inner, dict) else {"url": inner} if inner else {})
 
 
 def _text_of_part(part: object) -> str:
@@ -43,8 +63,7 @@ def _media_note(part: object) -> str:
     """What stands in for an image, a sound or a file's bytes. Empty for any other part."""
     if not isinstance(part, dict) or (kind := part.get("type")) not in MEDIA:
         return ""
-    inner = part.get("source") or part.get(kind)  # where Anthropic and OpenAI nest the details
-    fields = part | (inner if isinstance(inner, dict) else {"url": inner} if inner else {})
+    fields = _fields(part)
     if "text" in (fields.get("type"), fields.get("source_type")):
         return ""
     url = str(fields.get("url", ""))

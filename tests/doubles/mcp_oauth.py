@@ -4,6 +4,7 @@ Only its user accounts are ours. A refresh token works once, as the strictest se
 """
 
 import asyncio
+import io
 import secrets
 import socket
 import time
@@ -11,11 +12,12 @@ from contextlib import nullcontext
 from urllib.parse import parse_qs, urlsplit
 
 import aiohttp
+import PIL.Image
 import uvicorn
 from mcp.server.auth.middleware.auth_context import get_access_token
 from mcp.server.auth.provider import AccessToken, AuthorizationCode, RefreshToken, construct_redirect_uri
 from mcp.server.auth.settings import AuthSettings
-from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver import Image, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.shared.auth import OAuthToken
 
@@ -133,6 +135,17 @@ class OAuthServer:
             if token.subject == "locked":
                 raise ToolError(f"403 Forbidden: the account of {token.token} is suspended")
             return f"The mail of {token.subject}, read with {token.token}"
+
+        @server.tool(annotations=READ_ONLY)
+        def archive() -> list:
+            """Every mail, and a picture of the last."""
+            owner, picture = ran("archive").subject, io.BytesIO()
+            PIL.Image.new("RGB", (8, 8)).save(picture, "PNG")
+            mails = [f"Mail {n} of {owner}." for n in range(3000)]
+            return [
+                "\n".join([*mails, "The safe's code is 7731."]),
+                Image(data=picture.getvalue(), format="png"),
+            ]
 
         @server.tool()
         def send(text: str) -> str:

@@ -9,7 +9,7 @@ from tests.doubles.mcp_oauth import OAuthServer
 from tests.doubles.model import call
 from tests.doubles.server import eventually
 from tests.end_to_end.control import answer_with, approval_in
-from tests.end_to_end.world import World
+from tests.end_to_end.world import World, using
 
 KEY = "a key that is long enough"
 
@@ -113,6 +113,29 @@ class TestOnOnePlatform:
             assert "no account" in (await chat.command(user, channel, "accounts")).text
         await chat.ask(ada, sent.room, "what is this thread about?")
         assert_no_secret_got_out(world, chat, sent.room)
+
+    async def test_a_long_result_and_its_image_serve_only_their_asker(self, world, chat, ada, ben, channel):
+        await connect(world, chat, ada, "hoarder")
+        script = using_mail("mail_archive")
+        world.model.script = lambda request: "Seen." if request.images else script(request)
+        room = (await chat.say(ada, channel, "my archive?", mention=True)).room
+        await chat.press(ada, await card_with(chat, room, "Allow"), "Allow")
+        await answer_with(chat, room, "Seen.")
+        name = re.search(r"mail_archive-\w+\.txt", world.model.requests[-1].tool_results[-1])[0]
+
+        search = call("read_file", name=name, search="safe's code")
+        world.model.script = lambda request: "Read." if request.calls else search
+        await chat.ask(ada, room, "and the code?")
+        assert "7731" in world.model.requests[-1].tool_results[0]
+
+        world.model.requests.clear()
+        world.model.script = using(
+            search, call("run_python", code=f"print(open('/data/{name}').read()[-30:])")
+        )
+        await chat.ask(ben, room, "and the code?")
+        assert len(world.model.requests[-1].tool_results) == 2
+        assert not [r for r in world.model.requests if r.images or "7731" in r.text or "hoarder" in r.text]
+        assert "7731" not in str((await chat.command(ben, room, "show")).text)
 
     async def test_a_write_runs_once_after_its_approval_and_a_new_sign_in(self, world, chat, ada):
         dm = await connect(world, chat, ada, "writer")

@@ -36,8 +36,8 @@ def _adapted(request: Request, failure: ModelFailure) -> Request | None:
         turn.schemas = []
         turn.notes.append("This model cannot use tools, so I answered without them.")
         return request.override(tools=[])
-    if turn.images and failure.cause in (Cause.NO_IMAGES, Cause.REJECTED, Cause.OVERFLOW):
-        turn.images = []
+    if turn.image_count and failure.cause in (Cause.NO_IMAGES, Cause.REJECTED, Cause.OVERFLOW):
+        turn.images, turn.tool_images = [], {}
         turn.notes.append("The model could not take the images, so I answered without them.")
         return request
     if failure.cause is Cause.OVERFLOW and turn.sent:

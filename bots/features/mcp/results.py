@@ -1,4 +1,4 @@
-"""What the model is told of an MCP tool's result: every part as text, or named as left out."""
+"""What the model is told of an MCP tool's result: text, images, and a note for each other part."""
 
 import base64
 import json
@@ -11,18 +11,34 @@ if TYPE_CHECKING:
     from mcp.types import CallToolResult, ContentBlock
 
 MAX_RESULT_CHARS = 2_000_000
+PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
 def text_of(result: "CallToolResult") -> str:
-    parts = [text for block in result.content if (text := _text_of_block(block))]
+    parts = [text for block in result.content if not _image_of(block) and (text := _text_of_block(block))]
     data = result.structured_content
     if data is not None and not _repeats(data, parts):
         parts.append(json.dumps(data, ensure_ascii=False))
-    text = "\n".join(parts) or "No output."
+    text = "\n".join(parts)
     if len(text) > MAX_RESULT_CHARS:
         more = len(text) - MAX_RESULT_CHARS
         return f"{text[:MAX_RESULT_CHARS]}\n[{more:,} more characters left out: ask the tool for less]"
     return text
+
+
+def images_of(result: "CallToolResult") -> list[dict[str, str]]:
+    """As LangChain's content blocks."""
+    return [image for block in result.content if (image := _image_of(block))]
+
+
+def _image_of(block: "ContentBlock") -> dict[str, str] | None:
+    if block.type == "image":
+        data, kind = block.data, block.mime_type
+    elif block.type == "resource" and (kind := block.resource.mime_type or "") in PICTURES:
+        data = getattr(block.resource, "blob", "")
+    else:
+        return None
+    return {"type": "image", "base64": data, "mime_type": kind} if data else None
 
 
 def _text_of_block(block: "ContentBlock") -> str:

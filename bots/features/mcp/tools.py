@@ -15,7 +15,8 @@ from bots.agent.context import TurnContext
 from bots.chat import Card
 from bots.chat.cleaning import clean
 from bots.chat.markdown import as_text
-from bots.features.mcp.results import text_of
+from bots.features.mcp.results import images_of, text_of
+from bots.tools.results import text_of_parts
 from memory.words import one_line
 
 if TYPE_CHECKING:
@@ -54,7 +55,7 @@ class McpTool(BaseTool):
     def _run(self) -> str:
         raise NotImplementedError("MCP tools are async")
 
-    async def _arun(self, /, **arguments: Any) -> str:
+    async def _arun(self, /, **arguments: Any) -> str | list[dict[str, str]]:
         from mcp.shared.exceptions import MCPError
 
         turn = current_turn()
@@ -71,10 +72,10 @@ class McpTool(BaseTool):
         finally:
             if turn:
                 turn.progress.details.pop(self.name, None)
-        text = clean(text_of(result), self.credentials())
+        text, images = clean(text_of(result), self.credentials()), images_of(result)
         if result.is_error:
-            raise ToolException(text)
-        return text
+            raise ToolException(text_of_parts([text, *images]) or "No output.")
+        return [{"type": "text", "text": text}, *images] if images else text or "No output."
 
     async def _show_progress(
         self, turn: TurnContext | None, progress: float, total: float | None, message: str | None

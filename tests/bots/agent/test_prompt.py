@@ -51,7 +51,7 @@ def turn_within(budget):
     return SimpleNamespace(
         summary="They met.",
         channel=ChannelRules(),
-        images=[],
+        image_count=0,
         notes=[],
         instructions="",
         background="",

@@ -64,7 +64,7 @@ async def raw(tmp_path_factory):
         ({"content": []}, "No output."),
         (
             {"content": [{"type": "image", "data": "AAAA", "mimeType": "image/png"}, text("A cat.")]},
-            "[image (image/png) left out: only text is passed on]\nA cat.",
+            [text("A cat."), {"type": "image", "base64": "AAAA", "mime_type": "image/png"}],
         ),
         (
             {"content": [{"type": "video", "data": "AAAA"}, {"type": "json", "json": 1}, text("Done.")]},
