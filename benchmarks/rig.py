@@ -14,7 +14,8 @@ from tests.doubles.model import ModelDouble, Reply
 from tests.doubles.slack import SlackDouble
 
 QUESTION = "Could you tell me a little more about how the deploy went this morning?"
-CHUNKS = ["word "] * 39 + ["end"]
+LONG_ANSWER = ["word "] * 39 + ["end"]
+ONE_LINE = ["It went well from start to end"]
 
 
 class Baseline(Bot):
@@ -27,7 +28,7 @@ class Baseline(Bot):
 class Rig:
     def __init__(self, slack, model, bot):
         self.slack, self.model, self.bot = slack, model, bot
-        self.model_seconds = 0
+        self.model_seconds, self.chunks = 0, LONG_ANSWER
         self.last_request_at = 0.0
         self.asked = 0
         model.script = self._answer
@@ -35,7 +36,7 @@ class Rig:
     def _answer(self, request):
         self.last_request_at = time.perf_counter()
         del self.model.requests[:-300]
-        return Reply(*[self.model_seconds] * bool(self.model_seconds), *CHUNKS)
+        return Reply(*[self.model_seconds] * bool(self.model_seconds), *self.chunks)
 
     async def turn(self, room=None):
         """Returns the thread, the seconds until the model was asked, and those until the answer stood."""

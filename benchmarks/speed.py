@@ -11,11 +11,13 @@ from os.path import commonprefix
 from pathlib import Path
 from statistics import median
 
-from benchmarks.rig import Baseline, rig
+from benchmarks.rig import LONG_ANSWER, ONE_LINE, Baseline, rig
 from memory.tokens import count_tokens
 from tests.doubles.bot import Bot
 from tests.doubles.redis_server import RedisServer
 from tests.end_to_end.world import is_turn
+
+THREADS = 100
 
 missed = []
 
@@ -38,24 +40,29 @@ async def start():
             await asyncio.sleep(1)
             seconds[kind].append(each.start_seconds)
             megabytes[kind].append(each.megabytes())
-    compare("start to connected", median(seconds[Bot]), median(seconds[Baseline]), "s", 1.5)
-    compare("memory when idle", median(megabytes[Bot]), median(megabytes[Baseline]), "MB", 1.5)
+    compare("start to connected", median(seconds[Bot]), median(seconds[Baseline]), "s", 1)
+    compare("memory when idle", median(megabytes[Bot]), median(megabytes[Baseline]), "MB", 1.1)
 
 
 async def turn():
     """Each measured turn is the sixteenth of its thread. The two bots take turns, to share any noise."""
-    async with rig() as ours, rig(Baseline) as baseline:
-        rigs = (ours, baseline)
-        threads = [await each.conversations(100, turns=15) for each in rigs]
-        await asyncio.sleep(1)
-        cpu, delays = [each.cpu_seconds() for each in rigs], ([], [])
-        for rooms in zip(*threads, strict=True):
-            for each, room, seen in zip(rigs, rooms, delays, strict=True):
-                seen.append((await each.turn(room))[1] * 1000)
-                assert len(each.model.requests[-1].messages) == 32
-        cpu = [(each.cpu_seconds() - before) * 10 for each, before in zip(rigs, cpu, strict=True)]
-    compare("CPU per turn (30 messages, 40 chunks)", *cpu, "ms", 1.5)
-    compare("event to model request, p50", *map(median, delays), "ms", 2)
+    for name, chunks, limit in (("40 chunks", LONG_ANSWER, 1), ("one line", ONE_LINE, 1.2)):
+        async with rig() as ours, rig(Baseline) as baseline:
+            rigs = (ours, baseline)
+            ours.chunks = baseline.chunks = chunks
+            threads = [await each.conversations(THREADS, turns=15) for each in rigs]
+            await asyncio.sleep(2)
+            cpu, delays = [each.cpu_seconds() for each in rigs], ([], [])
+            for rooms in zip(*threads, strict=True):
+                for each, room, seen in zip(rigs, rooms, delays, strict=True):
+                    seen.append((await each.turn(room))[1] * 1000)
+                    assert len(each.model.requests[-1].messages) == 32
+            await asyncio.sleep(1)  # what is written behind counts too
+            cpu = [
+                (each.cpu_seconds() - before) * 1000 / THREADS for each, before in zip(rigs, cpu, strict=True)
+            ]
+        compare(f"CPU per turn, {name}", *cpu, "ms", limit)
+        compare(f"event to model request, p50, {name}", *map(median, delays), "ms", 1.2)
 
 
 async def burst():
@@ -80,7 +87,7 @@ async def prompt():
     # In the order in which a server's template, and so its cache, sees them.
     texts = [json.dumps([each.body["tools"], each.messages], ensure_ascii=False) for each in requests]
     tokens = count_tokens(texts[0])
-    report("first prompt", f"{tokens} tokens, {len(texts[0])} characters", "≤ 1,500", tokens <= 1500)
+    report("first prompt", f"{len(texts[0])} characters, {tokens} tokens", "< 4,000", len(texts[0]) < 4000)
     repeated = sum(len(commonprefix(pair)) for pair in pairwise(texts))  # noqa: RUF071
     share = repeated / sum(map(len, texts))
     report("prompt bytes that repeat the last prefix", f"{share:.1%}", "≥ 85%", share >= 0.85)
