@@ -8,6 +8,7 @@ import signal
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from contextvars import Context
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -227,6 +228,13 @@ def _forbid_tracing() -> None:
     """Stray variables would have LangChain send every prompt to LangSmith, or fail every call."""
     import langsmith
 
+    async def in_place(
+        _default: object, context: Context, call: Callable[..., object], /, *args: Any, **kwargs: Any
+    ) -> object:
+        return context.run(call, *args, **kwargs)
+
     langsmith.configure(enabled=False)
+    # Even when off, it would visit a thread before and after each call of a model or a tool.
+    langsmith.set_runtime_overrides(aio_to_thread=in_place)
     for name in ("LANGCHAIN_TRACING", "LANGCHAIN_HANDLER"):
         os.environ.pop(name, None)

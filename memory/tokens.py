@@ -26,6 +26,8 @@ def count_tokens(text: str) -> int:
 
 def clip(text: str, tokens: int) -> str:
     """At most `tokens` of the text: its start and its end, around a mark that says what is missing."""
+    if 2 * len(text) <= tokens:  # no character counts as more than two
+        return text
     size = count_tokens(text)
     keep, clipped = len(text), text
     while size > tokens and keep:

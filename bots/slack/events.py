@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import re
+from collections import deque
 from typing import Literal
 from weakref import WeakValueDictionary
 
@@ -58,6 +59,9 @@ class Events:
         self._directory, self._incoming, self._places, self._intake = directory, incoming, places, intake
         self._bystanders = intake if isinstance(intake, SkipsBystanders) else None
         self._channel_locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        # Slack sends each mention twice, as `message` and as `app_mention`. The intake would drop the second
+        # as well, but only after a trip to the store that holds up the answer.
+        self._stored_mentions: deque[tuple[str, str]] = deque(maxlen=100)
 
     async def on_event(self, body: Json, event: Json) -> None:
         if event["type"] in ("message", "app_mention"):
@@ -89,6 +93,8 @@ class Events:
         )
 
     async def _pass_on(self, raw: Json, channel: str, outsiders: bool | None, *, is_edit: bool) -> None:
+        if not is_edit and (channel, raw["ts"]) in self._stored_mentions:
+            return
         await self._places.heard_from(channel)
         if outsiders is None:
             outsiders = await or_else(self._directory.has_outsiders(channel), True)
@@ -105,6 +111,8 @@ class Events:
             await self._intake.connected("slack")
             raise
         await (self._intake.edited if is_edit else self._intake.receive)(message)
+        if message.addressed and not is_edit:
+            self._stored_mentions.append((channel, message.id))
 
     async def _on_reaction(self, event: Json) -> None:
         rating = RATINGS.get(event["reaction"].partition("::")[0])  # after those comes a skin tone

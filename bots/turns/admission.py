@@ -86,10 +86,9 @@ class Admission:
         return FollowUp()
 
     def is_bystander(self, tx: Transaction, sketch: Message) -> bool:
-        """Whether the message would be neither answered nor kept, whoever its author turns out to be."""
+        """Whether an unaddressed message would be neither answered nor kept, whoever its author is."""
         place, channel = sketch.place, self._rules.channel(sketch.place)
-        is_watched = place.thread in ("", sketch.id) and (channel.answer_without_mention or channel.bots)
-        if sketch.addressed or place.kind == "dm" or is_watched:
+        if place.thread in ("", sketch.id) and (channel.answer_without_mention or channel.bots):
             return False
         return (
             self._router.typed_in(sketch, to_bot=False) is None

@@ -73,6 +73,8 @@ class Intake:
             await listener.deleted(sessions, message_id, sent_at)
 
     async def is_bystander(self, sketch: Message) -> bool:
+        if sketch.addressed or sketch.place.kind == "dm":
+            return False
         if self._on_callback and callback_in(sketch.text):
             return False  # it must be used up, before a reader can copy it
         return await self._store.atransact(lambda tx: self._admission.is_bystander(tx, sketch))
