@@ -9,6 +9,7 @@ from weakref import WeakValueDictionary
 
 from slack_bolt.async_app import AsyncApp
 from slack_bolt.authorization import AuthorizeResult
+from slack_bolt.request.async_request import AsyncBoltRequest
 
 from bots.chat import Intake, PlatformUnavailable
 from bots.chat.abilities import HearsRatings, SkipsBystanders
@@ -52,6 +53,18 @@ def bolt_app(api: Api, signing_secret: str, events: "Events", interactions: Inte
     app.action(ANY)(interactions.on_press)
     app.error(_on_error)
     return app
+
+
+async def from_socket(app: AsyncApp, events: "Events", payload: Json) -> bool:
+    """Whether to acknowledge it. An event has no signature to check and one listener, so it skips Bolt."""
+    if payload.get("type") != "event_callback":
+        return (await app.async_dispatch(AsyncBoltRequest(mode="socket_mode", body=payload))).status == 200
+    try:
+        await events.on_event(payload, payload["event"])
+    except Exception as error:
+        await _on_error(error)
+        return False
+    return True
 
 
 class Events:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 from aiohttp.web import Application, Request, Response
 from slack_bolt.adapter.aiohttp import to_aiohttp_response, to_bolt_request
@@ -16,7 +17,7 @@ from bots.slack.api import Api
 from bots.slack.cache import or_else
 from bots.slack.diagnose import describe, identify, require_http_settings
 from bots.slack.directory import Directory
-from bots.slack.events import Events, bolt_app
+from bots.slack.events import Events, bolt_app, from_socket
 from bots.slack.files import download
 from bots.slack.history import History
 from bots.slack.incoming import Incoming
@@ -70,7 +71,7 @@ class SlackPlatform:
         )
         try:
             if self._settings.slack_app_token:
-                await self._socket.run(app, lambda: intake.connected(self.name))
+                await self._socket.run(partial(from_socket, app, events), lambda: intake.connected(self.name))
             else:
                 require_http_settings(self._settings)
                 await intake.connected(self.name)

@@ -12,8 +12,6 @@ from contextlib import suppress
 from typing import Any
 
 from aiohttp import ClientWebSocketResponse, WSMsgType
-from slack_bolt.async_app import AsyncApp
-from slack_bolt.request.async_request import AsyncBoltRequest
 
 from bots.chat import PlatformUnavailable
 from bots.chat.proxy import proxy_for
@@ -21,6 +19,8 @@ from bots.slack.api import Api, Json, field
 from bots.slack.errors import BAD_TOKEN, SlackRefused, reaching_slack
 
 log = logging.getLogger(__name__)
+
+Handler = Callable[[Json], Awaitable[bool]]  # whether it has dealt with the payload
 
 FIRST_PAUSE, REJECTED_PAUSE, LONGEST_PAUSE = 0.1, 5.0, 30.0
 STEADY_SECONDS = 2  # a connection that ends sooner does not reset the back-off
@@ -46,14 +46,14 @@ class SocketMode:
     def is_connected(self) -> bool:
         return bool(self._heard)
 
-    async def run(self, app: AsyncApp, on_connect: Callable[[], Awaitable[None]]) -> None:
+    async def run(self, handle: Handler, on_connect: Callable[[], Awaitable[None]]) -> None:
         """Until cancelled, or until Slack refuses the token."""
         pause = 0.0
         try:
             while True:
                 began = time.monotonic()
                 try:
-                    await self._serve(app, on_connect)
+                    await self._serve(handle, on_connect)
                     if time.monotonic() - began > STEADY_SECONDS:
                         pause = 0
                 except (SlackRefused, PlatformUnavailable) as error:
@@ -71,7 +71,7 @@ class SocketMode:
             await asyncio.gather(*self._tasks, return_exceptions=True)
             self._heard.clear()
 
-    async def _serve(self, app: AsyncApp, on_connect: Callable[[], Awaitable[None]]) -> None:
+    async def _serve(self, handle: Handler, on_connect: Callable[[], Awaitable[None]]) -> None:
         """Returns when a new socket is needed. This one may then be open still."""
         url = field(await self._api.call("apps.connections.open", self._app_token), "url", str)
         with reaching_slack():
@@ -84,10 +84,10 @@ class SocketMode:
             if not self._heard:  # else the socket before this one has heard everything up to now
                 await on_connect()
             self._heard.add(socket)
-            is_replaced = await self._read(app, socket)
+            is_replaced = await self._read(handle, socket)
         finally:
             if is_replaced:
-                self._start(self._drain(app, socket))
+                self._start(self._drain(handle, socket))
             else:
                 await self._close(socket)
 
@@ -105,7 +105,7 @@ class SocketMode:
                 others,
             )
 
-    async def _read(self, app: AsyncApp, socket: ClientWebSocketResponse) -> bool:
+    async def _read(self, handle: Handler, socket: ClientWebSocketResponse) -> bool:
         """True when Slack asks for a new socket, as it does every few hours. False when this one ends."""
         async for frame in socket:
             envelope = frame.json() if frame.type == WSMsgType.TEXT else {}
@@ -113,15 +113,15 @@ class SocketMode:
                 _raise_if_rejected(envelope)
                 return True
             if "envelope_id" in envelope:
-                self._start(_handle(app, socket, envelope))
+                self._start(_acknowledge(handle, socket, envelope))
         return False
 
-    async def _drain(self, app: AsyncApp, socket: ClientWebSocketResponse) -> None:
+    async def _drain(self, handle: Handler, socket: ClientWebSocketResponse) -> None:
         """Slack goes on sending events down a socket until it closes it."""
         try:
             with suppress(TimeoutError, _Rejected):
                 async with asyncio.timeout(OVERLAP_SECONDS):
-                    while await self._read(app, socket):
+                    while await self._read(handle, socket):
                         pass
         finally:
             await self._close(socket)
@@ -141,8 +141,7 @@ def _raise_if_rejected(envelope: Json) -> None:
         raise _Rejected(f"Slack closed it ({reason}). {REJECTIONS[reason]}")
 
 
-async def _handle(app: AsyncApp, socket: ClientWebSocketResponse, envelope: Json) -> None:
-    response = await app.async_dispatch(AsyncBoltRequest(mode="socket_mode", body=envelope["payload"]))
-    if response.status == 200:
+async def _acknowledge(handle: Handler, socket: ClientWebSocketResponse, envelope: Json) -> None:
+    if await handle(envelope["payload"]):
         with suppress(ConnectionError):  # Slack then sends the event again
             await socket.send_json({"envelope_id": envelope["envelope_id"]})

@@ -14,6 +14,7 @@ import httpx2
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
 from bots.models import cache_marks
+from bots.models.apis.chat_client import OUT_OF_REACH, ChatClient
 from bots.models.apis.chat_reader import ChunkReader
 from bots.models.base import LOOK_UP_ERRORS, ChatModel
 from bots.models.cache_marks import Marks
@@ -53,8 +54,9 @@ class ChatCompletions(ChatModel):
         return headers
 
     @cached_property
-    def url(self) -> httpx2.URL:
-        return httpx2.URL(f"{self.endpoint.url}/chat/completions", params=self.endpoint.query or None)
+    def client(self) -> ChatClient:
+        url = httpx2.URL(f"{self.endpoint.url}/chat/completions", params=self.endpoint.query or None)
+        return ChatClient(url, self.headers, self.http)
 
     async def stream_into(self, completion: Completion, prompt: Prompt, watchdog: Watchdog) -> None:
         reader = ChunkReader(completion)
@@ -62,15 +64,14 @@ class ChatCompletions(ChatModel):
             "utf-8", "replace"
         )
         try:
-            async with self.http.stream("POST", self.url, content=body, headers=self.headers) as response:
-                if response.is_error:
-                    await response.aread()
-                    raise ProviderError(response.text, response.status_code, response.headers)
-                async for lines in _lines(response.aiter_bytes()):
+            async with self.client.post(body) as response:
+                if response.status >= 400:
+                    raise ProviderError(await response.text(), response.status, response.headers)
+                async for lines in _lines(response.blocks):
                     if reader.read(lines):
                         watchdog.feed()
             reader.finish()
-        except httpx2.HTTPError:
+        except OUT_OF_REACH:
             raise ModelFailure(Cause.OUTAGE) from None
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             raise ModelFailure(Cause.UNREADABLE) from None

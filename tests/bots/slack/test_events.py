@@ -15,10 +15,10 @@ from tests.doubles.slack import BOT
 from tests.doubles.slack.events import signed
 
 
-async def test_a_mention_comes_twice_as_the_same_message(slack, either):
+async def test_a_mention_comes_twice_and_is_handed_on_once(slack, either):
     sent, message = await either.hear(either.ada, either.room, "2+2?", mention=True)
     channel = either.room.channel
-    assert either.intake.received == [message, message]
+    assert either.intake.received == [message]
     assert either.intake.order[0] == "connected"
     assert (message.text, message.addressed, message.addresses_other) == ("2+2?", True, False)
     assert message.place == Place("slack", f"slack:T1:{channel}:{sent.id}", "T1", channel, sent.id)
