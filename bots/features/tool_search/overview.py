@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from langchain_core.tools import BaseTool
 
-from bots.features.tool_search.ranking import spaced
+from bots.features.tool_search.words import spaced
 from memory.tokens import clip, count_tokens
 
 MAX_TOKENS = 260

@@ -1,0 +1,79 @@
+"""Which tools have a query's words. SQLite has BM25, with a stemmer, and 400 tools take 30 ms."""
+
+import math
+import re
+import sqlite3
+from collections.abc import Sequence
+from contextlib import closing
+from itertools import pairwise
+
+from langchain_core.tools import BaseTool
+
+from memory.search.terms import STOP_WORDS
+
+# Each is scored apart, or a tool's many arguments would count against a match in its name.
+FIELD_WEIGHTS = {"name": 1.0, "opening": 0.5, "rest": 0.3}
+SYNONYM_WEIGHT = 0.8
+OPENING_CHARS = 200  # a description says what the tool does first, and how to call it after
+# What people say, and what tools call it.
+SYNONYMS = (
+    "get read show fetch retrieve view see",
+    "search find look query",
+    "create make new start post",
+    "update edit change set modify patch replace fix",
+    "delete remove drop",
+    "issue ticket bug",
+    "comment reply",
+    "repository repo",
+    "directory folder",
+    "status state",
+    "user people person member account",
+)
+ALSO = {word: group.split() for group in SYNONYMS for word in group.split()} | {"pr": ["pull request"]}
+
+
+def by_words(query: str, tools: Sequence[BaseTool]) -> dict[int, float]:
+    """Scores by position, where the best is 1."""
+    words = [word for word in re.findall(r"[^\W_]+", spaced(query).lower()) if word not in STOP_WORDS]
+    joined = ["".join(pair) for pair in pairwise(words)]  # data source, check out
+    scores: dict[int, float] = {}
+    with closing(sqlite3.connect(":memory:")) as db:
+        for field, texts in zip(FIELD_WEIGHTS, zip(*map(_fields, tools), strict=True), strict=False):
+            db.execute(f"CREATE VIRTUAL TABLE {field} USING fts5(text, tokenize=porter)")
+            db.executemany(f"INSERT INTO {field}(rowid, text) VALUES (?, ?)", enumerate(texts))
+        for word in dict.fromkeys([*words, *joined]) if tools else ():
+            for position, score in _scores_for(db, word).items():
+                scores[position] = scores.get(position, 0) + score
+    best = max(scores.values(), default=1)
+    return {position: score / best for position, score in scores.items()}
+
+
+def _scores_for(db: sqlite3.Connection, word: str) -> dict[int, float]:
+    """A tool counts once, by the word or by its best synonym. The root makes two words beat a rare one."""
+    best: dict[int, float] = {}
+    for each in {word, *ALSO.get(word, ALSO.get(word.removesuffix("s"), ()))}:
+        scores: dict[int, float] = {}
+        for field, weight in FIELD_WEIGHTS.items():
+            found = db.execute(f"SELECT rowid, -rank FROM {field} WHERE {field} MATCH ?", [f'"{each}"'])
+            for position, score in found:
+                scores[position] = scores.get(position, 0) + weight * score
+        for position, score in scores.items():
+            best[position] = max(
+                best.get(position, 0), math.sqrt(score) * (1 if each == word else SYNONYM_WEIGHT)
+            )
+    return best
+
+
+def _fields(tool: BaseTool) -> tuple[str, str, str]:
+    """With the arguments' descriptions, where a tool that does many things lists them."""
+    arguments = [
+        f"{spaced(name)} {schema.get('description', '')} {schema.get('enum', '')}"
+        for name, schema in tool.args.items()
+        if isinstance(schema, dict)
+    ]
+    return spaced(tool.name), tool.description[:OPENING_CHARS], " ".join([tool.description, *arguments])
+
+
+def spaced(name: str) -> str:
+    """`listPull_requests` as words."""
+    return re.sub(r"[_-]+|(?<=[a-z]{4})(?=[A-Z])", " ", name)
