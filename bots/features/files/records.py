@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -77,7 +77,7 @@ def pack(document: Document, contents: Contents, credentials: list[str]) -> Pack
     )
     return Packed(
         header,
-        "" if is_short else _compress(text.encode()),
+        "" if is_short else _compress([text.encode()]),
         [_compress(_cleaned(table.csv, clean)) for table in contents.tables],
         contents.images,
     )
@@ -128,19 +128,20 @@ def _exported(tx: Transaction, session: str, key: str, document: Document) -> di
     return {name: getattr(document, name) for name in ("name", "person", "message_id", "at")} | whole
 
 
-def _cleaned(csv: bytes, clean: Callable[[str], str]) -> bytes:
+def _cleaned(csv: bytes, clean: Callable[[str], str]) -> Iterator[bytes]:
     """Some lines at a time: as one text, a large table could take four times its size."""
     lines = io.BytesIO(csv)
     blocks = iter(lambda: lines.read(2**18) + lines.readline(), b"")
-    return b"".join(clean(block.decode()).encode() for block in blocks)
+    return (clean(block.decode()).encode() for block in blocks)
 
 
-def _compress(data: bytes) -> str:
-    return base64.b64encode(zstandard.compress(data, 1)).decode()
+def _compress(blocks: Iterable[bytes]) -> str:
+    stream = zstandard.ZstdCompressor(level=1).compressobj()
+    return base64.b64encode(b"".join([*map(stream.compress, blocks), stream.flush()])).decode()
 
 
 def _expand(packed: str) -> bytes:
-    return zstandard.decompress(base64.b64decode(packed))
+    return zstandard.ZstdDecompressor().decompressobj().decompress(base64.b64decode(packed))
 
 
 KIND = SessionRecordKind(
