@@ -149,6 +149,10 @@ class Judge:
     ) -> Verdict:
         rule, failure = doubt
         self._log(ruling, rule, failure.kind, similarity)
+        here = self.call.scope.workspace
+        if ruling == "block" and here not in ("", failure.workspace, *failure.blocked_in):
+            failure.blocked_in.append(here)
+            self.records.put(FAILURES, failure.key, failure)
         return stop(ruling, rule, failure, lessons, self.call, self.records.now)
 
     def _log(self, ruling: Ruling, rule: Rule, kind: Kind, similarity: float | None = None) -> None:

@@ -102,7 +102,7 @@ def _next_failure(
 ) -> Failure:
     failure = Failure(key, call.service_key, call.tool, found.kind, now, now, now, call.scope.workspace, note)
     if previous:
-        failure.worked = previous.worked
+        failure.worked, failure.blocked_in = previous.worked, previous.blocked_in
         failure.grants = {who: until for who, until in previous.grants.items() if now < until}
         failure.stated_until = previous.stated_until
     if previous and previous.kind is found.kind:

@@ -60,6 +60,7 @@ class Failure:
     flags: list[str] = field(default_factory=list)
     tools: list[str] = field(default_factory=list)  # of a service: those that failed
     people: list[str] = field(default_factory=list)  # hashes of the first two who met it
+    blocked_in: list[str] = field(default_factory=list)  # other workspaces, which may then list and lift it
 
     def __post_init__(self) -> None:
         # Release 0.1 stored neither list.

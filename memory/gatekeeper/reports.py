@@ -65,7 +65,7 @@ def _first_lines(entries: Sequence[object]) -> list[str]:
 
 
 def is_listed(failure: Failure, scope: Scope | None) -> bool:
-    if scope is None or (scope.workspace and scope.workspace == failure.workspace):
+    if scope is None or (scope.workspace and scope.workspace in (failure.workspace, *failure.blocked_in)):
         return True
     return failure.note is not None and failure.note.is_for(scope)
 
@@ -76,7 +76,8 @@ def _visible(lessons: Iterable[Lesson], scope: Scope | None) -> list[Lesson]:
         for each in lessons
         if scope is None
         or each.audience == digest(audience(scope))
-        or (each.person is None and scope.workspace and scope.workspace == each.workspace)
+        # One from a Discord DM belongs to no server, and holds calls in all of them.
+        or (each.person is None and scope.workspace and each.workspace in ("", scope.workspace))
     ]
 
 

@@ -76,23 +76,23 @@ async def test_a_notice_is_plain_and_in_the_askers_time(world):
 
 
 async def test_nobody_approves_a_call_that_is_blocked_or_held_by_a_lesson(world, admins):
-    slack = world.slack
-    ada, ben, channel = await slack.add_user("Ada"), await slack.add_user("Ben"), await slack.add_channel("c")
+    chat = world.discord  # where a DM belongs to no server
+    ada, ben, channel = await chat.add_user("Ada"), await chat.add_user("Ben"), await chat.add_channel("c")
     world.model.script = using(call("deploy", label=["walrus"]), call("deploy", label="walrus"))
-    dm = await slack.dm(ada)
-    await slack.say(ada, dm, "deploy")
+    dm = await chat.dm(ada)
+    await chat.say(ada, dm, "deploy")
     for asked in ('"label": [', '"label": "walrus"'):
-        await slack.press(ada, await approval_in(slack, dm, asked), "Approve")
-    await answer_with(slack, dm, "deployed")
+        await chat.press(ada, await approval_in(chat, dm, asked), "Approve")
+    await answer_with(chat, dm, "deployed")
 
     world.model.script = using(call("deploy", label=["walrus"]), call("deploy", label=["seal"]))
-    answer = await slack.ask(ben, channel, "deploy")
+    answer = await chat.ask(ben, channel, "deploy")
     assert "Write label as a string, not as a list." in answer.text and "⛔ Blocked" in answer.text
-    listing = (await slack.command(ben, channel, "blocks")).text
-    assert "walrus" not in answer.text + listing
+    listing = (await chat.command(ben, channel, "blocks")).text
+    assert "walrus" not in answer.text + listing and "deploy: invalid arguments, until" in listing
     [lesson] = re.findall(r"(\w+)  deploy: Write label", listing)
-    assert (await slack.command(admins["slack"], channel, f"blocks lift {lesson}")).text == "Lifted."
-    assert "Write label" not in (await slack.command(ben, channel, "blocks")).text
+    assert (await chat.command(admins["discord"], channel, f"blocks lift {lesson}")).text == "Lifted."
+    assert "Write label" not in (await chat.command(ben, channel, "blocks")).text
 
 
 async def test_a_failure_in_a_dm_blocks_in_a_channel_without_its_words(world, chat, ada, ben, channel):
