@@ -15,19 +15,19 @@ from memory.tokens import clip
 
 DETAIL_TOKENS = 100
 SHORT = 160  # characters
-ANNOUNCEMENT = re.compile(
-    r"(?:^|[.!,] )(?:let me|let['’]s|i['’]ll|i will|(?:one|just a) moment|checking|looking|searching)\b"
-    r"|(?:…|\.\.\.|:)$",
-    re.IGNORECASE,
-)
+COURTESY = r"sure(?: thing)?|ok(?:ay)?|alright|got it|of course|certainly|(?:good|great) question|now|first"
+INTENT = r"let me|let['’]s|i['’]ll|i will|(?:one|just a) moment|checking|looking|searching"
+# A sentence that tells the reader nothing but what the model is about to do.
+LEAD_IN = re.compile(rf"(?:(?:{COURTESY})\b\W*)*(?:(?:{INTENT})\b.*)?|.*(?:…|\.\.\.|:)", re.IGNORECASE)
 
 
 def whole_answer(beside_calls: Sequence[str], last: str) -> str:
     """Some models answer beside a tool call, and end with nothing or a courtesy. In doubt, text is kept."""
 
     def is_part(text: str) -> bool:
+        sentences = re.split(r"(?<=[.!?])\s+|\n+", text.strip())
         only_leads_in = len(text) < SHORT and (
-            ANNOUNCEMENT.search(text) or len(last) > max(SHORT, 3 * len(text))
+            all(map(LEAD_IN.fullmatch, sentences)) or len(last) > max(SHORT, 3 * len(text))
         )
         return text not in last and not (last and only_leads_in)
 

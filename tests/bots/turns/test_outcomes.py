@@ -11,6 +11,9 @@ from bots.turns.outcomes import whole_answer
         (["答案是四十二。", ""], "还有别的吗？", "答案是四十二。\n\n还有别的吗？"),
         (["It is 42."], "It is 42. I have noted it.", "It is 42. I have noted it."),
         (["Let me check.", "Sure, I'll look:"], "Paris.", "Paris."),
+        (["It is 42. I'll note that."], "Done.", "It is 42. I'll note that.\n\nDone."),
+        (["Paris. Let me know if you need more."], "Bye!", "Paris. Let me know if you need more.\n\nBye!"),
+        (["Good question! One moment…", "OK, let me see."], "Paris.", "Paris."),
         (["Un instant."], "Longue réponse. " * 20, "Longue réponse. " * 20),
     ],
 )
