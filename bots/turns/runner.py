@@ -162,8 +162,9 @@ class Runner:
 
 
 def _must_notify(asked: Entry, attempt: Attempt, resumed_at: float) -> bool:
-    """A reminder does, and so does an answer that an outage, a restart or an approver held up."""
-    held_up_until = time.time() if attempt.waiting_since else resumed_at
+    """A reminder does, and so does an answer that an outage or an approver held up."""
+    began_at = resumed_at if any(call.decision for call in attempt.calls) else attempt.started_at
+    held_up_until = time.time() if attempt.waiting_since else began_at
     is_late = held_up_until - max(asked.arrived_at, attempt.asker_decided_at) > LATE_SECONDS
     return bool(asked.task) or (is_late and asked.message.author.standing != "bot")
 
