@@ -19,3 +19,12 @@ def pay(amount: int = 1) -> str:
 
 
 pay.metadata = {"needs_approval": lambda arguments, context: arguments["amount"] > 100}
+
+
+@tool
+def write_off() -> str:
+    """Its approvers' role has no holder."""
+    return "written off"
+
+
+write_off.metadata = {"approvers": "7003"}

@@ -30,6 +30,7 @@ async def shared_world(tmp_path_factory):
         for chat in (world.slack, world.discord)
         for role in (ADMINS, FINANCE)
     }
+    world.discord.members_intent = True
     async with world:
         await notes_connected(world, times=1)
         yield world
@@ -88,16 +89,23 @@ async def test_an_approver_decides_in_their_dm_on_a_request_that_the_asker_passe
     )
     assert not any("4711" in each.text for each in chat.whispered(approver))
     await chat.press(ada, question, "Ask them")
-    request = await approval_in(chat, await chat.dm(approver), "4711")
+    request = await eventually(
+        lambda: next((each for each in chat.whispered(approver) if "4711" in each.text), None)
+    )
     assert "Ada needs your approval" in request.text and "private matter" not in request.text
     assert (await chat.press(approver, request, "Approve")).text == "Approved."
     await answer_with(chat, dm, "refunded")
 
 
+async def test_a_request_in_a_dm_does_not_wait_for_approvers_whom_nobody_can_tell(world, chat, ada):
+    world.model.script = using(call("write_off"))
+    assert "ask in a channel" in (await chat.ask(ada, await chat.dm(ada), "write it off")).text
+
+
 async def test_a_typed_yes_leaves_the_request_open(world, chat, ada, channel):
     world.model.script = using(call("refund", order="17"))
     request = await requested(chat, ada, channel)
-    assert list(request.pings) == [FINANCE]
+    assert chat is world.slack or list(request.pings) == [FINANCE]  # no Slack group has such an id
     for yes in ("Yes, please!", "ok, go for it 👍"):
         await chat.say(ada, request.room, yes)
     await eventually(lambda: sum("still open" in each.text for each in chat.whispered(ada)) == 2)
@@ -203,6 +211,7 @@ def arguments_in(text):
 async def test_the_arguments_shown_are_exact(world, chat, ada, channel):
     label = f"``` <!channel> @everyone <@{ada}> *a* _b_ &amp; \u202e\u200b 鷺\n[a](https://a.example)"
     world.model.script = deploying(label)
+    chat.pings.clear()  # of other tests' approvers
     request = await requested(chat, ada, channel)
     assert arguments_in(request.text) == {"label": label}
     assert chat.pings == []

@@ -4,11 +4,13 @@ import logging
 import secrets
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import replace
 
 from bots import logs
 from bots.agent.context import TurnContext
 from bots.agent.middleware.base import CallModel, Middleware, Request, Response, message_of, turn_of
+from bots.chat import PlatformRefused
 from bots.chat.abilities import Notifies
 from bots.features.approvals.requests import PASS_ON, open_request
 from bots.jobs.queue import JobQueue
@@ -75,7 +77,7 @@ class ApprovalMiddleware(Middleware):
         leaves_dm = (
             turn.place.kind == "dm" and approval.approvers and not is_among(turn.person, approval.approvers)
         )
-        if leaves_dm and not isinstance(turn.platform, Notifies):
+        if leaves_dm and not await _can_reach(turn, approval.approvers):
             await turn.record_call(replace(call, result=Result(NO_APPROVER_HERE, failed=True)))
             logs.audit(turn.person.key, turn.place.session, f"tool:{call.tool}", "not approved")
         elif decision:
@@ -84,6 +86,13 @@ class ApprovalMiddleware(Middleware):
             approval.kind = PASS_ON if leaves_dm else ""
             await turn.claim.update(lambda tx, attempt: open_request(tx, self._jobs, attempt, approval))
             raise Parked
+
+
+async def _can_reach(turn: TurnContext, approvers: tuple[str, ...]) -> bool:
+    """Discord, for one, names a role's holders only to some bots."""
+    with suppress(PlatformRefused):
+        return isinstance(turn.platform, Notifies) and bool(await turn.platform.people(turn.place, approvers))
+    return False
 
 
 def _already_decided(call: Call, earlier: list[Call]) -> Decision | None:
