@@ -83,10 +83,10 @@ def _keep(tx: Transaction, claim: Claim, new: Mapping[str, Packed]) -> None:
     assert session
     for key, packed in new.items():
         records.save(tx, session.id, key, packed)
-    shelves: dict[tuple[bool, bool], list[str]] = {}
+    by_kind: dict[tuple[bool, bool], list[str]] = {}
     for key, document in sorted(tx.read(DOCUMENTS.of(session.id)).items(), key=lambda item: item[1].at):
-        shelves.setdefault((bool(document.tool), bool(document.problem)), []).append(key)
-    for keys in shelves.values():
+        by_kind.setdefault((bool(document.tool), bool(document.problem)), []).append(key)
+    for keys in by_kind.values():
         for key in keys[:-MAX_KEPT]:
             records.delete(tx, session.id, key)
     session.last_document = session.turns
