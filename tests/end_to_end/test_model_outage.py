@@ -10,6 +10,7 @@ from tests.doubles.model import Failure, call
 from tests.doubles.server import eventually
 from tests.end_to_end.control import answer_with, approval_in
 from tests.end_to_end.probes import answered, cast, idle, store_of, texts
+from tests.end_to_end.test_reminders import reminders_of, set_one
 from tests.end_to_end.world import ADMINS, echo, said
 
 SETTINGS = {"BOT_ADMINS": ADMINS}
@@ -87,6 +88,18 @@ async def test_after_a_quarter_of_an_hour_the_asker_can_retry(world, chat, ada, 
     await idle(world.bot)
     with store_of(world.bot) as store:
         assert "Answer it now" not in str(list(store.dump()))
+
+
+async def test_a_task_at_the_top_level_can_be_retried_there(world, chat, ada, channel):
+    await set_one(world, chat, ada, channel, task="the digest", cron="0 9 * * *", top_level=True)
+    world.model.script = lambda request: Failure(503, headers={"Retry-After": "3600"})
+    reminders_of(world, chat, ada, overdue=True)
+    [notice] = await chat.finished(channel)
+    await idle(world.bot)
+    world.model.script = lambda request: "Here it is."
+    assert (await chat.press(ada, notice, "Retry")).text == "Trying again."
+    await answer_with(chat, channel, "Here it is.")
+    await idle(world.bot)
 
 
 async def test_a_waiting_turn_can_be_stopped(world, chat, ada, channel):

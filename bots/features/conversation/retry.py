@@ -48,7 +48,9 @@ def offer_retry(tx: Transaction, attempt: Attempt) -> None:
 def with_retry(attempt: Attempt, card: Card) -> Card:
     if not (attempt.outcome and attempt.outcome.can_retry):
         return card
-    return replace(card, buttons=(*card.buttons, Button("Retry", f"again {attempt.id}")))
+    # It names the session, since a task can post outside its conversation.
+    button = Button("Retry", f"again {attempt.id} {attempt.to.place.session}")
+    return replace(card, buttons=(*card.buttons, button))
 
 
 @dataclass
@@ -58,12 +60,13 @@ class RetryCommand:
 
     async def again(self, request: Request) -> Card:
         def ask(tx: Transaction) -> Card:
-            bucket = UNANSWERED.of(request.place.session)
-            if (record := tx.get(bucket, request.argument)) is None:
+            attempt_id, _, session = request.argument.partition(" ")
+            record = tx.get(UNANSWERED.of(session), attempt_id)
+            if record is None or record.to.place.audience != request.place.audience:
                 return Card("That button has been used, or is too old. Ask me again.")
             if record.person != request.person.key and record.to.author.standing != "bot":
                 return Card("Only the person who asked can retry it.")
-            tx.delete(bucket, request.argument)
+            tx.delete(UNANSWERED.of(session), attempt_id)
             done = f" These tools had run, and may have taken effect: {', '.join(record.tools_run)}."
             instruction = AGAIN + done * bool(record.tools_run)
             to = replace(record.to, author=request.person)
