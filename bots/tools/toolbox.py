@@ -46,11 +46,23 @@ class Toolbox:
     def schema(self, tool: BaseTool) -> Schema:
         cached = self._schemas.get(tool.name)
         if cached is None or cached[0] is not tool:
-            cached = self._schemas[tool.name] = tool, convert_to_openai_tool(tool)
+            schema = convert_to_openai_tool(tool)
+            if tool.name in self.built_in:
+                _drop_empty_defaults(schema)
+            cached = self._schemas[tool.name] = tool, schema
         return cached[1]
 
 
+def _drop_empty_defaults(schema: Schema) -> None:
+    """They cost tokens in every prompt, and say no more than that the argument is not required."""
+    for argument in schema["function"]["parameters"].get("properties", {}).values():
+        if isinstance(argument, dict) and argument.get("default") in ("", 0):
+            del argument["default"]
+
+
 async def _is_offered(tool: BaseTool, turn: ToolContext) -> bool:
+    if "offered" not in (tool.metadata or ()):
+        return True  # servers bring hundreds of these, and reading each policy would take milliseconds
     try:
         return await holds(ToolPolicy.of(tool).offered, turn)
     except Exception:

@@ -9,7 +9,7 @@ from langchain_core.tools import BaseTool
 from bots.features.tool_search.words import spaced
 from memory.tokens import clip, count_tokens
 
-MAX_TOKENS = 260
+MAX_TOKENS = 230
 MAX_TOPICS = 12
 # Most tools' names have one of these, which say nothing of what a server is for.
 FILLER = {
