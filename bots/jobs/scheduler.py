@@ -32,12 +32,23 @@ class Lease:
     job: Job
     holder: str
     failures: int = 0  # of the runs before this one
+    is_released: bool = False
 
     def verify(self, tx: Transaction) -> JobState:
         owed = tx.get(JOBS.of(self.job.queue), self.job.key)
         if owed is None or owed.holder != self.holder:
             raise Superseded
         return owed
+
+    def release(self, tx: Transaction, jobs: JobQueue, retry_in: float | None = None) -> None:
+        """The scheduler does this after a run. A handler may do it in its last commit, which saves one."""
+        again = self.verify(tx).again
+        jobs.cancel(tx, self.job)
+        if retry_in is not None:
+            save(tx, self.job, JobState(time.time() + retry_in, failures=self.failures + bool(retry_in)))
+        elif again is not None:
+            jobs.schedule(tx, self.job, again)
+        tx.on_commit(lambda: setattr(self, "is_released", True))
 
 
 Handler = Callable[[Lease], Awaitable[None]]
@@ -168,7 +179,8 @@ class Scheduler:
                 )
             finally:
                 renewal.cancel()
-                await self._store.atransact(lambda tx: self._release(tx, lease, retry_in))
+                if not lease.is_released:
+                    await self._store.atransact(lambda tx: lease.release(tx, self._jobs, retry_in))
 
     def _claim(self, tx: Transaction, lease: Lease) -> bool:
         owed = tx.get(JOBS.of(lease.job.queue), lease.job.key)
@@ -193,11 +205,3 @@ class Scheduler:
                 await asyncio.sleep(LEASE_SECONDS / 4)
                 with suppress(StoreUnavailable):
                     await self._store.atransact(renew)
-
-    def _release(self, tx: Transaction, lease: Lease, retry_in: float | None) -> None:
-        again = lease.verify(tx).again
-        self._jobs.cancel(tx, lease.job)
-        if retry_in is not None:
-            save(tx, lease.job, JobState(time.time() + retry_in, failures=lease.failures + bool(retry_in)))
-        elif again is not None:
-            self._jobs.schedule(tx, lease.job, again)

@@ -48,6 +48,7 @@ class Runner:
             around_tools=[layer for each in features for layer in each.around_tools],
         )
         self.keep_tool_details = core.settings.bot_keep_tool_details
+        self._jobs = core.jobs
         self._rules = core.rules
         self._patience = core.settings.bot_outage_seconds
         self._finishers = [each.finish for each in features if each.finish]
@@ -72,7 +73,7 @@ class Runner:
             return
         claim = Claim(self.store, begun.attempt)
         try:
-            await _while_claimed(claim, self._run(begun, claim, note))
+            await _while_claimed(claim, self._run(begun, claim, lease, note))
         except (PlatformUnavailable, StoreUnavailable, asyncio.CancelledError):
             # No fault of the message's, so it does not count as a crash.
             with suppress(StoreUnavailable, Superseded):
@@ -84,7 +85,7 @@ class Runner:
                 await self.store.atransact(lambda tx: _hand_back(tx, claim, crashes=2))
             raise
 
-    async def _run(self, begun: StartedTurn, claim: Claim, note: str) -> None:
+    async def _run(self, begun: StartedTurn, claim: Claim, lease: Lease, note: str) -> None:
         platform = self.platforms[begun.session.place.platform]
         reply = Reply(platform, claim, begun.asked)
         has_waited = claim.attempt.waiting_since is not None
@@ -102,7 +103,7 @@ class Runner:
 
         if outcome := claim.attempt.outcome:
             is_delivered = await reply.finish(self._card(claim.attempt), outcome.files, outcome.notes)
-            await claim.patiently(lambda tx: self.lifecycle.commit(tx, claim))
+            await claim.patiently(lambda tx: self._commit(tx, claim, lease))
             metrics.TURNS.labels(platform.name, outcome.label if is_delivered else "undelivered").inc()
             level = logging.ERROR if outcome.label == "set aside" else logging.INFO
             log.log(level, "turn %s after %.2f s", outcome.label, time.time() - claim.attempt.started_at)
@@ -113,6 +114,11 @@ class Runner:
         else:
             await reply.finish(self._card(claim.attempt))
             await claim.update(self.lifecycle.park)
+
+    def _commit(self, tx: Transaction, claim: Claim, lease: Lease) -> None:
+        self.lifecycle.commit(tx, claim)
+        with suppress(Superseded):  # a lease that has run out does not undo a turn: the fence decides that
+            lease.release(tx, self._jobs)
 
     def _is_unaddressed(self, begun: StartedTurn) -> bool:
         return is_unaddressed(begun.asked, self._rules.channel(begun.attempt.to.place))

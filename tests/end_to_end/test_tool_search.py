@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from memory.tokens import count_tokens
 from tests.doubles import mcp_raw
 from tests.doubles.model import call
 from tests.doubles.server import eventually
@@ -56,7 +57,8 @@ async def test_a_found_tool_works_and_stays_in_its_conversation(world, chat, ada
     answer = await chat.ask(ada, channel, "read valve c")
     first, second, _ = world.model.requests
     assert answer.text == "It reads 7." and "plant_get_valvec" in found(second)
-    assert first.tokens < 1500 and not found(first) and "Units are bar" not in first.text
+    assert count_tokens(json.dumps([first.body["tools"], first.messages], ensure_ascii=False)) < 1500
+    assert not found(first) and "Units are bar" not in first.text
     assert "\\nplant: metera" in json.dumps(first.body) and "payroll" not in json.dumps(first.body)
     assert "Units are bar" in second.system
 
