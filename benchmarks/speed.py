@@ -1,6 +1,7 @@
 """Drives the installed command from outside, beside the baseline bot: python -m benchmarks.speed [PART …]"""
 
 import asyncio
+import compileall
 import json
 import sys
 import tempfile
@@ -45,24 +46,29 @@ async def start():
 
 
 async def turn():
-    """Each measured turn is the sixteenth of its thread. The two bots take turns, to share any noise."""
-    for name, chunks, limit in (("40 chunks", LONG_ANSWER, 1), ("one line", ONE_LINE, 1.2)):
-        async with rig() as ours, rig(Baseline) as baseline:
-            rigs = (ours, baseline)
+    async with rig() as ours, rig(Baseline) as baseline:
+        threads = {each: await each.conversations(THREADS, turns=14) for each in (ours, baseline)}
+        for name, chunks, messages, limit in (
+            ("one line", ONE_LINE, 30, 1.2),
+            ("40 chunks", LONG_ANSWER, 32, 1),
+        ):
             ours.chunks = baseline.chunks = chunks
-            threads = [await each.conversations(THREADS, turns=15) for each in rigs]
-            await asyncio.sleep(2)
-            cpu, delays = [each.cpu_seconds() for each in rigs], ([], [])
-            for rooms in zip(*threads, strict=True):
-                for each, room, seen in zip(rigs, rooms, delays, strict=True):
-                    seen.append((await each.turn(room))[1] * 1000)
-                    assert len(each.model.requests[-1].messages) == 32
-            await asyncio.sleep(1)  # what is written behind counts too
-            cpu = [
-                (each.cpu_seconds() - before) * 1000 / THREADS for each, before in zip(rigs, cpu, strict=True)
-            ]
-        compare(f"CPU per turn, {name}", *cpu, "ms", limit)
-        compare(f"event to model request, p50, {name}", *map(median, delays), "ms", 1.2)
+            cpu, delays = await one_more_turn(threads, messages)
+            compare(f"CPU per turn, {name}", *cpu, "ms", limit)
+            compare(f"event to model request, p50, {name}", *delays, "ms", 1.2)
+
+
+async def one_more_turn(threads, messages):
+    """Each bot's CPU for a turn and its delay to the model, in ms. They take turns, to share any noise."""
+    await asyncio.sleep(2)
+    before, delays = {each: each.cpu_seconds() for each in threads}, {each: [] for each in threads}
+    for number in range(THREADS):
+        for each, rooms in threads.items():
+            delays[each].append((await each.turn(rooms[number]))[1] * 1000)
+            assert len(each.model.requests[-1].messages) == messages
+    await asyncio.sleep(1)  # what is written behind counts too
+    cpu = [(each.cpu_seconds() - before[each]) * 1000 / THREADS for each in threads]
+    return cpu, map(median, delays.values())
 
 
 async def burst():
@@ -138,6 +144,8 @@ PARTS = {part.__name__: part for part in (start, turn, burst, prompt, scale, mem
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - PARTS.keys():
         sys.exit(f"No such part: {', '.join(unknown)}. Choose from: {', '.join(PARTS)}.")
+    for package in ("bots", "memory"):  # as an installation does, and has done for the baseline's libraries
+        compileall.compile_dir(Path(__file__).parents[1] / package, quiet=1)
     for name in sys.argv[1:] or PARTS:
         asyncio.run(PARTS[name]())
     sys.exit(1 if missed else 0)
