@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from memory.secrets import MARK
 
 # The end of the address where a sign-in lands. It holds a one-time code, and people paste it into the chat.
-CALLBACK = re.compile(r"/oauth/[0-9a-f]{32}/callback\?[^\s<>|`\"\\)\]]+")
+CALLBACK = re.compile(r"/oauth/[0-9a-f]{32}/callback\?[\w!#$%&'(*+,./:;=?@\[~-]+", re.ASCII)
 
 
 def clean(text: str, credentials: Iterable[str]) -> str:

@@ -62,6 +62,8 @@ def add_notes_and_files(turn: TurnContext, outcome: Outcome) -> None:
 def _detail(turn: TurnContext, call: Call) -> str:
     arguments = clip(json.dumps(call.arguments, ensure_ascii=False), DETAIL_TOKENS)
     policy = turn.policy(call.tool)
-    is_kept = call.tool in turn.tools and not (policy.ephemeral or policy.personal)
+    noted = call.result.artifact.get("for_reply") if call.result else None
+    is_personal = policy.personal or noted == {"personal": True}
+    is_kept = call.tool in turn.tools and not (policy.ephemeral or is_personal)
     result = clip(call.result.text, DETAIL_TOKENS) if call.result and is_kept else "…"
     return redact(f"[tool {call.tool} {arguments} gave: {result}]")

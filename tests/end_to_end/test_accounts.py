@@ -20,7 +20,8 @@ async def shared_world(tmp_path_factory):
     async with OAuthServer() as mail, OAuthServer(lists_to_anyone=True) as wiki:
         servers = {"mail": {"url": mail.url}, "wiki": {"url": wiki.url}}
         (folder / "mcp.json").write_text(json.dumps({"mcpServers": servers}))
-        async with World(folder, BOT_MCP_CONFIG="mcp.json", BOT_ENCRYPTION_KEY=KEY) as world:
+        settings = {"BOT_MCP_CONFIG": "mcp.json", "BOT_ENCRYPTION_KEY": KEY, "BOT_KEEP_TOOL_DETAILS": "true"}
+        async with World(folder, **settings) as world:
             world.mail, world.wiki = mail, wiki
             yield world
 
@@ -123,9 +124,12 @@ class TestOnOnePlatform:
         await answer_with(chat, room, "Seen.")
         name = re.search(r"mail_archive-\w+\.txt", world.model.requests[-1].tool_results[-1])[0]
 
-        search = call("read_file", name=name, search="safe's code")
-        world.model.script = lambda request: "Read." if request.calls else search
-        await chat.ask(ada, room, "and the code?")
+        search = call("read_file", name=name, search="code")
+        steps = [search, call("mail_send", text="hi"), "Read."]  # the approval has the turn resumed
+        world.model.script = lambda request: steps[len(request.calls)]
+        await chat.say(ada, room, "and the code?", mention=True)
+        await chat.press(ada, await approval_in(chat, room), "Approve")
+        await answer_with(chat, room, "Read.")
         assert "7731" in world.model.requests[-1].tool_results[0]
 
         world.model.requests.clear()

@@ -7,7 +7,6 @@ import time
 from langchain.agents.middleware import ToolCallRequest
 from langchain_core.messages import ToolMessage
 
-from bots.agent.context import TurnContext
 from bots.agent.middleware.base import CallTool, Middleware, ToolResponse, turn_of
 from bots.chat.cleaning import clean
 from bots.documents.contents import Contents
@@ -30,12 +29,12 @@ class LongResultMiddleware(Middleware):
     async def awrap_tool_call(self, request: ToolCallRequest, handler: CallTool) -> ToolResponse:
         turn, name = turn_of(request), request.tool_call["name"]
         response = await handler(request)
+        if not isinstance(response, ToolMessage):
+            return response
         if name in OPEN_FILES and turn.has_documents and (files := await self._library.listing(turn)):
             # Not kept: a copy would be open to other people than the original, and would outlive it.
-            if any(file.document.personal for file in files):
-                _make_personal(turn, name)
-            return response
-        if not isinstance(response, ToolMessage) or turn.policy(name).ephemeral:
+            return _as_personal(response) if any(file.document.personal for file in files) else response
+        if turn.policy(name).ephemeral:
             return response
         text = text_of(response)
         openers = [each for each in OPEN_FILES if self._core.rules.may_call(each, turn.person, turn.place)]
@@ -79,7 +78,7 @@ class LongResultMiddleware(Middleware):
         return pack(document, Contents(text, gaps=gaps), []), f"{start}\n{note}"
 
 
-def _make_personal(turn: TurnContext, name: str) -> None:
-    """For this turn, so that what the tool gave stays out of the history that others get."""
-    tool = turn.tools[name]
-    turn.tools[name] = tool.model_copy(update={"metadata": (tool.metadata or {}) | {"personal": True}})
+def _as_personal(response: ToolMessage) -> ToolMessage:
+    """So that it stays out of the history that others get, also if the turn is resumed in between."""
+    artifact = response.artifact if isinstance(response.artifact, dict) else {}
+    return response.model_copy(update={"artifact": artifact | {"for_reply": {"personal": True}}})

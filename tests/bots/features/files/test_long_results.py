@@ -86,4 +86,4 @@ async def test_a_personal_result_stays_so_when_code_prints_it(returns, core, con
     await returns("my_mail", LONG, personal=True)
     await returns("run_python", LONG)
     (file,) = await core.library.listing(context)
-    assert file.document.personal and context.policy("run_python").personal
+    assert file.document.personal

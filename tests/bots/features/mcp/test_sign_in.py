@@ -106,7 +106,7 @@ async def test_the_operator_signs_in_for_everyone_and_out_again(mail, new_core, 
     running = asyncio.create_task(feature.run())
     try:
         await feature.ready()
-        inbox = feature.changing_tools()[0]
+        (inbox,) = [tool for tool in feature.changing_tools() if tool.name == "mail_inbox"]
         assert await inbox.ainvoke({}) == "The mail of operator, read with [redacted]"
         assert "personal" not in inbox.metadata
         await asyncio.to_thread(run_sign_in, core.settings, "mail", out=True)
@@ -171,6 +171,8 @@ async def test_the_callback_page_only_shows_its_address():
         "done! `https://bot.example{}` thanks",
         "<http://127.0.0.1:1{}|127.0.0.1:1/oauth…>",
         "**http://127.0.0.1:1{}**\r\n",
+        "地址：http://127.0.0.1:1{}。谢谢",
+        "“http://127.0.0.1:1{}”",
         "[here](http://127.0.0.1:1{})",
     ],
 )
