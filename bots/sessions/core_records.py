@@ -38,7 +38,7 @@ def core_records(store: Store, jobs: JobQueue, records: Records, expiry: Expiry)
         tx.delete(SPOKE_IN.of(person), session_id)
 
     async def erase(person: str) -> bool:
-        found = False
+        found = await store.atransact(lambda tx: forgetting.withdraw_results(tx, person))
         while sessions := await store.atransact(lambda tx: list(tx.read(SPOKE_IN.of(person)))):
             found = True
             for session in sessions:

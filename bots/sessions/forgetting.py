@@ -7,7 +7,7 @@ from dataclasses import replace
 from bots.chat import Message, Person
 from bots.jobs.queue import JobQueue
 from bots.sessions.inbox import INBOX, QUOTE_MARK, QUOTE_TOKENS, Entry, is_erased
-from bots.sessions.journal import ATTEMPTS, Outcome
+from bots.sessions.journal import ATTEMPTS, Call, Outcome, Result
 from bots.sessions.records import Records
 from bots.sessions.session import ERASED, SESSIONS, Session
 from memory.history import SUMMARIES, TURNS, UNMINED, Said, read_turns, save_turn
@@ -16,6 +16,7 @@ from memory.tokens import clip
 
 CLEARED = "_Stopped, because this conversation was cleared._"
 CHANGED = "_Stopped, because some of this conversation was removed meanwhile. Please ask again._"
+WITHDRAWN = "Some of what this call gave has been deleted since. Call it again if you still need it."
 
 # Of a message: the session and time of each reply that quotes it. A reply can open a thread of its own.
 QUOTED_IN = Bucket("quoted-in", tuple[str, float])
@@ -155,6 +156,20 @@ def drop_tool_details(tx: Transaction, session: str, since: float = 0) -> None:
     for number, turn in read_turns(tx, session).items():
         if turn.tool_details and turn.at >= since:
             save_turn(tx, session, number, replace(turn, tool_details=""))
+
+
+def withdraw_results(tx: Transaction, quoted: str) -> bool:
+    """Any turn may have read this message or person with a tool, and now be waiting for an approval."""
+
+    def is_quoting(call: Call) -> bool:
+        return call.result is not None and quoted in call.result.artifact.get("quotes", ())
+
+    sessions = [key for key, attempt in tx.read(ATTEMPTS).items() if any(map(is_quoting, attempt.calls))]
+    for attempt in filter(None, (tx.get(ATTEMPTS, session) for session in sessions)):
+        for call in filter(is_quoting, attempt.calls):
+            call.result = Result(WITHDRAWN, artifact={"for_reply": {}})
+        attempt.save(tx)
+    return bool(sessions)
 
 
 def _remove_pending(

@@ -26,7 +26,8 @@ Decision = Literal["approved", "denied", "timed out"]
 class Result:
     text: str
     failed: bool = False
-    artifact: dict[str, Any] = field(default_factory=dict)  # `files`, `gatekeeper`, a feature's `for_reply`
+    # `files`, `gatekeeper`, a feature's `for_reply`, and `quotes`: the ids and authors of messages in it
+    artifact: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass

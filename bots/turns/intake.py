@@ -57,9 +57,13 @@ class Intake:
     async def edited(self, message: Message) -> None:
         message = self.cleaned(message)
         await self._take(message, lambda tx: self._edit(tx, message))
+        if self.router.typed_in(message, to_bot=True) is not None:  # what it said before must still go
+            for listener in self._core.listeners:
+                await listener.deleted([message.place.session], message.id, message.sent_at)
 
     async def deleted(self, sessions: Sequence[str], message_id: str, sent_at: float) -> None:
         def delete(tx: Transaction) -> None:
+            forgetting.withdraw_results(tx, message_id)
             for session_id, at in forgetting.copies(tx, sessions, message_id, sent_at):
                 if session := tx.get(SESSIONS, session_id):
                     forgetting.delete_message(

@@ -13,7 +13,8 @@ from memory.store import open_store
 from tests.doubles.model import call
 from tests.doubles.server import eventually
 from tests.doubles.slack.workspace import TEAM
-from tests.end_to_end.world import World
+from tests.end_to_end.control import answer_with, approval_in
+from tests.end_to_end.world import World, using
 
 MONTH = 30 * 86_400
 RULES = """
@@ -239,6 +240,35 @@ async def test_an_erase_during_the_first_reading_leaves_no_byte(world, chat, ada
     brake.released.set()
     await indexed(world, f"oldest{chat.name}")
     assert b"umquat" not in on_disk(world)
+
+
+@pytest.mark.parametrize("how", ["erased", "deleted"])
+async def test_a_turn_that_waits_for_approval_lets_go_of_what_is_removed(world, chat, ada, ben, channel, how):
+    word = f"feijoa{how}{chat.name}"
+    sent = await chat.say(ada, channel, f"The barn takes {word}")
+    await indexed(world, word)
+    world.model.script = using(call("read_channel"), call("deploy", label=ben))
+    room = (await chat.say(ben, channel, "Go on", mention=True)).room
+    request = await approval_in(chat, room)
+    assert word in world.model.requests[-1].tool_results[0]
+
+    if how == "erased":
+        await chat.command(ada, channel, "erase confirm")
+        assert word.encode() not in on_disk(world)
+    else:
+        await chat.delete(sent)
+        await removed(world, word)
+    world.model.script = lambda request: "Finished."
+    await chat.press(ben, request, "Approve")
+    await answer_with(chat, room, "Finished.")
+    assert word not in str(world.model.requests[-1].tool_results) and world.runs(ben) == 1
+
+
+async def test_a_message_that_is_edited_into_a_command_leaves_the_index(world, chat, ada, channel):
+    sent = await chat.say(ada, channel, "The garage takes pomelo")
+    await indexed(world, "pomelo")
+    await chat.edit(sent, "/memory help", mention=True)
+    await removed(world, "pomelo")
 
 
 async def test_own_talk_is_found_in_the_dm_until_it_is_cleared_or_memory_is_off(world, chat, ada, channel):

@@ -92,9 +92,9 @@ class JournalMiddleware(Middleware):
         if not isinstance(response, ToolMessage):
             return Result("The tool returned a LangGraph Command, which this bot does not run.", failed=True)
         text = clip(clean(text_of(response), self._credentials), self._result_tokens)
-        # Only the artifacts that the reply uses: others need not be JSON.
+        # Only the artifacts that the bot uses: others need not be JSON.
         given = response.artifact if isinstance(response.artifact, dict) else {}
-        artifact = {key: given[key] for key in ("gatekeeper", "for_reply") if key in given}
+        artifact = {key: given[key] for key in ("gatekeeper", "for_reply", "quotes") if key in given}
         if files := [
             {part: clean(str(file[part]), self._credentials) for part in FILE_PARTS if part in file}
             for file in [given.get("file"), *(given.get("files") or ())]

@@ -42,15 +42,15 @@ def read_channel_tool(
 ) -> BaseTool:
     """`visible` drops the messages of people who have had themselves erased."""
 
-    @tool(args_schema=Arguments)
+    @tool(args_schema=Arguments, response_format="content_and_artifact")
     async def read_channel(
         runtime: ToolRuntime[ToolContext], hours: float = 24, link: str = "", page: int = 1
-    ) -> str:
+    ) -> tuple[str, dict[str, list[str]]]:
         """Read this channel's recent messages and threads, or the thread at a message link."""
         context, link, hours = runtime.context, link.strip(), min(hours, MAX_HOURS)
         if link and not any(contains_url(link, text) for text in context.people_wrote):
             # Not raised: a block would outlast the moment when someone pastes it.
-            return "Only a link that a person pasted in this conversation can be read."
+            return "Only a link that a person pasted in this conversation can be read.", {}
         # Read once a turn, so that the pages neither shift nor cost the platform's calls again.
         if (key := ("read_channel", link or hours)) not in context.scratch:
             context.scratch[key] = await (_linked(context, link) if link else _recent(context, hours))
@@ -59,7 +59,7 @@ def read_channel_tool(
         opening = shown[:1] if link else []
         pages = _pages([*opening, *reversed(shown[len(opening) :])], zone, page_tokens)
         if not 1 <= page <= len(pages):
-            return f"There are pages 1 to {len(pages)}."
+            return f"There are pages 1 to {len(pages)}.", {}
 
         notes = [f"times in {zone.key}"]
         if pages[1:]:
@@ -72,7 +72,8 @@ def read_channel_tool(
             start = _time(shown[0].sent_at, zone) if shown else "now"
             notes.append(f"too many to read: some before {start}, or in older threads, are left out. Say so")
         title = "The linked thread" if link else f"The last {hours:g} hours"
-        return f"{title} ({'; '.join(notes)}):\n{_transcript(pages[page - 1], zone) or 'No messages.'}"
+        text = f"{title} ({'; '.join(notes)}):\n{_transcript(pages[page - 1], zone) or 'No messages.'}"
+        return text, {"quotes": [key for each in pages[page - 1] for key in (each.id, each.author.key)]}
 
     read_channel.metadata = {
         "safe_to_repeat": True,

@@ -58,7 +58,8 @@ class PersonalData:
         store, jobs = self.core.store, self.core.jobs
 
         def begin(tx: Transaction) -> bool:
-            tx.put(ERASED, person, at or time.time())
+            # One that was typed while the bot was away may be older than the last.
+            tx.put(ERASED, person, max(at or time.time(), tx.get(ERASED, person) or 0))
             was_cut_off = jobs.is_scheduled(tx, SCRUB)
             jobs.schedule(tx, SCRUB, time.time() + SCRUB_AFTER_CRASH)
             return was_cut_off
