@@ -166,7 +166,7 @@ async def test_an_owner_who_has_left_gets_no_turn(world, chat, ada, channel):
         del chat.world.members[chat.guild][ada]
     reminders_of(world, chat, ada, overdue=True)
     await eventually(lambda: not reminders_of(world, chat, ada), "the reminder to pass")
-    assert f"{ada}, whose place is gone or who has left it" in world.bot.output
+    await eventually(lambda: f"{ada}, whose place is gone or who has left it" in world.bot.output)
     await chat.ask(await chat.add_user("Ben"), thread, "anything?")
     assert not any("⏰" in each.text for each in chat.shown(thread))
 
