@@ -58,6 +58,7 @@ def feature(core: Core) -> Feature:
     trail = AuditTrail(core)
 
     async def export(person: str) -> dict[str, object]:
+        await trail.pending.flush()
         lines = await asyncio.to_thread(lines_since, core.store)
         return {"audit": [asdict(line) for line in lines if line.who == person]}
 

@@ -15,7 +15,7 @@ from pydantic import Field
 
 from bots.chat import Message, PlatformRefused
 from bots.chat.abilities import ChecksAccess, ReadsHistory
-from bots.features.web.provenance import contains_url
+from bots.chat.urls import contains_url
 from bots.tools.context import ToolArguments, ToolContext
 from memory.tokens import clip, pack
 

@@ -71,7 +71,7 @@ class LongResultMiddleware(Middleware):
             "run_python": "run_python finds it under /data/",
         }
         note = (
-            f"[This is only the start, up to page {shown} of {len(pages)}. "
+            f"[… truncated after page {shown} of {len(pages)}. "
             f"The whole result is the file {document.name}: {'; '.join(ways[each] for each in openers)}.]"
         )
         start = "".join(passage for page in pages[:shown] for passage in page)

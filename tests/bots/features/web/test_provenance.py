@@ -1,6 +1,7 @@
 import pytest
 
-from bots.features.web.provenance import came_from_outside, contains_url
+from bots.chat.urls import contains_url
+from bots.features.web.provenance import came_from_outside
 from bots.tools.context import ToolOutput
 
 URL = "https://a.example/heron?id=17"

@@ -1,0 +1,17 @@
+"""Finding a URL in what someone wrote."""
+
+import re
+
+# What follows a whole URL: a sentence's punctuation, then a space, a quote or a closing bracket.
+# Chinese and Japanese go on with no space.
+URL_END = (
+    r"(?=[.,;:!?'*]{0,6}(?:\Z|[\s<>\"`|)\]}\\\u2010-\u2027\u3000-\u303f\uff00-\uff65]))"
+    r"|(?<=[A-Za-z0-9])(?=[\u3040-\u9fff])"
+)
+
+
+def contains_url(url: str, text: str) -> bool:
+    """Whether the text has this very URL, and not just a longer one that holds it."""
+    if not url or url not in text or url.count("(") > url.count(")"):
+        return False
+    return re.search(rf"(?<![=/?&#]){re.escape(url)}(?:{URL_END})", text) is not None
