@@ -12,7 +12,7 @@ from memory.search import open_database
 from memory.store import open_store
 from tests.doubles.model import call
 from tests.doubles.server import eventually
-from tests.doubles.slack.workspace import TEAM
+from tests.doubles.slack.workspace import BOT, TEAM
 from tests.end_to_end.control import answer_with, approval_in
 from tests.end_to_end.world import World, using
 
@@ -178,6 +178,21 @@ async def test_an_event_that_is_repeated_after_a_deletion_brings_nothing_back(wo
     assert "lychee" not in await search(world, chat, ada, room, "turnstile")
 
 
+async def test_what_was_deleted_while_the_bot_was_out_of_a_channel_is_not_quoted(world, monkeypatch):
+    chat = world.slack
+    ada, room, other = await chat.add_user("Ada"), await chat.add_channel("dock"), await chat.add_channel("x")
+    sent = await chat.say(ada, room, "The crane takes guava")
+    await indexed(world, "guava")
+    assert "guava" in await search(world, chat, ada, other, "crane")
+    with monkeypatch.context() as unheard:  # an app from the first manifest hears of no removal
+        unheard.setattr(chat.events, "emit", lambda *event, **options: None)
+        await chat.remove_bot(room)
+        await chat.delete(sent)
+    await chat.join(BOT, room)
+    await chat.settled()
+    assert "guava" not in await search(world, chat, ada, other, "crane")
+
+
 async def test_a_forum_post_is_found_by_its_title_and_an_alert_by_its_card(world):
     chat = world.discord
     ada, room = await chat.add_user("Ada"), await chat.add_channel("alerts")
@@ -247,10 +262,10 @@ async def test_a_turn_that_waits_for_approval_lets_go_of_what_is_removed(world, 
     word = f"feijoa{how}{chat.name}"
     sent = await chat.say(ada, channel, f"The barn takes {word}")
     await indexed(world, word)
-    world.model.script = using(call("read_channel"), call("deploy", label=ben))
+    world.model.script = using(call("read_channel"), call("search", query="barn"), call("deploy", label=ben))
     room = (await chat.say(ben, channel, "Go on", mention=True)).room
     request = await approval_in(chat, room)
-    assert word in world.model.requests[-1].tool_results[0]
+    assert [word in each for each in world.model.requests[-1].tool_results] == [True, True]
 
     if how == "erased":
         await chat.command(ada, channel, "erase confirm")

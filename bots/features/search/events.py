@@ -103,6 +103,7 @@ class Events(Withdrawals):
 
     async def restored(self, platform: str, workspace: str, channel: str) -> None:
         if platform in self._readers:
+            self._freshness.changed(f"{platform}:{workspace}:{channel}")  # it may have been away unawares
             self._push(partial(self._list_soon, platform))  # queued, so that no earlier removal undoes it
 
     async def moved(self, platform: str, workspace: str, old_channel: str, new_channel: str) -> None:

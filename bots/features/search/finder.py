@@ -69,7 +69,10 @@ class Finder:
             doubted = [
                 each
                 for each in places
-                if _item(each) in current or not self._freshness.is_known(each, platform)
+                # No event says that the bot was out of a private thread for a while.
+                if _item(each) in current
+                or places[each].kind == "private_thread"
+                or not self._freshness.is_known(each, platform)
             ]
             unasked = {each: places[each] for each in doubted if _item(each) not in tried | withdrawn}
             tried.update(map(_item, unasked))

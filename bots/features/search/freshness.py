@@ -26,7 +26,7 @@ class Connection(NamedTuple):
 class Freshness:
     def __init__(self) -> None:
         self._connections: dict[str, Connection] = {}  # by platform
-        self._changed = OrderedDict[str, float]()  # by a message's or a thread's id
+        self._changed = OrderedDict[str, float]()  # by a message's or a thread's id, or a source
         self._confirmed = OrderedDict[tuple[str, str, str], float]()
 
     def connected(self, platform: str) -> float:
@@ -55,10 +55,11 @@ class Freshness:
         connection = self._connections.get(platform.name, Connection())
         read_at = connection.began if passage.id > connection.last_id else -math.inf
         read_at = self._confirmed.get(_key(passage), read_at)
+        named = passage.item, passage.thread, passage.source
         return (
             platform.is_connected  # never so in a worker, which hears no events
             and read_at >= max(connection.began, time.monotonic() - TRUST_SECONDS)
-            and not any(self.has_changed_since(id, read_at) for id in (passage.item, passage.thread))
+            and not any(self.has_changed_since(id, read_at) for id in named)
             and not Address.of(passage).file  # not every Slack app hears that a file was deleted
         )
 

@@ -26,12 +26,16 @@ NOTHING = (
 class Result(NamedTuple):
     text: str
     citations: dict[int, Citation]
+    quotes: tuple[str, ...] = ()  # the ids and authors of its messages
 
     @property
     def artifact(self) -> dict[str, Any]:
         """For the journal, so that the numbers still hold after a restart or an approval."""
         citations = [[number, *each] for number, each in self.citations.items()]
-        return {"for_reply": {"citations": citations, "found_nothing": not citations}}
+        return {
+            "for_reply": {"citations": citations, "found_nothing": not citations},
+            "quotes": list(self.quotes),
+        }
 
 
 @dataclass
@@ -54,7 +58,7 @@ class Searched:
         """As many of the passages as fit."""
         tokens -= count_tokens(" ".join([FOUND, *notes]))
         shown: dict[int, Citation] = {}
-        entries = []
+        entries, quotes = [], []
         for passage, citation in passages.items():
             number = self.numbers.get(passage) or max(self.citations, default=0) + 1
             entry = _entry(number, citation, passage)
@@ -63,8 +67,9 @@ class Searched:
             self.numbers[passage] = number
             self.citations[number] = shown[number] = citation
             entries.append(entry)
+            quotes += [passage.item, passage.author] if passage.author else []
         opening = FOUND.format(first=next(iter(shown))) if shown else NOTHING
-        return Result("\n".join([opening, *notes, *entries]), shown)
+        return Result("\n".join([opening, *notes, *entries]), shown, tuple(quotes))
 
 
 async def citations_of(

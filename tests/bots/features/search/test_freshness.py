@@ -30,7 +30,7 @@ def test_only_what_was_read_during_this_connection_is_known():
 
 
 def test_an_event_puts_a_message_in_doubt_even_while_it_is_being_fetched():
-    for id in (NEW.item, NEW.thread):
+    for id in (NEW.item, NEW.thread, NEW.source):
         freshness, asked_at = connected(), time.monotonic()
         freshness.changed(id)
         freshness.confirmed(NEW, asked_at)
