@@ -1,5 +1,6 @@
 """Writes into a DOCX or PPTX, as plain text, what its viewer shows and the converter would drop."""
 
+import re
 from collections.abc import Callable
 from itertools import groupby
 
@@ -9,6 +10,7 @@ from bots.documents.marks import Shift, aside, checkbox, shifted
 from bots.documents.package import RELATION_ID, Node, Package, attribute, text_of
 
 SHIFTS: dict[str | None, Shift] = {"superscript": "^", "subscript": "_"}
+MAX_MOVED_CHARS = 12  # longer text is raised or lowered for the layout's sake
 OFF = ("0", "false", "off")
 # Word's "Insert symbol" stores a position in a font, and no character.
 SYMBOLS = {
@@ -41,6 +43,21 @@ def vertical_alignment(run: Node) -> Shift | None:
     return SHIFTS.get(attribute(run.find("{*}rPr/{*}vertAlign"), "val"))
 
 
+def _moved(run: Node) -> Shift | None:
+    """Word's "Raised by" and "Lowered by", which other programs also write for a superscript."""
+
+    def height(each: Node) -> float:
+        return float(re.sub(r"[a-z]", "", attribute(each.find("{*}rPr/{*}position"), "val") or "0"))
+
+    if abs(height(run)) < 2 or len(text_of(run)) > MAX_MOVED_CHARS:  # in half points
+        return None
+    if height(next(next(run.iterancestors()).iterchildren("{*}r"))) == height(
+        run
+    ):  # the whole line stands there
+        return None
+    return "^" if height(run) > 0 else "_"
+
+
 def word(package: Package) -> tuple[list[str], list[str]]:
     styles = {attribute(each, "styleId"): each for each in package.xml("word/styles.xml").iter("{*}style")}
     comments = {
@@ -50,7 +67,9 @@ def word(package: Package) -> tuple[list[str], list[str]]:
 
     def shift_of(run: Node) -> Shift | None:
         style = styles.get(attribute(run.find("{*}rPr/{*}rStyle"), "val") or "")
-        return vertical_alignment(run) or (None if style is None else vertical_alignment(style))
+        return (
+            vertical_alignment(run) or _moved(run) or (None if style is None else vertical_alignment(style))
+        )
 
     for name in package.matching(r"word/(document|footnotes|endnotes|header|footer)\d*\.xml"):
         root = package.xml(name)

@@ -1,8 +1,10 @@
 """Rows as people lay them out, to a table that code can read. Whatever is changed gets a note."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import chain, dropwhile, islice, repeat
 
 from bots.documents import values
@@ -11,12 +13,14 @@ from bots.documents.contents import Table
 
 HEADER_WITHIN = 30  # rows
 FOOTER_WITHIN = 600
+MAX_ADDED_ROWS = 10_000  # in a longer table, a total is known only by its label
 SAMPLE_ROWS = 5
 SAMPLE_CELL_CHARS = 40
 MAX_NOTE_CHARS = 300
 TOTAL = re.compile(
     r"(?:grand |sub-? ?)?total[es]?|sum|summe|gesamt|totaal|итого|[合总總小][计計]", re.IGNORECASE
 )
+TOTAL_OF = re.compile(rf"(?:{TOTAL.pattern})\b", re.IGNORECASE)  # as in "Total 2026"
 VALUE = re.compile(r"[-+(−$€£¥]*\d[\d\s.,:'’/%$€£¥)-]*")  # a number or a date
 YEAR = re.compile(r"(?:19|20)\d\d(?:-\d\d(?:-01)?)?")
 
@@ -48,9 +52,11 @@ def make_table(name: str, rows: Iterable[Row], notes: list[str], *, decimal_mark
     labels = Column(
         [block for block in columns[0].blocks if block.strip("\0 0123456789-")]
     )  # not ids or days
-    if total := next(filter(TOTAL.fullmatch, labels), None):
-        notes.append(f"Rows whose {names[0]} is {total} may repeat the sum of other rows.")
+    if total := next(filter(TOTAL_OF.match, labels), None):
+        notes.append(f"Rows whose {names[0]} is {_shortened(total)} may repeat the sum of other rows.")
     notes += values.standardise(names, columns, decimal_mark)
+    if not total and count <= MAX_ADDED_ROWS and any(map(_ends_in_its_sum, columns[1:])):
+        notes.append("The last row may be a total: a number in it is the sum of those above.")
     sample = [names, *(map(_shortened, row) for row in islice(zip(*columns, strict=True), SAMPLE_ROWS))]
     return Table(
         name, csv_line(names).encode() + to_csv(columns), count, "".join(map(csv_line, sample)), notes
@@ -111,6 +117,13 @@ def _find_end(rows: list[Row]) -> int:
         if not cells or cells[0].startswith("#"):
             end = index
     return len(rows)
+
+
+def _ends_in_its_sum(column: Column) -> bool:
+    with suppress(ValueError):
+        *above, last = (float(cell or 0) for cell in column)
+        return sum(map(bool, above)) > 1 and last != 0 and math.isclose(sum(above), last, abs_tol=0.005)
+    return False
 
 
 def _is_filled(row: Row) -> bool:

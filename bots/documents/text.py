@@ -8,7 +8,8 @@ import turbohtml
 
 from bots.documents.contents import Contents, Source, Unreadable
 
-CHARACTER_TAILS = bytes(range(0x80, 0xC0))  # what a UTF-8 log starts with if it was cut within a character
+# What a UTF-8 log starts with if it was cut within a character. chardet forgives that only at the end.
+CHARACTER_TAILS = bytes(range(0x80, 0xC0))
 
 
 def read(source: Source) -> Contents:

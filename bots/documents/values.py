@@ -11,7 +11,7 @@ from bots.documents.columns import BETWEEN, Column
 SAMPLE = 200
 CURRENCY = r"[A-Z]{0,2}[$€£¥₹₽₩]|USD|EUR|GBP|CHF|JPY|CNY|kr\.?|zł|元"
 NUMBER = re.compile(
-    rf"(?P<before>[-+−(]?)(?:(?P<prefix>{CURRENCY})\s?)?(?P<sign>[-−(]?)(?P<digits>\d(?:[\d.,'’\s]*\d)?)"
+    rf"(?P<before>[-+−–(]?)(?:(?P<prefix>{CURRENCY})\s?)?(?P<sign>[-−–(]?)(?P<digits>\d(?:[\d.,'’\s]*\d)?)"
     rf"(?P<closed>\)?)\s?(?P<suffix>{CURRENCY}|%)?(?P<after>[-)]?)"
 )
 # By decimal mark. Groups of two digits are India's.

@@ -39,6 +39,11 @@ def test_word_text_reads_as_word_shows_it(read):
     raised = '<w:vertAlign w:val="superscript"/>'
     cases = {
         run("10") + run("-", raised) + run("6", raised): "10^-6",
+        run("10")
+        + run("9", '<w:position w:val="8"/>')
+        + run(" CO")
+        + run("2", '<w:position w:val="-2"/>'): "10^9 CO_2",
+        run("all", '<w:position w:val="4"/>') + run(" level", '<w:position w:val="4"/>'): "all level",
         run("shown") + run(" secret", "<w:vanish/>"): "shown",
         run(r"C:\_a*b [1] $5"): r"C:\_a*b [1] $5",
         '<w:del w:author="Bob"><w:r><w:delText>30</w:delText></w:r></w:del>'
