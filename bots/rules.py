@@ -167,6 +167,9 @@ class Rules:
         """Every id that a rule names, among other words."""
         return {*self._admins, *re.findall(r"\w+", self._file.model_dump_json())}
 
+    def channels_with_rules(self) -> set[str]:
+        return set(self._file.channels)
+
     def named_tools(self) -> set[str]:
         channels = self._file.channels.values()
         return {*self._file.tools, *(name for rules in channels for name in rules.tools or ())}

@@ -2,11 +2,14 @@
 
 import asyncio
 import re
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Iterable
+from contextlib import suppress
 
 from bots.chat import PlatformRefused, PlatformUnavailable
+from bots.chat.abilities import ReadsHistory
 from bots.chat.adapter import Adapter
 from bots.findings import Doubt, Finding
+from bots.rules import Rules
 from bots.settings import Settings, SetupError
 
 PLATFORM_SECONDS = 45
@@ -29,6 +32,36 @@ async def examine(subject: str, check: Awaitable[str]) -> Finding:
 
 async def check_platform(adapter: Adapter, settings: Settings) -> str:
     return await asyncio.wait_for(adapter.diagnose(settings), PLATFORM_SECONDS)
+
+
+def named_channels(settings: Settings) -> set[str]:
+    """The ids in BOT_SEARCH_CHANNELS and twiceshy.toml. No platform lists DMs, whose ids begin with D."""
+    named = set(settings.bot_search_channels)
+    with suppress(SetupError):  # a broken file has a finding of its own
+        named |= Rules(settings).channels_with_rules()
+    return {each for each in named if each != "ALL" and not each.startswith("D")}
+
+
+async def check_channels(named: set[str], adapters: Iterable[Adapter], settings: Settings) -> str:
+    """A wrong id, or a forgotten invitation, would show only as a bot that stays silent."""
+    missing = set(named)
+    for adapter in adapters:
+        platform = adapter.create(settings, None)
+        try:
+            async with asyncio.timeout(PLATFORM_SECONDS):
+                await platform.open()
+                if isinstance(platform, ReadsHistory):
+                    missing -= {place.channel for place in await platform.channels()}
+        except (PlatformUnavailable, TimeoutError):
+            raise Doubt(f"{adapter.name.title()} did not list the bot's channels. Try again.") from None
+        finally:
+            await platform.close()
+    if missing:
+        raise Doubt(
+            f"The bot cannot read {', '.join(sorted(missing))}. "
+            "Add it there, or correct the id in twiceshy.toml or BOT_SEARCH_CHANNELS."
+        )
+    return ", ".join(sorted(named))
 
 
 async def check_admins(settings: Settings) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from bots import env_file
-from bots.admin.checks import check_platform, examine
+from bots.admin.checks import check_channels, check_platform, examine, named_channels
 from bots.admin.model_checks import check_fallback, check_model, check_tools
 from bots.app import ADAPTERS, App
 from bots.features import search
@@ -66,6 +66,9 @@ async def _findings(settings: Settings) -> AsyncIterator[Finding]:
     if settings.redis_url and finding.level != "FAIL":  # the store's
         yield await examine("Redis persistence", asyncio.to_thread(_check_persistence, settings))
         yield await examine("Redis eviction", asyncio.to_thread(_check_eviction, settings))
+    are_all_working = adapters and all(each.name.title() in working for each in adapters)
+    if are_all_working and (named := named_channels(settings)):
+        yield await examine("Channels", check_channels(named, adapters, settings))
     async for finding in _tool_findings(settings, working):
         yield finding
     # Last and alone, since its download draws a progress bar.

@@ -12,8 +12,8 @@ STEPS = """\
 
 {link}
 
-2. Under Basic Information > App-Level Tokens, generate a token with the scope connections:write.
-3. Under Install App, install it, and copy the Bot User OAuth Token."""
+2. Under Install App, install it, and copy the Bot User OAuth Token.
+3. Under Basic Information > App-Level Tokens, generate a token with the scope connections:write."""
 
 
 def _create(settings: Settings, routes: Application | None) -> Platform:

@@ -29,7 +29,7 @@ def feature(core: Core, meter: Meter, feedback: Collector, gate: MemoryGatekeepe
         lines = [
             f"**The last {DAYS} days**: {counts['answers']:,} answers, "
             f"👍 {counts['up']}, 👎 {counts['down']}; "
-            f"{counts['found_nothing']} found nothing, {counts['handed_over']} were handed over.",
+            f"{counts['found_nothing']} found nothing, {counts['handed_over']} handed over.",
             f"**Spend**: {dollars(total.cost)} in {total.calls:,} model calls"
             + (f", {total.unpriced_calls:,} of them at no known price." if total.unpriced_calls else "."),
             *(

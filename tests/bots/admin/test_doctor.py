@@ -63,6 +63,17 @@ async def test_a_sound_set_up(doctor, model, redis_server, redis_url):
     assert model.refusals == slack.refusals == discord.refusals == []
 
 
+async def test_a_channel_that_the_bot_cannot_read_is_named(doctor):
+    async with SlackDouble() as slack, DiscordDouble() as discord:
+        desk, left, forum = [await each.add_channel("help") for each in (slack, slack, discord)]
+        await slack.remove_bot(left)
+        tables = [desk.channel.lower(), forum.channel, "dm", "C0HELPDESK"]
+        RULES.write_text("".join(f"[channels.{each}]\nprompt = 'Help.'\n" for each in tables))
+        status, found = await doctor(slack, discord, bot_search_channels=f"all,dm,{left.channel}")
+    assert found["Channels"].startswith(f"warn The bot cannot read C0HELPDESK, {left.channel}. Add it")
+    assert status == 0 and slack.refusals == discord.refusals == []
+
+
 async def test_no_failure_hides_another_and_each_names_its_fix(doctor):
     RULES.write_text("[acess]")
     async with SlackDouble() as slack, DiscordDouble(content_intent=False) as discord:
