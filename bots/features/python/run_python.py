@@ -28,6 +28,12 @@ def chart(kind, x, series, title="", x_label="", y_label=""):
         series = {name: list(values) for name, values in series.items()}
     _chart(kind, list(x), series, title, x_label, y_label)
 """
+# The sandbox refuses `errors` and other encodings, which models pass by habit. Every file there is UTF-8.
+OPEN = """
+_open = open
+def open(file, mode="r", buffering=-1, encoding=None, errors=None, newline=None):
+    return _open(file, mode)
+"""
 
 Artifact = dict[str, list[dict[str, str]]]
 
@@ -48,7 +54,7 @@ def run_python_tool(sandbox: Sandbox, files: DataFiles) -> BaseTool:
 
         async with data_folder(files(runtime.context)) as folder:
             try:
-                output = await sandbox.run(code, folder, CHART, {"_chart": chart})
+                output = await sandbox.run(code, folder, CHART + OPEN, {"_chart": chart})
             except ToolException as error:
                 if folder is None and "/data" not in code:
                     raise

@@ -92,6 +92,8 @@ async def test_files_can_only_be_read_and_leave_no_copy(run, files, tmp_path):
         == "10000"
     )
     assert await run("import os\nos.listdir('/data')") == "['销售.csv']"
+    for options in ("encoding='utf-8-sig', newline=''", "encoding='cp1252', errors='ignore'"):
+        assert await run(f"open('/data/销售.csv', {options}).read(3)") == "n\n2"
     assert list(tmp_path.iterdir()) == []
     (tmp_path / "beside.txt").write_text("not shared")
     for code in ("open('/data/new.txt', 'w')", "open('/data/../beside.txt').read()"):
