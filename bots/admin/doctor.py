@@ -3,6 +3,7 @@
 import asyncio
 import os
 import tempfile
+from collections import Counter
 from collections.abc import AsyncIterator, Awaitable
 from contextlib import closing, suppress
 from pathlib import Path
@@ -32,12 +33,15 @@ def run_doctor(settings: Settings) -> int:
 
 
 async def _report(settings: Settings) -> int:
-    failures = 0
+    levels: Counter[str] = Counter()
     async for finding in _findings(settings):
         print(finding, flush=True)
-        failures += finding.level == "FAIL"
-    print(f"\n{failures} to fix." if failures else "\nNothing to fix.")
-    return int(failures > 0)
+        levels[finding.level] += 1
+    if levels["FAIL"]:
+        print(f"\n{levels['FAIL']} to fix.")
+    else:
+        print(f"\nNothing failed; {levels['warn']} to look at." if levels["warn"] else "\nNothing to fix.")
+    return int(levels["FAIL"] > 0)
 
 
 async def _findings(settings: Settings) -> AsyncIterator[Finding]:
