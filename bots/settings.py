@@ -27,16 +27,13 @@ from memory.store import default_data_dir
 
 NO_MODEL = """\
 No model is configured. Run `twiceshy setup`, or put these in .env or the environment:
-
   OPENAI_API_KEY=sk-...
   BOT_MODEL=gpt-5-mini
 
 For Ollama or another OpenAI-compatible server, set its address in place of the key:
-
   OPENAI_BASE_URL=http://localhost:11434/v1
 
-For Claude, set BOT_MODEL_API=anthropic and ANTHROPIC_API_KEY.
-For Gemini, set BOT_MODEL_API=gemini and GEMINI_API_KEY."""
+For Claude or Gemini, set BOT_MODEL_API to anthropic or gemini, and ANTHROPIC_API_KEY or GEMINI_API_KEY."""
 SECRET_NAME = re.compile(r"auth|key|token|secret|pass|cookie|sig|^code$", re.IGNORECASE)
 
 
