@@ -5,6 +5,7 @@ import os
 import sys
 from argparse import Namespace
 from collections import Counter
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -126,11 +127,21 @@ def _person(core: Core, given: str, *, or_unknown: bool = False) -> str:
     if len(matches) == 1:
         return matches[0]
     if matches:
-        found = ", ".join(f"{key} ({names[key]})" if names[key] else key for key in matches)
-        raise SetupError(escape_unseen(f"That fits several people. Give one of: {found}"))
+        raise SetupError(f"That fits several people. Give one of: {_listed(matches, names)}")
     if or_unknown and given.strip().startswith(("terminal:", *(f"{each.name}:" for each in ADAPTERS))):
         return given.strip()
+    if similar := [key for key in known if _resembles(wanted, names[key].casefold())]:
+        raise SetupError(f"Nobody has exactly that name. Did you mean: {_listed(similar[:5], names)}")
     raise SetupError(f"Nothing is held about {given}. `twiceshy memory show` lists the people.")
+
+
+def _resembles(wanted: str, name: str) -> bool:
+    """But for an accent or a typo. That is enough for a hint, and never for an erase."""
+    return bool(get_close_matches(wanted, [name, *name.split()], cutoff=0.75))
+
+
+def _listed(people: list[str], names: dict[str, str]) -> str:
+    return escape_unseen(", ".join(f"{key} ({names[key]})" if names[key] else key for key in people))
 
 
 def _describe(held: dict[str, Any]) -> str:
