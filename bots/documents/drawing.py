@@ -51,7 +51,7 @@ MAX_SLICES = 10
 
 def draw(chart: Chart) -> Drawn:
     font_manager.fontManager.addfont(str(FONT_PATH))
-    with mpl.rc_context(STYLE), warnings.catch_warnings(record=True) as warned:  # type: ignore[arg-type]
+    with mpl.rc_context(STYLE), warnings.catch_warnings(record=True, action="always") as warned:  # type: ignore[arg-type]
         figure = Figure(INCHES, DOTS_PER_INCH, layout="constrained")
         axes = figure.add_subplot()
         drawn = {"bar": _bars, "pie": _pie}.get(chart.kind, _points)(figure, axes, chart)

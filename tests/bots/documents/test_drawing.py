@@ -38,7 +38,7 @@ def test_no_label_is_cut_off_or_covers_another(monkeypatch, kind, x, series):
 
 
 def test_letters_that_no_font_has_are_reported():
-    assert render(make_chart("bar", ["\U0001e290\U0001e291"], {"n": [1]})).lacks_letters  # Toto, a rare script
+    assert render(make_chart("bar", ["मुंबई"], {"n": [1]})).lacks_letters
 
 
 def test_the_alt_text_of_many_values_gives_their_range():
