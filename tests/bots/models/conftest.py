@@ -3,8 +3,8 @@ import pytest
 from bots.models.apis.chat_client import ChatClient
 
 
-@pytest.fixture(autouse=True)
-async def _close_connections(monkeypatch):
+@pytest.fixture(autouse=True, scope="module")
+async def _close_connections():
     """The bot keeps them for life, but here aiohttp would complain of each one that a test leaves open."""
     opened, open_session = [], ChatClient._session.func
 
@@ -12,7 +12,8 @@ async def _close_connections(monkeypatch):
         opened.append(open_session(client))
         return opened[-1]
 
-    monkeypatch.setattr(ChatClient._session, "func", remember)
-    yield
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(ChatClient._session, "func", remember)
+        yield
     for session in opened:
         await session.close()
