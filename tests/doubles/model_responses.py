@@ -1,6 +1,7 @@
 """OpenAI's Responses API."""
 
 import json
+from dataclasses import replace
 
 from openai.types.responses.response_create_params import ResponseCreateParamsStreaming
 
@@ -101,8 +102,7 @@ class ResponsesDouble(NativeDouble):
         return super().env | {"BOT_MODEL_API": "responses"}
 
     def _worded(self, failure):
-        failure.body = failure.body or json.loads(failure.text())
-        return failure
+        return replace(failure, body=failure.body or json.loads(failure.text()))
 
     def _read(self, http, body):
         messages = []
