@@ -1,11 +1,15 @@
+import gc
 import os
 import re
 import signal
+import subprocess
 
 import pytest
 
 from memory.store import open_store
+from tests.doubles.bot import Bot
 from tests.doubles.redis_server import RedisServer
+from tests.doubles.warm_start import WarmProcess
 
 OWN_SETTINGS = re.compile(
     r"(BOT|OPENAI|ANTHROPIC|GEMINI|GOOGLE|SLACK|DISCORD|REDIS|DOCKET|LANGCHAIN|LANGSMITH)_.*"
@@ -30,6 +34,12 @@ def _away_from_the_developers_settings(tmp_path_factory):
 def _children_hear_ctrl_c():
     """A shell starts a background job with SIGINT ignored, and children would inherit that."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _how_the_command_starts(request):
+    is_cold = request.config.getoption("--cold-starts") or request.node.get_closest_marker("cold_starts")
+    Bot.Process = subprocess.Popen if is_cold else WarmProcess
 
 
 @pytest.fixture(autouse=True)
@@ -77,6 +87,28 @@ def store(store_options):
     opened = open_store(**store_options)
     yield opened
     opened.close()
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--cold-starts", action="store_true", help="start the command anew each time, not forked"
+    )
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What the imports make lives for good, and the garbage collector would walk it again and again."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def pytest_collection_modifyitems(items):
+    """The slow ones first, so that no process is left with one of them while the others have finished."""
+    items.sort(key=lambda item: "end_to_end" not in item.path.parts)
 
 
 def fail_skips_in_ci(report):

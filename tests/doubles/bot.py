@@ -1,12 +1,11 @@
 """The installed `twiceshy` command, run as an operator would run it."""
 
-import asyncio
 import os
 import signal
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
+from tempfile import NamedTemporaryFile, TemporaryFile
 
 from tests.doubles.server import PATIENCE_SECONDS, eventually
 
@@ -15,6 +14,8 @@ COMMAND = Path(sys.executable).with_name("twiceshy")
 
 class Bot:
     """`async with` starts it and waits for "Ready". `run` also works without. A setting of None is unset."""
+
+    Process = subprocess.Popen  # tests/conftest.py puts a quicker one here
 
     def __init__(self, tmp_dir, *doubles, args=(), **env):
         self.directory = Path(tmp_dir)
@@ -46,7 +47,7 @@ class Bot:
     def _spawn(self, args, **streams):
         env = {**os.environ, "PYTHONUNBUFFERED": 1, **self.env}
         env = {name: str(value) for name, value in env.items() if value is not None}
-        return subprocess.Popen([COMMAND, *args], cwd=self.directory, env=env, **streams)
+        return self.Process([COMMAND, *args], cwd=self.directory, env=env, **streams)
 
     async def __aenter__(self):
         await self.start()
@@ -57,10 +58,11 @@ class Bot:
         print(self.output)  # pytest shows it if the test fails
 
     async def start(self, patience=PATIENCE_SECONDS):
-        with tempfile.NamedTemporaryFile(
-            dir=self.directory, prefix="bot-", suffix=".log", delete=False
-        ) as file:
-            self.process = self._spawn(self.args, stdin=subprocess.DEVNULL, stdout=file, stderr=file)
+        with (
+            NamedTemporaryFile(dir=self.directory, prefix="bot-", suffix=".log", delete=False) as file,
+            TemporaryFile() as nothing,
+        ):
+            self.process = self._spawn(self.args, stdin=nothing, stdout=file, stderr=file)
         self._logs.append(Path(file.name))
 
         def is_ready():
@@ -91,10 +93,19 @@ class Bot:
 
     async def run(self, *args, stdin=""):
         """Run another command on the same data, and return its `returncode`, `stdout` and `stderr`."""
-        process = self._spawn(args, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
-        given = stdin.encode() if isinstance(stdin, str) else stdin
-        try:
-            stdout, stderr = await asyncio.to_thread(process.communicate, given, 2 * PATIENCE_SECONDS)
-        finally:
-            process.kill()
-        return subprocess.CompletedProcess(args, process.returncode, stdout.decode(), stderr.decode())
+        with TemporaryFile() as given, TemporaryFile() as stdout, TemporaryFile() as stderr:
+            given.write(stdin.encode() if isinstance(stdin, str) else stdin)
+            given.seek(0)
+            process = self._spawn(args, stdin=given, stdout=stdout, stderr=stderr)
+            try:
+                await eventually(
+                    lambda: process.poll() is not None, "the command's end", 2 * PATIENCE_SECONDS
+                )
+            finally:
+                process.kill()
+            return subprocess.CompletedProcess(args, process.returncode, _text(stdout), _text(stderr))
+
+
+def _text(file):
+    file.seek(0)
+    return file.read().decode()

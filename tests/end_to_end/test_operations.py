@@ -19,6 +19,8 @@ from tests.doubles.server import eventually
 from tests.doubles.slack import SlackDouble
 from tests.end_to_end.world import DEFAULTS, using
 
+pytestmark = pytest.mark.cold_starts
+
 
 async def get(port, path):
     async with aiohttp.ClientSession() as client, client.get(f"http://127.0.0.1:{port}{path}") as response:
