@@ -96,15 +96,16 @@ def _count(store: Store, prefix: str) -> Counter[str]:
     return Counter(record.bucket.removeprefix(prefix) for record in store.dump(prefix))
 
 
+def _some(count: int, noun: str) -> str:
+    return f"{count} {noun}" + "s" * (count != 1)
+
+
 def _overview(store: Store) -> str:
-    spoke_in = SPOKE_IN.of("").name
-    names = {
-        record.bucket.removeprefix(spoke_in): SPOKE_IN.codec.validate_json(record.value or "").name
-        for record in store.dump(spoke_in)
-    }
-    sessions, facts = _count(store, spoke_in), _count(store, buckets.own("").name)
+    names = {person: speaker.name for person, _, speaker in SPOKE_IN.scan(store)}
+    sessions, facts = _count(store, SPOKE_IN.of("").name), _count(store, buckets.own("").name)
     lines = [
-        f"{person}  {names.get(person, '')}: {sessions[person]} conversations, {facts[person]} facts"
+        f"{person}  {names.get(person, '')}: {_some(sessions[person], 'conversation')}, "
+        f"{_some(facts[person], 'fact')}"
         for person in sorted(sessions | facts)
     ]
     return "\n".join([f"Data: {store.location}", *(lines or ["Nothing is held about anyone."])])
@@ -157,7 +158,7 @@ def _describe(held: dict[str, Any]) -> str:
 def _item_line(section: str, item: object) -> str:
     match section, item:
         case "conversations", {"session": session, "turns": list(turns), "files": list(files)}:
-            return f"{session}: {len(turns)} turns, {len(files)} files"
+            return f"{session}: {_some(len(turns), 'turn')}, {_some(len(files), 'file')}"
         case "facts", {"id": id, "text": text, "place": place}:
             return f"{id}  {text}  ({place})"
         case _, {"id": id, **rest}:

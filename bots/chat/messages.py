@@ -36,12 +36,17 @@ class Place:
         room = self.thread if self.kind == "private_thread" else self.channel
         return f"{self.platform}:{self.workspace}:{room}"
 
+    @property
+    def workspace_key(self) -> str:
+        """Unique across platforms, and empty outside a workspace."""
+        return f"{self.platform}:{self.workspace}" if self.workspace else ""
+
     def scope(self, person: Person, turn: str = "") -> Scope:
         return Scope(
             person=person.key,
             place=self.audience,
             turn=turn,
-            workspace=f"{self.platform}:{self.workspace}" if self.workspace else "",
+            workspace=self.workspace_key,
             is_dm=self.kind == "dm",
             outsiders=self.outsiders or person.standing == "outsider",
             is_guest=person.standing == "guest",

@@ -11,7 +11,7 @@ from bots.sessions.journal import ATTEMPTS
 from bots.sessions.records import Records, Relocation
 from bots.sessions.session import OLDEST, SESSIONS, SPOKE_IN, Session, extraction_job, summary_job, turn_job
 from memory.history import SUMMARIES, TURNS, UNMINED
-from memory.store import Bucket, Record, Store, Transaction
+from memory.store import Bucket, Store, Transaction
 
 
 @dataclass
@@ -23,8 +23,7 @@ class SessionRelocation:
     def run(self, relocate: Relocation) -> None:
         changes: dict[str, Place | None] = {}
         channels: dict[str, str] = {}  # how the keys of seen messages begin: old to new
-        for record in self._dump(SESSIONS):
-            old = SESSIONS.codec.validate_json(record.value or "").place
+        for old in [session.place for _, _, session in SESSIONS.scan(self.store)]:
             if (new := relocate(old)) != old:
                 changes[old.session] = new
                 if new:
@@ -32,22 +31,19 @@ class SessionRelocation:
         if not changes:
             return
         speakers: dict[str, list[str]] = {session: [] for session in changes}
-        for record in self.store.dump(f"{SPOKE_IN.name}/"):
-            if record.key in speakers:
-                speakers[record.key].append(record.bucket.partition("/")[2])
+        for person, session, _ in SPOKE_IN.scan(self.store):
+            if session in speakers:
+                speakers[session].append(person)
         self._copy_seen(channels)
         for session, new in changes.items():
             self.store.transact(partial(self._relocate, session, new, speakers[session]))
 
-    def _dump(self, bucket: Bucket[Any]) -> list[Record]:
-        return [record for record in self.store.dump(bucket.name) if record.bucket == bucket.name]
-
     def _copy_seen(self, channels: dict[str, str]) -> None:
         """Or catch-up would answer those messages again under the new id."""
         copies = []
-        for record in self._dump(SEEN) if channels else ():
+        for record in self.store.dump(SEEN.name) if channels else ():
             channel, _, message = record.key.rpartition(":")
-            if channel in channels:
+            if record.bucket == SEEN.name and channel in channels:
                 copies.append(record._replace(key=f"{channels[channel]}:{message}"))
         if copies:
             self.store.commit(copies, {})

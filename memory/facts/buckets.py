@@ -12,8 +12,13 @@ REVISIONS = Bucket("fact-revisions", int)  # by shelf
 FactBucket = Bucket[Fact]
 
 
+def owned() -> FactBucket:
+    """Everyone's own shelves, on which each fact lies exactly once."""
+    return FACTS.of("person")
+
+
 def own(person: str) -> FactBucket:
-    return FACTS.of(f"person/{person}")
+    return owned().of(person)
 
 
 def room(place: str) -> FactBucket:

@@ -28,10 +28,9 @@ def erase(store: Store, person: str) -> None:
 def _records(store: Store, person: str) -> Iterator[tuple[Bucket[Any], str, object]]:
     kinds: list[Bucket[Any]] = [FAILURES, DECISIONS, KIN, LESSONS, MISTAKES]
     for kind in kinds:
-        for stored in store.dump(f"{kind.name}/"):
-            record = kind.codec.validate_json(stored.value or "")
+        for agent, key, record in kind.scan(store):
             if any(_entries(record, person)):
-                yield kind.of(stored.bucket.removeprefix(f"{kind.name}/")), stored.key, record
+                yield kind.of(agent), key, record
 
 
 def _entries(record: object, person: str) -> Iterator[dict[str, Any]]:

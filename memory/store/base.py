@@ -9,6 +9,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from typing import Generic, NamedTuple, TypeVar
 
 from pydantic import TypeAdapter
@@ -50,13 +51,24 @@ class Bucket(Generic[T]):
 
     def __init__(self, name: str, shape: type[T]) -> None:
         self.name = name
-        self.codec = TypeAdapter(shape)
+        self._codec = cache(lambda: TypeAdapter(shape))  # slow to build, and many buckets are never used
+
+    @property
+    def codec(self) -> TypeAdapter[T]:
+        return self._codec()
 
     def of(self, owner: str) -> Bucket[T]:
         """The bucket of this kind that belongs to one session, person or audience."""
-        owned: Bucket[T] = object.__new__(Bucket)  # building a codec is slow, so this one is shared
-        owned.name, owned.codec = f"{self.name}/{owner}", self.codec
+        owned: Bucket[T] = object.__new__(Bucket)
+        owned.name, owned._codec = f"{self.name}/{owner}", self._codec
         return owned
+
+    def scan(self, store: Store, first_owner: str = "") -> Iterator[tuple[str, str, T]]:
+        """The owner, key and value of each record, here and in every `of`. Keep it off a turn's path."""
+        for record in store.dump(self.name):
+            owner = record.bucket[len(self.name) + 1 :]
+            if f"{record.bucket}/".startswith(f"{self.name}/") and owner >= first_owner:
+                yield owner, record.key, self.codec.validate_json(record.value or "")
 
 
 META = Bucket("meta", int)  # about the store itself; never encrypted

@@ -266,7 +266,7 @@ async def test_with_a_reader_open_the_operators_erase_says_so_and_the_bot_finish
     quince = word("quince")
     await ask(chat, ada, await chat.dm(ada), f"I like {quince}")
     await at_rest(world)
-    assert "Ada: 1 conversations, 1 facts" in (await world.bot.run("memory", "show")).stdout
+    assert "Ada: 1 conversation, 1 fact\n" in (await world.bot.run("memory", "show")).stdout
     assert quince in (await world.bot.run("memory", "show", ada.lower())).stdout
     refused = await world.bot.run("memory", "erase", ada, stdin="n\n")
     assert refused.returncode and "Nothing was erased" in refused.stderr

@@ -27,9 +27,7 @@ AUDIT = Bucket("audit", AuditLine)  # of a UTC day, in order
 
 def lines_since(store: Store, first_day: str = "") -> list[AuditLine]:
     """This scans, so it runs in a thread."""
-    stored = (each for each in store.dump(f"{AUDIT.name}/") if each.bucket.partition("/")[2] >= first_day)
-    lines = (AUDIT.codec.validate_json(each.value or "") for each in stored)
-    return sorted(lines, key=lambda line: line.time)
+    return sorted((line for _, _, line in AUDIT.scan(store, first_day)), key=lambda line: line.time)
 
 
 class AuditTrail:

@@ -41,8 +41,7 @@ def relocate_facts(store: Store, relocate: Relocation) -> None:
 
 
 def _all(store: Store) -> list[Fact]:
-    facts = (buckets.FACTS.codec.validate_json(each.value or "") for each in store.dump(buckets.own("").name))
-    return [replace(fact, vector="") for fact in facts]
+    return [replace(fact, vector="") for _, _, fact in buckets.owned().scan(store)]
 
 
 def _ids_in_room(tx: Transaction, area: Area) -> list[str]:

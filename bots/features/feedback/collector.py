@@ -35,7 +35,7 @@ class Collector(Listener):
         place = attempt.to.place
         if attempt.outcome and attempt.outcome.label == "answered":
             for number, handle in enumerate(attempt.posted.handles):
-                event = Event("answer", time.time(), _workspace(place), place.session, attempt.to.id)
+                event = Event("answer", time.time(), place.workspace_key, place.session, attempt.to.id)
                 put_event(
                     tx,
                     f"{place.platform} {handle}",
@@ -56,7 +56,7 @@ class Collector(Listener):
 
         def note(tx: Transaction, attempt: Attempt) -> None:
             for reason in reasons:
-                put_event(tx, f"{reason} {attempt.id}", Event(reason, time.time(), _workspace(turn.place)))
+                put_event(tx, f"{reason} {attempt.id}", Event(reason, time.time(), turn.place.workspace_key))
                 if is_public:
                     _list(tx, turn.place, question, reason)
 
@@ -64,7 +64,7 @@ class Collector(Listener):
 
     async def handed_over(self, place: Place, message_id: str) -> None:
         """By the button."""
-        event = Event("handed_over", time.time(), _workspace(place), place.session, message_id)
+        event = Event("handed_over", time.time(), place.workspace_key, place.session, message_id)
         await self._count(f"handed_over {place.session} {message_id}", event, "handed_over")
 
     async def rated(self, platform: str, handle: str, person: str, rating: str, *, added: bool) -> None:
@@ -127,7 +127,3 @@ def _take_back(tx: Transaction, key: str) -> None:
         reasons = list(question.reasons)
         reasons.remove("down")
         put_question(tx, replace(question, reasons=tuple(reasons)))
-
-
-def _workspace(place: Place) -> str:
-    return f"{place.platform}:{place.workspace}" if place.workspace else ""

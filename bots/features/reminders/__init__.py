@@ -33,8 +33,8 @@ def feature(core: Core) -> Feature:
                 replace(reminder, made_by=replace(reminder.made_by, place=place)).save(tx, jobs)
 
     def relocate(where: Callable[[Place], Place | None]) -> None:
-        for each in list(store.dump(f"{REMINDERS.name}/")):
-            store.transact(partial(move, where, each.bucket.partition("/")[2], each.key))
+        for owner, key, _ in list(REMINDERS.scan(store)):
+            store.transact(partial(move, where, owner, key))
 
     firing = ReminderFiring(store, jobs, core.rules, core.platforms, core.settings.bot_rate_limit)
     return Feature(

@@ -10,7 +10,7 @@ from bots.features.spend import records as spend
 from bots.features.spend.records import Account, Spent
 from bots.sessions.removals import is_removed
 from bots.sessions.session import name_of
-from memory.store import Store
+from memory.store import Store, Transaction
 
 COUNTED = {
     "answer": "answers",
@@ -42,32 +42,26 @@ def gather(store: Store, days: int, workspace: str | None = None) -> Figures:
     rows = [
         (key, spent) for _, key, spent in spend.since(store, first_day) if workspace in (None, key.workspace)
     ]
-    events = (EVENTS.codec.validate_json(each.value or "") for each in store.dump(EVENTS.name))
-    kinds = Counter[str](
-        each.kind for each in events if each.at >= since and workspace in (None, each.workspace)
-    )
-    questions = [
-        OPEN_QUESTIONS.codec.validate_json(each.value or "") for each in store.dump(f"{OPEN_QUESTIONS.name}/")
-    ]
+    events = (each for _, _, each in EVENTS.scan(store) if each.at >= since)
+    kinds = Counter[str](each.kind for each in events if workspace in (None, each.workspace))
     questions = [
         each
-        for each in questions
-        if each.at >= since and workspace in (None, f"{each.place.platform}:{each.place.workspace}")
+        for _, _, each in OPEN_QUESTIONS.scan(store)
+        if each.at >= since and workspace in (None, each.place.workspace_key)
     ]
     people = _sums(rows, "person")
-    return store.transact(
-        lambda tx: Figures(
-            first_day,
-            since,
-            tx.get(spend.MONTHS, spend.this_month()) or 0,
-            sum((spent for _, spent in rows), Spent()),
-            people,
-            _sums(rows, "channel"),
-            _sums(rows, "model"),
-            {person: name_of(tx, person) for person in people},
-            {name: kinds[kind] for kind, name in COUNTED.items()},
-            sorted((each for each in questions if not is_removed(tx, each.place)), key=lambda each: -each.at),
-        )
+    tx = Transaction(store)  # it only reads
+    return Figures(
+        first_day,
+        since,
+        tx.get(spend.MONTHS, spend.this_month()) or 0,
+        sum((spent for _, spent in rows), Spent()),
+        people,
+        _sums(rows, "channel"),
+        _sums(rows, "model"),
+        {person: name_of(tx, person) for person in people},
+        {name: kinds[kind] for kind, name in COUNTED.items()},
+        sorted((each for each in questions if not is_removed(tx, each.place)), key=lambda each: -each.at),
     )
 
 

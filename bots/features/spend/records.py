@@ -60,9 +60,7 @@ def add(tx: Transaction, day: str, account: Account, spent: Spent) -> None:
 
 def since(store: Store, first_day: str = "") -> Iterator[tuple[str, Account, Spent]]:
     """This scans, so it runs in a thread."""
-    for record in store.dump(f"{SPEND.name}/"):
-        if (day := record.bucket.partition("/")[2]) >= first_day:
-            yield day, Account.of(record.key), SPEND.codec.validate_json(record.value or "")
+    return ((day, Account.of(key), spent) for day, key, spent in SPEND.scan(store, first_day))
 
 
 def anonymise(store: Store, person: str) -> None:

@@ -142,3 +142,16 @@ def test_data_of_a_newer_format_is_refused_untouched(store, store_options):
     with pytest.raises(NewerFormat, match="Upgrade twiceshy"):
         open_store(**store_options)
     assert sorted(store.dump()) == before
+
+
+def test_a_scan_gives_a_bucket_and_its_owners_but_no_namesake(store):
+    def fill(tx):
+        for number, bucket in enumerate(
+            [NUMBERS, *map(NUMBERS.of, ("a", "a/b", "b")), Bucket("numbers-2", int)]
+        ):
+            tx.put(bucket, "n", number)
+
+    store.transact(fill)
+    assert list(NUMBERS.scan(store)) == [("", "n", 0), ("a", "n", 1), ("a/b", "n", 2), ("b", "n", 3)]
+    assert list(NUMBERS.of("a").scan(store)) == [("", "n", 1), ("b", "n", 2)]
+    assert list(NUMBERS.scan(store, first_owner="b")) == [("b", "n", 3)]
