@@ -128,6 +128,7 @@ def main() -> NoReturn:
         gc.disable()
         run = _prepare(arguments)
         gc.freeze()
+        gc.set_threshold(20_000)  # a turn's objects are gone before then, and are never walked
         gc.enable()
         signal.signal(signal.SIGINT, on_interrupt)
         status = run()

@@ -28,15 +28,15 @@ def spoken(said: Sequence[Said], tokens: int, zone: tzinfo | None = None) -> str
         f"({datetime.fromtimestamp(each.at, zone):%a %Y-%m-%d}) {each}" if zone else str(each)
         for each in said
     ]
-    asked = sum(count_tokens(line) for line, each in zip(lines, said, strict=True) if each.to_bot)
-    first = next((position for position, each in enumerate(said) if each.to_bot), 0)
-    before = clip("\n".join(lines[:first]), max(tokens - asked - len(said), tokens // 4))
-    return clip("\n".join(filter(None, [before, *lines[first:]])), tokens)
+    if first := next((position for position, each in enumerate(said) if each.to_bot), 0):
+        asked = sum(count_tokens(line) for line, each in zip(lines, said, strict=True) if each.to_bot)
+        lines[:first] = [clip("\n".join(lines[:first]), max(tokens - asked - len(said), tokens // 4))]
+    return clip("\n".join(filter(None, lines)), tokens)
 
 
 def question(said: Sequence[Said], budget: Budget, now: datetime | None = None) -> tuple[str, bool]:
     """This turn's user message, and whether some of what was asked is missing from it."""
-    text = spoken(said, budget.message, _zone_for_dates(said, now))
+    text = spoken(said, budget.message, _zone_for_dates(said, _midnight(now)))
     return text, not all(str(each) in text for each in said if each.to_bot)
 
 
@@ -46,10 +46,10 @@ def history_messages(
     """Two messages a turn. Each is clipped by a fixed rule, so that the prompt's prefix stays the same."""
     messages: list[AnyMessage] = []
     limit = budget.history // 2 - MESSAGE_OVERHEAD
-    zone = None
+    zone, midnight = None, _midnight(now)
     for number, turn in turns.items():
         # After a dated line, one without a date would seem to be from the same day.
-        zone = zone or _zone_for_dates(turn.said, now)
+        zone = zone or _zone_for_dates(turn.said, midnight)
         answer = f"{turn.tool_details}\n{turn.answer}".strip() or "(No answer was given.)"
         marks = {"turn": number, "dropped": turn.dropped}
         messages.append(
@@ -59,11 +59,14 @@ def history_messages(
     return messages
 
 
-def _zone_for_dates(said: Sequence[Said], now: datetime | None) -> tzinfo | None:
+def _midnight(now: datetime | None) -> datetime:
+    return (now or datetime.now().astimezone()).replace(hour=0, minute=0, second=0, microsecond=0)
+
+
+def _zone_for_dates(said: Sequence[Said], midnight: datetime) -> tzinfo | None:
     """None if all was said today, whose date the prompt has. So the prefix changes once, at midnight."""
-    now = now or datetime.now().astimezone()
-    midnight = now.replace(hour=0, minute=0, second=0, microsecond=0).timestamp()
-    return now.tzinfo if any(each.at < midnight for each in said) else None
+    today = midnight.timestamp()
+    return midnight.tzinfo if any(each.at < today for each in said) else None
 
 
 def calls_message(step: Step) -> AIMessage:

@@ -9,7 +9,7 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from bots.rules import Rules
 from bots.tools.context import ToolContext
-from bots.tools.policy import ToolPolicy, holds
+from bots.tools.policy import holds
 
 log = logging.getLogger(__name__)
 
@@ -61,10 +61,8 @@ def _drop_empty_defaults(schema: Schema) -> None:
 
 
 async def _is_offered(tool: BaseTool, turn: ToolContext) -> bool:
-    if "offered" not in (tool.metadata or ()):
-        return True  # servers bring hundreds of these, and reading each policy would take milliseconds
-    try:
-        return await holds(ToolPolicy.of(tool).offered, turn)
+    try:  # servers bring hundreds of tools, and reading each one's whole policy would take milliseconds
+        return await holds((tool.metadata or {}).get("offered", True), turn)
     except Exception:
         log.exception("the offered function of %s failed, so the tool is withheld", tool.name)
         return False

@@ -24,6 +24,7 @@ class PromptMiddleware(Middleware):
     def __init__(self, system_prompt: str, budget: Budget) -> None:
         self._system_prompt = system_prompt
         self._budget = budget
+        self._last_tools: tuple[list[Any], int] = ([], _size([]))  # most requests have the same
 
     async def awrap_model_call(self, request: Request, handler: CallModel) -> Response:
         turn = turn_of(request)
@@ -34,7 +35,9 @@ class PromptMiddleware(Middleware):
             "\n\n".join(filter(None, [self._system_prompt, turn.channel.prompt, turn.instructions, summary]))
         )
         fixed = transcript.size([system]) + IMAGE_TOKENS * turn.image_count
-        tools, tool_tokens = _fitting(request.tools, (turn.room - fixed) * 7 // 8)
+        if request.tools != self._last_tools[0]:
+            self._last_tools = list(request.tools), _size(request.tools)
+        tools, tool_tokens = _fitting(*self._last_tools, room=(turn.room - fixed) * 7 // 8)
         if len(tools) < len(request.tools):
             turn.notes.append("Some tools did not fit in the model's context window, so I went without them.")
         fixed += tool_tokens
@@ -46,8 +49,9 @@ class PromptMiddleware(Middleware):
             f"{turn.background}\nIt is {now:%a %Y-%m-%d %H:%M}, {turn.timezone}.\n{question.content}".lstrip()
         )
         current = _squeezed([user, *scratchpad], turn.room - fixed, as_text=not tools)
-        earlier = self._newest(history, turn.room - fixed - transcript.size(current))
-        turn.sent = fixed + transcript.size(earlier + current)
+        fixed += transcript.size(current)
+        earlier, earlier_tokens = self._newest(history, turn.room - fixed)
+        turn.sent = fixed + earlier_tokens
 
         if turn.image_count:
             images = [_image(url) for url in turn.images]
@@ -56,27 +60,30 @@ class PromptMiddleware(Middleware):
             current[0] = HumanMessage([{"type": "text", "text": current[0].content}, *images])
         return await handler(request.override(system_message=system, messages=earlier + current, tools=tools))
 
-    def _newest(self, history: list[list[AnyMessage]], room: int) -> list[AnyMessage]:
+    def _newest(self, history: list[list[AnyMessage]], room: int) -> tuple[list[AnyMessage], int]:
         kept: list[AnyMessage] = []
         tokens = 0
         for count, turn in enumerate(reversed(history), start=1):
-            tokens += transcript.size(turn)
-            if tokens > room or not self._budget.holds(tokens, count, share=HARD_CAP):
+            with_it = tokens + transcript.size(turn)
+            if with_it > room or not self._budget.holds(with_it, count, share=HARD_CAP):
                 break
-            kept[:0] = turn
-        return kept
+            kept[:0], tokens = turn, with_it
+        return kept, tokens
 
 
 def _image(url: str) -> dict[str, Any]:
     return {"type": "image_url", "image_url": {"url": url}}
 
 
-def _fitting(tools: list[Any], room: int) -> tuple[list[Any], int]:
+def _size(schemas: object) -> int:
+    return count_tokens(json.dumps(schemas, ensure_ascii=False))
+
+
+def _fitting(tools: list[Any], tokens: int, room: int) -> tuple[list[Any], int]:
     """The tools and their size. The largest give way, which is better than no answer at all."""
-    tokens = count_tokens(json.dumps(tools, ensure_ascii=False))
     if tokens <= room:
-        return tools, tokens
-    sizes = {n: count_tokens(json.dumps(tool, ensure_ascii=False)) for n, tool in enumerate(tools)}
+        return list(tools), tokens
+    sizes = {n: _size(tool) for n, tool in enumerate(tools)}
     for position in sorted(sizes, key=sizes.__getitem__, reverse=True):
         if tokens > room:
             tokens -= sizes.pop(position)
