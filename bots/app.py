@@ -122,13 +122,14 @@ class App(Core):
         self.intake = Intake(self, self.gaps, self.router, features)
         self.housekeeping = Housekeeping(self.store, self.jobs, self.expiry, self.records)
         catch_up = CatchUp(self.store, self.gaps, self.intake, self.platforms)
+        runner = Runner(self, catch_up, features)
         handlers = {kind: handler for feature in features for kind, handler in feature.jobs.items()} | {
-            "turn": Runner(self, catch_up, features).take_turn,
+            "turn": runner.take_turn,
             "catch-up": catch_up.read_gap,
             "housekeeping": self.housekeeping.run,
         }
         # A platform's queue is added once its credentials have been accepted.
-        self.scheduler = Scheduler(self.store, self.jobs, [UPKEEP], handlers)
+        self.scheduler = Scheduler(self.store, self.jobs, [UPKEEP], handlers, {"turn": runner.open_turn})
 
     def check_tool_names(self) -> None:
         """A mistyped one would leave a tool unguarded. An MCP server's are known once it has answered."""

@@ -77,14 +77,23 @@ class TurnContext(ToolContext):
 
     async def record(self, change: Callable[[Attempt], object]) -> None:
         """Write to the journal, and charge the person for the model calls since the last write."""
-        tokens, self.tokens_used = self.tokens_used, 0
+        charge = self.take_charge()
 
         def write(tx: Transaction, attempt: Attempt) -> None:
             change(attempt)
-            for charge in self.on_tokens if tokens else ():
-                charge(tx, self, tokens)
+            charge(tx)
 
         await self.claim.update(write)
+
+    def take_charge(self) -> Callable[[Transaction], None]:
+        """What charges the person for the model calls since it was last taken."""
+        tokens, self.tokens_used = self.tokens_used, 0
+
+        def charge(tx: Transaction) -> None:
+            for hook in self.on_tokens if tokens else ():
+                hook(tx, self, tokens)
+
+        return charge
 
     async def record_call(self, call: Call) -> None:
         await self.record(lambda attempt: attempt.steps[-1].update(call))

@@ -52,16 +52,24 @@ class Lease:
 
 
 Handler = Callable[[Lease], Awaitable[None]]
+# Does a job's first step in the commit that takes its lease, which saves one, and gives the rest's handler.
+Opener = Callable[[Transaction, Lease], Handler]
 
 
 class Scheduler:
     def __init__(
-        self, store: Store, jobs: JobQueue, queues: list[str], handlers: Mapping[str, Handler]
+        self,
+        store: Store,
+        jobs: JobQueue,
+        queues: list[str],
+        handlers: Mapping[str, Handler],
+        openers: Mapping[str, Opener] | None = None,
     ) -> None:
         self.queues = queues
         self._store = store
         self._jobs = jobs
         self._handlers = handlers
+        self._openers = openers or {}
         self._running: dict[asyncio.Task[None], Job] = {}
         self._failed_at = -math.inf  # when the store was last away, on the monotonic clock
         self.stopping = asyncio.Event()
@@ -161,13 +169,12 @@ class Scheduler:
         lease = Lease(job, secrets.token_hex(8))
         # Where the store fails here, the lease runs out and a sweep finds the job again.
         with suppress(StoreUnavailable, Superseded):
-            if not await self._store.atransact(lambda tx: self._claim(tx, lease)):
+            if not (handler := await self._take(lease)):
                 return
             renewal = asyncio.create_task(self._renew(lease))
             retry_in: float | None = 0  # if it is cancelled
             try:
-                if job.kind in self._handlers:  # else its feature has been turned off
-                    await self._handlers[job.kind](lease)
+                await handler(lease)
                 retry_in = None
             except Superseded:
                 retry_in = None  # whoever took it over has asked for it anew
@@ -181,6 +188,20 @@ class Scheduler:
                 renewal.cancel()
                 if not lease.is_released:
                     await self._store.atransact(lambda tx: lease.release(tx, self._jobs, retry_in))
+
+    async def _take(self, lease: Lease) -> Handler | None:
+        """What is left to run. None if the job is not due, or another runner has it."""
+        if opener := self._openers.get(lease.job.kind):
+            try:
+                return await self._store.atransact(
+                    lambda tx: opener(tx, lease) if self._claim(tx, lease) else None
+                )
+            except StoreUnavailable:
+                raise
+            except Exception:
+                pass  # nothing was written; the handler meets the same under the lease, which paces retries
+        is_ours = await self._store.atransact(lambda tx: self._claim(tx, lease))
+        return self._handlers.get(lease.job.kind, _turned_off) if is_ours else None
 
     def _claim(self, tx: Transaction, lease: Lease) -> bool:
         owed = tx.get(JOBS.of(lease.job.queue), lease.job.key)
@@ -205,3 +226,7 @@ class Scheduler:
                 await asyncio.sleep(LEASE_SECONDS / 4)
                 with suppress(StoreUnavailable):
                     await self._store.atransact(renew)
+
+
+async def _turned_off(lease: Lease) -> None:
+    """The job of a feature that has been turned off since is dropped."""

@@ -160,9 +160,11 @@ class Claim:
 
     def __init__(self, store: Store, attempt: Attempt) -> None:
         self.store = store
-        self.attempt = attempt  # as last written
+        self.attempt = attempt  # as last written, with what is deferred
         self.session = attempt.to.place.session
         self._writing = asyncio.Lock()
+        self._deferred: list[Callable[[Attempt], object]] = []
+        self._deferred_writes: list[Callable[[Transaction], object]] = []
 
     def verify(self, tx: Transaction) -> Attempt:
         stored = tx.get(ATTEMPTS, self.session)
@@ -176,7 +178,28 @@ class Claim:
         return stored is not None and (stored.id, stored.fence) != (self.attempt.id, self.attempt.fence)
 
     async def check(self) -> None:
-        await self.patiently(self.verify)
+        """Call it before acting on a platform. It also writes what is deferred."""
+        await (self.update(lambda tx, attempt: None) if self._deferred else self.patiently(self.verify))
+
+    def defer(self, change: Callable[[Attempt], object], *writes: Callable[[Transaction], object]) -> None:
+        """Saves a commit where another follows at once: the next `update`, `check` or `settle` has these.
+
+        The change must be safe to repeat. The other writes are made at most once.
+        """
+        change(self.attempt)
+        self._deferred.append(change)
+        self._deferred_writes += writes
+
+    def settle(self, tx: Transaction) -> Attempt:
+        """For the claim's last commit: the stored attempt, with what is deferred."""
+        for write in self._deferred_writes:
+            write(tx)
+        return self._with_deferred(self.verify(tx))
+
+    def _with_deferred(self, attempt: Attempt) -> Attempt:
+        for change in self._deferred:
+            change(attempt)
+        return attempt
 
     async def update(self, change: Callable[[Transaction, Attempt], object]) -> None:
         name = secrets.token_hex(4)
@@ -185,13 +208,20 @@ class Claim:
             attempt = self.verify(tx)
             if attempt.last_write != name:  # else it had landed, and only the store's answer was lost
                 attempt.last_write = name
+                for deferred_change in changes:
+                    deferred_change(attempt)
+                for deferred_write in writes:
+                    deferred_write(tx)
                 change(tx, attempt)
                 attempt.save(tx)
             return attempt
 
         # Parallel tool calls write in turn, so that the copy kept here is the latest.
         async with self._writing:
-            self.attempt = await self.patiently(write)
+            changes, writes, self._deferred_writes = list(self._deferred), self._deferred_writes, []
+            written = await self.patiently(write)
+            del self._deferred[: len(changes)]
+            self.attempt = self._with_deferred(written)
 
     async def patiently(self, work: Callable[[Transaction], R]) -> R:
         """Sits out a short outage of the store: giving up could lose the result of a finished tool."""

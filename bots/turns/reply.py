@@ -13,7 +13,7 @@ from bots.agent.context import Progress
 from bots.chat import Button, Card, File, Platform, PlatformRefused, PlatformUnavailable
 from bots.chat.abilities import MAX_MENTIONS, Notifies, ShowsImages
 from bots.sessions.inbox import Entry
-from bots.sessions.journal import Claim, Superseded
+from bots.sessions.journal import Attempt, Claim, Superseded
 
 log = logging.getLogger(__name__)
 
@@ -122,7 +122,7 @@ class Reply:
         for index, part in enumerate(parts):
             content = (part, buttons if index == len(parts) - 1 else ())
             if index == len(handles):
-                await self._post(index, *content, mentions if index == 0 else ())
+                await self._post(index, *content, mentions if index == 0 else (), final=final)
             elif mentions and index == 0:
                 continue  # an earlier try has posted it, and an edit would drop the mention
             elif self._written.get(handles[index]) != content:
@@ -143,7 +143,13 @@ class Reply:
             await self._save()
 
     async def _post(
-        self, index: int, part: str, buttons: Sequence[Button], mentions: Sequence[str] = ()
+        self,
+        index: int,
+        part: str,
+        buttons: Sequence[Button],
+        mentions: Sequence[str] = (),
+        *,
+        final: bool = False,
     ) -> None:
         attempt, posted = self._claim.attempt, self._posted
         tried_since = posted.posting_since
@@ -158,7 +164,10 @@ class Reply:
         posted.posts += 1
         posted.posting_since = None
         self._written[handle] = (part, buttons)
-        await self._save()
+        if final:  # the next part, a file or the turn's last commit follows at once
+            self._claim.defer(self._note_posted)
+        else:
+            await self._save()
 
     async def _upload(self, files: Sequence[File]) -> None:
         for file in files:
@@ -175,7 +184,10 @@ class Reply:
                 await self._save()
 
     async def _save(self) -> None:
-        await self._claim.update(lambda tx, attempt: setattr(attempt, "posted", self._posted))
+        await self._claim.update(lambda tx, attempt: self._note_posted(attempt))
+
+    def _note_posted(self, attempt: Attempt) -> None:
+        attempt.posted = self._posted
 
     def _count_first_text(self) -> None:
         if self._arrived_at:

@@ -13,7 +13,7 @@ from bots.agent import transcript
 from bots.agent.agent import Agent
 from bots.agent.context import Progress
 from bots.chat import Card, Platform, PlatformUnavailable
-from bots.jobs.scheduler import Lease
+from bots.jobs.scheduler import Handler, Lease
 from bots.models.failures import ModelFailure
 from bots.sessions.inbox import Entry
 from bots.sessions.journal import Attempt, Claim, Parked, Superseded
@@ -55,6 +55,11 @@ class Runner:
         self._cards = [each.card for each in features if each.card]
         self._one_suspect = asyncio.Lock()
 
+    def open_turn(self, tx: Transaction, lease: Lease) -> Handler:
+        """Most turns can begin in the commit that takes their lease."""
+        begun = self.lifecycle.begin(tx, lease, alone=False)
+        return partial(self._see_through, begun) if isinstance(begun, StartedTurn) else self.take_turn
+
     async def take_turn(self, lease: Lease) -> None:
         try:
             await self._take_turn(lease, alone=False)
@@ -69,8 +74,10 @@ class Runner:
             Unread,
         ):
             note = await self.catch_up.read_session(begun.session, begun.gap, lease)
-        if begun is None:
-            return
+        if begun:
+            await self._see_through(begun, lease, note)
+
+    async def _see_through(self, begun: StartedTurn, lease: Lease, note: str = "") -> None:
         claim = Claim(self.store, begun.attempt)
         try:
             await _while_claimed(claim, self._run(begun, claim, lease, note))
@@ -164,7 +171,7 @@ class Runner:
             outcome.text = heading(begun.asked[-1]) + outcome.text
             if _must_notify(begun.asked[-1], claim.attempt, resumed_at):
                 outcome.mentions.insert(0, turn.person.id)
-        await turn.record(lambda attempt: setattr(attempt, "outcome", outcome))
+        claim.defer(lambda attempt: setattr(attempt, "outcome", outcome), turn.take_charge())
 
 
 def _must_notify(asked: Entry, attempt: Attempt, resumed_at: float) -> bool:
@@ -190,7 +197,7 @@ async def _while_claimed(claim: Claim, work: Coroutine[Any, Any, None]) -> None:
 
 
 def _hand_back(tx: Transaction, claim: Claim, crashes: int) -> None:
-    attempt = claim.verify(tx)
+    attempt = claim.settle(tx)
     attempt.crashes += crashes
     attempt.running = False
     attempt.save(tx)

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -21,9 +22,11 @@ from bots.settings import Settings
 from bots.turns.admission import Admission
 from bots.turns.lifecycle import CrashedBefore, TurnLifecycle, Unread
 from bots.turns.router import Router
-from memory.store import StoreUnavailable
+from memory.history import recent_turns
+from memory.store import Bucket, StoreUnavailable
 from tests.doubles.server import eventually
 
+CHARGES = Bucket("charges", int)
 JOB = Job("slack", "turn", "one")
 PLACE = Place("slack", "slack:T:C:100.1", "T", "C", "100.1")
 
@@ -103,6 +106,84 @@ async def test_a_journal_write_whose_answer_was_lost_is_applied_once(store, begi
     monkeypatch.setattr(store, "commit", lose_the_answer)
     await claim.update(lambda tx, attempt: attempt.steps.append(Step("", [])))
     assert len(store.transact(lambda tx: tx.get(ATTEMPTS, PLACE.session)).steps) == 1
+
+
+def stored_attempt(store):
+    return store.transact(lambda tx: tx.get(ATTEMPTS, PLACE.session))
+
+
+def defer_outcome(claim):
+    """With a write that counts how often it was made, as a charge for tokens would."""
+
+    def charge(tx):
+        tx.put(CHARGES, "Ada", (tx.get(CHARGES, "Ada") or 0) + 1)
+
+    claim.defer(lambda attempt: setattr(attempt, "outcome", Outcome("answered", "OK", "OK")), charge)
+
+
+async def test_what_is_deferred_is_stored_before_the_platform_is_touched_and_charged_once(store, begin):
+    claim = Claim(store, begin().attempt)
+    defer_outcome(claim)
+    assert claim.attempt.outcome.text == "OK"
+    assert stored_attempt(store).outcome is None
+    await claim.check()
+    assert stored_attempt(store).outcome.text == "OK"
+    await claim.update(lambda tx, attempt: None)
+    store.transact(lambda tx: TurnLifecycle(core(), []).commit(tx, claim))
+    assert store.transact(lambda tx: tx.get(CHARGES, "Ada")) == 1
+
+
+async def test_the_last_commit_has_what_is_still_deferred(store, begin):
+    claim = Claim(store, begin().attempt)
+    defer_outcome(claim)
+    store.transact(lambda tx: TurnLifecycle(core(), []).commit(tx, claim))
+    turns, charges = store.transact(lambda tx: (recent_turns(tx, PLACE.session), tx.get(CHARGES, "Ada")))
+    assert ([turn.answer for turn in turns.values()], charges) == (["OK"], 1)
+
+
+async def test_a_change_deferred_during_a_write_waits_for_the_next(store, begin):
+    claim = Claim(store, begin().attempt)
+    writing = asyncio.create_task(claim.update(lambda tx, attempt: attempt.steps.append(Step("", []))))
+    await asyncio.sleep(0)
+    defer_outcome(claim)
+    await writing
+    assert (len(claim.attempt.steps), claim.attempt.outcome.text) == (1, "OK")
+    await claim.check()
+    assert stored_attempt(store) == claim.attempt
+    assert store.transact(lambda tx: tx.get(CHARGES, "Ada")) == 1
+
+
+async def test_a_runner_that_lost_its_claim_stores_nothing_that_it_deferred(store, begin):
+    stale = Claim(store, begin().attempt)
+    defer_outcome(stale)
+    begin()
+    with pytest.raises(Superseded):
+        store.transact(stale.settle)
+    with pytest.raises(Superseded):
+        await stale.check()
+    assert stored_attempt(store).outcome is None
+    assert store.transact(lambda tx: tx.get(CHARGES, "Ada")) is None
+
+
+@pytest.mark.parametrize("opener_fails", [False, True])
+async def test_a_job_opens_in_the_commit_that_takes_its_lease_or_else_runs_as_usual(store, opener_fails):
+    jobs, ran = JobQueue(), []
+
+    async def handle(how, lease):
+        ran.append((how, store.transact(lambda tx: (lease.verify(tx), tx.get(CHARGES, "opened"))[1])))
+
+    def open_job(tx, lease):
+        tx.put(CHARGES, "opened", 1)
+        if opener_fails:
+            raise CrashedBefore
+        return partial(handle, "the rest")
+
+    runner = Scheduler(store, jobs, ["slack"], {"turn": partial(handle, "whole")}, {"turn": open_job})
+    store.transact(lambda tx: jobs.schedule(tx, JOB))
+    for _ in range(2):  # the second time it is not due
+        runner.start(JOB)
+        await eventually(lambda: not runner.load)
+    assert ran == [("whole", None) if opener_fails else ("the rest", 1)]
 
 
 def test_a_turn_that_crashed_twice_gains_no_crash_until_it_runs_alone(begin):
