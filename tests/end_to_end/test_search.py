@@ -158,6 +158,17 @@ async def test_a_private_channel_is_found_in_a_members_dm_and_nowhere_else(world
     assert not await finds(ada, await chat.dm(ada))
 
 
+async def test_a_group_dm_is_not_among_all_channels(world):
+    chat = world.slack
+    ada, ben = await chat.add_user("Ada"), await chat.add_user("Ben")
+    await chat.say(
+        ada, await chat.add_channel("trio", group_dm=True, members=[ada, ben]), "The tamarind plan"
+    )
+    await chat.say(ada, await chat.add_channel("kitchen"), "The rambutan plan")
+    await indexed(world, "rambutan")
+    assert not holds(world, "tamarind")
+
+
 async def test_a_guest_shuts_a_room_out_of_other_channels_and_of_the_folder(world):
     chat = world.slack
     ada, guest = await chat.add_user("Ada"), await chat.add_user("Gus", guest=True)

@@ -8,7 +8,8 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
 from itertools import islice, takewhile
 
-from bots.chat import Message
+from bots.chat import Message, Place
+from bots.chat.abilities import DescribesPlaces
 from bots.features.search.background import EXPECTED
 from bots.features.search.freshness import Freshness
 from bots.features.search.history_reader import HistoryReader
@@ -146,7 +147,18 @@ class Events(Withdrawals):
     async def _list_soon(self, platform: str) -> None:
         self._readers[platform].list_soon()
 
+    async def _is_channel(self, place: Place) -> bool:
+        """A group DM has no name. Nor has a channel whose look-up failed, but its history is read later."""
+        platform = self._core.platforms[place.platform]
+        if not isinstance(platform, DescribesPlaces):
+            return True
+        known = await self._library.read(lambda engine: engine.database.source(place.audience))
+        return bool(known or (await platform.describe(place)).name)
+
     async def _index(self, messages: list[Message]) -> None:
+        places = {each.place.audience: each.place for each in messages}
+        wanted = {key for key, place in places.items() if place.kind == "dm" or await self._is_channel(place)}
+        messages = [each for each in messages if each.place.audience in wanted]
         posts = await self._indexer.posts([await self._names.filled_in(each) for each in messages])
         owed = set()
 
