@@ -55,7 +55,10 @@ def _as_json(figures: Figures, saved: Mapping[str, int], budget: float) -> dict[
             {"person": key, "name": figures.names[key], **asdict(each)}
             for key, each in figures.by_person.items()
         ],
-        "channels": [{"channel": key, **asdict(each)} for key, each in figures.by_channel.items()],
+        "channels": [
+            {"channel": key, "name": figures.channel_names[key], **asdict(each)}
+            for key, each in figures.by_channel.items()
+        ],
         "models": [{"model": key, **asdict(each)} for key, each in figures.by_model.items()],
         "feedback": figures.counts,
         "open_questions": [
@@ -89,7 +92,9 @@ def _print_tables(figures: Figures, saved: Mapping[str, int], budget: float) -> 
     if total.unpriced_calls:
         console.print(f"{total.unpriced_calls:,} calls have no known price. Give it in BOT_MODEL_PRICES.")
     people = {f"{figures.names[key]} {key}": each for key, each in figures.by_person.items()}
-    for title, sums in (("person", people), ("channel", figures.by_channel), ("model", figures.by_model)):
+    names = {key: f"#{name}" for key, name in figures.channel_names.items() if name}
+    channels = {f"{names.get(key, '')} {key}": each for key, each in figures.by_channel.items()}
+    for title, sums in (("person", people), ("channel", channels), ("model", figures.by_model)):
         table(
             (title, "cost", "calls", "input", "cached", "output"),
             ([key, *_cells(each)] for key, each in sums.items()),
@@ -101,7 +106,7 @@ def _print_tables(figures: Figures, saved: Mapping[str, int], budget: float) -> 
             (
                 each.text,
                 ", ".join(REASONS[why] for why in dict.fromkeys(each.reasons)),
-                each.place.channel,
+                names.get(each.place.audience, each.place.channel),
                 day_of(each.at),
             )
             for each in figures.open_questions

@@ -181,14 +181,14 @@ class Claim:
         """Call it before acting on a platform. It also writes what is deferred."""
         await (self.update(lambda tx, attempt: None) if self._deferred else self.patiently(self.verify))
 
-    def defer(self, change: Callable[[Attempt], object], *writes: Callable[[Transaction], object]) -> None:
-        """Saves a commit where another follows at once: the next `update`, `check` or `settle` has these.
-
-        The change must be safe to repeat. The other writes are made at most once.
-        """
+    def defer(self, change: Callable[[Attempt], object]) -> None:
+        """Saves a commit: the next `update`, `check` or `settle` stores it. It must be safe to repeat."""
         change(self.attempt)
         self._deferred.append(change)
-        self._deferred_writes += writes
+
+    def defer_write(self, write: Callable[[Transaction], object]) -> None:
+        """For another record than the attempt. It goes with the claim's next commit, at most once."""
+        self._deferred_writes.append(write)
 
     def settle(self, tx: Transaction) -> Attempt:
         """For the claim's last commit: the stored attempt, with what is deferred."""

@@ -171,7 +171,8 @@ class Runner:
             outcome.text = heading(begun.asked[-1]) + outcome.text
             if _must_notify(begun.asked[-1], claim.attempt, resumed_at):
                 outcome.mentions.insert(0, turn.person.id)
-        claim.defer(lambda attempt: setattr(attempt, "outcome", outcome), turn.take_charge())
+        claim.defer(lambda attempt: setattr(attempt, "outcome", outcome))
+        claim.defer_write(turn.take_charge())
 
 
 def _must_notify(asked: Entry, attempt: Attempt, resumed_at: float) -> bool:

@@ -83,11 +83,11 @@ async def test_a_deleted_channel_is_hidden_at_once_and_deleted_after_30_days(
         return [each for each in (kept, pin, gone, in_file, task) if each in text]
 
     await age_removals(world, days=29)
-    assert len(held()) == 5
+    assert len(held()) == 5 and channel.channel in stored(world, "channel-names")
     await age_removals(world, days=32)
     assert held() == [kept, pin]
     assert thread.thread not in "".join(stored(world, each) for each in ("session", "spoke-in/", "due/"))
-    assert not stored(world, REMOVED.name)
+    assert not stored(world, REMOVED.name) and channel.channel not in stored(world, "channel-names")
 
 
 async def test_a_bot_that_is_added_again_has_lost_nothing(world, chat, ada, channel):
@@ -147,6 +147,7 @@ async def test_a_slack_channel_keeps_its_memory_under_a_new_id(world):
     new = await chat.change_id(old)
     await eventually(lambda: old.channel not in stored(world, "sessions"))
     assert fruit in await prompt(world, chat, ada, new)
+    await eventually(lambda: old.channel not in stored(world, "channel-names"))
     assert "re read this" in await prompt(world, chat, ada, Room(new.channel, thread.thread))
     (document,) = (line for line in stored(world, "document").splitlines() if in_file in line)
     assert new.channel in document and new.channel in stored(world, "reminders/")

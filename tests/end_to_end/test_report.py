@@ -45,6 +45,7 @@ async def test_only_public_questions_are_listed_and_they_go_with_their_message(
     await eventually(lambda: "walnut" in open_questions(world))
     assert "Only an admin" in (await chat.command(ada, channel, "report")).text
     text = (await chat.command(admins[chat.name], channel, "report")).text
+    assert any("walnut" in line and "#general" in line for line in (await report(world)).splitlines())
     assert "👍 1, 👎 2" in text and "walnut" in text and "quince" not in text + open_questions(world)
 
     await chat.react(ben, answer, "👎", added=False)
@@ -75,6 +76,7 @@ async def test_the_report_has_spend_and_the_audit_trail_and_an_erase_takes_a_nam
     assert "Found Grace Hopper" in (await world.bot.run("memory", "erase", "grace hopper", "--yes")).stdout
     tables = await report(world)
     assert "Hopper" not in tables and grace not in tables and "(erased)" in tables and "$0.12" in tables
+    assert f"#navy slack:T1:{channel.channel}" in tables
     done = [
         (each["who"], each["what"]) for each in map(json.loads, (await report(world, "--audit")).splitlines())
     ]

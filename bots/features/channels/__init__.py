@@ -1,6 +1,7 @@
 """Where the bot is asked: the channel's name and topic, its messages, and pasted links to messages."""
 
 from bots.chat import Message
+from bots.features.channels import names
 from bots.features.channels.read_channel import read_channel_tool
 from bots.features.channels.whereabouts import whereabouts
 from bots.sessions.forgetting import without_erased
@@ -12,5 +13,7 @@ def feature(core: Core) -> Feature:
         return await core.store.atransact(lambda tx: without_erased(tx, messages))
 
     return Feature(
-        tools=[read_channel_tool(not_erased, core.budget.tool_result * 7 // 8)], prepare=whereabouts
+        records=[names.record_kind(core.store)],
+        tools=[read_channel_tool(not_erased, core.budget.tool_result * 7 // 8)],
+        prepare=whereabouts,
     )

@@ -2,10 +2,12 @@
 
 import asyncio
 from contextlib import suppress
+from functools import partial
 
 from bots.agent.context import TurnContext
 from bots.chat import PlatformRefused, PlatformUnavailable
 from bots.chat.abilities import DescribesPlaces, PlaceInfo
+from bots.features.channels.names import note_name
 from memory.words import one_line
 
 WAIT_SECONDS = 1
@@ -21,6 +23,8 @@ async def whereabouts(turn: TurnContext) -> str:
     with suppress(PlatformRefused, PlatformUnavailable, TimeoutError):
         async with asyncio.timeout(WAIT_SECONDS):
             info = await turn.platform.describe(turn.place)
+    if info.name:
+        turn.claim.defer_write(partial(note_name, turn.place, one_line(info.name)))
     labelled = {"topic": info.topic, "title": info.title, "tags": ", ".join(info.tags)}
     details = [f'{label}: "{one_line(text)[:MAX_CHARACTERS]}"' for label, text in labelled.items() if text]
     turn.others_wrote += (info.topic, info.title)  # they must not pass for the asker's words

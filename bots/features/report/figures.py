@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from bots.features.channels.names import channel_name
 from bots.features.feedback.records import EVENTS, OPEN_QUESTIONS, OpenQuestion
 from bots.features.spend import records as spend
 from bots.features.spend.records import Account, Spent
@@ -31,6 +32,7 @@ class Figures:
     by_channel: Mapping[str, Spent]
     by_model: Mapping[str, Spent]
     names: Mapping[str, str]  # of the people
+    channel_names: Mapping[str, str]  # by audience; empty where it is not known
     counts: Mapping[str, int]
     open_questions: list[OpenQuestion]  # the newest first
 
@@ -49,7 +51,7 @@ def gather(store: Store, days: int, workspace: str | None = None) -> Figures:
         for _, _, each in OPEN_QUESTIONS.scan(store)
         if each.at >= since and workspace in (None, each.place.workspace_key)
     ]
-    people = _sums(rows, "person")
+    people, channels = _sums(rows, "person"), _sums(rows, "channel")
     tx = Transaction(store)  # it only reads
     return Figures(
         first_day,
@@ -57,9 +59,10 @@ def gather(store: Store, days: int, workspace: str | None = None) -> Figures:
         tx.get(spend.MONTHS, spend.this_month()) or 0,
         sum((spent for _, spent in rows), Spent()),
         people,
-        _sums(rows, "channel"),
+        channels,
         _sums(rows, "model"),
         {person: name_of(tx, person) for person in people},
+        {key: channel_name(tx, key) for key in {*channels, *(each.place.audience for each in questions)}},
         {name: kinds[kind] for kind, name in COUNTED.items()},
         sorted((each for each in questions if not is_removed(tx, each.place)), key=lambda each: -each.at),
     )

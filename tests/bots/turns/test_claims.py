@@ -118,7 +118,8 @@ def defer_outcome(claim):
     def charge(tx):
         tx.put(CHARGES, "Ada", (tx.get(CHARGES, "Ada") or 0) + 1)
 
-    claim.defer(lambda attempt: setattr(attempt, "outcome", Outcome("answered", "OK", "OK")), charge)
+    claim.defer(lambda attempt: setattr(attempt, "outcome", Outcome("answered", "OK", "OK")))
+    claim.defer_write(charge)
 
 
 async def test_what_is_deferred_is_stored_before_the_platform_is_touched_and_charged_once(store, begin):

@@ -1,0 +1,46 @@
+"""What each channel was last called, for the operator's report, which asks no platform."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+from bots.chat import Place
+from bots.sessions.records import RecordKind, Relocation, bookkeeping
+from bots.sessions.removals import is_removed
+from memory.store import Bucket, Store, Transaction
+
+
+@dataclass(frozen=True)
+class NamedChannel:
+    place: Place
+    name: str
+
+
+NAMES = Bucket("channel-names", NamedChannel)  # by audience
+
+
+def note_name(place: Place, name: str, tx: Transaction) -> None:
+    if not (known := tx.get(NAMES, place.audience)) or known.name != name:
+        whole = replace(place, session=place.audience, thread="") if place.kind == "channel" else place
+        tx.put(NAMES, place.audience, NamedChannel(whole, name))
+
+
+def channel_name(tx: Transaction, audience: str) -> str:
+    known = tx.get(NAMES, audience)
+    return known.name if known and not is_removed(tx, known.place) else ""
+
+
+def record_kind(store: Store) -> RecordKind:
+    def move(where: Relocation, audience: str, tx: Transaction) -> None:
+        if (known := tx.get(NAMES, audience)) and (place := where(known.place)) != known.place:
+            tx.delete(NAMES, audience)
+            if place:
+                note_name(place, known.name, tx)
+
+    def relocate(where: Relocation) -> None:
+        for audience in store.transact(lambda tx: list(tx.read(NAMES))):
+            store.transact(partial(move, where, audience))
+
+    kind = bookkeeping(
+        NAMES, holds="the names of channels where it was asked", lasts="as long as the channel"
+    )
+    return replace(kind, relocate=relocate)
