@@ -10,7 +10,7 @@ from bots.models.reasoning import visible_so_far
 from bots.models.streaming import Completion
 from bots.rules import ChannelRules
 from bots.sessions.inbox import Entry
-from bots.sessions.journal import Attempt, Call, Claim
+from bots.sessions.journal import Attempt, Call, Claim, Outcome
 from bots.sessions.session import Session
 from bots.tools.context import ToolContext, ToolOutput
 from bots.tools.policy import ToolPolicy
@@ -77,7 +77,7 @@ class TurnContext(ToolContext):
 
     async def record(self, change: Callable[[Attempt], object]) -> None:
         """Write to the journal, and charge the person for the model calls since the last write."""
-        charge = self.take_charge()
+        charge = self._take_charge()
 
         def write(tx: Transaction, attempt: Attempt) -> None:
             change(attempt)
@@ -85,7 +85,13 @@ class TurnContext(ToolContext):
 
         await self.claim.update(write)
 
-    def take_charge(self) -> Callable[[Transaction], None]:
+    def conclude(self, outcome: Outcome) -> None:
+        """The outcome and the last charge are stored together, by the commit that precedes the reply."""
+        charge = self._take_charge()
+        self.claim.defer_write(lambda tx, stored: stored.outcome or charge(tx))
+        self.claim.defer(lambda attempt: setattr(attempt, "outcome", outcome))
+
+    def _take_charge(self) -> Callable[[Transaction], None]:
         """What charges the person for the model calls since it was last taken."""
         tokens, self.tokens_used = self.tokens_used, 0
 

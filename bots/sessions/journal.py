@@ -10,8 +10,7 @@ from typing import Any, Literal, TypeVar
 
 from bots import logs
 from bots.chat import File, Message, Person
-from bots.jobs.queue import JobQueue
-from bots.jobs.queue import Superseded as Superseded
+from bots.jobs.queue import JobQueue, Superseded
 from bots.sessions.session import turn_job
 from memory.store import Bucket, Store, StoreUnavailable, Transaction
 
@@ -164,7 +163,7 @@ class Claim:
         self.session = attempt.to.place.session
         self._writing = asyncio.Lock()
         self._deferred: list[Callable[[Attempt], object]] = []
-        self._deferred_writes: list[Callable[[Transaction], object]] = []
+        self._deferred_writes: list[Callable[[Transaction, Attempt], object]] = []
 
     def verify(self, tx: Transaction) -> Attempt:
         stored = tx.get(ATTEMPTS, self.session)
@@ -182,19 +181,20 @@ class Claim:
         await (self.update(lambda tx, attempt: None) if self._deferred else self.patiently(self.verify))
 
     def defer(self, change: Callable[[Attempt], object]) -> None:
-        """Saves a commit: the next `update`, `check` or `settle` stores it. It must be safe to repeat."""
+        """Saves a commit: the next `update`, `check` or `flush_into` stores it. It must be safe to repeat."""
         change(self.attempt)
         self._deferred.append(change)
 
-    def defer_write(self, write: Callable[[Transaction], object]) -> None:
-        """For another record than the attempt. It goes with the claim's next commit, at most once."""
+    def defer_write(self, write: Callable[[Transaction, Attempt], object]) -> None:
+        """For another record. It too must be safe to repeat, so it is shown the attempt as it was stored."""
         self._deferred_writes.append(write)
 
-    def settle(self, tx: Transaction) -> Attempt:
+    def flush_into(self, tx: Transaction) -> Attempt:
         """For the claim's last commit: the stored attempt, with what is deferred."""
+        attempt = self.verify(tx)
         for write in self._deferred_writes:
-            write(tx)
-        return self._with_deferred(self.verify(tx))
+            write(tx, attempt)
+        return self._with_deferred(attempt)
 
     def _with_deferred(self, attempt: Attempt) -> Attempt:
         for change in self._deferred:
@@ -208,19 +208,19 @@ class Claim:
             attempt = self.verify(tx)
             if attempt.last_write != name:  # else it had landed, and only the store's answer was lost
                 attempt.last_write = name
+                for deferred_write in writes:
+                    deferred_write(tx, attempt)
                 for deferred_change in changes:
                     deferred_change(attempt)
-                for deferred_write in writes:
-                    deferred_write(tx)
                 change(tx, attempt)
                 attempt.save(tx)
             return attempt
 
         # Parallel tool calls write in turn, so that the copy kept here is the latest.
         async with self._writing:
-            changes, writes, self._deferred_writes = list(self._deferred), self._deferred_writes, []
+            changes, writes = list(self._deferred), list(self._deferred_writes)
             written = await self.patiently(write)
-            del self._deferred[: len(changes)]
+            del self._deferred[: len(changes)], self._deferred_writes[: len(writes)]
             self.attempt = self._with_deferred(written)
 
     async def patiently(self, work: Callable[[Transaction], R]) -> R:

@@ -135,7 +135,7 @@ class TurnLifecycle:
         self._jobs.schedule(tx, turn_job(attempt.to.place.session), attempt.retry_at)
 
     def commit(self, tx: Transaction, claim: Claim) -> None:
-        attempt, session, now = claim.settle(tx), tx.get(SESSIONS, claim.session), time.time()
+        attempt, session, now = claim.flush_into(tx), tx.get(SESSIONS, claim.session), time.time()
         outcome = attempt.outcome
         assert session and outcome
         inbox = tx.read(INBOX.of(session.id))

@@ -12,8 +12,9 @@ from bots import metrics
 from bots.agent.context import Progress
 from bots.chat import Button, Card, File, Platform, PlatformRefused, PlatformUnavailable
 from bots.chat.abilities import MAX_MENTIONS, Notifies, ShowsImages
+from bots.jobs.queue import Superseded
 from bots.sessions.inbox import Entry
-from bots.sessions.journal import Attempt, Claim, Superseded
+from bots.sessions.journal import Attempt, Claim
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +41,10 @@ class Reply:
     @property
     def has_written(self) -> bool:
         return bool(self._written)
+
+    @property
+    def is_writing(self) -> bool:
+        return self._writing.locked()
 
     def stream(self, progress: Progress) -> None:
         self._streaming = asyncio.create_task(self._follow(progress))

@@ -13,10 +13,11 @@ from bots.agent import transcript
 from bots.agent.agent import Agent
 from bots.agent.context import Progress
 from bots.chat import Card, Platform, PlatformUnavailable
+from bots.jobs.queue import Superseded
 from bots.jobs.scheduler import Handler, Lease
 from bots.models.failures import ModelFailure
 from bots.sessions.inbox import Entry
-from bots.sessions.journal import Attempt, Claim, Parked, Superseded
+from bots.sessions.journal import Attempt, Claim, Parked
 from bots.turns import outage, outcomes
 from bots.turns.catch_up import CatchUp
 from bots.turns.context_builder import ContextBuilder
@@ -103,6 +104,8 @@ class Runner:
                 reply.stream(progress)
             try:
                 await self._answer(begun, claim, platform, progress, note)
+                if reply.is_writing:  # a slow draft must not keep the outcome out of the store
+                    await claim.check()
             except Parked:
                 pass
             finally:
@@ -171,8 +174,7 @@ class Runner:
             outcome.text = heading(begun.asked[-1]) + outcome.text
             if _must_notify(begun.asked[-1], claim.attempt, resumed_at):
                 outcome.mentions.insert(0, turn.person.id)
-        claim.defer(lambda attempt: setattr(attempt, "outcome", outcome))
-        claim.defer_write(turn.take_charge())
+        turn.conclude(outcome)
 
 
 def _must_notify(asked: Entry, attempt: Attempt, resumed_at: float) -> bool:
@@ -198,7 +200,7 @@ async def _while_claimed(claim: Claim, work: Coroutine[Any, Any, None]) -> None:
 
 
 def _hand_back(tx: Transaction, claim: Claim, crashes: int) -> None:
-    attempt = claim.settle(tx)
+    attempt = claim.flush_into(tx)
     attempt.crashes += crashes
     attempt.running = False
     attempt.save(tx)

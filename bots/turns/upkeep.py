@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
+from bots.jobs.queue import Superseded
 from bots.jobs.scheduler import Lease
-from bots.sessions.journal import Superseded
 from bots.sessions.session import SESSIONS, Session
 from bots.turns.feature import Core
 from memory.history import SUMMARIES, Summary, Turn, read_turns, save_turn

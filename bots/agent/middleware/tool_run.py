@@ -6,7 +6,7 @@ from langchain.agents.middleware import ToolCallRequest
 from langgraph.errors import GraphBubbleUp
 
 from bots.agent.middleware.base import CallTool, Middleware, ToolResponse, turn_of
-from bots.sessions.journal import Superseded
+from bots.jobs.queue import Superseded
 
 
 class Interrupted(Superseded, GraphBubbleUp):

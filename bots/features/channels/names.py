@@ -18,7 +18,7 @@ class NamedChannel:
 NAMES = Bucket("channel-names", NamedChannel)  # by audience
 
 
-def note_name(place: Place, name: str, tx: Transaction) -> None:
+def note_name(tx: Transaction, place: Place, name: str) -> None:
     if not (known := tx.get(NAMES, place.audience)) or known.name != name:
         whole = replace(place, session=place.audience, thread="") if place.kind == "channel" else place
         tx.put(NAMES, place.audience, NamedChannel(whole, name))
@@ -34,7 +34,7 @@ def record_kind(store: Store) -> RecordKind:
         if (known := tx.get(NAMES, audience)) and (place := where(known.place)) != known.place:
             tx.delete(NAMES, audience)
             if place:
-                note_name(place, known.name, tx)
+                note_name(tx, place, known.name)
 
     def relocate(where: Relocation) -> None:
         for audience in store.transact(lambda tx: list(tx.read(NAMES))):

@@ -2,7 +2,6 @@
 
 import asyncio
 from contextlib import suppress
-from functools import partial
 
 from bots.agent.context import TurnContext
 from bots.chat import PlatformRefused, PlatformUnavailable
@@ -24,7 +23,7 @@ async def whereabouts(turn: TurnContext) -> str:
         async with asyncio.timeout(WAIT_SECONDS):
             info = await turn.platform.describe(turn.place)
     if info.name:
-        turn.claim.defer_write(partial(note_name, turn.place, one_line(info.name)))
+        turn.claim.defer_write(lambda tx, _: note_name(tx, turn.place, one_line(info.name)))
     labelled = {"topic": info.topic, "title": info.title, "tags": ", ".join(info.tags)}
     details = [f'{label}: "{one_line(text)[:MAX_CHARACTERS]}"' for label, text in labelled.items() if text]
     turn.others_wrote += (info.topic, info.title)  # they must not pass for the asker's words

@@ -9,13 +9,13 @@ import pytest
 
 from bots.chat import Message, Person, Place
 from bots.jobs import scheduler
-from bots.jobs.queue import JOBS, Job, JobQueue, JobState, save
+from bots.jobs.queue import JOBS, Job, JobQueue, JobState, Superseded, save
 from bots.jobs.scheduler import Lease, Scheduler
 from bots.rules import Rules
 from bots.sessions import gaps
 from bots.sessions.expiry import Expiry
 from bots.sessions.gaps import WATCHES, Gap, Gaps, Watch, gap_in, open_gap
-from bots.sessions.journal import ATTEMPTS, Claim, Outcome, Step, Superseded
+from bots.sessions.journal import ATTEMPTS, Claim, Outcome, Step
 from bots.sessions.records import Records
 from bots.sessions.session import SESSIONS, turn_job
 from bots.settings import Settings
@@ -115,7 +115,7 @@ def stored_attempt(store):
 def defer_outcome(claim):
     """With a write that counts how often it was made, as a charge for tokens would."""
 
-    def charge(tx):
+    def charge(tx, stored):
         tx.put(CHARGES, "Ada", (tx.get(CHARGES, "Ada") or 0) + 1)
 
     claim.defer(lambda attempt: setattr(attempt, "outcome", Outcome("answered", "OK", "OK")))
@@ -159,7 +159,7 @@ async def test_a_runner_that_lost_its_claim_stores_nothing_that_it_deferred(stor
     defer_outcome(stale)
     begin()
     with pytest.raises(Superseded):
-        store.transact(stale.settle)
+        store.transact(stale.flush_into)
     with pytest.raises(Superseded):
         await stale.check()
     assert stored_attempt(store).outcome is None

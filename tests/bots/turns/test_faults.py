@@ -1,0 +1,127 @@
+"""A turn meets a fault at each of its commits, and is still answered once and charged once."""
+
+import asyncio
+import itertools
+import time
+
+import pytest
+
+from bots.app import App
+from bots.chat import Message, Person, Place
+from bots.features.usage.records import tokens_today
+from bots.jobs import scheduler
+from bots.jobs.queue import JOBS
+from bots.sessions.journal import ATTEMPTS
+from bots.sessions.session import turn_job
+from bots.settings import Settings
+from memory.store import StoreUnavailable
+from tests.doubles.model import ModelDouble, Reply
+from tests.doubles.server import eventually
+
+ADA = Person("1", "discord:1", "Ada")
+PLACE = Place("discord", "discord:100:10", "100", "10")
+JOB = turn_job(PLACE.session)
+USAGE = {"prompt_tokens": 90, "completion_tokens": 10}
+
+
+class Screen:
+    """Like the real platforms, it finds an earlier post by its key only when told of an earlier try."""
+
+    name, edit_interval, streams = "discord", 0.01, False
+
+    def __init__(self):
+        self.shown, self.posting, self.may_post = {}, asyncio.Event(), asyncio.Event()
+        self.may_post.set()
+
+    def render(self, markdown):
+        return markdown.split("|")
+
+    def may_stream(self, place):
+        return self.streams
+
+    async def show_typing(self, to):
+        return True
+
+    async def read_session(self, *_):
+        return []
+
+    async def post(self, to, part, buttons, key, tried_since):
+        self.posting.set()
+        await self.may_post.wait()
+        handle = key if tried_since or key not in self.shown else f"{key} again"
+        self.shown[handle] = part
+        return handle
+
+    async def edit(self, place, handle, part, buttons):
+        self.shown[handle] = part
+
+    async def delete(self, place, handle):
+        self.shown.pop(handle, None)
+
+
+class Turn:
+    def __init__(self, app, model):
+        self.app, self.model, self.store, self.screen = app, model, app.store, app.platforms["discord"]
+
+    async def run_once(self):
+        self.app.scheduler.start(JOB)
+        await eventually(lambda: not self.app.scheduler.load)
+
+    def cancel(self):
+        for task in self.app.scheduler._running:
+            task.cancel()
+
+    async def result(self):
+        """What stands on the screen and what was charged, once nothing is owed."""
+        while self.store.transact(lambda tx: tx.get(JOBS.of(JOB.queue), JOB.key)):
+            await self.run_once()
+            await asyncio.sleep(0.02)
+        return list(self.screen.shown.values()), self.store.transact(lambda tx: tokens_today(tx, ADA.key))
+
+
+@pytest.fixture
+async def turn(store_options, monkeypatch, tmp_path):
+    monkeypatch.setattr(scheduler, "LEASE_SECONDS", 0.5)
+    async with ModelDouble() as model:
+        model.script = lambda request: Reply("A|B", usage=USAGE)
+        given = {name.lower(): value for name, value in model.env.items()}
+        given |= {name: value for name, value in store_options.items() if name == "redis_url"}
+        app = App(Settings(**given, bot_data_dir=tmp_path, bot_long_term_memory=False), [Screen()])
+        app.scheduler.queues.append(JOB.queue)
+        await app.intake.receive(Message("5", PLACE, ADA, "hi", time.time(), addressed=True))
+        yield Turn(app, model)
+        await app.scheduler.stop(1)
+        app.store.close()
+
+
+@pytest.mark.parametrize("lands", [False, True])
+@pytest.mark.parametrize("number", range(4))  # begin, before each of two posts, and the end
+async def test_a_commit_fails_and_the_runner_is_then_shut_down(turn, monkeypatch, number, lands):
+    commit, numbers, loop = turn.store.commit, itertools.count(), asyncio.get_running_loop()
+    failed = []
+
+    def fail_once(writes, expected):
+        if not any(each.bucket == ATTEMPTS.name for each in writes) or next(numbers) != number:
+            return commit(writes, expected)
+        if lands:
+            commit(writes, expected)
+        failed.append(loop.call_soon_threadsafe(turn.cancel))
+        raise StoreUnavailable("connection reset")
+
+    monkeypatch.setattr(turn.store, "commit", fail_once)
+    assert await turn.result() == (["A", "B"], 100)
+    assert failed and len(turn.model.requests) == 1
+
+
+async def test_an_outcome_is_stored_while_a_draft_hangs_and_a_shutdown_then_charges_no_more(turn):
+    turn.screen.streams = True
+    turn.screen.may_post.clear()
+    turn.model.script = lambda request: Reply("A", turn.screen.posting, "|B", usage=USAGE)
+    running = asyncio.create_task(turn.run_once())
+    await turn.screen.posting.wait()
+    await eventually(lambda: turn.store.transact(lambda tx: tx.get(ATTEMPTS, PLACE.session)).outcome)
+    turn.cancel()
+    await running
+    turn.screen.may_post.set()
+    await eventually(lambda: turn.screen.shown)
+    assert await turn.result() == (["A", "B"], 100)
