@@ -32,7 +32,7 @@ from bots.features import (
 )
 from bots.features.facts.commands import FactCommands
 from bots.features.feedback.collector import Collector
-from bots.features.files.library import Library
+from bots.features.files.library import FileLibrary
 from bots.features.spend.meter import Meter
 from bots.jobs.queue import UPKEEP
 from bots.jobs.scheduler import Scheduler
@@ -57,7 +57,7 @@ def list_features(core: Core) -> list[Feature]:
     gate, known = blocks.open_gate(core), facts.open_facts(core)
     meter, collector = Meter(core), Collector(core)
     fact_commands = FactCommands(known, core.prefix, core.listeners)
-    library = Library(core.store, core.rules)
+    library = FileLibrary(core.store, core.rules)
     return [
         python.feature(core, library.data_files),
         conversation.feature(core, known, fact_commands.facts),

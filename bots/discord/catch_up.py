@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 Outages = list[PlatformUnavailable]
 
 
-class CatchUp:
+class MissedMessages:
     def __init__(self, rest: Rest, directory: Directory, incoming: Incoming, reader: Reader) -> None:
         self._rest, self._directory, self._incoming, self._reader = rest, directory, incoming, reader
 

@@ -10,7 +10,7 @@ from bots.chat.commands import CommandHelp
 from bots.chat.messages import for_dm
 from bots.discord import files, outgoing, places
 from bots.discord.access import Access
-from bots.discord.catch_up import CatchUp
+from bots.discord.catch_up import MissedMessages
 from bots.discord.directory import Directory
 from bots.discord.events import Events
 from bots.discord.gateway import stay_connected
@@ -42,7 +42,7 @@ class DiscordPlatform:
         self._access = Access(rest, directory, people, reader)
         self._links = Links(directory, self._access, incoming, reader)
         self._history = History(rest, directory, incoming, reader)
-        self._catch_up = CatchUp(rest, directory, incoming, reader)
+        self._catch_up = MissedMessages(rest, directory, incoming, reader)
         self._interactions = Interactions(rest, directory, people, self._sender, settings.bot_slash_command)
         self._events: Events | None = None
 

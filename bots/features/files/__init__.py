@@ -3,7 +3,7 @@
 from bots.chat import Message
 from bots.features.files import records
 from bots.features.files.attach_file import attach_file
-from bots.features.files.library import Library
+from bots.features.files.library import FileLibrary
 from bots.features.files.long_results import LongResultMiddleware
 from bots.features.files.pages import page_tokens
 from bots.features.files.read_file import read_file_tool
@@ -13,7 +13,7 @@ from bots.turns.feature import Core, Feature
 from memory.store import Transaction
 
 
-def feature(core: Core, library: Library) -> Feature:
+def feature(core: Core, library: FileLibrary) -> Feature:
     return Feature(
         records=[records.KIND],
         tools=[read_file_tool(library, page_tokens(core.budget)), attach_file],

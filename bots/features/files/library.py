@@ -30,7 +30,7 @@ class StoredFile:
     data_names: list[str]  # under /data: one for each table, else one for the text, if it has any
 
 
-class Library:
+class FileLibrary:
     def __init__(self, store: Store, rules: Rules) -> None:
         self._store = store
         self._rules = rules

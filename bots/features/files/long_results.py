@@ -11,7 +11,7 @@ from bots.agent.middleware.base import CallTool, Middleware, ToolResponse, turn_
 from bots.chat.cleaning import clean
 from bots.documents.contents import Contents
 from bots.documents.formats import MAX_CHARS
-from bots.features.files.library import Library
+from bots.features.files.library import FileLibrary
 from bots.features.files.pages import NOTE_TOKENS, page_tokens, paginate
 from bots.features.files.records import Document, Packed, pack
 from bots.tools.results import text_of
@@ -22,7 +22,7 @@ OPEN_FILES = ("read_file", "run_python")
 
 
 class LongResultMiddleware(Middleware):
-    def __init__(self, core: Core, library: Library) -> None:
+    def __init__(self, core: Core, library: FileLibrary) -> None:
         self._core = core
         self._library = library
 

@@ -7,7 +7,7 @@ from langchain_core.tools import BaseTool, tool
 
 from bots.documents.contents import Contents
 from bots.features.files import pages
-from bots.features.files.library import Library, StoredFile
+from bots.features.files.library import FileLibrary, StoredFile
 from bots.tools.context import ToolArguments, ToolContext
 
 
@@ -17,7 +17,7 @@ class Arguments(ToolArguments):
     page: int = 1
 
 
-def read_file_tool(library: Library, page_tokens: int = pages.PAGE_TOKENS) -> BaseTool:
+def read_file_tool(library: FileLibrary, page_tokens: int = pages.PAGE_TOKENS) -> BaseTool:
     @tool(args_schema=Arguments)
     async def read_file(runtime: ToolRuntime[ToolContext], name: str, search: str = "", page: int = 1) -> str:
         """Read a page of a file shared in this conversation, or search it by keywords."""

@@ -9,7 +9,7 @@ from bots.documents.contents import Contents, Unreadable
 from bots.features.files import previews
 from bots.features.files.attach_file import safe_name
 from bots.features.files.attachments import read_attachment
-from bots.features.files.library import Library, StoredFile
+from bots.features.files.library import FileLibrary, StoredFile
 from bots.features.files.pages import page_tokens
 from bots.features.files.records import Document, Packed, pack
 from bots.turns.feature import Core
@@ -22,7 +22,7 @@ RECENT_TURNS = 4  # after these, a file is reached through the tools only
 
 
 class SharedFiles:
-    def __init__(self, core: Core, library: Library) -> None:
+    def __init__(self, core: Core, library: FileLibrary) -> None:
         self._core = core
         self._library = library
 
