@@ -1,8 +1,9 @@
 """Recall's quality, its cost in a large installation, and whether a small one loads the embedder.
 
-    python benchmarks/recall.py [--embedder MODEL]
+    python benchmarks/recall.py [--embedder MODEL] [--languages]
 
-The facts and questions in data/facts.tsv are model-labelled. Exits with 1 if a target is missed.
+The facts and questions in data/facts.tsv are model-labelled, as are the translations of every fourth question
+in data/facts-questions.tsv. Exits with 1 if a target is missed.
 """
 
 import argparse
@@ -82,6 +83,21 @@ async def scales(small: Facts, large: Facts) -> bool:
     return many <= 2 * few
 
 
+async def across_languages(embedder: Embedder, folder: Path) -> bool:
+    """Has no target."""
+    recall.WAIT_SECONDS = 600
+    with (Path(__file__).parent / "data" / "facts-questions.tsv").open(encoding="utf-8") as file:
+        rows = list(csv.DictReader(file, delimiter="\t"))
+    answers = {question: text for text, question in PAIRS}
+    (index := Index(embedder)).embed(["Load the model, or fail."])
+    with closing(open_store(folder)) as store:
+        teach(facts := Facts(store, index), PAIRS)
+        for language in rows[0]:
+            hits = [f": {answers[row['en']]}\n" in await facts.recall(ASKER, row[language]) for row in rows]
+            print(f"asked in {language}: {sum(hits)} of {len(rows)} found")
+    return True
+
+
 async def main(embedder: Embedder, folder: Path) -> bool:
     recall.WAIT_SECONDS = 600  # measure the search, however busy the machine is
     with closing(open_store(folder / "small")) as few, closing(open_store(folder / "large")) as many:
@@ -99,6 +115,11 @@ async def main(embedder: Embedder, folder: Path) -> bool:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--embedder", default="", help="a fastembed model or a local folder")
+    parser.add_argument("--embedder", default="", help="as in BOT_EMBEDDER")
+    parser.add_argument(
+        "--languages", action="store_true", help="only ask in Spanish, German and Chinese too"
+    )
+    options = parser.parse_args()
+    run = across_languages if options.languages else main
     with tempfile.TemporaryDirectory() as directory:
-        sys.exit(not asyncio.run(main(Embedder(parser.parse_args().embedder), Path(directory))))
+        sys.exit(not asyncio.run(run(Embedder(options.embedder), Path(directory))))

@@ -236,7 +236,8 @@ def _local_model(embedder: Embedder) -> Encoder:
     tokenizer = getattr(model.model, "tokenizer", None)
     if tokenizer and tokenizer.truncation["max_length"] > MAX_TEXT_TOKENS:
         tokenizer.enable_truncation(MAX_TEXT_TOKENS)
-    return lambda texts, _: model.embed(texts, batch_size=16)
+    # On one thread a batch is no faster. It takes more memory, and an int8 model rounds its texts together.
+    return lambda texts, _: model.embed(texts, batch_size=1)
 
 
 def _pack(numbers: list[float]) -> Vector:

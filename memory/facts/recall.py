@@ -26,9 +26,10 @@ CANDIDATES = 60
 WAIT_SECONDS = 1.5  # a turn's; the search goes on without it, and stores the vectors that it makes
 EMBEDDER_WAIT_SECONDS = 10
 EMBED_BATCH = 32
-# Added to the cosine: names and codes mean little to an embedder, and "my" means the speaker.
+# Added to the scaled cosine: names and codes mean little to an embedder, and "my" means the speaker.
 WORDS_WEIGHT = 0.15
 OWN_WEIGHT = 0.05
+NO_CANDIDATE = -0.1  # in place of the scaled cosine, which is 0 for the last candidate
 
 
 def date_of(fact: Fact) -> str:
@@ -54,7 +55,7 @@ class Recall:
                 if not meaning:
                     return words[fact.id], fact.at
                 own = OWN_WEIGHT * (fact.owner == scope.person)
-                return meaning.get(fact.id, 0) + WORDS_WEIGHT * words[fact.id] + own, fact.at
+                return meaning.get(fact.id, NO_CANDIDATE) + WORDS_WEIGHT * words[fact.id] + own, fact.at
 
             chosen = _fitting(sorted(facts, key=rank, reverse=True))
         lines = "".join(map(_line, sorted(chosen, key=lambda fact: fact.at)))
@@ -82,7 +83,10 @@ class Recall:
         # A room's speakers share one index, unless they bring facts of their own into it.
         is_common = all(fact.pinned or fact.place == scope.place for fact in facts)
         audience = f"facts {scope.place} {'' if is_common else scope.person}"
-        return dict(self._index.search(audience, vectors, asked, CANDIDATES, EMBEDDER_WAIT_SECONDS))
+        nearest = dict(self._index.search(audience, vectors, asked, CANDIDATES, EMBEDDER_WAIT_SECONDS))
+        # Some embedders give even unrelated texts 0.7. Unscaled, the bonuses would outweigh what is left.
+        low = min(nearest.values(), default=0)
+        return {key: (cosine - low) / max(1 - low, 0.01) for key, cosine in nearest.items()}
 
     def _save(self, vectors: dict[str, Vector], tx: Transaction) -> None:
         for fact_id, vector in vectors.items():

@@ -62,18 +62,21 @@ class Engine:
         for id in query.without:
             del own[id]
 
-        scores = dict[int, float](own)
+        # In a document loans do not add up, or the middle of a page on the subject would beat the answer.
+        sums, greatest = dict[int, float](own), dict[int, float](own)
         for id, near in neighbours(self.database, own).items():
             for other, part in (*zip(near.after, LENT_AFTER), *zip(near.before, LENT_BEFORE)):  # noqa: B905
-                scores[other] = scores.get(other, 0) + part * own[id]
-        ids = np.fromiter(scores.keys() - query.without, np.int64)
+                sums[other] = sums.get(other, 0) + part * own[id]
+                greatest[other] = max(greatest.get(other, 0), part * own[id])
+        ids = np.fromiter(sums.keys() - query.without, np.int64)
         found = self.database.passages(ids[within(ids, numbers, among)].tolist()).values()
         best_in = {each.conversation: own[each.id] for each in sorted(found, key=lambda each: own[each.id])}
         named = set(author_terms(text))
         hits = []
         for each in found:
             boost = 1 if named.isdisjoint(author_terms(each.name)) else NAMED_AUTHOR_BOOST
-            hits.append(Hit(each, (scores[each.id] + LENT_TO_THREAD * best_in[each.conversation]) * boost))
+            score = (sums if each.author else greatest)[each.id]
+            hits.append(Hit(each, (score + LENT_TO_THREAD * best_in[each.conversation]) * boost))
         return sorted(hits, key=lambda hit: (-hit.score, -hit.passage.at, hit.passage.id))[:limit]
 
     def around(self, passages: Collection[Passage]) -> dict[int, list[Passage]]:
@@ -87,7 +90,6 @@ class Engine:
         """Embed the newest passages that lack a vector, and return how many. May raise `IndexUnavailable`."""
         if not self._embedder or not (passages := self.database.unembedded(self._embedder.name, limit)):
             return 0
-        passages.sort(key=lambda each: len(each.text))  # a batch is padded to its longest text
         vectors = self._embedder.embed([_meaning_of(each) for each in passages])
         made = {each.id: quantise(vector) for each, vector in zip(passages, vectors, strict=True)}
         self.database.put_vectors(self._embedder.name, made)

@@ -58,6 +58,21 @@ async def test_many_facts_are_searched_by_meaning_within_the_budget(facts):
     assert 500 < count_tokens(block) <= 600
 
 
+@pytest.mark.parametrize("unrelated", [0, 0.7])
+async def test_ranking_does_not_depend_on_what_unrelated_texts_score(facts, monkeypatch, unrelated):
+    near = add(facts, "Has a greyhound", BEN).fact
+    coded = add(facts, "Parks in bay ZX81").fact
+    add_many(facts, 80)
+
+    def search(audience, vectors, query, limit, wait):
+        others = [key for key in vectors if key not in (near.id, coded.id)][: limit - 1]
+        return [(near.id, unrelated + 0.1 * (1 - unrelated)), *((key, unrelated) for key in others)]
+
+    monkeypatch.setattr(INDEX, "search", search)
+    assert "greyhound" in await facts.recall(HERE, "whose dog?")
+    assert "ZX81" in await facts.recall(HERE, "ZX81?")
+
+
 async def test_without_an_embedder_words_and_then_age_decide(store):
     facts = Facts(store, Index(Embedder("no-such-model")))
     add(facts, "Has a greyhound")

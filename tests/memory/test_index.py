@@ -1,5 +1,6 @@
 import asyncio
 import os
+import shutil
 import subprocess
 import sys
 import threading
@@ -72,6 +73,32 @@ def test_a_local_folder_gives_the_same_vectors(vectors):
     index = Index(Embedder(str(folder)))
     [(key, score)] = index.search("a", vectors, index.embed(["New York"])[0], 1)
     assert (key, score) == ("city", pytest.approx(1, abs=0.001))
+
+
+def test_the_multilingual_model_pools_by_cls_and_reads_one_cut_text_at_a_time(vectors, tmp_path, monkeypatch):
+    """MiniLM's files stand where its download would land."""
+    source = next((module._cache_dir() / "models").glob("models--Xenova--all-MiniLM-L6-v2/snapshots/*"))
+    cached = tmp_path / "models" / f"models--{module.MULTILINGUAL_MODEL.replace('/', '--')}"
+    folder = shutil.copytree(source, cached / "snapshots" / source.name)
+    shutil.copytree(source.parents[1] / "refs", cached / "refs")
+    (folder / "onnx/model.onnx").rename(folder / "onnx/model_quint8_avx2.onnx")
+    (folder / "tokenizer_config.json").write_text('{"model_max_length": 32768, "pad_token": "[PAD]"}')
+    (folder / "1_Pooling").mkdir()
+    (folder / "1_Pooling/config.json").write_text('{"pooling_mode_cls_token": true}')
+    monkeypatch.setattr(module, "_cache_dir", lambda: tmp_path)
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    from onnxruntime import InferenceSession
+
+    shapes, run = [], InferenceSession.run
+
+    def watched(session, outputs, inputs, *more, **named):
+        shapes.append(inputs["input_ids"].shape)
+        return run(session, outputs, inputs, *more, **named)
+
+    monkeypatch.setattr(InferenceSession, "run", watched)
+    city, _ = Index(Embedder("multilingual")).embed(["New York", "long " * 5000])
+    assert sorted(shapes) == [(1, 4), (1, 512)]
+    assert [city] == Index(Embedder(str(folder))).embed(["New York"]) != [vectors["city"]]
 
 
 def test_a_wrong_model_or_folder_is_named(tmp_path):

@@ -117,6 +117,14 @@ def test_an_answer_is_found_through_its_question(database):
     assert [each.item for each in Engine(database).around([nats])[nats.id]] == ["1", "4"]
 
 
+def test_a_documents_best_passage_beats_one_with_good_neighbours(database):
+    texts = ["refund fails", "refund", "refund", "refund", "refund", "Ask finance."]
+    database.put([Passage("docs", "pay.md", text, thread="pay.md") for text in texts])
+    database.put([Passage("docs", f"{n}.md", "it fails", thread=f"{n}.md") for n in range(20)])
+    hits = [hit.passage.text for hit in Engine(database).search(Query("refund fails"), ["docs"], 6)]
+    assert (hits[0], hits[-1]) == ("refund fails", "Ask finance.")
+
+
 def test_a_search_is_narrowed_by_author_and_period(database):
     database.put([said(1, "car", by="Ada Lovelace"), said(2, "car, Ada", by="Bob"), said(3, "car", by="Bob")])
     embed_all(database, embedder := Topics())
