@@ -7,9 +7,20 @@ from filelock import FileLock, Timeout
 
 from bots.settings import Settings, SetupError
 from memory.index import Embedder, Index
-from memory.store import DATABASE, META, NewerFormat, StoreUnavailable, WrongKey, open_store
+from memory.store import (
+    DATABASE,
+    META,
+    NewerFormat,
+    Store,
+    StoreUnavailable,
+    WrongKey,
+    open_backend,
+    open_store,
+)
 from memory.store.guarded import GuardedStore
 
+# A bot, or `doctor`, writes these without holding anything of anyone's.
+BOOKKEEPING = (META.name, "due/upkeep", "watches")
 HALF_ENCRYPTED = "Older records are not under this key yet. Stop the bot, and run `twiceshy memory encrypt`."
 
 
@@ -31,15 +42,20 @@ def configured_store(settings: Settings, *, changes_key: bool = False) -> Guarde
 
 
 def is_unused(settings: Settings) -> bool:
-    """Whether no bot has ever opened the store. This changes nothing in it. False if Redis is away."""
-    if not settings.redis_url:
-        return not (settings.bot_data_dir / DATABASE).exists()
-    from memory.store.redis import RedisStore
-
-    url, verify_tls = settings.redis_url.get_secret_value(), settings.redis_verify_tls
-    with suppress(StoreUnavailable), closing(RedisStore(url, verify_tls=verify_tls)) as store:
-        return not store.count(META.name)
+    """Whether the store has no data and no key yet. This changes nothing in it. False if it is away."""
+    url, file = settings.redis_url.get_secret_value(), settings.bot_data_dir / DATABASE
+    if not (url or file.exists()):
+        return True
+    with (
+        suppress(StoreUnavailable),
+        closing(open_backend(file.parent, url, verify_tls=settings.redis_verify_tls)) as store,
+    ):
+        return not holds_data(store)
     return False
+
+
+def holds_data(store: Store) -> bool:
+    return any(record.bucket not in BOOKKEEPING for record in store.dump())
 
 
 def configured_index(settings: Settings) -> Index:

@@ -11,14 +11,12 @@ from typing import BinaryIO
 from pydantic import BaseModel, TypeAdapter
 
 from bots.settings import Settings, SetupError
-from bots.storage import only_bot
+from bots.storage import holds_data, only_bot
 from memory.store import FORMAT_VERSION, META, Record, Store
 from memory.store.keyring import Keyring
 from memory.store.migrations import migrate
 
 RECORD = TypeAdapter(Record)
-# A bot writes these without holding anything of anyone's.
-BOOKKEEPING = (META.name, "due/upkeep", "watches")
 COUNT_DIGITS = 20
 
 
@@ -34,7 +32,7 @@ def backup(store: Store, path: Path, key: str = "") -> str:
     database = {Path(store.location + suffix).resolve() for suffix in ("", "-wal", "-shm")}
     if path.is_dir() or path.resolve() in database:
         raise SetupError(f"{path} is a folder or the database itself. Give a file's name.")
-    if path.is_file() and path.stat().st_size and not _holds_data(store):
+    if path.is_file() and path.stat().st_size and not holds_data(store):
         raise SetupError(
             f"{store.location} holds nothing, so {path} was not replaced. Check BOT_DATA_DIR and REDIS_URL."
         )
@@ -69,15 +67,11 @@ def _write(file: BinaryIO, records: Iterable[Record], key: str) -> int:
     return header.records
 
 
-def _holds_data(store: Store) -> bool:
-    return any(record.bucket not in BOOKKEEPING for record in store.dump())
-
-
 def restore(settings: Settings, store: Store, path: Path, *, replace: bool) -> str:
     """One commit, so that a restore that is cut off changes nothing."""
     version, records = _read(path, settings)
     with only_bot(settings, "Stop the bot before a restore.") if store.is_embedded else nullcontext():
-        if not replace and _holds_data(store):
+        if not replace and holds_data(store):
             raise SetupError(
                 f"{store.location} already holds data. Back it up, then add --replace to discard it."
             )

@@ -112,10 +112,16 @@ class Wizard:
             self._save()
 
     def _make_key(self) -> None:
-        """Only for a new installation. One with tokens may have data elsewhere, such as in a container."""
+        """Only while there is no data. With tokens there may be some elsewhere, such as in a container."""
         settings = self._settings()
         has_tokens = any(adapter.is_on(settings) for adapter in ADAPTERS)
-        if not settings.bot_encryption_key and not has_tokens and is_unused(settings):
+        if settings.bot_encryption_key:
+            return
+        if has_tokens or not is_unused(settings):
+            print(
+                "\nData is not encrypted until you set BOT_ENCRYPTION_KEY and run `twiceshy memory encrypt`."
+            )
+        else:
             print("\nData will be encrypted. Keep a copy of the key in .env: without it, the data is lost.")
             self._answers = {"BOT_ENCRYPTION_KEY": secrets.token_hex(32)}
             self._save()

@@ -30,6 +30,7 @@ __all__ = [
     "Transaction",
     "WrongKey",
     "default_data_dir",
+    "open_backend",
     "open_store",
 ]
 
@@ -38,6 +39,15 @@ DATABASE = "twiceshy.db"
 
 def default_data_dir() -> Path:
     return user_data_path("twiceshy", appauthor=False)
+
+
+def open_backend(data_dir: str | Path | None, redis_url: str | None, *, verify_tls: bool) -> Store:
+    """The records as they lie: not decrypted, and not migrated."""
+    if not redis_url:
+        return SqliteStore(Path(data_dir or default_data_dir()).expanduser() / DATABASE)
+    from memory.store.redis import RedisStore  # its client is slow to import
+
+    return RedisStore(redis_url, verify_tls=verify_tls)
 
 
 def open_store(
@@ -49,13 +59,7 @@ def open_store(
     old_key: str = "",
 ) -> GuardedStore:
     """`key` encrypts what is written, and defaults to BOT_ENCRYPTION_KEY. It replaces `old_key`."""
-    backend: Store
-    if redis_url:
-        from memory.store.redis import RedisStore  # its client is slow to import
-
-        backend = RedisStore(redis_url, verify_tls=verify_tls)
-    else:
-        backend = SqliteStore(Path(data_dir or default_data_dir()).expanduser() / DATABASE)
+    backend = open_backend(data_dir, redis_url, verify_tls=verify_tls)
     try:
         key = os.environ.get("BOT_ENCRYPTION_KEY", "") if key is None else key
         store = GuardedStore(backend, key.strip(), old_key.strip())

@@ -12,6 +12,7 @@ from dotenv import dotenv_values
 
 from bots.admin import setup
 from bots.settings import SetupError
+from memory.store import Record
 from tests.doubles.discord import DiscordDouble
 from tests.doubles.model import ModelDouble, call
 from tests.doubles.slack import APP_TOKEN, BOT_TOKEN, SIGNING_SECRET, SlackDouble
@@ -77,10 +78,14 @@ async def test_a_new_installation_gets_a_key_once(doubles, answer):
     assert (await answer("", "", "n", "n")).key == done.key
 
 
-async def test_existing_data_gets_no_key(doubles, answer, store_options, store):
+@pytest.mark.parametrize("has_data", [False, True])
+async def test_a_store_gets_a_key_only_while_it_is_empty(doubles, answer, store_options, store, has_data):
+    store.check_writes()  # as `doctor` does
+    store.commit([Record("sessions", "one", "{}")] * has_data, {})
     [(option, value)] = store_options.items()
     os.environ["BOT_DATA_DIR" if option == "data_dir" else "REDIS_URL"] = value
-    assert (await answer(doubles.model.key, doubles.model.model, "n", "n")).key is None
+    done = await answer(doubles.model.key, doubles.model.model, "n", "n")
+    assert (done.key is None, "not encrypted" in done.output) == (has_data, has_data)
 
 
 async def test_it_asks_for_a_window_that_the_server_does_not_tell(doubles, answer):
