@@ -61,7 +61,7 @@ def list_features(core: Core) -> list[Feature]:
     return [
         python.feature(core, library.data_files),
         conversation.feature(core, known, fact_commands.facts),
-        facts.feature(core, known, fact_commands),
+        facts.feature(core, known, fact_commands, meter.is_spent),
         privacy.feature(core),
         web.feature(core),
         channels.feature(core),

@@ -170,6 +170,9 @@ class Rules:
     def channels_with_rules(self) -> set[str]:
         return set(self._file.channels)
 
+    def named_models(self) -> set[str]:
+        return {rules.model for rules in self._file.channels.values() if rules.model}
+
     def named_tools(self) -> set[str]:
         channels = self._file.channels.values()
         return {*self._file.tools, *(name for rules in channels for name in rules.tools or ())}

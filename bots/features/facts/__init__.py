@@ -1,6 +1,7 @@
 """Long-term memory: facts that people tell the bot, recalled only where they may be."""
 
 import time
+from collections.abc import Callable
 from functools import partial
 
 from bots.agent.context import TurnContext, still_running
@@ -27,7 +28,9 @@ def open_facts(core: Core) -> Facts:
     return Facts(core.store, core.index, retention_days=days, secrets=core.credentials)
 
 
-def feature(core: Core, facts: Facts, commands: FactCommands) -> Feature:
+def feature(
+    core: Core, facts: Facts, commands: FactCommands, is_budget_spent: Callable[[Transaction], bool]
+) -> Feature:
     is_on = core.settings.bot_long_term_memory
     first_fact = FirstFactNotice(facts, core.jobs, core.platforms, core.prefix)
     facts.on_first_fact = first_fact.schedule
@@ -89,7 +92,7 @@ def feature(core: Core, facts: Facts, commands: FactCommands) -> Feature:
         ],
         jobs={
             "first-fact": first_fact.send,
-            "extraction": ExtractionJob(core, extractor if is_on else None).run,
+            "extraction": ExtractionJob(core, extractor if is_on else None, is_budget_spent).run,
         },
         tools=[remember_tool(facts, still_running), forget_tool(facts)] if is_on else [],
         may_have_tool=lambda name: name in ("remember", "forget"),

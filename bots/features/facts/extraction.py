@@ -1,6 +1,8 @@
 """Reads an idle session for facts."""
 
 import logging
+import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from bots.chat import Person
@@ -17,13 +19,17 @@ from memory.store import Transaction
 log = logging.getLogger(__name__)
 
 EXTRACTION_TRIES = 12  # over about half an hour
+BUDGET_SECONDS = 3600  # until it looks at a spent budget again
 
 
 @dataclass
 class ExtractionJob(HistoryJob):
     extractor: Extractor | None  # None while long-term memory is off
+    is_budget_spent: Callable[[Transaction], bool]
 
     async def run(self, lease: Lease) -> None:
+        if await self.core.store.atransact(lambda tx: self._put_off(tx, lease)):
+            return
         session, turns, _ = await self._load(lease)
         unread = [number for number, turn in turns.items() if not turn.mined]
         said = [each for number in unread for each in turns[number].said]
@@ -54,6 +60,11 @@ class ExtractionJob(HistoryJob):
 
         if unread:
             await self._commit(lease, session, unread, save)
+
+    def _put_off(self, tx: Transaction, lease: Lease) -> bool:
+        if is_spent := self.is_budget_spent(tx):
+            self.core.jobs.schedule(tx, lease.job, time.time() + BUDGET_SECONDS)
+        return is_spent
 
     def _teachable(self, tx: Transaction, session: Session, said: list[Said]) -> list[Said]:
         """A rule that says who may use `remember`, and where, holds for extraction too."""

@@ -32,14 +32,14 @@ def feature(core: Core, meter: Meter) -> Feature:
         await asyncio.to_thread(records.anonymise, core.store, person)
 
     async def check() -> list[Finding]:
-        models = filter(None, [settings.bot_model, settings.bot_fallback_model])
+        models = sorted({settings.bot_model, settings.bot_fallback_model, *core.rules.named_models()} - {""})
         unknown = [model for model in models if meter.prices.cost(Usage(model)) is None]
         return [Finding("FAIL", "Budget", NO_PRICE.format(model=model)) for model in unknown]
 
     return Feature(
         records=[
             RecordKind(
-                buckets=(records.SPEND, records.MONTHS),
+                buckets=(records.SPEND, records.MONTHS, records.WARNED),
                 holds="cost and tokens by day, person, channel and model",
                 lasts=f"{records.KEPT_DAYS} days",
                 export=export,

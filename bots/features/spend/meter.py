@@ -10,7 +10,7 @@ from bots.chat import Card, Person, Place, PlatformRefused
 from bots.chat.abilities import Notifies
 from bots.features.spend import records
 from bots.features.spend.prices import Prices
-from bots.features.spend.records import BACKGROUND, MONTHS, Account, Spent, day_of, this_month
+from bots.features.spend.records import BACKGROUND, MONTHS, WARNED, Account, Spent, day_of, this_month
 from bots.jobs.queue import Job
 from bots.jobs.scheduler import Lease
 from bots.jobs.write_behind import WriteBehind
@@ -50,9 +50,15 @@ class Meter:
         if self._budget:  # the very next turn must see it
             await self.pending.flush()
 
-    def refuse(self, tx: Transaction, entry: Entry) -> str | None:
+    def is_spent(self, tx: Transaction) -> bool:
         # Read unguarded: every model call changes it, and would have this commit run again.
-        return SPENT if tx.read(MONTHS).get(this_month(), 0) >= self._budget else None
+        return bool(self._budget) and tx.read(MONTHS).get(this_month(), 0) >= self._budget
+
+    def refuse(self, tx: Transaction, entry: Entry) -> str | None:
+        if not self.is_spent(tx):
+            return None
+        self._warn_once(tx, this_month(), 1)  # the budget may have been lowered since the last call
+        return SPENT
 
     async def warn_admins(self, lease: Lease) -> None:
         core, name = self._core, lease.job.queue
@@ -81,10 +87,15 @@ class Meter:
         self._core.store.transact(write)
 
     def _add_to_month(self, tx: Transaction, month: str, cost: float) -> None:
-        before = tx.get(MONTHS, month) or 0
-        tx.put(MONTHS, month, before + cost, expires=time.time() + records.KEPT_DAYS * records.DAY)
-        if passed := [share for share in (WARN_AT, 1) if before < self._budget * share <= before + cost]:
-            percent = round(100 * passed[-1])
+        used = (tx.get(MONTHS, month) or 0) + cost
+        tx.put(MONTHS, month, used, expires=time.time() + records.KEPT_DAYS * records.DAY)
+        if passed := [share for share in (WARN_AT, 1) if 0 < self._budget * share <= used]:
+            self._warn_once(tx, month, passed[-1])
+
+    def _warn_once(self, tx: Transaction, month: str, share: float) -> None:
+        if not tx.get(WARNED, key := f"{month} {share:g} of {self._budget:g}"):
+            tx.put(WARNED, key, True, expires=time.time() + 32 * records.DAY)
+            percent = round(100 * share)
             tx.on_commit(lambda: log.warning("%d%% of BOT_MONTHLY_BUDGET is used", percent))
             for name in self._core.platforms.keys() - {"terminal"}:
                 self._core.jobs.schedule(tx, Job(name, "budget-warning", str(percent)))

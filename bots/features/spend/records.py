@@ -43,6 +43,7 @@ class Account(NamedTuple):
 
 SPEND = Bucket("spend", Spent)  # of a UTC day, by account
 MONTHS = Bucket("spend-months", float)  # by UTC month: the cost so far
+WARNED = Bucket("budget-warnings", bool)  # by UTC month, share and budget
 
 
 def day_of(at: float) -> str:
