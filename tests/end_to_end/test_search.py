@@ -27,9 +27,11 @@ servers = ["{slack}", "{discord}"]
 
 [channels.{helpdesks[0].channel}]
 search_first = true
+answer_without_mention = true
 
 [channels.{helpdesks[1].channel}]
 search_first = true
+answer_without_mention = true
 """
 
 
@@ -327,6 +329,25 @@ async def test_a_help_desk_searches_before_the_model_and_admits_finding_nothing(
     assert "Rotate it." in answer.text and "I found nothing" in answer.text
     with closing(open_store(world.bot.data_dir)) as store:  # on the list of what the docs lack
         await eventually(lambda: "world cup" in str(list(store.dump("open-questions"))), "the open question")
+
+
+async def test_an_earlier_question_is_no_source_until_a_person_has_answered_it(
+    world, chat, ada, ben, channel
+):
+    desk, animal = world.helpdesks[chat.name], f"tapir{chat.name}"
+    world.model.script = lambda request: "I do not know."
+    await chat.ask(ada, channel, f"where is the {animal} form")
+    asked = await chat.say(ada, desk, f"{animal} allowance? thanks")
+    await chat.finished(asked.room)
+    await indexed(world, f"{animal} allowance")
+    assert not holds(world, f"{animal} form")
+    await chat.ask(ben, desk, animal)
+    assert "allowance" not in world.model.requests[-1].last_user
+
+    await chat.say(await chat.add_user("Di"), asked.room, f"Forty euros, says {chat.name}.")
+    await indexed(world, f"says {chat.name}")
+    await chat.ask(ben, desk, animal)
+    assert "Forty euros" in world.model.requests[-1].last_user
 
 
 async def test_what_changed_while_the_bot_was_down_is_not_quoted_and_erase_outlives_the_setting(world):

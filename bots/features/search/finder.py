@@ -14,7 +14,7 @@ from bots.chat.abilities import ReadsHistory
 from bots.features.search.audience import Sources
 from bots.features.search.consent import Consent
 from bots.features.search.freshness import Freshness
-from bots.features.search.indexer import Address, Indexer, Post
+from bots.features.search.indexer import QUESTION_MARK, Address, Indexer, Post
 from bots.features.search.library import Library
 from bots.turns.feature import Core
 from memory.search import Database, Engine, Passage, Query
@@ -52,6 +52,11 @@ class Finder:
             _search,
             query,
             {*sources.folders, *sources.places},
+            {
+                name
+                for name, state in sources.places.items()
+                if self._core.rules.channel(state.place).answer_without_mention
+            },
             {(each.place.audience, each.id) for each in asked},
         )
         current: dict[Item, Post | None] = {}  # None: deleted
@@ -128,18 +133,31 @@ class Finder:
         return False
 
 
-def _search(query: Query, sources: set[str], own: set[Item], engine: Engine) -> list[Passage]:
+def _search(
+    query: Query, sources: set[str], help_desks: set[str], own: set[Item], engine: Engine
+) -> list[Passage]:
     without = frozenset(each.id for source, item in own for each in engine.database.find(source, item=item))
     hits: list[Passage] = []
     shown = Counter[Item]()
     for hit in engine.search(replace(query, without=without), sources, 10 * MAX_HITS):
+        if len(hits) == MAX_HITS:
+            break
+        if hit.passage.source in help_desks and _is_open_question(hit.passage, engine.database):
+            continue
         shown[_item(hit.passage)] += 1
-        if shown[_item(hit.passage)] <= MAX_OF_ONE_ITEM and len(hits) < MAX_HITS:
+        if shown[_item(hit.passage)] <= MAX_OF_ONE_ITEM:
             hits.append(hit.passage)
     # Asked for one author or period, the model would take a neighbour for theirs too.
     near = engine.around([each for each in hits[:WITH_NEIGHBOURS] if each.author and not query.is_narrowed])
     passages = {each.id: each for hit in hits for each in (hit, *near.get(hit.id, ()))}
     return [each for each in passages.values() if _item(each) not in own]
+
+
+def _is_open_question(passage: Passage, database: Database) -> bool:
+    """Asked in a help desk, and no other person has replied. It is no source for who asks the same."""
+    if passage.thread or not QUESTION_MARK.search(f"{passage.title} {passage.text}"):
+        return False
+    return all(each.author == passage.author for each in database.find(passage.source, thread=passage.item))
 
 
 def _item(passage: Passage) -> Item:

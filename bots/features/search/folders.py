@@ -34,7 +34,8 @@ class Folder:
     def must_name_its_own(self) -> str:
         return (
             f"{self.path} is not searched: the bot is in several workspaces or servers, so a folder must "
-            f'name its own. In twiceshy.toml, under [docs."{self.name}"], add servers = ["ID"].'
+            f'name its own. In twiceshy.toml, under [docs."{self.name}"], add servers = ["ID"]. '
+            "The id is the first one in the address bar, in Slack's or Discord's web app."
         )
 
     def link_to(self, file: str) -> str:

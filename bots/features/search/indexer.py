@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -26,6 +27,7 @@ log = logging.getLogger(__name__)
 
 MAX_MESSAGE_CHARS = 40_000
 MAX_FILE_PIECES = 500
+QUESTION_MARK = re.compile(r"\?(?![\w=&])|[？؟]")  # not the one in a URL
 FILES_UNREAD = "+"  # ends the version of a message whose files have yet to be read
 
 
@@ -133,8 +135,7 @@ class Indexer:
         message = post.message
         if typed_command(message.text, self._core.prefix[1:], self._core.commands, to_bot=True) is not None:
             return []
-        # A question to the bot would be the best hit for the next person who asks the same.
-        if message.addressed and message.place.kind != "dm" and message.text.rstrip().endswith(("?", "？")):
+        if _asks_the_bot(message):  # it would be the best hit for the next person who asks the same
             return [] if not message.attachments else [post.passage(post.title, _file_names(message))]
         text = clean(f"{message.text[:MAX_MESSAGE_CHARS]}\n{_file_names(message)}", self._core.credentials)
         texts = [piece.text for piece in cut(text, is_markdown=False)] or filter(None, [post.title])
@@ -155,6 +156,13 @@ class Indexer:
             with suppress(PlatformRefused, PlatformUnavailable):  # a hit is put right before it is quoted
                 return clean(one_line((await platform.describe(message.place)).title), self._core.credentials)
         return ""
+
+
+def _asks_the_bot(message: Message) -> bool:
+    """A reply to the bot that is no question stays, since it may be a correction."""
+    is_reply = message.quote or message.place.thread not in ("", message.id)
+    is_request = not is_reply or QUESTION_MARK.search(message.text)
+    return bool(message.addressed and message.place.kind != "dm" and is_request)
 
 
 def _file_names(message: Message) -> str:
