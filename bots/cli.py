@@ -174,7 +174,7 @@ def _prepare(arguments: argparse.Namespace) -> Callable[[], int]:
         settings.bot_log_level if chatty else "warning",
         as_json=settings.bot_log_format == "json",
         secrets=settings.credentials(),
-        audited=chatty or arguments.command == "memory",
+        audited=chatty or arguments.command in ("memory", "sign-in"),
         debug_prompts="debug_prompts" in arguments,
     )
     if arguments.command == "doctor":

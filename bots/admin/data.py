@@ -9,7 +9,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from bots import logs
+from bots import env_file, logs
 from bots.admin.backup import backup, restore
 from bots.app import ADAPTERS, add_features
 from bots.chat.cleaning import escape_unseen
@@ -37,7 +37,7 @@ async def run_memory(settings: Settings, arguments: Namespace) -> int:
     audit_trail = audit.AuditTrail(core)
     audit_trail.start()
     try:
-        text = await _run(core, arguments)
+        text = await _run(core, arguments, _settings_files(settings))
     except StoreUnavailable as error:
         raise SetupError(f"The store failed: {error}") from None
     finally:
@@ -50,7 +50,12 @@ async def run_memory(settings: Settings, arguments: Namespace) -> int:
     return 0
 
 
-async def _run(core: Core, arguments: Namespace) -> str:
+def _settings_files(settings: Settings) -> set[Path]:
+    files = env_file.PATH, settings.bot_config or Path("twiceshy.toml"), settings.bot_mcp_config
+    return {file.resolve() for file in files if file}
+
+
+async def _run(core: Core, arguments: Namespace, own_files: set[Path]) -> str:
     personal, gate = PersonalData(core), open_gate(core)
     match arguments.action:
         case "show" if not arguments.person:
@@ -82,6 +87,8 @@ async def _run(core: Core, arguments: Namespace) -> str:
             forget_server(core.store)
             return "Detached. Erase no longer looks for the PostgreSQL server that had the search index."
         case "backup":
+            if arguments.file.resolve() in own_files:
+                raise SetupError(f"{arguments.file} holds the bot's settings. Give a new file's name.")
             return backup(core.store, arguments.file, core.settings.bot_encryption_key.get_secret_value())
         case _:
             return restore(core.settings, core.store, arguments.file, replace=arguments.replace)
@@ -129,11 +136,18 @@ def _person(core: Core, given: str, *, or_unknown: bool = False) -> str:
         return matches[0]
     if matches:
         raise SetupError(f"That fits several people. Give one of: {_listed(matches, names)}")
+    if same_id := [key for key in known if _ends_of(key) == _ends_of(wanted)]:
+        raise SetupError(f"Nobody has exactly that key. Did you mean: {_listed(same_id, names)}")
     if or_unknown and given.strip().startswith(("terminal:", *(f"{each.name}:" for each in ADAPTERS))):
         return given.strip()
     if similar := [key for key in known if _resembles(wanted, names[key].casefold())]:
         raise SetupError(f"Nobody has exactly that name. Did you mean: {_listed(similar[:5], names)}")
     raise SetupError(f"Nothing is held about {given}. `twiceshy memory show` lists the people.")
+
+
+def _ends_of(key: str) -> tuple[str, str]:
+    """The platform and the user id, without the workspace between them."""
+    return key.partition(":")[0].casefold(), key.rpartition(":")[2].casefold()
 
 
 def _resembles(wanted: str, name: str) -> bool:

@@ -70,7 +70,7 @@ class AccountCommands:
     async def _connect(self, request: Request, name: str) -> Card:
         if not self._core.rules.admits(request.person, request.place):
             return Card(NOT_ALLOWED)
-        if not (server := _named(name, list(self._sign_ins.servers))):
+        if not (server := server_named(name, list(self._sign_ins.servers))):
             return Card(
                 f"Name one of these: {as_text(', '.join(self._sign_ins.servers) or 'there are none')}."
             )
@@ -82,7 +82,7 @@ class AccountCommands:
     async def _disconnect(self, request: Request, name: str) -> Card:
         person = request.person.key
         accounts = await self._core.store.atransact(lambda tx: tx.read(ACCOUNTS.of(person)))
-        if not (server := _named(name, list(accounts))):
+        if not (server := server_named(name, list(accounts))):
             return Card(f"You have no such account. `{self._core.prefix} accounts` lists yours.")
         is_revoked = await self._sign_ins.disconnect(person, server)
         logs.audit(person, request.place.session, f"sign-in:{server}", "disconnected")
@@ -104,6 +104,6 @@ class AccountCommands:
         return Card("Allowed.")
 
 
-def _named(name: str, servers: list[str]) -> str | None:
+def server_named(name: str, servers: list[str]) -> str | None:
     wanted = name.strip("`'\". ").casefold()
     return name if name in servers else next((s for s in servers if s.casefold() == wanted), None)

@@ -3,7 +3,10 @@
 import asyncio
 from contextlib import closing
 
+from bots import logs
 from bots.chat.cleaning import callback_in
+from bots.features.audit import AuditTrail
+from bots.features.mcp.accounts.commands import server_named
 from bots.features.mcp.accounts.records import ACCOUNTS, EVERYONE
 from bots.features.mcp.accounts.sign_in import SignInFailed, SignIns
 from bots.features.mcp.servers import McpServers
@@ -17,11 +20,20 @@ def run_sign_in(settings: Settings, server: str, *, out: bool) -> int:
     servers = McpServers(settings.bot_mcp_config, forbidden=settings.credentials())
     core = Core(settings)
     sign_ins = SignIns(core, servers)
+    server = server_named(server, list(sign_ins.servers)) or server
+    trail = AuditTrail(core)
+    trail.start()
+
+    async def audit(outcome: str) -> None:
+        logs.audit("operator", "shell", f"sign-in:{server}", outcome)
+        await trail.pending.flush()
+
     with closing(core.store), asyncio.Runner() as runner:
         if out:
             if not core.store.transact(lambda tx: tx.get(ACCOUNTS.of(EVERYONE), server)):
                 raise SetupError(f"You have not signed in to {server} for everyone.")
             runner.run(sign_ins.disconnect(EVERYONE, server))
+            runner.run(audit("disconnected"))
             print(f"Signed out. Each person now signs in to {server} as themselves.")
             return 0
         if server not in sign_ins.servers:
@@ -31,6 +43,7 @@ def run_sign_in(settings: Settings, server: str, *, out: bool) -> int:
             link = runner.run(sign_ins.start(EVERYONE, server))
             print(f"Everyone who may use {server}'s tools will have this account's rights. Open:\n{link}")
             runner.run(sign_ins.finish(EVERYONE, _ask_for_callback()))
+            runner.run(audit("connected"))
         except SignInFailed as failure:
             raise SetupError(str(failure)) from None
     print("Signed in. A running bot takes it up within a minute.")

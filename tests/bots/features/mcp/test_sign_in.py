@@ -6,8 +6,10 @@ import aiohttp
 import pytest
 from aiohttp import web
 
+from bots import logs
 from bots.chat.cleaning import callback_in, clean
 from bots.features import mcp
+from bots.features.audit import lines_since
 from bots.features.mcp.accounts.callback import callback_routes
 from bots.features.mcp.accounts.for_everyone import run_sign_in
 from bots.features.mcp.accounts.sign_in import SignInFailed, SignIns
@@ -101,7 +103,9 @@ async def test_the_operator_signs_in_for_everyone_and_out_again(mail, new_core, 
         return asyncio.run_coroutine_threadsafe(mail.sign_in(link, "operator"), loop).result()
 
     monkeypatch.setattr("builtins.input", paste)
-    await asyncio.to_thread(run_sign_in, core.settings, "mail", out=False)
+    monkeypatch.setattr(logs, "audit_listeners", [])
+    await asyncio.to_thread(run_sign_in, core.settings, "Mail", out=False)
+    logs.audit_listeners.clear()  # each run is a process of its own
     feature = mcp.feature(core)
     running = asyncio.create_task(feature.run())
     try:
@@ -111,6 +115,8 @@ async def test_the_operator_signs_in_for_everyone_and_out_again(mail, new_core, 
         assert "personal" not in inbox.metadata
         await asyncio.to_thread(run_sign_in, core.settings, "mail", out=True)
         assert "not signed in" in await inbox.ainvoke({})
+        done = [(line.who, line.what, line.outcome) for line in lines_since(core.store)]
+        assert done == [("operator", "sign-in:mail", each) for each in ("connected", "disconnected")]
     finally:
         running.cancel()
         await asyncio.wait([running])
