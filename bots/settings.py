@@ -17,6 +17,7 @@ from pydantic import (
     Field,
     NonNegativeFloat,
     SecretStr,
+    TypeAdapter,
     ValidationError,
     model_validator,
 )
@@ -130,6 +131,17 @@ class Price(BaseModel, extra="forbid"):
     cache_write: NonNegativeFloat | None = None
 
 
+def _prices(value: object) -> object:
+    try:
+        given = json.loads(value) if isinstance(value, str) else value
+        return TypeAdapter(dict[str, Price]).validate_python(given)
+    except (ValueError, RecursionError):
+        raise ValueError(
+            'it should be JSON such as {"MODEL": {"input": 1, "output": 4}}, in dollars a million tokens. '
+            'The only other keys are "cache_read" and "cache_write", all in lower case'
+        ) from None
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(
         allow_inf_nan=False,
@@ -229,7 +241,7 @@ class Settings(BaseSettings):
 
     bot_monthly_budget: float = Field(0, ge=0)
     """US dollars for the model in a UTC month. Admins are warned at 80%. 0: no limit."""
-    bot_model_prices: Annotated[dict[str, Price], NoDecode, BeforeValidator(_json_object)] = {}
+    bot_model_prices: Annotated[dict[str, Price], NoDecode, BeforeValidator(_prices)] = {}
     """Dollars a million tokens, where the table lacks them: `{"MODEL": {"input": 1, "output": 4}}`."""
     bot_audit_days: float = Field(90, ge=0)
     """How long audit lines are stored. 0: they are only logged."""
@@ -266,7 +278,7 @@ class Settings(BaseSettings):
     bot_gate_exempt: Names = ()
     """Tools that the gatekeeper never stops."""
     bot_block_threshold: float = Field(0.75, ge=0, le=1)
-    """How similar a call must be to a failed one to be held."""
+    """How similar a call must be to a failed one to be held. With `multilingual`, the default is 0.82."""
 
     bot_long_term_memory: bool = True
     """Keep facts about people across conversations."""

@@ -13,6 +13,7 @@ from bots import logs
 from bots.app import App
 from bots.chat import Message, Person, Place
 from bots.features.alerts import STORMS, Alerts
+from bots.features.blocks import open_gate
 from bots.features.privacy.personal_data import PersonalData
 from bots.features.usage.records import charge
 from bots.jobs.queue import Job, JobState, save
@@ -157,3 +158,15 @@ def test_an_mcp_servers_secret_reaches_no_log_line(start, monkeypatch):
     record = logging.LogRecord("bots", logging.ERROR, __file__, 1, "said %s", ("quince-jam-recipe",), None)
     line = logs.OneLine(False, logs._secrets).format(record)
     assert "said" in line and "quince" not in line
+
+
+@pytest.mark.parametrize(
+    ("given", "threshold"),
+    [
+        ({}, 0.75),
+        ({"bot_embedder": "Multilingual"}, 0.82),
+        ({"bot_embedder": "multilingual", "bot_block_threshold": 0.75}, 0.75),
+    ],
+)
+def test_the_gates_threshold_follows_the_embedder_unless_it_is_set(start, given, threshold):
+    assert open_gate(start(**given)).block_threshold == threshold

@@ -18,13 +18,19 @@ from bots.turns.feature import Core, Feature
 from memory import MemoryGatekeeper
 from memory.gatekeeper import records
 from memory.gatekeeper.lesson_records import LESSONS, MISTAKES, REFUTED
+from memory.index import MULTILINGUAL_MODEL
+
+MULTILINGUAL_THRESHOLD = 0.82  # it gives even unrelated texts a similarity near 0.7
 
 
 def open_gate(core: Core) -> MemoryGatekeeper:
     settings = core.settings
+    threshold = settings.bot_block_threshold
+    if core.index.name == MULTILINGUAL_MODEL and "bot_block_threshold" not in settings.model_fields_set:
+        threshold = MULTILINGUAL_THRESHOLD
     return MemoryGatekeeper(
         settings.bot_agent_id,
-        settings.bot_block_threshold,
+        threshold,
         store=core.store,
         exempt=settings.bot_gate_exempt,
         log_only=settings.bot_gate_log_only,
