@@ -16,7 +16,7 @@ from bots.sessions.session import turn_job
 from bots.settings import Settings
 from memory.store import StoreUnavailable
 from tests.doubles.model import ModelDouble, Reply
-from tests.doubles.server import eventually
+from tests.doubles.server import PATIENCE_SECONDS, eventually
 
 ADA = Person("1", "discord:1", "Ada")
 PLACE = Place("discord", "discord:100:10", "100", "10")
@@ -73,9 +73,10 @@ class Turn:
 
     async def result(self):
         """What stands on the screen and what was charged, once nothing is owed."""
-        while self.store.transact(lambda tx: tx.get(JOBS.of(JOB.queue), JOB.key)):
-            await self.run_once()
-            await asyncio.sleep(0.02)
+        async with asyncio.timeout(PATIENCE_SECONDS):
+            while self.store.transact(lambda tx: tx.get(JOBS.of(JOB.queue), JOB.key)):
+                await self.run_once()
+                await asyncio.sleep(0.02)
         return list(self.screen.shown.values()), self.store.transact(lambda tx: tokens_today(tx, ADA.key))
 
 

@@ -45,7 +45,7 @@ async def run(tool, place=GENERAL, is_automatic=False, **arguments):
     return await tool.coroutine(runtime=runtime, **arguments)
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore::ResourceWarning")  # those come from earlier tests' garbage
 async def test_an_agent_corrects_and_forgets_a_fact(facts, remember):
     add(facts, "Lives in Porto")
     add(facts, "Likes jazz")

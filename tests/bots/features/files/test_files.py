@@ -15,7 +15,7 @@ from bots.documents.formats import convert
 from bots.features.files import records
 from bots.features.files.attach_file import attach_file
 from bots.features.files.attachments import read_attachment
-from bots.features.files.library import MAX_KEPT, Library
+from bots.features.files.library import MAX_KEPT, FileLibrary
 from bots.features.files.pages import PAGE_TOKENS, paginate
 from bots.features.files.read_file import read_file_tool
 from bots.features.files.records import DOCUMENTS, Document
@@ -99,7 +99,7 @@ def store(tmp_path, context):
 @pytest.fixture
 def library(store, tmp_path):
     (tmp_path / "rules.toml").write_text('[tools.payroll]\nusers = ["U1"]')
-    return Library(store, Rules(Settings(bot_config=tmp_path / "rules.toml")))
+    return FileLibrary(store, Rules(Settings(bot_config=tmp_path / "rules.toml")))
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from langchain_core.messages import ToolMessage
 from langchain_core.tools import StructuredTool
 
 from bots.agent.budget import Budget
-from bots.features.files.library import Library
+from bots.features.files.library import FileLibrary
 from bots.features.files.long_results import LongResultMiddleware
 from bots.features.files.pages import page_tokens
 from bots.features.files.read_file import read_file_tool
@@ -30,7 +30,7 @@ def core(tmp_path, context):
     core = SimpleNamespace(
         rules=rules, budget=Budget(settings), toolbox=Toolbox(rules), credentials=["xoxb-secret"]
     )
-    core.library = Library(store, rules)
+    core.library = FileLibrary(store, rules)
     core.toolbox.add([read_file_tool(core.library, page_tokens(core.budget))])
     attempt = SimpleNamespace(id="a", steps=[], to=SimpleNamespace(id="m"))
     context.claim = SimpleNamespace(
