@@ -349,6 +349,13 @@ async def test_an_earlier_question_is_no_source_until_a_person_has_answered_it(
     await chat.ask(ben, desk, animal)
     assert "Forty euros" in world.model.requests[-1].last_user
 
+    await chat.say(
+        ada, desk, "For all", files={"faq.md": f"Is okapi{chat.name} paid? By the quarter.".encode()}
+    )
+    await indexed(world, f"okapi{chat.name}")
+    await chat.ask(ben, desk, f"okapi{chat.name}")
+    assert any("By the quarter" in each.last_user for each in world.model.requests if "Ben" in each.last_user)
+
 
 async def test_what_changed_while_the_bot_was_down_is_not_quoted_and_erase_outlives_the_setting(world):
     chats, sent, then = (world.slack, world.discord), {}, time.time() - MONTH

@@ -155,7 +155,8 @@ def _search(
 
 def _is_open_question(passage: Passage, database: Database) -> bool:
     """Asked in a help desk, and no other person has replied. It is no source for who asks the same."""
-    if passage.thread or not QUESTION_MARK.search(f"{passage.title} {passage.text}"):
+    is_opening = not (passage.thread or Address.of(passage).file)
+    if not (is_opening and QUESTION_MARK.search(f"{passage.title} {passage.text}")):
         return False
     return all(each.author == passage.author for each in database.find(passage.source, thread=passage.item))
 
