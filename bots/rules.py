@@ -116,6 +116,9 @@ class ChannelRules(RulesTable):
     bots: tuple[Id, ...] = ()
     search_first: bool = False
     hand_over_to: tuple[Id, ...] = ()
+    sources: tuple[str, ...] | None = None  # This only narrows what is searched here.
+    skills: tuple[str, ...] | None = None  # This only narrows the skills of BOT_SKILLS.
+    language: str = ""
     alerts_per_minute: int = Field(5, ge=0)
     alert_tokens: int | None = Field(None, ge=0)
 
@@ -165,6 +168,10 @@ class Rules:
         """
         manages_it = bool(place.workspace) and person.manages == place.workspace
         return self.is_operator(person) or (manages_it and not self._admins)
+
+    def is_staff(self, person: Person, place: Place) -> bool:
+        """Whether the person is an admin, or takes this channel's hand-overs."""
+        return self.is_admin(person, place) or is_among(person, self.channel(place).hand_over_to)
 
     def admits(self, person: Person, place: Place) -> bool:
         if self.is_operator(person):
