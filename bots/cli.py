@@ -224,6 +224,7 @@ def _load_command(arguments: argparse.Namespace) -> Callable[[], int]:
             return _load_command(parser().parse_args(["setup"]))
 
     from bots import process
+    from bots.i18n import speaking
 
     _forbid_tracing()
 
@@ -234,7 +235,8 @@ def _load_command(arguments: argparse.Namespace) -> Callable[[], int]:
             )
         else:
             work = process.chat(settings, arguments.session)
-        asyncio.Runner().run(work)  # The runner stays open, since closing it waits for hanging threads.
+        with speaking(settings.bot_language):
+            asyncio.Runner().run(work)  # The runner stays open, since closing it waits for hanging threads.
         return 0
 
     return run

@@ -12,6 +12,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 
 from bots.chat import Person, Place
 from bots.chat.channel_ids import ids_of
+from bots.i18n.languages import find_language, require_language
 from bots.settings import Settings, SetupError
 
 NOT_ALLOWED_REPLY = "Sorry, I am not allowed to answer you here. An admin can change that in twiceshy.toml."
@@ -118,7 +119,7 @@ class ChannelRules(RulesTable):
     hand_over_to: tuple[Id, ...] = ()
     sources: tuple[str, ...] | None = None  # This only narrows what is searched here.
     skills: tuple[str, ...] | None = None  # This only narrows the skills of BOT_SKILLS.
-    language: str = ""
+    language: Annotated[str, AfterValidator(require_language)] = ""
     alerts_per_minute: int = Field(5, ge=0)
     alert_tokens: int | None = Field(None, ge=0)
 
@@ -154,6 +155,7 @@ class Rules:
         self._no_rules = ChannelRules()
         self._by_tool: dict[str, ToolRules] = {}
         self._admins = settings.bot_admins
+        self._language = settings.bot_language
         self._disabled = settings.bot_disabled_tools
 
     def is_operator(self, person: Person) -> bool:
@@ -193,6 +195,15 @@ class Rules:
         any_dm = channels.get("DM") if place.kind == "dm" else None
         own = next((channels[id] for id in ids_of(place.channel) if id in channels), None)
         return own or any_dm or self._no_rules
+
+    def language(self, place: Place, person: Person | None = None) -> str:
+        """The language of what is posted in a place. In a DM, pass the person whose DM it is."""
+        own = find_language(person.locale) if person and place.kind == "dm" else ""
+        return own or self.channel(place).language or self._language
+
+    def private_language(self, place: Place, person: Person) -> str:
+        """The language of an answer that only this person sees."""
+        return find_language(person.locale) or self.language(place)
 
     def tool(self, name: str) -> ToolRules:
         """Merge the tables that match the tool. For each group of keys, the most specific table wins."""

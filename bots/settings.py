@@ -24,6 +24,7 @@ from pydantic import (
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from bots import env_file
+from bots.i18n.languages import ENGLISH, require_language
 from memory.store import default_data_dir
 
 # `setup` proposes these. Tests check that the docs show the same, and that the libraries know them.
@@ -247,6 +248,8 @@ class Settings(BaseSettings):
     """The slash command's name."""
     bot_require_mention: bool = False
     """Answer in threads only when addressed."""
+    bot_language: Annotated[str, AfterValidator(lambda text: require_language(text) or ENGLISH)] = ENGLISH
+    """The [language](language.md) of buttons and notices: `en`, `de`, `es`, `fr`, `ja`, `pt-BR` or `zh`."""
     bot_timezone: Annotated[str, AfterValidator(_check_timezone)] = ""
     """The zone of people whose own is not known. Unset: this machine's."""
 

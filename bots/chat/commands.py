@@ -74,14 +74,3 @@ def _normalise_text(text: str) -> str:
 def bare_words(text: str) -> str:
     """Normalise a short command or answer, removing formatting marks and words such as "please"."""
     return _normalise_text(COURTESY_PATTERN.sub("", _normalise_text(text[:200]))).lstrip("!/")
-
-
-def is_stop(text: str) -> bool:
-    before = r"(?:(?:ok|okay|no|wait|just|please)[ ,!]+)*"
-    after = r"(?:[ ,!]+(?:stop|it|that|now|generating))*"
-    return bool(re.fullmatch(f"{before}stop{after}", bare_words(text)))
-
-
-def is_cancel(text: str) -> bool:
-    """Whether the text asks to cancel. It counts only during a turn, as it could mean anything else."""
-    return bool(re.fullmatch(r"(?:cancel|abort|never ?mind)(?: (?:it|that))?", bare_words(text)))

@@ -20,6 +20,7 @@ class Person:
     timezone: str = ""  # This is an IANA name, or "" if the platform gives none.
     owns_bot: bool = False  # they own the bot's Discord application, or the team that has it
     manages: str = ""  # This is the id of the current workspace or server, if they are an admin of it.
+    locale: str = ""  # This is the language of their app, such as pt-BR, if the platform tells it.
 
 
 @dataclass(frozen=True)

@@ -101,6 +101,7 @@ class DiscordInteractions:
             person = await self.people.of_member(member, event["guild_id"])
         else:
             person = await self.people.person(event["user"], "")
+        person = replace(person, locale=event.get("locale", ""))
         if event["type"] == BUTTON:
             text = command_of(event["data"]["custom_id"])
         else:

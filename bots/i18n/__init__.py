@@ -8,7 +8,8 @@ from gettext import GNUTranslations, NullTranslations
 from io import BytesIO
 from pathlib import Path
 
-ENGLISH = "en"
+from bots.i18n.languages import ENGLISH
+
 CATALOGUES = Path(__file__).parent / "catalogues"
 
 _language = ContextVar("language", default=ENGLISH)
@@ -45,14 +46,15 @@ def translatable(sentence: str) -> str:
 
 @cache
 def _catalogue(language: str) -> NullTranslations:
-    if language == ENGLISH:
+    path = CATALOGUES / f"{language}.po"
+    if not path.exists():  # English has no catalogue, since the source is written in it.
         return NullTranslations()
     # Babel is imported here, so that a bot that speaks only English does not load it.
     from babel.messages.mofile import write_mo
     from babel.messages.pofile import read_po
 
     compiled = BytesIO()
-    with (CATALOGUES / f"{language}.po").open("rb") as file:
+    with path.open("rb") as file:
         write_mo(compiled, read_po(file))
     compiled.seek(0)
     return GNUTranslations(compiled)

@@ -62,6 +62,8 @@ def is_erased(tx: Transaction, message: Message) -> bool:
 def add(tx: Transaction, session: Session, entry: Entry) -> None:
     """Put an entry in the inbox. The caller saves the session."""
     message, inbox = entry.message, INBOX.of(session.id)
+    if not entry.wants_answer:  # A bystander gets no answer, so their language is not stored.
+        message = replace(message, author=replace(message.author, locale=""))
     quote = message.quote
     if quote and quote.sent_at > session.cleared_at and not is_erased(tx, quote):
         # The quote is a separate entry under its own author, so that an erase or a deletion finds it.

@@ -29,6 +29,7 @@ class User:
     is_active: bool
     reads_public_channels: bool  # The user can open this workspace's public channels without an invitation.
     is_admin: bool = False  # an admin or owner of this workspace
+    locale: str = ""
 
 
 class Users:
@@ -58,7 +59,9 @@ class Users:
         user, groups = await asyncio.gather(self.get(id, max_age), self.groups.all())
         roles = tuple(role for role, group in groups.items() if id in group.users)
         key, manages = f"slack:{self._team}:{id}", self._team if user.is_admin else ""
-        return Person(id, key, user.name, user.standing, roles, user.timezone, manages=manages)
+        return Person(
+            id, key, user.name, user.standing, roles, user.timezone, manages=manages, locale=user.locale
+        )
 
     async def people(self, ids: Iterable[str]) -> list[Person]:
         """Return the active people who have these ids or are in these user groups."""
@@ -109,11 +112,12 @@ class Users:
                     await self.get(id)
 
     async def _fetch_one(self, id: str) -> User:
-        return self._parse_user(id, await self._api.get("users.info", "user", dict, user=id))
+        raw = await self._api.get("users.info", "user", dict, user=id, include_locale=True)
+        return self._parse_user(id, raw)
 
     async def _fetch_everyone(self, _: str) -> dict[str, User]:
         everyone, pages = {}, 0
-        async for page in self._api.pages("users.list", "members"):
+        async for page in self._api.pages("users.list", "members", include_locale=True):
             pages += 1
             for raw in page:
                 with suppress(PlatformUnavailable):  # A malformed entry is looked up by itself later.
@@ -139,8 +143,8 @@ class Users:
         is_full_member = is_here and standing == "member"
         # These flags refer to the user's home workspace, which may be another one in the organisation.
         is_admin = raw.get("team_id") == self._team and bool(raw.get("is_admin") or raw.get("is_owner"))
-        timezone = raw.get("tz") or ""
-        return User(name, standing, timezone, is_active, is_full_member, is_full_member and is_admin)
+        timezone, locale = raw.get("tz") or "", raw.get("locale") or ""
+        return User(name, standing, timezone, is_active, is_full_member, is_full_member and is_admin, locale)
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from bots import clock
 from bots.chat import Message
-from bots.chat.commands import is_cancel, is_stop
+from bots.chat.short_answers import is_cancel, is_stop
+from bots.i18n import speaking, tr, translatable
 from bots.rules import NOT_ALLOWED_REPLY
 from bots.sessions import inbox, rate_limit
 from bots.sessions.forgetting import copies_of
@@ -18,7 +19,7 @@ from bots.turns.router import Router
 from bots.turns.speaking import MAX_BOT_TURNS_A_MINUTE, wants_answer
 from memory.store import Transaction
 
-TOO_FAST_NOTICE = (
+TOO_FAST_NOTICE = translatable(
     "You are past my limit of {limit} messages a minute, so I skipped that. Send it again in a moment."
 )
 
@@ -78,7 +79,7 @@ class Admission:
             # Bots are limited per channel, so one that floods a channel is still heard in another.
             sender = f"{author.key} {place.audience}" if author.standing == "bot" else author.key
             if not rate_limit.within_rate(tx, sender, at, limit):
-                return self._refuse(tx, message, TOO_FAST_NOTICE.format(limit=limit))
+                return self._refuse(tx, message, TOO_FAST_NOTICE, limit=limit)
         if wanted:
             self._queue_message(tx, session or new_session(message), message)
         elif session:
@@ -130,11 +131,12 @@ class Admission:
         session.save(tx)
         self._jobs.schedule(tx, turn_job(session.id))
 
-    def _refuse(self, tx: Transaction, message: Message, notice: str) -> FollowUp:
+    def _refuse(self, tx: Transaction, message: Message, notice: str, **values: object) -> FollowUp:
         self.mark_seen(tx, message, "handled")
         is_person = message.author.standing != "bot"
         should_tell = is_person and rate_limit.should_notify(tx, message.author.key)
-        return FollowUp(notice=notice if should_tell else "")
+        with speaking(self._rules.private_language(message.place, message.author)):
+            return FollowUp(notice=tr(notice, **values) if should_tell else "")
 
     def mark_seen(self, tx: Transaction, message: Message, status: inbox.SeenStatus) -> None:
         tx.put(SEEN, seen_key(message), status, expires=clock.now() + self.seen_seconds)

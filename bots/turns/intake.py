@@ -12,6 +12,7 @@ from functools import partial
 from bots import clock
 from bots.chat import Card, Message, Person, Place, PlaceChange, PlatformRefused, PlatformUnavailable
 from bots.chat.cleaning import callback_in, clean
+from bots.i18n import speaking, tr, translatable
 from bots.sessions import forgetting
 from bots.sessions.gaps import Gaps, note_early_reply
 from bots.sessions.inbox import INBOX, SEEN, Entry, is_erased, seen_key
@@ -28,7 +29,7 @@ from memory.tokens import clip
 log = logging.getLogger(__name__)
 
 MAX_MESSAGE_TOKENS = 100_000
-STORE_FULL_NOTICE = (
+STORE_FULL_NOTICE = translatable(
     "My storage is full, so I cannot answer until whoever runs me makes room. Please tell them."
 )
 STORE_FULL_SECONDS = 600  # One person gets that notice at most this often.
@@ -60,7 +61,8 @@ class EventIntake:
     async def receive(self, message: Message, *, missed: bool = False) -> None:
         if self._on_callback and message.author.standing != "bot" and (callback := callback_in(message.text)):
             if await self._store.atransact(lambda tx: self._is_new(tx, message)):
-                self._whisper(message, await self._on_callback(message.place, message.author, callback))
+                with speaking(self._core.rules.private_language(message.place, message.author)):
+                    self._whisper(message, await self._on_callback(message.place, message.author, callback))
             return
         message = self.clean_message(message)
         is_answered = missed and await self._old_answers.includes(message)
@@ -114,10 +116,11 @@ class EventIntake:
             await listener.rated(platform, handle, person_key, rating, added=added)
 
     async def command(self, place: Place, person: Person, text: str, missed_at: float | None = None) -> Card:
-        if self._on_callback and (callback := callback_in(text)):
-            return await self._on_callback(place, person, callback)
-        text = clean(text, self._credentials)
-        card = await self.router.run(self._platforms[place.platform], place, person, text, missed_at)
+        with speaking(self._core.rules.private_language(place, person)):
+            if self._on_callback and (callback := callback_in(text)):
+                return await self._on_callback(place, person, callback)
+            text = clean(text, self._credentials)
+            card = await self.router.run(self._platforms[place.platform], place, person, text, missed_at)
         # Empty SQLite's write-ahead log, so that removed data is really gone when the answer says so.
         with suppress(StoreUnavailable):
             await self._store.offload(self._store.empty_log)
@@ -146,7 +149,8 @@ class EventIntake:
         try:
             # The gap is stored before any later message, so that the session is read again before its turn.
             await self._gaps.flush(place.platform)
-            follow_up = await self._store.atransact(work)
+            with speaking(self._core.rules.language(place, message.author)):
+                follow_up = await self._store.atransact(work)
         except StoreUnavailable as error:
             self._gaps.suspect(place.platform)
             is_full = isinstance(error, StoreFull)
@@ -180,12 +184,14 @@ class EventIntake:
             return
         if time.monotonic() > self._told_full_at.get(to.author.key, -math.inf) + STORE_FULL_SECONDS:
             self._told_full_at[to.author.key] = time.monotonic()
-            self._whisper(to, Card(STORE_FULL_NOTICE))
+            with speaking(self._core.rules.private_language(to.place, to.author)):
+                self._whisper(to, Card(tr(STORE_FULL_NOTICE)))
 
     def _whisper(self, to: Message, card: Card) -> asyncio.Task[None]:
         async def send() -> None:
             try:
-                await self._platforms[to.place.platform].writer.whisper(to.place, to.author, card)
+                with speaking(self._core.rules.private_language(to.place, to.author)):
+                    await self._platforms[to.place.platform].writer.whisper(to.place, to.author, card)
             except (PlatformRefused, PlatformUnavailable) as error:
                 log.warning("could not answer %s in private: %s", to.author.key, error)
 

@@ -12,6 +12,7 @@ from bots.agent import transcript
 from bots.agent.agent import Agent
 from bots.agent.context import Progress
 from bots.chat import Card, Message, Platform, PlatformUnavailable
+from bots.i18n import speaking
 from bots.jobs.queue import Superseded
 from bots.jobs.scheduler import Handler, Lease
 from bots.models.failures import ModelFailure
@@ -91,7 +92,8 @@ class Runner:
     async def _run_claimed(self, begun: StartedTurn, lease: Lease, note: str = "") -> None:
         claim = Claim(self.store, begun.attempt)
         try:
-            await _while_claimed(claim, self._run(begun, claim, lease, note))
+            with speaking(self._rules.language(begun.attempt.to.place, begun.attempt.to.author)):
+                await _while_claimed(claim, self._run(begun, claim, lease, note))
         except (PlatformUnavailable, StoreUnavailable, asyncio.CancelledError):
             # The message did not cause this, so it does not count as a crash.
             with suppress(StoreUnavailable, Superseded):

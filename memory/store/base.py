@@ -9,6 +9,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from functools import cache
 from typing import Generic, NamedTuple, TypeVar
 
@@ -167,7 +168,8 @@ class Store(ABC):
 
     async def offload(self, call: Callable[[], R]) -> R:
         """Run a short piece of store work off the event loop."""
-        return await asyncio.get_running_loop().run_in_executor(self._threads, call)
+        # The thread gets the caller's context variables, as it would with `asyncio.to_thread`.
+        return await asyncio.get_running_loop().run_in_executor(self._threads, copy_context().run, call)
 
 
 class Transaction:

@@ -1,12 +1,11 @@
 """Handles a person's answer to a request for approval."""
 
-import re
 from dataclasses import dataclass, replace
 from functools import partial
 
 from bots import clock
 from bots.chat import Card, Message, Person
-from bots.chat.commands import bare_words
+from bots.chat.short_answers import is_yes
 from bots.features.approvals.requests import PASS_ON_KIND, open_request, waiting_attempt
 from bots.rules import NOT_ALLOWED_REPLY, is_among
 from bots.sessions.journal import ATTEMPTS, Decision
@@ -15,11 +14,6 @@ from bots.turns.feature import Core, Intercepted
 from memory.store import Transaction
 
 CLOSED_CARD = Card("That request is closed: it was already decided, or it timed out.")
-YES_PATTERN = re.compile(
-    r"(?:(?:y|yes|yep|yeah|yup|ok|okay|sure|fine|please|(?:i )?approved?|confirm(?:ed)?|proceed|continue"
-    r"|go(?: ahead| on| for it)?|(?:do|run) it|sounds good|looks good|lgtm|ja|s[ií]|oui)\b"
-    r"|[👍✅][🏻-🏿]?|:\+1:|:white_check_mark:|(?<=.)[ ,.!])+"
-)
 
 
 @dataclass
@@ -32,7 +26,7 @@ class Approvals:
         is_for_bot = message.author.standing != "bot" and (wants_answer or not message.addresses_other)
         if is_for_bot and attempt and attempt.approval and attempt.to.author.key == message.author.key:
             # A typed yes names no request, so it could approve a later one than its author read.
-            if YES_PATTERN.fullmatch(bare_words(message.text)):
+            if is_yes(message.text):
                 return Intercepted(command="how-to-approve")
             attempt.decide(tx, "denied", by=message.author.key)
             attempt.restart(tx, self.core.jobs)

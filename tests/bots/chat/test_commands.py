@@ -1,6 +1,7 @@
 import pytest
 
-from bots.chat.commands import is_stop, typed_command
+from bots.chat.commands import typed_command
+from bots.chat.short_answers import is_stop
 from scripts.reference import built_app
 
 COMMANDS = built_app().router.listed

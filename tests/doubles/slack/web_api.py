@@ -58,6 +58,12 @@ CIRCUMSTANCES = {
 }
 
 
+def _user_as_asked(user, args):
+    """Slack gives a user's locale only on request."""
+    with_locale = _is_true(args.get("include_locale"))
+    return {key: value for key, value in user.items() if key != "locale" or with_locale}
+
+
 def _is_true(value):
     return value in (True, "1", "true")
 
@@ -271,12 +277,13 @@ class WebApi:
         return self._page("channels", listed, args)
 
     def users_list(self, args):
-        return self._page("members", [u for u in self.workspace.users.values() if u["team_id"] == TEAM], args)
+        members = [_user_as_asked(u, args) for u in self.workspace.users.values() if u["team_id"] == TEAM]
+        return self._page("members", members, args)
 
     def users_info(self, args):
         if args["user"] not in self.workspace.users:
             raise SlackError("user_not_found")
-        return {"user": self.workspace.users[args["user"]]}
+        return {"user": _user_as_asked(self.workspace.users[args["user"]], args)}
 
     def usergroups_list(self, args):
         with_users = _is_true(args.get("include_users"))

@@ -1,0 +1,81 @@
+"""Recognises stop, cancel and yes. Every shipped language counts in every channel, since teams mix them."""
+
+import re
+import unicodedata
+from functools import cache
+
+from bots.chat.commands import bare_words
+
+# These lists are matched without accents, so "arrete" stops a turn as "arrête" does.
+STOP_WORDS = (
+    *("stop", "no stop", "stopp", "hör auf", "hoer auf", "aufhören", "anhalten"),
+    *("arrête", "arrêtez", "arrêter", "arrête-toi", "stoppe"),
+    *("detente", "deténgase", "detener", "pare", "parar"),
+    *("停", "停止", "停下", "停下来", "停一下", "别说了"),
+    *("ストップ", "止めて", "とめて", "やめて", "止まって", "止まれ", "停止して"),
+)
+# Outside a turn these could mean anything else, such as the Spanish "para", which is also "for".
+CANCEL_WORDS = (
+    *("cancel", "abort", "never mind", "nevermind"),
+    *("abbrechen", "abbruch", "halt", "vergiss es"),
+    *("annule", "annuler", "annulez", "laisse tomber"),
+    *("cancela", "cancelar", "cancele", "cancélalo", "para", "alto", "basta", "olvídalo"),
+    *("chega", "esquece", "deixa pra lá"),
+    *("取消", "算了", "不用了", "キャンセル", "キャンセルして", "中止", "中止して", "取り消し"),
+)
+YES_WORDS = (
+    *("y", "yes", "yep", "yeah", "yup", "ok", "okay", "sure", "fine", "please", "approve", "approved"),
+    *("i approve", "i approved", "confirm", "confirmed", "proceed", "continue", "go", "go ahead", "go on"),
+    *("go for it", "do it", "run it", "sounds good", "looks good", "lgtm", ":+1:", ":white_check_mark:"),
+    *("ja", "jawohl", "klar", "mach das", "einverstanden", "genehmigt", "bitte"),
+    *("oui", "d'accord", "vas-y", "allez-y", "j'approuve", "approuvé"),
+    *("sí", "vale", "claro", "dale", "adelante", "de acuerdo", "hazlo", "aprobado"),
+    *("sim", "pode", "pode ser", "pode ir", "aprovado", "aprovo", "confirmo"),
+    *("是", "是的", "好", "好的", "可以", "行", "对", "同意", "批准", "确认", "继续"),
+    *("はい", "ええ", "うん", "お願いします", "どうぞ", "承認", "承認します", "了解", "いいよ"),
+    *("👍", "✅"),
+)
+# These may stand around the word without changing its meaning, as in "no, stop it now please".
+# A "no" needs its comma, because "no pare" means "do not stop".
+FILLER_WORDS = (
+    *("ok", "okay", "no,", "no!", "wait", "just", "please", "it", "that", "now", "generating"),
+    *("nein", "bitte", "jetzt", "sofort", "damit", "das"),
+    *("non,", "attends", "ça", "maintenant", "stp", "svp", "s'il te plaît", "s'il vous plaît", "merci"),
+    *("não,", "espera", "por favor", "ya", "eso", "ahora", "isso", "agora", "gracias", "obrigado"),
+    *("请", "吧", "快", "谢谢", "もう", "ください", "下さい"),
+)
+POLITE_WORDS = ("por favor", "merci", "danke", "gracias", "obrigado", "请", "吧", "谢谢", "です")
+# The class holds punctuation, and the characters that give an emoji its skin tone.
+SEPARATOR_PATTERN = re.compile(r"[\s,.!¡、。🏻-🏿]+")
+
+
+def is_stop(text: str) -> bool:
+    return _consists_of(text, STOP_WORDS, FILLER_WORDS)
+
+
+def is_cancel(text: str) -> bool:
+    """Whether the text asks to cancel. It counts only during a turn, as it could mean anything else."""
+    return _consists_of(text, CANCEL_WORDS, (*STOP_WORDS, *FILLER_WORDS))
+
+
+def is_yes(text: str) -> bool:
+    return _consists_of(text, YES_WORDS, POLITE_WORDS)
+
+
+def _consists_of(text: str, words: tuple[str, ...], fillers: tuple[str, ...]) -> bool:
+    """Whether the text has one of the words, and nothing else but fillers and punctuation."""
+    text = _without_accents(bare_words(text))
+    rest = _any_of((*words, *fillers)).sub(" ", text)
+    return not SEPARATOR_PATTERN.sub("", rest) and bool(_any_of(words).search(text))
+
+
+@cache
+def _any_of(words: tuple[str, ...]) -> re.Pattern[str]:
+    longest_first = sorted(map(_without_accents, words), key=len, reverse=True)
+    # Chinese and Japanese have no spaces, so only a Latin letter next to a word makes it another word.
+    return re.compile(f"(?<![a-z])(?:{'|'.join(map(re.escape, longest_first))})(?![a-z])")
+
+
+def _without_accents(text: str) -> str:
+    letters = unicodedata.normalize("NFKD", text.replace("’", "'"))
+    return "".join(letter for letter in letters if not unicodedata.combining(letter))

@@ -1,0 +1,48 @@
+"""Dates, numbers and lists, as the current language writes them.
+
+Babel is imported on first use, since most turns need none of these.
+"""
+
+from collections.abc import Iterable
+from datetime import date, datetime, timedelta
+
+from bots.i18n import current_language
+
+
+def format_day(day: date) -> str:
+    from babel.dates import format_date
+
+    return format_date(day, "medium", _locale())
+
+
+def format_moment(moment: datetime) -> str:
+    """Write the weekday, date and 24-hour time, in the moment's own zone. The zone is not named."""
+    from babel.dates import format_skeleton
+
+    day = format_skeleton("yMMMEd", moment, locale=_locale())
+    return f"{day} {moment:%H:%M}"
+
+
+def format_duration(seconds: float) -> str:
+    """Write a length of time in its largest unit, such as "10 minutes"."""
+    from babel.dates import format_timedelta
+
+    # A threshold of 2 keeps 90 minutes from being rounded to 2 hours.
+    return format_timedelta(timedelta(seconds=seconds), threshold=2, locale=_locale())
+
+
+def format_number(number: float) -> str:
+    from babel.numbers import format_decimal
+
+    return format_decimal(number, locale=_locale())
+
+
+def format_list(items: Iterable[str]) -> str:
+    """Join items as "a, b, and c"."""
+    from babel import lists
+
+    return lists.format_list(list(items), locale=_locale())
+
+
+def _locale() -> str:
+    return current_language().replace("-", "_")
