@@ -11,7 +11,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 
-.PHONY: run test lint docs constraints
+.PHONY: run test lint docs catalogues constraints
 
 run: $(INSTALLED)
 	@$(BIN)/twiceshy $(ARGS)
@@ -27,6 +27,9 @@ lint: $(INSTALLED)-dev
 
 docs: $(INSTALLED)
 	$(BIN)/python scripts/reference.py
+
+catalogues: $(INSTALLED)
+	$(BIN)/python scripts/catalogues.py
 
 # It needs no installed project, so it works also when the old versions no longer fit pyproject.toml.
 constraints: | $(BIN)/pip
