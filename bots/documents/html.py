@@ -8,13 +8,13 @@ from urllib.parse import urljoin
 import turbohtml
 from turbohtml import Document, Element, Markdown, Text
 
+from bots.documents import tabs
 from bots.documents.contents import Contents, InputFile
 from bots.documents.marks import Shift, aside, checkbox, sup_or_sub
 from bots.documents.text import declared_charset, uncertain_encoding
 from bots.documents.text import read as read_text
 
 INVISIBLE_CSS = "script, style, template, datalist, annotation, input[type=hidden i], input[type=password i]"
-HIDING_STYLE = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.IGNORECASE)
 LIST_STYLE = re.compile(r"list-style(?:-type)?\s*:\s*(lower|upper)-(alpha|latin|roman)", re.IGNORECASE)
 SUP_SUB_SELECTORS: dict[Shift, str] = {
     "^": "sup, msup > :nth-child(2), msubsup > :nth-child(3), span[style*=vertical-align][style*=super]",
@@ -53,11 +53,9 @@ def read(source: InputFile) -> Contents:
 
 
 def _drop_invisible(page: Document) -> None:
-    for element in page.select(f"{INVISIBLE_CSS}, body [hidden]:not([hidden=until-found])"):
+    for element in page.select(INVISIBLE_CSS):
         element.extract()
-    for element in page.select("body [style]"):
-        if HIDING_STYLE.search(element.attr("style") or ""):
-            element.extract()
+    tabs.open_all(page)
 
 
 def _spell_out_styles(page: Document) -> None:
