@@ -99,9 +99,11 @@ class File:
     name: str
     text: str  # For an image, this is the alt text.
     png: str = field(default="", repr=False)  # an image, in base64
+    binary: str = field(default="", repr=False)  # any other file that is not text, in base64
 
     def to_bytes(self) -> bytes:
-        return base64.b64decode(self.png) if self.png else self.text.encode(errors="replace")
+        encoded = self.png or self.binary
+        return base64.b64decode(encoded) if encoded else self.text.encode(errors="replace")
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ from bots.sessions.journal import Step, StoredCall, StoredResult
 from bots.tools.results import text_of
 from memory.tokens import clip
 
-FILE_PARTS = ("name", "text", "png")
+FILE_PARTS = ("name", "text", "png", "binary")
 UNKNOWN_OUTCOME_NOTE = (
     "This call was cut off by a restart, and its outcome is unknown: it may or may not have taken effect."
     " Do not repeat it; tell the person."
