@@ -49,6 +49,7 @@ from bots.sessions.core_records import core_records
 from bots.sessions.gaps import Gaps
 from bots.settings import Settings, SetupError
 from bots.tools.operator import load_tools
+from bots.turns import admin_notices
 from bots.turns.catch_up import CatchUp
 from bots.turns.feature import Core, Feature
 from bots.turns.housekeeping import Housekeeping
@@ -104,6 +105,7 @@ def add_features(core: Core) -> list[Feature]:
     features = list_features(core)
     for kind in core_records(core.store, core.jobs, core.records, core.expiry):
         core.records.add(kind)
+    core.records.add(admin_notices.RECORDS)
     for feature in features:
         for declared in feature.records:
             core.records.add(declared)
@@ -132,6 +134,7 @@ class App(Core):
             "turn": runner.take_turn,
             "catch-up": catch_up.gap_reader.read_gap,
             "housekeeping": self.housekeeping.run,
+            admin_notices.JOB_KIND: self.admins.send,
         }
         # A platform's queue is added once its credentials have been accepted.
         self.scheduler = Scheduler(self.store, self.jobs, [UPKEEP], handlers, {"turn": runner.open_turn})

@@ -25,6 +25,7 @@ from bots.sessions.records import RecordKind, Records, SessionRecordKind
 from bots.settings import Settings
 from bots.storage import configured_index, configured_store
 from bots.tools.toolbox import Reserved, Toolbox, ToolSource
+from bots.turns.admin_notices import AdminNotices
 from bots.turns.commands import Command
 from bots.turns.recheck import Recheck
 from memory.store import Transaction
@@ -42,6 +43,7 @@ class Core:
         self.store = configured_store(settings)
         self.index = configured_index(settings)  # Its embedding model loads on first use.
         self.jobs = JobQueue()
+        self.admins = AdminNotices(settings, self.store, self.jobs, self.platforms, self.credentials)
         self.records = Records()
         self.expiry = Expiry(settings, self.records)
         self.recheck = Recheck(self.store, self.platforms)

@@ -42,7 +42,6 @@ def feature(core: Core, meter: Meter) -> Feature:
                 erase=erase,
             )
         ],
-        jobs=budget.jobs if budget else {},
         refuse=budget.refuse if budget else None,
         start=start,
         close=meter.pending.flush,

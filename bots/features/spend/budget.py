@@ -3,11 +3,10 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from functools import partial
 
 from bots import clock
-from bots.chat import Card, Place, PlatformRefused
 from bots.features.spend.prices import Prices
 from bots.features.spend.records import (
     RATES,
@@ -18,8 +17,7 @@ from bots.features.spend.records import (
     this_month,
     used_this_month,
 )
-from bots.jobs.queue import Job
-from bots.jobs.scheduler import Lease
+from bots.i18n import translatable
 from bots.models.endpoint import Endpoint
 from bots.models.failures import Cause, ModelFailure
 from bots.models.reply import Usage
@@ -38,11 +36,11 @@ UNPRICED_REPLY = (
     "I do not know the model's price, so I cannot keep to the monthly budget, and have stopped using it. "
     "An admin can give the price in `BOT_MODEL_PRICES`."
 )
-BUDGET_WARNING = (
-    "I have used ${used:,.2f} of this month's budget of ${budget:,.2f}. At the budget I stop answering "
+BUDGET_WARNING = translatable(
+    "I have used ${used} of this month's budget of ${budget}. At the budget I stop answering "
     "until the 1st (UTC). `BOT_MONTHLY_BUDGET` sets it, and `{prefix} report` shows where it went."
 )
-NO_PRICE_WARNING = (
+NO_PRICE_WARNING = translatable(
     "The price of `{model}` is not known and its answers do not give it, so `BOT_MONTHLY_BUDGET` cannot be "
     "kept, and calls to it are declined. Set its dollars for a million tokens (0 if it is free) and restart: "
     '`BOT_MODEL_PRICES={{"{model}": {{"input": 1, "output": 4}}}}`'
@@ -56,7 +54,6 @@ class MonthlyBudget:
         self._started = self._ended = 0  # These count model calls.
         self._reserve = MIN_RESERVE_DOLLARS  # It rises to the cost of the most expensive call so far.
         self._call_ended = asyncio.Event()
-        self.jobs = {"budget-warning": self._warn_of_budget, "price-warning": self._warn_of_price}
 
     def refuse(self, tx: Transaction, entry: Entry) -> str | None:
         endpoint = self._prices.endpoint(self._core.rules.channel(entry.message.place).model)
@@ -104,51 +101,31 @@ class MonthlyBudget:
         tx.put(RATES, key, rate, expires=clock.now() + 32 * clock.DAY)
         if cost is None and not known:
             tx.on_commit(lambda: log.error("%s", NO_PRICE_WARNING.format(model=usage.model)))
-            self._tell_admins(tx, "price-warning", usage.model)
+            self._core.admins.tell_once(tx, f"price of {key}", NO_PRICE_WARNING, model=usage.model)
         return cost
 
     def note_spent(self, tx: Transaction, month: str, cost: float, used: float) -> None:
         """Adjusts the reserve, and warns the admins if `used` has passed a threshold."""
         self._reserve = max(self._reserve, cost)
         if passed := [share for share in (WARN_AT_SHARE, 1) if self._dollars * share <= used]:
-            self._warn_once(tx, month, passed[-1])
-
-    async def _warn_of_budget(self, lease: Lease) -> None:
-        used = await self._core.store.atransact(used_this_month)
-        await self._send(
-            lease, BUDGET_WARNING.format(used=used, budget=self._dollars, prefix=self._core.prefix)
-        )
-
-    async def _warn_of_price(self, lease: Lease) -> None:
-        await self._send(lease, NO_PRICE_WARNING.format(model=lease.job.subject))
+            self._warn_once(tx, month, passed[-1], used)
 
     def _dollars_left(self, endpoint: Endpoint, tx: Transaction) -> float | str:
         """Returns the dollars that are left, or the reason why the model may not be called."""
-        left = self._dollars - used_this_month(tx)
+        used = used_this_month(tx)
+        left = self._dollars - used
         if left <= 0:
-            self._warn_once(tx, this_month(), 1)  # The budget may have been lowered since the last call.
+            # The budget may have been lowered since the last call.
+            self._warn_once(tx, this_month(), 1, used)
             return BUDGET_SPENT_REPLY
         if has_no_price(tx, endpoint) and not self._prices.is_listed(endpoint.model):
             return UNPRICED_REPLY
         return left
 
-    def _warn_once(self, tx: Transaction, month: str, share: float) -> None:
+    def _warn_once(self, tx: Transaction, month: str, share: float, used: float) -> None:
         if not tx.get(SENT_WARNINGS, key := f"{month} {share:g} of {self._dollars:g}"):
             tx.put(SENT_WARNINGS, key, True, expires=clock.now() + 32 * clock.DAY)
             percent = round(100 * share)
             tx.on_commit(lambda: log.warning("%d%% of BOT_MONTHLY_BUDGET is used", percent))
-            self._tell_admins(tx, "budget-warning", str(percent))
-
-    def _tell_admins(self, tx: Transaction, kind: str, subject: str) -> None:
-        for name in self._core.platforms.keys() - {"terminal"}:
-            self._core.jobs.schedule(tx, Job(name, kind, subject))
-
-    async def _send(self, lease: Lease, text: str) -> None:
-        name = lease.job.queue
-        platform = self._core.platforms[name]
-        place = Place(name, "", "", "")  # It has no workspace, because the budget is the whole bot's.
-        admins = [*self._core.settings.bot_admins, platform.owner]
-        with suppress(PlatformRefused):
-            for admin in await platform.access.people(place, admins):
-                with suppress(PlatformRefused):
-                    await platform.writer.send_dm(admin, Card(text))
+            amounts = {"used": f"{used:,.2f}", "budget": f"{self._dollars:,.2f}"}
+            self._core.admins.tell_once(tx, key, BUDGET_WARNING, prefix=self._core.prefix, **amounts)

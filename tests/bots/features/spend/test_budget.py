@@ -41,7 +41,7 @@ def settings(tmp_path, model):
 def started(settings):
     app = App(settings, [])
     with closing(app.store):
-        [spend] = [each for each in app.features if "budget-warning" in each.jobs]
+        [spend] = [each for each in app.features if each.refuse and each.close]
         spend.start(Role(listens=False, works=True))
         yield app
 
