@@ -4,8 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar, cast
 
-from bots.models.reasoning import visible_so_far
-from bots.models.streaming import Completion
+from bots.agent.progress import Progress
 from bots.rules import ChannelRules
 from bots.sessions.inbox import Entry
 from bots.sessions.journal import Attempt, Claim, Outcome, StoredCall
@@ -17,28 +16,6 @@ from memory.history import Turn
 from memory.store import Transaction
 
 T = TypeVar("T")
-
-
-@dataclass
-class Progress:
-    """What the person sees while they wait. `Reply` polls it."""
-
-    completion: Completion = field(default_factory=Completion)
-    queued: bool = False
-    tools: list[str] = field(default_factory=list)
-    details: dict[str, str] = field(default_factory=dict)  # Each tool may report its progress, as Markdown.
-
-    def text(self) -> str:
-        return visible_so_far("".join(self.completion.pieces))
-
-    def status(self) -> str:
-        if self.queued:
-            return "_The model is busy, so you are in the queue…_"
-        running = [
-            f"`{name}` ({detail})" if (detail := self.details.get(name)) else f"`{name}`"
-            for name in dict.fromkeys(self.tools)
-        ]
-        return f"Running {', '.join(running)}…" if running else ""
 
 
 class Image(NamedTuple):

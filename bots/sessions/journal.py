@@ -37,6 +37,7 @@ class StoredCall:
     decision: Decision | None = None
     started: bool = False
     result: StoredResult | None = None
+    progress: str = ""  # The room sees these words for the call, once it has started.
 
 
 @dataclass
@@ -96,7 +97,7 @@ class Posted:
 @dataclass
 class Attempt:
     id: str
-    entries: list[str]  # These are the inbox keys of the turn's messages, fixed at the first try.
+    entries: list[str]  # These are the inbox keys of the turn's messages.
     to: Message  # The turn replies to this message, which is stored without its text.
     started_at: float
     fence: int = 0
@@ -111,6 +112,10 @@ class Attempt:
     waiting_since: float | None = None  # The turn first found the model down at this time.
     retry_at: float = 0  # The turn asks the model again at this time.
     asker_decided_at: float = 0  # The asker decided an approval at this time, so they were watching then.
+    # These sentences confirm the turn's changes. They outlive the steps, which a stop removes.
+    confirmations: list[str] = field(default_factory=list)
+    # These are the keys of the entries that joined the running turn, each with the number of steps before it.
+    steering: dict[str, int] = field(default_factory=dict)
 
     @property
     def calls(self) -> list[StoredCall]:

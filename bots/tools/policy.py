@@ -20,6 +20,9 @@ class ToolPolicy:
     offered: bool | Callable[..., object] = True  # It may be a function of the context.
     ephemeral: bool = False  # its result is never kept past the turn, as a file or a tool detail
     personal: bool = False  # Only the asker may see its result.
+    progress: tuple[str, ...] = ()  # The room sees the first of these whose `{arguments}` it may read.
+    # This confirms a change. It may be a function of the result's text, and None stands for the usual words.
+    confirmation: str | Callable[[str], str | None] | None = None
 
     @classmethod
     def from_tool(cls, tool: BaseTool | None) -> "ToolPolicy":
@@ -30,7 +33,12 @@ class ToolPolicy:
         timeout = given.get("timeout")
         if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
             raise ValueError('"timeout" should be a number of seconds above 0')
+        confirmation = given.get("confirmation")
+        if not (isinstance(confirmation, str | None) or callable(confirmation)):
+            raise ValueError('"confirmation" should be a sentence, or a function that returns one')
         return cls(
+            progress=_parse_progress(given.get("progress", ())),
+            confirmation=confirmation,
             needs_approval=_parse_rule(given.get("needs_approval", bool(approvers))),
             approvers=approvers,
             timeout=float("inf") if timeout is None and "timeout" in given else timeout,
@@ -57,6 +65,13 @@ def _parse_flag(key: str, value: object) -> bool:
     if callable(value) or (isinstance(value, str) and value.lower() in ("false", "no", "0")):
         raise ValueError(f'"{key}" should be True or False')
     return bool(value)
+
+
+def _parse_progress(value: object) -> tuple[str, ...]:
+    sentences = [value] if isinstance(value, str) else value
+    if not (isinstance(sentences, list | tuple) and all(isinstance(each, str) for each in sentences)):
+        raise ValueError('"progress" should be a few words, or a list of alternatives')
+    return tuple(sentences)
 
 
 def _parse_ids(value: Any) -> tuple[str, ...]:

@@ -117,6 +117,9 @@ class TurnTools(Mapping[str, BaseTool]):
         """Until the next `hide`, the model is not told of these tools. It can still call them."""
         self._hidden, self._exceptions = set(names), except_for
 
+    def is_built_in(self, name: str) -> bool:
+        return name in self._toolbox.built_in
+
     def shown(self) -> list[BaseTool]:
         """Return the tools that the model is told of. Exceptions come last, to keep the prefix cacheable."""
         names = [*(name for name in self._tools if name not in self._hidden), *self._exceptions]

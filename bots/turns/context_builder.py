@@ -6,7 +6,8 @@ from zoneinfo import ZoneInfo
 
 from tzlocal import get_localzone_name
 
-from bots.agent.context import Progress, TurnContext
+from bots.agent.context import TurnContext
+from bots.agent.progress import Progress
 from bots.chat import Platform
 from bots.sessions.journal import Claim
 from bots.tools.toolbox import TurnTools

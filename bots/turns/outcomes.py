@@ -6,11 +6,14 @@ from collections.abc import Sequence
 
 from bots.agent.agent import Answer
 from bots.agent.context import TurnContext
+from bots.agent.middleware.journal import UNKNOWN_OUTCOME_NOTE
 from bots.chat import File
 from bots.chat.markdown import as_text
+from bots.i18n import tr
 from bots.models.failures import Cause, ModelFailure
 from bots.sessions.journal import Outcome, StoredCall
 from bots.tools.for_reply import ForReply
+from bots.turns.confirmations import without_mark
 from memory.secrets import redact
 from memory.tokens import clip
 
@@ -41,7 +44,7 @@ def whole_answer(beside_calls: Sequence[str], last: str) -> str:
 
 def answer_outcome(turn: TurnContext, answer: Answer, *, keep_tool_details: bool) -> Outcome:
     text = whole_answer([step.text for step in turn.claim.attempt.steps], answer.text)
-    outcome = Outcome("answered", text, text, dropped_through=answer.dropped_through)
+    outcome = Outcome("answered", without_mark(text), text, dropped_through=answer.dropped_through)
     if keep_tool_details:
         outcome.tool_details = "\n".join(_call_details(turn, call) for call in turn.claim.attempt.calls)
     return outcome
@@ -60,6 +63,12 @@ def failure_outcome(failure: ModelFailure, calls: Sequence[StoredCall] = ()) -> 
 
 def add_notes_and_files(turn: TurnContext, outcome: Outcome) -> None:
     """Add the turn's warnings and files to the outcome, since the model may not mention them."""
+    turn.notes += [
+        tr("A restart cut off `{tool}`, so check whether it took effect.", tool=call.tool)
+        for call in turn.claim.attempt.calls
+        if call.result and call.result.text == UNKNOWN_OUTCOME_NOTE
+        if turn.policy(call.tool).confirmation != ""
+    ]
     notes = [outcome.notes, *(f"⚠️ {note}" for note in dict.fromkeys(turn.notes))]
     outcome.notes = "\n\n".join(filter(None, notes))
     outcome.text = "\n\n".join(filter(None, [outcome.text, outcome.notes]))

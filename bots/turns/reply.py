@@ -6,14 +6,16 @@ import time
 import zlib
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from bots import clock, metrics
-from bots.agent.context import Progress
+from bots.agent.progress import Progress
 from bots.chat import Button, Card, File, Platform, PlatformRefused, PlatformUnavailable
 from bots.chat.platform import MAX_MENTIONS
 from bots.jobs.queue import Superseded
 from bots.sessions.inbox import Entry
 from bots.sessions.journal import Attempt, Claim
+from bots.turns.confirmations import confirmation_lines
 
 log = logging.getLogger(__name__)
 
@@ -46,8 +48,9 @@ class Reply:
     def is_writing(self) -> bool:
         return self._writing.locked()
 
-    def stream(self, progress: Progress) -> None:
-        self._streaming = asyncio.create_task(self._stream_drafts(progress))
+    def stream(self, progress: Progress, *, may_stay_silent: bool = False) -> None:
+        """Show the turn's progress. A turn that may stay silent shows none until it writes or uses a tool."""
+        self._streaming = asyncio.create_task(self._stream_drafts(progress, may_stay_silent))
 
     async def stop_streaming(self) -> None:
         """Stop after any write in progress, because a cancelled post would leave a stray message."""
@@ -60,6 +63,9 @@ class Reply:
 
         `PlatformUnavailable` is raised, so that the job is tried again.
         """
+        if confirmed := confirmation_lines(self._claim.attempt):
+            card = replace(card, text=f"{card.text}\n\n{confirmed}".lstrip("\n"))
+            notes = f"{notes}\n\n{confirmed}".strip()
         try:
             parts = await self._render(card.text) if card.text else []
             if len(parts) > MAX_PARTS:
@@ -93,7 +99,7 @@ class Reply:
             self._posted.notified_of = news  # The next post stores this.
         return list(dict.fromkeys(mentions))[:MAX_MENTIONS]
 
-    async def _stream_drafts(self, progress: Progress) -> None:
+    async def _stream_drafts(self, progress: Progress, may_stay_silent: bool) -> None:
         shown, typing_until = "", 0.0
         pause = min(POLL_SECONDS, self._writer.edit_interval)
         with suppress(PlatformRefused, Superseded):  # The final write will get the same error, and handle it.
@@ -102,8 +108,16 @@ class Reply:
                 pause = min(POLL_SECONDS, self._writer.edit_interval)
                 async with self._writing:
                     with suppress(PlatformUnavailable):
-                        text, status = progress.text(), progress.status()
-                        draft = f"{text}\n\n{status}".strip()
+                        attempt, text = self._claim.attempt, progress.text()
+                        steps = sum(bool(call.progress) for call in attempt.calls)
+                        if may_stay_silent and not (text or steps):
+                            continue
+                        if (
+                            may_stay_silent
+                        ):  # Only a job of several steps is worth a post that may be deleted.
+                            text, draft = "", progress.steps(attempt) if steps > 1 else ""
+                        else:
+                            draft = progress.draft(attempt)
                         if draft and draft != shown and self._writer.may_stream(self._to.place):
                             pause = self._writer.edit_interval
                             await self._show_parts((await self._render(draft))[:MAX_PARTS], STOP_BUTTONS)
@@ -112,7 +126,7 @@ class Reply:
                                 self._count_first_text()
                         elif not self._posted.handles and time.monotonic() > typing_until:
                             typing_until = time.monotonic() + TYPING_SECONDS
-                            if not await self._writer.show_typing(self._to):
+                            if not await self._writer.show_typing(self._to) and not may_stay_silent:
                                 await self._show_parts([WORKING_NOTICE], STOP_BUTTONS)
 
     async def _show_parts(

@@ -89,3 +89,8 @@ def whoami(runtime: ToolRuntime[ToolContext]) -> str:
 async def give_up() -> str:
     """Let a cancellation of its own escape."""
     raise asyncio.CancelledError
+
+
+# Most tests compare the whole answer, so these tools get no line of confirmation under it.
+for each in (fail, work, block, block_safely, hang, deploy, whoami):
+    each.metadata = {**(each.metadata or {}), "confirmation": ""}

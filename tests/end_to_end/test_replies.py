@@ -45,7 +45,7 @@ async def test_it_shows_that_it_works_then_the_tool_then_the_text_as_it_comes(wo
     thread = (await chat.say(ada, channel, "go", mention=True)).room
     await eventually(lambda: thread in chat.typing)
     begin.set()
-    await eventually(lambda: "Running `block`" in latest(chat, thread))
+    await eventually(lambda: "→ Block…" in latest(chat, thread))
     (world.directory / f"{label}.go").touch()
     await eventually(lambda: latest(chat, thread) == "First half")
     go_on.set()

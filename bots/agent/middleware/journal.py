@@ -17,10 +17,11 @@ from bots.agent.middleware.base import (
     message_of,
     turn_of,
 )
+from bots.agent.tool_words import confirmation, progress_words
 from bots.chat.cleaning import clean
 from bots.models.tool_names import TOOL_NAME
 from bots.sessions.forgetting import WITHDRAWN_RESULT
-from bots.sessions.journal import Step, StoredCall, StoredResult
+from bots.sessions.journal import Attempt, Step, StoredCall, StoredResult
 from bots.tools.results import text_of
 from memory.tokens import clip
 
@@ -68,7 +69,7 @@ class JournalMiddleware(Middleware):
         if call.result:
             return transcript.result_message(call)
 
-        tool = turn.tools.get(call.tool)
+        tool, confirmed = turn.tools.get(call.tool), ""
         if call.decision in ("denied", "timed out"):
             result = StoredResult(
                 f"Not run: the request for approval was {call.decision}. Do not ask again.", failed=True
@@ -79,7 +80,7 @@ class JournalMiddleware(Middleware):
         elif tool is None:
             result, outcome = StoredResult("This tool is no longer available.", failed=True), "unavailable"
         else:
-            call = replace(call, started=True)
+            call = replace(call, started=True, progress=progress_words(call, turn, self._credentials))
             await turn.record_call(call)
             if not turn.policy(call.tool).safe_to_repeat:
                 await turn.claim.sync()
@@ -87,8 +88,14 @@ class JournalMiddleware(Middleware):
             outcome = result.artifact.get("gatekeeper", {}).get("verdict") or (
                 "failed" if result.failed else "ok"
             )
+            confirmed = confirmation(replace(call, result=result), turn)
         call = replace(call, result=result)
-        await turn.record_call(call)
+
+        def finish(attempt: Attempt) -> None:
+            attempt.steps[-1].update(call)
+            attempt.confirmations += filter(None, [confirmed])
+
+        await turn.record(finish)
         logs.audit(turn.person.key, turn.place.session, f"tool:{call.tool}", outcome)
         return transcript.result_message(call)
 

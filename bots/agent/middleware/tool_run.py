@@ -1,4 +1,4 @@
-"""Runs a tool under its timeout, and shows that it is running."""
+"""Runs a tool under its timeout."""
 
 import asyncio
 
@@ -20,7 +20,6 @@ class ToolRunMiddleware(Middleware):
     async def awrap_tool_call(self, request: ToolCallRequest, handler: CallTool) -> ToolResponse:
         turn, name = turn_of(request), request.tool_call["name"]
         seconds = turn.policy(name).timeout or self._timeout
-        turn.progress.tools.append(name)
         try:
             # LangChain runs a sync tool in a thread. That thread cannot be stopped, only left behind.
             async with asyncio.timeout(seconds) as limit:
@@ -36,7 +35,6 @@ class ToolRunMiddleware(Middleware):
         except SystemExit as error:
             raise RuntimeError(f"{name} tried to exit with status {error.code}") from None
         finally:
-            turn.progress.tools.remove(name)
             # After an erase, the gatekeeper must not store this call's arguments.
             try:
                 if not _is_cancelled():  # The gatekeeper stores nothing for a cancelled call.

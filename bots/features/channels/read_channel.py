@@ -16,6 +16,7 @@ from pydantic import Field
 from bots import clock
 from bots.chat import Message, PlatformRefused
 from bots.chat.urls import contains_url
+from bots.i18n import translatable
 from bots.tools.context import ToolArguments, ToolContext
 from memory.speakers import Speakers
 from memory.tokens import clip, pack
@@ -78,6 +79,7 @@ def read_channel_tool(
         return text, {"quotes": [key for each in pages[page - 1] for key in (each.id, each.author.key)]}
 
     read_channel.metadata = {
+        "progress": translatable("Reading earlier messages"),
         "safe_to_repeat": True,
         "read_only": True,
         "ephemeral": True,  # Otherwise the history would keep words that their authors could not erase.

@@ -4,10 +4,13 @@ from langchain.tools import BaseTool, ToolRuntime, tool
 from pydantic import BaseModel
 
 from bots.features.facts.remember import MAX_LISTED, METADATA, format_facts, is_repeated_call
+from bots.i18n import translatable
 from bots.tools.context import ToolContext
 from memory.facts.facts import Facts
 from memory.facts.wording import closest, matching_facts
 from memory.store import Transaction
+
+FORGOTTEN = "Forgotten."
 
 
 class ForgetArguments(BaseModel):
@@ -28,7 +31,7 @@ def forget_tool(facts: Facts) -> BaseTool:
         # The same words, said in two places, are one fact to the person.
         if len({fact.text for fact in found}) == 1:
             facts.forget(tx, [fact.id for fact in found])
-            return f"Forgotten.{format_facts(in_use[:1])}"
+            return f"{FORGOTTEN}{format_facts(in_use[:1])}"
         result = f"Nothing was forgotten: {'several facts match' if found else 'nothing matched'}."
         return f"{result} If they meant one of these, quote it:{format_facts(in_use)}" if in_use else result
 
@@ -37,5 +40,10 @@ def forget_tool(facts: Facts) -> BaseTool:
         """Forget one of the speaker's facts when they ask. Quote the fact, or its key words."""
         return await facts.store.atransact(lambda tx: remove(tx, runtime, fact))
 
-    forget.metadata = dict(METADATA)
+    forget.metadata = METADATA | {
+        "progress": translatable("Forgetting a fact"),
+        "confirmation": lambda result: (
+            translatable("Fact forgotten.") if result.startswith(FORGOTTEN) else ""
+        ),
+    }
     return forget

@@ -7,6 +7,7 @@ from typing import Any
 from langchain.tools import BaseTool, ToolRuntime, tool
 
 from bots import clock
+from bots.i18n import translatable
 from bots.tools.context import ToolArguments, ToolContext
 from memory.facts.audience import Fact
 from memory.facts.facts import REFUSAL_TEXTS, Facts, FactSource
@@ -17,6 +18,7 @@ DESCRIPTION = (
     "Keep a lasting fact that the speaker told you: one short sentence, in their language. "
     "For a correction, quote the old fact in `replaces`."
 )
+NOT_KEPT = "Not kept."
 MAX_LISTED = 5
 RECEIPTS = Bucket("fact-calls", bool)  # A key names a turn and one of its calls.
 RECEIPT_SECONDS = 7 * 86_400
@@ -67,7 +69,7 @@ def remember_tool(facts: Facts, guard: Callable[[Transaction, ToolContext], None
         source = FactSource(context.scope, context.person.name, context.place.session, times)
         outcome = facts.add(tx, text, source, replaces=[old[0].id] if len(old) == 1 else [])
         if outcome.fact is None:
-            return f"Not kept. {REFUSAL_TEXTS[outcome.status]}"
+            return f"{NOT_KEPT} {REFUSAL_TEXTS[outcome.status]}"
         result = "Kept." if outcome.status == "kept" else "Already known."
         if outcome.replaced:
             return f"{result} It replaces:{format_facts(outcome.replaced)}"
@@ -79,5 +81,8 @@ def remember_tool(facts: Facts, guard: Callable[[Transaction, ToolContext], None
     async def remember(fact: str, runtime: ToolRuntime[ToolContext], replaces: str = "") -> str:
         return await facts.store.atransact(lambda tx: keep(tx, runtime, fact, replaces))
 
-    remember.metadata = dict(METADATA)
+    remember.metadata = METADATA | {
+        "progress": translatable("Keeping a fact"),
+        "confirmation": lambda result: "" if result.startswith(NOT_KEPT) else translatable("Fact kept."),
+    }
     return remember

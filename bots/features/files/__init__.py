@@ -5,7 +5,6 @@ from bots.features.files import records
 from bots.features.files.attach_file import attach_file
 from bots.features.files.library import FileLibrary
 from bots.features.files.long_results import LongResultMiddleware
-from bots.features.files.pages import page_tokens
 from bots.features.files.read_file import read_file_tool
 from bots.features.files.shared_files import SharedFiles
 from bots.sessions.forgetting import drop_tool_details
@@ -16,7 +15,7 @@ from memory.store import Transaction
 def feature(core: Core, library: FileLibrary) -> Feature:
     return Feature(
         records=[records.RECORD_KIND],
-        tools=[read_file_tool(library, page_tokens(core.budget)), attach_file],
+        tools=[read_file_tool(library, core.budget.page), attach_file],
         on_edit=_drop_removed_files,
         prepare=SharedFiles(core, library).prepare,
         middleware=[LongResultMiddleware(core, library)],

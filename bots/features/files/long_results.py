@@ -12,7 +12,7 @@ from bots.chat.cleaning import clean
 from bots.documents.contents import Contents
 from bots.documents.formats import MAX_CHARS
 from bots.features.files.library import NO_ROOM_REASON, FileLibrary
-from bots.features.files.pages import NOTE_TOKENS, page_tokens, paginate
+from bots.features.files.pages import paginate
 from bots.features.files.records import Document, Packed, pack
 from bots.tools.for_reply import ForReply
 from bots.tools.results import text_of
@@ -62,22 +62,20 @@ class LongResultMiddleware(Middleware):
         return response.model_copy(update={"content": start})
 
     def _file_and_preview(self, document: Document, text: str, file_tools: list[str]) -> tuple[Packed, str]:
-        """Returns the file to store, and its first pages with a note on how to read the rest."""
-        budget = self._core.budget
+        """Returns the file to store, and its first page with a note on how to read the rest."""
         gaps = [f"it was cut short after {MAX_CHARS:,} characters"] if len(text) > MAX_CHARS else []
         # Cleaning comes first, so that these pages match those of the stored file.
         text = clean(text[:MAX_CHARS], self._core.credentials)
-        pages = paginate(text.encode(), page_tokens(budget))
-        shown = max((budget.tool_result - NOTE_TOKENS) // page_tokens(budget), 1)
+        pages = paginate(text.encode(), self._core.budget.page)
         ways = {
-            "read_file": f"go on with read_file at page {shown + 1}, or search it",
+            "read_file": "go on with read_file at page 2, or search it",
             "run_python": "run_python finds it under /data/",
         }
         note = (
-            f"[… truncated after page {shown} of {len(pages)}. "
+            f"[… truncated after page 1 of {len(pages)}. "
             f"The whole result is the file {document.name}: {'; '.join(ways[each] for each in file_tools)}.]"
         )
-        start = "".join(passage for page in pages[:shown] for passage in page)
+        start = "".join(pages[0])
         return pack(document, Contents(text, gaps=gaps), []), f"{start}\n{note}"
 
 

@@ -16,14 +16,12 @@ MAX_PASSAGES = 5
 MAX_TERMS = 150
 # A piece is several short lines, or part of a long one. One piece for each line would use too much memory.
 PIECE_PATTERN = re.compile(r"(?s:.){0,160}\n|[^\n]{1,160}(?:[ 。]|\Z)|[^\n]{1,160}")
-NOTE_TOKENS = 150  # These are reserved for the heading and the notes around a page.
 
 Pages = list[list[str]]  # A page is a list of passages.
 
 
 def page_tokens(budget: Budget) -> int:
-    """A page must fit in one tool result, or its middle would be cut out."""
-    return max(min(PAGE_TOKENS, budget.tool_result - NOTE_TOKENS), 100)
+    return budget.page
 
 
 def paginate(text: bytes, tokens: int = PAGE_TOKENS) -> Pages:

@@ -8,6 +8,7 @@ from langchain_core.tools import BaseTool, tool
 from bots.documents.contents import Contents
 from bots.features.files import pages
 from bots.features.files.library import FileLibrary, StoredFile
+from bots.i18n import translatable
 from bots.tools.context import ToolArguments, ToolContext
 
 
@@ -38,6 +39,7 @@ def read_file_tool(library: FileLibrary, page_tokens: int = pages.PAGE_TOKENS) -
     read_file.metadata = {
         "safe_to_repeat": True,
         "read_only": True,
+        "progress": (translatable("Reading {name}"), translatable("Reading a file")),
         "offered": lambda context: context.has_documents,
     }
     return read_file

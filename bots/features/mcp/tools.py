@@ -12,6 +12,7 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.runtime import get_runtime
 
 from bots.agent.context import TurnContext
+from bots.agent.tool_words import name_in_words
 from bots.chat import Card
 from bots.chat.cleaning import clean
 from bots.chat.markdown import as_text
@@ -87,6 +88,8 @@ class McpTool(BaseTool):
         if turn:
             share = f"{min(progress / total, 1):.0%}" if total else ""
             words = one_line(clean(message or "", self.credentials()))[:MAX_PROGRESS_CHARS]
+            if turn.policy(self.name).personal and turn.place.kind != "dm":
+                words = ""  # They may name what only the account's owner can read.
             turn.progress.details[self.name] = as_text(f"{share} {words}".strip())
 
     async def _send_links(self, turn: TurnContext, links: list[str]) -> None:
@@ -110,6 +113,8 @@ def adapt_tool(tool: "Tool", *, server: str, personal: bool, **fields: Any) -> M
             "safe_to_repeat": read_only or idempotent,
             "vouches_urls": read_only,
             "opens_urls": True,
+            "progress": _progress_words(server, tool),
+            **({} if read_only else {"confirmation": _confirmation}),
             **({"personal": True, "depends_on": "person"} if personal else {}),
         },
         **fields,
@@ -120,6 +125,16 @@ def adapt_tool(tool: "Tool", *, server: str, personal: bool, **fields: Any) -> M
         warn_left_out(adapted.name)
         return None
     return adapted
+
+
+def _progress_words(server: str, tool: "Tool") -> str:
+    action = tool.title or name_in_words(tool.name).removeprefix(f"{name_in_words(server)} ")
+    words = as_text(f"{server}: {action[:MAX_PROGRESS_CHARS]}")
+    return words.replace("{", "(").replace("}", ")")  # Braces would stand for an argument.
+
+
+def _confirmation(result: str) -> str | None:
+    return "" if result in (NO_SIGN_IN_RESULT, LINK_SENT_RESULT) else None
 
 
 @cache  # Tools are listed again each minute, and the warning should appear only once.

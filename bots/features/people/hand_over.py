@@ -15,6 +15,7 @@ from bots.chat import Button, Card, Message, Person, Place
 from bots.chat.markdown import as_text
 from bots.chat.platform import MAX_MENTIONS
 from bots.features.people.notified import Notified, within_cap
+from bots.i18n import translatable
 from bots.sessions.journal import Attempt
 from bots.sessions.session import SESSIONS
 from bots.tools.context import ToolContext
@@ -58,7 +59,12 @@ class HandOver:
             asked = Notified(mentions=turn.channel.hand_over_to, hand_over=_short(summary) or "A question.")
             return "Your answer will notify them. Tell the asker so, briefly.", asked.artifact()
 
-        hand_over.metadata = {"safe_to_repeat": True, "offered": _is_offered}
+        hand_over.metadata = {
+            "safe_to_repeat": True,
+            "progress": translatable("Handing over to a person"),
+            "confirmation": "",  # The reply has a line of its own for a hand-over.
+            "offered": _is_offered,
+        }
         return hand_over
 
     def with_button(self, attempt: Attempt, card: Card) -> Card:

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from bots.agent.context import TurnContext
 from bots.features.people.notified import Notified, within_cap
+from bots.i18n import translatable
 from bots.tools.context import ToolContext
 from memory.history import label_speakers
 from memory.store import Store
@@ -55,7 +56,12 @@ def mention_tool(store: Store) -> BaseTool:
             return f"Nobody was notified: one person can have {MAX_AN_HOUR} people mentioned an hour.", {}
         return f"Your answer will notify {people[found[0]]}.", Notified(mentions=found).artifact()
 
-    mention.metadata = {"safe_to_repeat": True, "offered": lambda context: bool(named_people(context))}
+    mention.metadata = {
+        "safe_to_repeat": True,
+        "progress": translatable("Finding whom to mention"),
+        "confirmation": "",  # The reply shows the mention itself.
+        "offered": lambda context: bool(named_people(context)),
+    }
     return mention
 
 

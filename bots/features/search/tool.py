@@ -12,6 +12,7 @@ from pydantic import BeforeValidator, Field
 from bots.agent.context import TurnContext
 from bots.features.search.answers import Answers
 from bots.features.search.results import TOOL_NAME
+from bots.i18n import translatable
 from bots.tools.context import ToolArguments, ToolContext
 from memory.search import Query
 from memory.speakers import without_tag
@@ -53,5 +54,11 @@ def search_tool(answers: Answers, tokens: int) -> BaseTool:
         result = await answers.search(turn, Query(query, without_tag(author), start, end), channel, tokens)
         return result.text, result.artifact
 
-    search.metadata = {"read_only": True, "safe_to_repeat": True, "ephemeral": True, "depends_on": "place"}
+    search.metadata = {
+        "progress": (translatable("Searching for “{query}”"), translatable("Searching")),
+        "read_only": True,
+        "safe_to_repeat": True,
+        "ephemeral": True,
+        "depends_on": "place",
+    }
     return search

@@ -25,7 +25,7 @@ def _is_offered(context: ToolContext) -> bool:
     return is_unaddressed([entry for entry in turn.entries if entry.wants_answer], turn.channel)
 
 
-no_reply.metadata = {"safe_to_repeat": True, "read_only": True, "offered": _is_offered}
+no_reply.metadata = {"safe_to_repeat": True, "read_only": True, "offered": _is_offered, "progress": ""}
 
 
 def _chose_silence(turn: TurnContext) -> bool:

@@ -17,6 +17,7 @@ from bots.agent.middleware.base import CallModel, Middleware, Request, Response,
 from bots.features.tool_search.overview import overview
 from bots.features.tool_search.ranking import Ranker
 from bots.features.tool_search.records import MAX_FOUND, found_names, keep_found
+from bots.i18n import translatable
 from bots.tools.context import ToolContext
 from bots.turns.feature import Core
 from memory.tokens import count_tokens
@@ -45,7 +46,12 @@ class ToolSearchMiddleware(Middleware):
         async def find_tools(query: str, runtime: ToolRuntime[ToolContext]) -> str:
             return await self._find_tools(cast(TurnContext, runtime.context), query)
 
-        find_tools.metadata = {"read_only": True, "safe_to_repeat": True, "ephemeral": True}
+        find_tools.metadata = {
+            "read_only": True,
+            "safe_to_repeat": True,
+            "ephemeral": True,
+            "progress": translatable("Looking for the right tool"),
+        }
         return find_tools
 
     async def awrap_model_call(self, request: Request, handler: CallModel) -> Response:

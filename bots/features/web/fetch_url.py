@@ -18,6 +18,7 @@ from bots.chat.proxy import proxy_for
 from bots.documents.contents import Unreadable
 from bots.documents.reading import read
 from bots.features.web.addresses import is_public
+from bots.i18n import translatable
 from bots.tools.allow_list import AllowList
 from bots.tools.context import ToolContext
 from bots.tools.provenance import came_from_outside
@@ -82,6 +83,7 @@ def fetch_url_tool(allowed_hosts: Iterable[str], timeout: float = MAX_SECONDS) -
         "needs_approval": needs_approval,
         "safe_to_repeat": True,
         "read_only": True,
+        "progress": translatable("Reading a web page"),
         # The download and the parser have their own limits. A wait for a parser is not the site's fault.
         "timeout": None,
         "vouches_urls": True,

@@ -12,6 +12,7 @@ from bots.features.mcp.accounts.records import ACCOUNTS, LISTINGS, McpAccount
 from bots.features.mcp.accounts.sign_in import SignIns
 from bots.features.mcp.servers import McpServers
 from bots.features.mcp.tools import McpTool, OnProgress, SignInNeeded, current_turn
+from bots.i18n import translatable
 from bots.turns.feature import Core
 from memory.store import Transaction
 
@@ -68,7 +69,13 @@ class PersonalTools:
                 server=server,
                 send=partial(self._call, server, None),
                 credentials=lambda: self._servers.credentials,
-                metadata={"mcp_server": server, "safe_to_repeat": True, "depends_on": "person"},
+                metadata={
+                    "mcp_server": server,
+                    "safe_to_repeat": True,
+                    "depends_on": "person",
+                    "progress": translatable("Connecting your account"),
+                    "confirmation": "",
+                },
             )
         return self._connectors[server]
 
