@@ -9,15 +9,17 @@ from memory.gatekeeper.records import TURNS, Failure, GateRecords
 MAX_FAILURES_PER_TURN = 100
 
 
-def counts_as_change(call: Call) -> bool:
-    """Whether a success may have changed something. Outside a turn, the tool must declare that it writes."""
-    return call.declared.read_only is False or (call.declared.read_only is None and bool(call.turn))
+def may_lift_a_block(call: Call) -> bool:
+    """Whether this call's success counts. Outside a turn, the tool must declare that it writes."""
+    return call.declared.read_only is False or bool(call.turn)
 
 
 def note_change(records: GateRecords, call: Call) -> None:
-    if counts_as_change(call):
+    if may_lift_a_block(call):
         turn = records.turn(call.work_key)
-        turn.succeeded_at, turn.failed_since = records.now, []
+        turn.any_success_at, turn.failed_since_any_success = records.now, []
+        if not call.declared.read_only:
+            turn.succeeded_at, turn.failed_since = records.now, []
         if call.declared.read_only is False:
             turn.changed_at, turn.failed_since_change = records.now, []
         records.put(TURNS, call.work_key, turn)
@@ -29,6 +31,7 @@ def note_failed_since(records: GateRecords, call: Call) -> None:
         keys = [call.key, call.service_key]
         turn.failed_since = [*turn.failed_since, *keys][-MAX_FAILURES_PER_TURN:]
         turn.failed_since_change = [*turn.failed_since_change, *keys][-MAX_FAILURES_PER_TURN:]
+        turn.failed_since_any_success = [*turn.failed_since_any_success, *keys][-MAX_FAILURES_PER_TURN:]
         records.put(TURNS, call.work_key, turn)
 
 
@@ -44,7 +47,12 @@ def ruling_after_change(
         return than is not None and failure.at <= than and failure.key not in newer
 
     if is_older(turn.changed_at, turn.failed_since_change):
-        return "hold" if failure.kind is Kind.OUTAGE else "allow"
-    if is_older(turn.succeeded_at, turn.failed_since) and failure.probe_until <= records.now:
+        return "hold" if failure.kind in (Kind.OUTAGE, Kind.CREDENTIALS) else "allow"
+    if failure.kind is Kind.CREDENTIALS or records.now < failure.probe_until:
+        return None
+    if is_older(turn.succeeded_at, turn.failed_since):
+        return "hold"
+    # Even a read can cure an unknown failure: some editors refuse to change a file that has not been read.
+    if failure.kind is Kind.UNKNOWN and is_older(turn.any_success_at, turn.failed_since_any_success):
         return "hold"
     return None

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from memory.gatekeeper.calls import Call
-from memory.gatekeeper.changes import counts_as_change, note_change
+from memory.gatekeeper.changes import may_lift_a_block, note_change
 from memory.gatekeeper.declarations import Declaration
 from memory.gatekeeper.diagnosis import describe, diagnose
 from memory.gatekeeper.flags import Flags
@@ -114,7 +114,7 @@ class GateEngine:
             flags = self._read_flags(now)
             if success and flags.apply_to_call(call, now):
                 self.transact(lambda records: note_success(records, call))
-            elif success and counts_as_change(call) and flags.any_curable(now):
+            elif success and may_lift_a_block(call) and flags.any_curable(now):
                 self.transact(lambda records: note_change(records, call))
             elif not success and not self._is_exempt(call.tool):
                 text = describe(detail)

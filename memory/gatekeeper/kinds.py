@@ -31,7 +31,7 @@ class Kind(StrEnum):
     @property
     def is_curable(self) -> bool:
         """Whether something that the caller does with another tool could put it right."""
-        return self not in (Kind.RATE_LIMIT, Kind.CREDENTIALS)
+        return self is not Kind.RATE_LIMIT
 
     @property
     def is_personal(self) -> bool:

@@ -96,6 +96,8 @@ class TurnChanges:
     unfixed: dict[str, str] = field(default_factory=dict)  # It maps failed calls' keys to their tools.
     changed_at: float | None = None  # This is the time of the last success of a tool that says it writes.
     failed_since_change: list[str] = field(default_factory=list)
+    any_success_at: float | None = None  # This is the time of the last success of any tool, even a read.
+    failed_since_any_success: list[str] = field(default_factory=list)
 
 
 @dataclass

@@ -14,9 +14,11 @@ _ERROR_FIELD_PATTERN = re.compile(
 )
 _PAYLOAD_FIELDS = ("data", "result", "response")
 _NO_ERROR_VALUES = ("none", "null", "no", "no error", "false", "ok", "success", "0")
-# This matches one short line. More lines, or "ERROR" in capitals, are more likely the content of a log.
+# This matches one short line, or up to ten after "Error: ", since a database points at the faulty query.
+# More lines, a second error, or "ERROR" in capitals are more likely the content of a log.
 _ERROR_TEXT_PATTERN = re.compile(
-    r"(?:Error: |Error (?!handling|logging|reporting|tracking)[a-z]{2,20}ing\b[^:\n]{0,80}: |Failed to [a-z])"
+    r"Error: [^\n]{1,300}(?:\n(?!Error: )[^\n]{0,300}){0,9}"
+    r"|(?:Error (?!handling|logging|reporting|tracking)[a-z]{2,20}ing\b[^:\n]{0,80}: |Failed to [a-z])"
     r"[^\n]{1,300}"
 )
 _LOG_TOOL_PATTERN = re.compile(r"(?<![a-z])(?:logs?|errors?|exceptions?|grep|tail|echo)(?![a-z])")
@@ -43,9 +45,24 @@ def _is_error(result: object) -> bool:
             return True
         with suppress(ValueError, RecursionError):
             result = json.loads(result)
-    return isinstance(result, Mapping) and _is_error_object(
-        {str(name).lower().replace("_", ""): value for name, value in result.items()}
-    )
+    if not isinstance(result, Mapping):
+        return False
+    fields = _plainly_named(result)
+    return _is_error_object(fields) or _wraps_an_error(fields)
+
+
+def _plainly_named(fields: Mapping[object, object]) -> dict[str, object]:
+    return {str(name).lower().replace("_", ""): value for name, value in fields.items()}
+
+
+def _wraps_an_error(fields: dict[str, object]) -> bool:
+    """A gateway passes on another server's error in a field such as `execution_result`."""
+    if "id" in fields:  # This is a record, such as that of a job that failed.
+        return False
+    results = [value for name, value in fields.items() if name.endswith("result")]
+    if len(results) != 1 or not isinstance(results[0], Mapping):
+        return False
+    return _is_error_object(_plainly_named(results[0]))
 
 
 def _is_error_object(fields: dict[str, object]) -> bool:
@@ -63,6 +80,8 @@ def _is_error_object(fields: dict[str, object]) -> bool:
     flag = fields.get("success", fields.get("ok"))
     if flag is True:
         return False
+    if "error" in (fields.get("object"), fields.get("type")) and fields.get("message") and "id" not in fields:
+        return True
     if flag is False and has_error:
         return True
     if flag is False or fields.get("iserror") is True or ("status" in fields and status == "error"):

@@ -16,22 +16,22 @@ def gate(make_gate):
 
 
 @pytest.mark.parametrize(
-    ("error", "after_edit", "after_undeclared"),
+    ("error", "after_edit", "after_undeclared", "after_read"),
     [
-        ("1 failed: assert 1 == 2", "allow", "hold"),
-        ("404 Not Found", "allow", "hold"),
-        ("403 Forbidden", "allow", "hold"),
-        ("Invalid manifest", "allow", "hold"),
-        ("503 Service Unavailable", "hold", "hold"),
-        ("429 Too Many Requests", "block", "block"),
-        ("401 Unauthorized", "block", "block"),
-        ("503, retry after 60s", "block", "block"),
-        ("404, retry after 60s", "block", "block"),
+        ("1 failed: assert 1 == 2", "allow", "hold", "hold"),
+        ("404 Not Found", "allow", "hold", "block"),
+        ("403 Forbidden", "allow", "hold", "block"),
+        ("Invalid manifest", "allow", "hold", "block"),
+        ("503 Service Unavailable", "hold", "hold", "block"),
+        ("429 Too Many Requests", "block", "block", "block"),
+        ("401 Unauthorized", "hold", "block", "block"),
+        ("503, retry after 60s", "block", "block", "block"),
+        ("404, retry after 60s", "block", "block", "block"),
     ],
 )
-def test_what_each_kind_of_success_lifts(gate, error, after_edit, after_undeclared):
+def test_what_each_kind_of_success_lifts(gate, error, after_edit, after_undeclared, after_read):
     gate.fail("test", {}, error, ANN)
-    for tool, ruling in [("read", "block"), ("undeclared", after_undeclared), ("edit", after_edit)]:
+    for tool, ruling in [("read", after_read), ("undeclared", after_undeclared), ("edit", after_edit)]:
         gate.record(tool, {}, True, scope=ANN)
         assert gate.peek("test", {}, scope=ANN).ruling == ruling
 
@@ -85,3 +85,21 @@ def test_a_write_that_failed_for_one_person_only_holds_another(gate, error):
         assert [gate.ruling(tool, {"id": 11}, each) for each in (ANN, BOB)] == ["block", for_bob]
     gate.fail("edit", {"id": 11}, error, BOB)
     assert gate.ruling("edit", {"id": 11}, Scope("cy", "general", "turn-3")) == "block"
+
+
+def test_edit_read_edit_is_held_once_and_only_in_that_turn(gate):
+    gate.fail("edit", {"path": "a.py"}, "Read the file first", ANN)
+    gate.record("read", {"path": "a.py"}, True, scope=ANN)
+    assert gate.ruling("edit", {"path": "a.py"}, Scope("ann", "general", "turn-9")) == "block"
+    assert [gate.ruling("edit", {"path": "a.py"}, ANN) for _ in range(2)] == ["hold", "allow"]
+    gate.fail("edit", {"path": "a.py"}, "Read the file first", ANN)
+    assert gate.ruling("edit", {"path": "a.py"}, ANN) == "block"
+
+
+def test_a_login_turns_a_services_credentials_block_into_a_hold(gate):
+    for path in "ab":
+        gate.fail("get", {"url": f"https://pay.example/{path}"}, "401 Unauthorized", ANN)
+    again = ("get", {"url": "https://pay.example/a"}, ANN)
+    assert gate.ruling(*again) == "block"
+    gate.record("edit", {"login": "ann"}, True, scope=ANN)
+    assert [gate.ruling(*again) for _ in range(2)] == ["hold", "allow"]
