@@ -1,12 +1,14 @@
 """Asks the model again, differently, when it could not handle the request as it was."""
 
 from bots.agent.middleware.base import CallModel, Middleware, Request, Response, message_of, turn_of
+from bots.agent.middleware.step_limit import EarlyEnd
 from bots.models.failures import Cause, ModelFailure
 
 
 class RecoveryMiddleware(Middleware):
     async def awrap_model_call(self, request: Request, handler: CallModel) -> Response:
-        was_empty = False
+        # A model that was stopped in a loop gets no second try at an answer.
+        was_empty = bool(turn_of(request).state(EarlyEnd).note)
         # This keeps the main model's error while we adapt to the fallback.
         outage: ModelFailure | None = None
         while True:

@@ -1,5 +1,7 @@
 """At the step limit, makes the model answer from what it has. The answer is never empty."""
 
+from dataclasses import dataclass
+
 from langchain.agents.middleware import ModelResponse
 
 from bots.agent.middleware.base import CallModel, Middleware, Request, Response, message_of, turn_of
@@ -9,13 +11,21 @@ from bots.models.reply import ModelReply
 from memory.tokens import clip
 
 
+@dataclass
+class EarlyEnd:
+    """A feature sets the note in the turn's state to make the next step the last. The reply shows it."""
+
+    note: str = ""
+
+
 class StepLimitMiddleware(Middleware):
     def __init__(self, max_steps: int) -> None:
         self._max_steps = max_steps
 
     async def awrap_model_call(self, request: Request, handler: CallModel) -> Response:
         turn = turn_of(request)
-        if len(turn.claim.attempt.steps) < self._max_steps:
+        early_end = turn.state(EarlyEnd).note
+        if not early_end and len(turn.claim.attempt.steps) < self._max_steps:
             return await handler(request.override(tools=[*turn.tools.schemas()]))
 
         last = request.messages[-1]
@@ -25,6 +35,6 @@ class StepLimitMiddleware(Middleware):
             if failure.is_transient or failure.cause is Cause.FILTERED:  # The runner handles these.
                 raise
             answer = ""
-        turn.notes.append(f"I reached my limit of {self._max_steps} steps for one answer.")
+        turn.notes.append(early_end or f"I reached my limit of {self._max_steps} steps for one answer.")
         fallback = f"I could not finish. The last tool result was:\n{as_code(clip(str(last.content), 200))}"
         return ModelResponse([ModelReply(content=answer or fallback)])

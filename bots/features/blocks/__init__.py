@@ -5,6 +5,7 @@ import asyncio
 from bots import clock, metrics
 from bots.agent.middleware.base import turn_of
 from bots.features.blocks.commands import BlockCommands
+from bots.features.blocks.loops import LoopMiddleware
 from bots.features.blocks.notices import note_blocks, with_try_anyway
 from bots.features.blocks.records import RETRY_OFFERS, erase_offers
 from bots.features.blocks.screening import scope_of
@@ -75,7 +76,7 @@ def feature(core: Core, gate: MemoryGatekeeper) -> Feature:
             ),
             Command("retry", commands.retry),
         ],
-        middleware=[gate.middleware(scope=lambda request: scope_of(turn_of(request)))],
+        middleware=[LoopMiddleware(), gate.middleware(scope=lambda request: scope_of(turn_of(request)))],
         finish=note_blocks,
         card=with_try_anyway,
     )

@@ -1,23 +1,18 @@
 """Tells the asker of a blocked call, and offers to try it anyway."""
 
-import json
-
 from bots import clock
 from bots.agent.context import TurnContext
 from bots.chat import Card
 from bots.chat.markdown import as_text
 from bots.features.blocks.records import RETRY_OFFERS, TRY_ANYWAY, RetryOffer
+from bots.features.blocks.verdicts import last_verdicts
 from bots.sessions.journal import Attempt, Outcome
 
 
 async def note_blocks(turn: TurnContext, outcome: Outcome) -> None:
     """Adds a note about each blocked call to the reply, since the model may not mention it."""
     # Only a call's last try counts, since a call that was blocked may have run later in the turn.
-    last_tries = {
-        (call.tool, json.dumps(call.arguments, sort_keys=True)): call.result.artifact.get("gatekeeper")
-        for call in turn.claim.attempt.calls
-        if call.result
-    }
+    last_tries = last_verdicts(turn.claim.attempt.calls)
     blocks = {each["id"]: each for each in last_tries.values() if each and each["verdict"] == "block"}
     # A turn that began under release 0.1 has a reason but no notice.
     notes = [f"⛔ {as_text(each.get('notice') or each['reason'])}" for each in list(blocks.values())[:3]]

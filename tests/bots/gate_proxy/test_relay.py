@@ -105,7 +105,7 @@ def test_only_a_tool_that_is_not_read_only_lifts_a_block(wire):
         ("test", RED),
         ("test", RED),
     ]
-    assert [wire.call(*call) for call in calls] == ["ran", "ran", "Blocked", "ran", "ran", "Blocked"]
+    assert [wire.call(*call) for call in calls] == ["ran", "ran", "Held", "ran", "ran", "Blocked"]
 
 
 def test_after_a_pause_the_agent_may_have_edited_a_file_itself(wire, clock):

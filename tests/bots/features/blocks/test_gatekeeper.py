@@ -28,15 +28,18 @@ async def blocked(world, chat, user, room, label):
     return await chat.ask(user, thread, "once more")
 
 
-async def test_a_model_that_asks_for_ever_runs_the_tool_once_and_still_answers(world):
-    world.model.script = lambda r: call("fail", label="for-ever", error="no record 7") if r.tool_names else ""
-    answer = await world.slack.ask(
-        await world.slack.add_user("Ada"), await world.slack.add_channel("c"), "go"
-    )
-    assert "limit of 20 steps" in answer.text
-    assert answer.text.count("⛔") == 1
-    assert world.runs("for-ever") == 1
-    assert all("no record 7" in result for result in world.model.requests[-1].tool_results)
+@pytest.mark.parametrize("without_tools", ["It is gone.", ""])
+async def test_a_model_that_repeats_a_failing_call_for_ever_costs_five_requests(
+    world, chat, ada, channel, without_tools
+):
+    label = f"for-ever-{chat.name}-{len(without_tools)}"
+    doomed = call("fail", label=label, error="no record 7")
+    world.model.script = lambda request: doomed if request.tool_names else without_tools
+    answer = await chat.ask(ada, channel, "go")
+    assert answer.text.startswith(without_tools or "I could not finish")
+    assert "I stopped using tools" in answer.text and answer.text.count("⛔") == 1
+    assert [bool(request.tool_names) for request in world.model.requests] == [True] * 4 + [False]
+    assert world.runs(label) == 1 and "no record 7" in world.model.requests[-1].last_user
 
 
 async def test_try_anyway_gives_the_asker_one_probe(world, chat, ada, ben, channel):
