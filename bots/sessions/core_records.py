@@ -79,7 +79,11 @@ def core_records(store: Store, jobs: JobQueue, records: Records, expiry: Expiry)
         bookkeeping(QUOTED_IN, holds="which replies quote a message", lasts="`BOT_RETENTION_DAYS`"),
         bookkeeping(SEEN, holds="ids of messages dealt with", lasts="`BOT_CATCH_UP_SECONDS` and two days"),
         bookkeeping(
-            RECENT, NOTICE_TIMES, EARLY_REPLIES, holds="times of recent messages and notices", lasts="minutes"
+            RECENT,
+            NOTICE_TIMES,
+            EARLY_REPLIES,
+            holds="times of recent messages and notices",
+            lasts="up to a day",
         ),
         bookkeeping(CAUGHT_UP, holds="how far catch-up has got", lasts="a day"),
         bookkeeping(JOBS, holds="work that is due, and its leases", lasts="until it is done"),

@@ -28,6 +28,7 @@ class Entry:
     instruction: str = ""  # The bot adds this text to the model's prompt, for this turn only.
     note: str = ""  # The bot shows this text under the answer.
     is_recurring: bool = False  # The task repeats on a schedule.
+    is_digest: bool = False  # The task's answer is posted by itself, with no mention and no heading.
 
     @property
     def key(self) -> str:

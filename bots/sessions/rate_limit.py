@@ -4,7 +4,7 @@ from bots import clock
 from memory.store import Bucket, Transaction
 
 RECENT = Bucket("recent", list[float])  # It holds the times of each person's messages in the last minute.
-NOTICE_TIMES = Bucket("told", float)  # Each person gets no further rate-limit notice until this time.
+NOTICE_TIMES = Bucket("told", float)  # A notice is not given again until this time.
 
 
 def within_rate(tx: Transaction, person: str, at: float, per_minute: int) -> bool:
@@ -16,10 +16,10 @@ def within_rate(tx: Transaction, person: str, at: float, per_minute: int) -> boo
     return True
 
 
-def should_notify(tx: Transaction, person: str) -> bool:
-    """Whether to tell the person about the limit. It is true once a minute, so notices do not flood."""
+def should_notify(tx: Transaction, key: str, quiet_seconds: float = 60) -> bool:
+    """Whether to give a notice. After a yes it says no for a while, so that notices do not flood."""
     now = clock.now()
-    if (tx.get(NOTICE_TIMES, person) or 0) > now:
+    if (tx.get(NOTICE_TIMES, key) or 0) > now:
         return False
-    tx.put(NOTICE_TIMES, person, now + 60, expires=now + 60)
+    tx.put(NOTICE_TIMES, key, now + quiet_seconds, expires=now + quiet_seconds)
     return True

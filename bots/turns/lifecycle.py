@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from itertools import takewhile
 
 from bots import clock
-from bots.chat.markdown import as_text
 from bots.jobs.scheduler import Lease
 from bots.sessions.gaps import Gap, gap_in
 from bots.sessions.inbox import INBOX, Entry, next_turn_keys
@@ -14,6 +13,7 @@ from bots.sessions.journal import ATTEMPTS, Attempt, Claim, Outcome
 from bots.sessions.removals import learn_former_ids
 from bots.sessions.session import SESSIONS, Session, summary_job, turn_job
 from bots.turns.feature import Core, Feature
+from bots.turns.tasks import refused
 from memory.history import SUMMARIES, Summary, Turn, recent_turns, save_turn
 from memory.store import Transaction
 
@@ -50,11 +50,6 @@ class StartedTurn:
     @property
     def asked(self) -> list[Entry]:
         return [entry for entry in self.entries if entry.wants_answer]
-
-
-def reminder_heading(entry: Entry) -> str:
-    """Return a reminder's own words, which start the reply even if the turn fails, or else ""."""
-    return entry.task and f"⏰ For {as_text(entry.message.author.name)}: {as_text(entry.task)}\n\n"
 
 
 class TurnLifecycle:
@@ -120,8 +115,7 @@ class TurnLifecycle:
         attempt = Attempt(secrets.token_hex(8), keys, to, clock.now())
         attempt.is_scheduled = bool(last.task)
         if notice := next(filter(None, (refuse(tx, last) for refuse in self._refusals)), None):
-            attempt.outcome = Outcome("refused", reminder_heading(last) + notice, keep=False)
-            attempt.outcome.mentions = [last.message.author.id] if last.task else []
+            attempt.outcome = refused(tx, last, notice)
         return attempt
 
     def park(self, tx: Transaction, attempt: Attempt) -> None:

@@ -29,10 +29,10 @@ from bots.turns.lifecycle import (
     NeedsRecheck,
     StartedTurn,
     TurnLifecycle,
-    reminder_heading,
 )
 from bots.turns.reply import STOP_BUTTONS, Reply
 from bots.turns.speaking import is_unaddressed
+from bots.turns.tasks import reminder_heading
 from memory.history import label_speakers
 from memory.store import StoreUnavailable, Transaction
 
@@ -194,7 +194,8 @@ class Runner:
             await finish(turn, outcome)
         if outcome.text or outcome.mentions:  # With neither, the model has chosen silence.
             outcomes.add_notes_and_files(turn, outcome)
-            outcome.text = reminder_heading(begun.asked[-1]) + outcome.text
+            heading = reminder_heading(begun.asked[-1], is_answered=outcome.label != "failed")
+            outcome.text = heading + outcome.text
             if _must_notify(begun.asked[-1], claim.attempt, resumed_at):
                 outcome.mentions.insert(0, turn.person.id)
         turn.conclude(outcome)
@@ -202,6 +203,8 @@ class Runner:
 
 def _must_notify(asked: Entry, attempt: Attempt, resumed_at: float) -> bool:
     """Whether to mention the asker: for a reminder, or an answer delayed by an outage or an approver."""
+    if asked.is_digest:
+        return False
     began_at = resumed_at if any(call.decision for call in attempt.calls) else attempt.started_at
     held_up_until = clock.now() if attempt.waiting_since else began_at
     is_late = held_up_until - max(asked.arrived_at, attempt.asker_decided_at) > LATE_ANSWER_SECONDS

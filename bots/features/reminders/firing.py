@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from bots import clock
 from bots.chat import Card, Message, Platform, PlatformRefused
 from bots.chat.markdown import as_text
-from bots.features.reminders.records import REMINDERS, Reminder, next_time
+from bots.features.reminders.records import REMINDERS, Reminder
 from bots.jobs.queue import JobQueue
 from bots.jobs.scheduler import Lease
 from bots.rules import Rules
@@ -61,11 +61,12 @@ class ReminderFiring:
                 return
             waiting = tx.read(inbox.INBOX.of(reminder.made_by.place.session)).values()
             if message and not any((e.task, e.message.id) == (reminder.task, message.id) for e in waiting):
-                inbox.start_follow_up(
-                    tx, self.jobs, inbox.Entry(message, True, reminder.task, is_recurring=bool(reminder.cron))
+                entry = inbox.Entry(
+                    message, True, reminder.task, is_recurring=reminder.repeats, is_digest=reminder.is_digest
                 )
+                inbox.start_follow_up(tx, self.jobs, entry)
             # The next time counts from now, so that all the times missed in an outage fire only once.
-            if reminder.cron and (at := next_time(reminder.cron, reminder.timezone, clock.now())):
+            if at := reminder.time_after(clock.now()):
                 replace(reminder, next_at=at).save(tx, self.jobs)
             else:
                 reminder.cancel(tx, self.jobs)

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, replace
 from datetime import datetime
-from zoneinfo import ZoneInfo
 
 from cronsim import CronSim
 
 from bots.chat import Message, Person, Place
+from bots.features.reminders.schedule import Interval, local_time, next_time, zone_of
+from bots.i18n import tr
 from bots.jobs.queue import JOBS, Job, JobQueue, queue_of
 from bots.sessions.removals import is_removed
 from memory.store import Bucket, Transaction
@@ -22,6 +23,25 @@ class Reminder:
     next_at: float
     cron: str = ""
     top_level: bool = False  # If it is true, the answer goes to the channel and not to the thread.
+    interval: Interval | None = None  # A reminder repeats by this or by `cron`.
+    until: float | None = None
+    ping: bool | None = None  # This says whether each repeat mentions the owner. None leaves it to the place.
+
+    @property
+    def repeats(self) -> bool:
+        return bool(self.cron or self.interval)
+
+    @property
+    def is_digest(self) -> bool:
+        """Whether its answers are posted by themselves, with no mention and no heading."""
+        return self.repeats and (self.top_level if self.ping is None else not self.ping)
+
+    def time_after(self, moment: float) -> float | None:
+        """The next time that it fires, or None if it does not fire again."""
+        at = next_time(self.cron, self.timezone, moment) if self.cron else None
+        if self.interval:
+            at = self.interval.next_time(zone_of(self.timezone), moment)
+        return at if at and (self.until is None or at <= self.until) else None
 
     @property
     def job(self) -> Job:
@@ -41,19 +61,20 @@ class Reminder:
         jobs.cancel(tx, self.job)
 
     def when(self) -> str:
-        moment = datetime.fromtimestamp(self.next_at, ZoneInfo(self.timezone))
-        next_time = f"{moment:%a %Y-%m-%d %H:%M} {self.timezone}"
-        return f"{CronSim(self.cron, datetime.now()).explain()}; next {next_time}" if self.cron else next_time
+        """Says when it is next due, how it repeats and when it ends."""
+        due = local_time(self.next_at, self.timezone)
+        if not self.repeats:
+            return due
+        if self.until is None:
+            return tr("{repeat}; next {due}; no end", repeat=self.repeat_in_words(), due=due)
+        end = local_time(self.until, self.timezone)
+        return tr("{repeat}; next {due}; until {end}", repeat=self.repeat_in_words(), due=due, end=end)
+
+    def repeat_in_words(self) -> str:
+        return self.interval.in_words() if self.interval else CronSim(self.cron, datetime.now()).explain()
 
 
 REMINDERS = Bucket("reminders", Reminder)  # Each person has their own bucket, keyed by id.
-
-
-def next_time(cron: str, timezone: str, after: float) -> float | None:
-    """Follows local time. A time that daylight saving skips fires just after, and a repeated one once."""
-    times = CronSim(cron, datetime.fromtimestamp(after, ZoneInfo(timezone)))
-    # In the repeated hour, the first match can lie in the past.
-    return next((time.timestamp() for time in times if time.timestamp() > after), None)
 
 
 def visible_reminders(tx: Transaction, person: Person, place: Place) -> dict[str, Reminder]:

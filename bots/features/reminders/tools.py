@@ -1,21 +1,22 @@
 """Tools that set, list and cancel reminders and recurring tasks."""
 
+import asyncio
 import hashlib
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from datetime import datetime
-from zoneinfo import ZoneInfo
 
 from cronsim import CronSimError
 from langchain.tools import ToolRuntime
 from langchain_core.tools import BaseTool, tool
-from pydantic import Field
 
 from bots import clock
-from bots.features.reminders.records import REMINDERS, Reminder, next_time, visible_reminders
+from bots.features.reminders.arguments import ScheduleArguments, StrictArguments, with_times, zone_name
+from bots.features.reminders.records import REMINDERS, Reminder, visible_reminders
+from bots.features.reminders.schedule import local_time
+from bots.i18n import ENGLISH, speaking
 from bots.jobs.queue import JobQueue
-from bots.tools.context import ToolArguments, ToolContext
+from bots.tools.context import ToolContext
 from memory.store import Bucket, Store, Transaction
 
 MAX_REMINDERS = 25  # The limit is for one person.
@@ -26,16 +27,7 @@ RECEIPT_SECONDS = 7 * 86_400
 CALL_RECEIPTS = Bucket("scheduled", str)
 
 
-class ScheduleArguments(ToolArguments):
-    task: str
-    in_minutes: float = 0
-    at: str = ""
-    cron: str = ""
-    timezone: str = ""
-    top_level: bool = Field(False, description="post in the channel, not this thread")
-
-
-class RemindersArguments(ToolArguments):
+class RemindersArguments(StrictArguments):
     cancel_id: str = ""
 
 
@@ -43,32 +35,25 @@ def schedule_tools(
     store: Store, jobs: JobQueue, guard: Callable[[Transaction, ToolContext], object]
 ) -> list[BaseTool]:
     @tool(args_schema=ScheduleArguments)
-    async def schedule(
-        task: str,
-        runtime: ToolRuntime[ToolContext],
-        in_minutes: float = 0,
-        at: str = "",
-        cron: str = "",
-        timezone: str = "",
-        top_level: bool = False,
-    ) -> str:
-        """Set a reminder or task: in_minutes, at (local ISO time), or by cron (local) to repeat."""
-        turn = runtime.context
-        zone = timezone.strip() or turn.timezone
-        call = hashlib.sha256(repr((turn.scope.turn, task, in_minutes, at, cron, zone)).encode()).hexdigest()
+    async def schedule(runtime: ToolRuntime[ToolContext], **arguments: object) -> str:
+        """Set a reminder or task: in_minutes or at (local ISO time). Repeat by every ("2 weeks") or cron."""
+        turn, asked = runtime.context, ScheduleArguments.model_validate(arguments)
+        call = hashlib.sha256(repr((turn.scope.turn, asked)).encode()).hexdigest()
         if answer := await store.atransact(lambda tx: tx.get(CALL_RECEIPTS, call)):
             return answer
-        try:
-            first = _first_due_time(in_minutes, at.strip(), cron.strip(), zone)
-        except (ValueError, KeyError, OSError, OverflowError, CronSimError) as problem:
-            return f"Not set: {problem}"
-        if not 0 < len(task.strip()) <= MAX_TASK_CHARACTERS:
+        task = asked.task.strip()
+        if not 0 < len(task) <= MAX_TASK_CHARACTERS:
             return f"Not set: the task needs 1 to {MAX_TASK_CHARACTERS} characters."
         # The person's URLs are kept, so that the task can fetch them without approval.
         urls = " ".join(re.findall(r"https?://\S+", " ".join(message.text for message in turn.messages)))
         made_by = replace(turn.messages[-1], text=urls, attachments=())
-        at_top = top_level and await _has_top_level(turn)
-        reminder = Reminder(call[:6], made_by, task.strip(), zone, first, cron.strip(), at_top)
+        at_top = asked.top_level and await _has_top_level(turn)
+        try:
+            zone = await asyncio.to_thread(zone_name, asked.timezone, turn.timezone)
+            untimed = Reminder(call[:6], made_by, task, zone, next_at=0, top_level=at_top, ping=asked.ping)
+            reminder = await asyncio.to_thread(with_times, untimed, asked, clock.now())
+        except (ValueError, KeyError, OSError, OverflowError, CronSimError) as problem:
+            return f"Not set: {problem}"
 
         def add(tx: Transaction) -> str:
             guard(tx, turn)
@@ -78,8 +63,8 @@ def schedule_tools(
             if len(tx.read(REMINDERS.of(turn.person.key))) >= MAX_REMINDERS:
                 return f"Not set: a person can have {MAX_REMINDERS} reminders. Cancel one first."
             reminder.save(tx, jobs)
-            answer = f"Set, with id {reminder.id}: {reminder.when()}."
-            if top_level and not at_top:
+            answer = _confirmation(reminder)
+            if asked.top_level and not at_top:
                 answer += " It will be posted in this conversation, which has no top level."
             tx.put(CALL_RECEIPTS, call, answer, expires=clock.now() + RECEIPT_SECONDS)
             return answer
@@ -124,20 +109,13 @@ def _needs_approval(arguments: Mapping[str, object], turn: ToolContext) -> bool:
     return changes and turn.may_be_steered(arguments.get("task"), harmless)
 
 
-def _first_due_time(in_minutes: float, at: str, cron: str, timezone: str) -> float:
-    zone, now = ZoneInfo(timezone), clock.now()
-    if sum(map(bool, (in_minutes, at, cron))) != 1:
-        raise ValueError("give exactly one of in_minutes, at and cron.")
-    if cron:
-        if len(cron.split()) != 5:  # A sixth field would mean seconds.
-            raise ValueError("cron takes five fields, such as 0 9 * * 1-5.")
-        first = next_time(cron, timezone, now) or 0
-    elif at:
-        moment = datetime.fromisoformat(at)
-        first = (moment if moment.tzinfo else moment.replace(tzinfo=zone)).timestamp()
-    else:
-        first = now + in_minutes * 60
-    if not now < first < now + 10 * 365 * 86_400:
-        local = datetime.fromtimestamp(now, zone)
-        raise ValueError(f"the time must lie in the next ten years. It is now {local:%Y-%m-%d %H:%M}.")
-    return first
+def _confirmation(reminder: Reminder) -> str:
+    """Tells the model the first time, how it repeats and when it ends, so that it can tell the person."""
+    first = local_time(reminder.next_at, reminder.timezone)
+    if not reminder.repeats:
+        return f"Set, with id {reminder.id}: {first}, once."
+    with speaking(ENGLISH):
+        repeat = reminder.repeat_in_words()
+    end = f"Ends: {local_time(reminder.until, reminder.timezone)}" if reminder.until else "It has no end"
+    mention = "does not mention" if reminder.is_digest else "mentions"
+    return f"Set, with id {reminder.id}. First: {first}. Repeats: {repeat}. {end}. It {mention} its owner."

@@ -60,7 +60,7 @@ async def test_a_recurring_task_survives_a_restart_and_missed_times_fire_once(wo
     made = []
     for chat, zone in ((world.slack, "Asia/Tokyo"), (world.discord, "Europe/Lisbon")):
         ada, channel = await chat.add_user("Ada", timezone="Asia/Tokyo"), await chat.add_channel("daily")
-        thread, _ = await set_one(world, chat, ada, channel, task="summarise", cron="0 9 * * 1-5")
+        thread, _ = await set_one(world, chat, ada, channel, task="summarise", cron="0 9 * * 1-5", ping=True)
         await chat.say(ada, channel, "the launch moved")
         made.append((chat, ada, thread, zone))
     await world.bot.stop()
@@ -188,6 +188,31 @@ async def test_the_allowance_counts_the_providers_figures_and_holds_for_reminder
     assert (await chat.ask(ben, channel, "and me?")).text == "OK"
     usage = (await chat.command(ben, channel, "usage")).text
     assert usage == "You have used 100,000 model tokens today (UTC), of your 100,000."
+
+
+async def test_a_digest_is_posted_by_itself_and_stops_at_its_end(world, chat, ada, channel):
+    times = {"in_minutes": 0.005, "every": "1 day", "count": 1}
+    world.model.script = lambda request: (
+        "Three merges."
+        if "due now" in said(request)
+        else using(call("schedule", task="sum up", **times))(request)
+    )
+    thread = (await chat.ask(ada, channel, "sum up daily")).room
+    digest = await answer_with(chat, thread, "Three merges.")
+    assert digest.text == "Three merges." and not digest.pings
+    assert reminders_of(world, chat, ada) == []
+
+
+async def test_past_the_allowance_a_digest_says_so_once(world, chat, ada, ben, channel):
+    thread, _ = await set_one(world, chat, ada, channel, task="sum up", cron="0 9 * * *")
+    world.model.script = lambda request: Reply("OK", usage={"prompt_tokens": 100_000, "completion_tokens": 1})
+    await chat.ask(ada, channel, "something costly")
+    refusals = world.bot.output.count("turn refused")
+    for firing in 1, 2:
+        reminders_of(world, chat, ada, overdue=True)
+        await eventually(lambda wanted=refusals + firing: world.bot.output.count("turn refused") == wanted)
+    _, notice = chat.shown(thread)
+    assert "allowance" in notice.text and "sum up" not in notice.text and not notice.pings
 
 
 async def test_a_forum_has_no_top_level_so_its_task_stays_in_the_post(world):

@@ -6,10 +6,12 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from bots import clock
 from bots.chat import Message
 from bots.features.reminders import tools as module
 from bots.features.reminders.firing import ReminderFiring
-from bots.features.reminders.records import REMINDERS, next_time
+from bots.features.reminders.records import REMINDERS
+from bots.features.reminders.schedule import next_time
 from bots.jobs.queue import JobQueue
 from bots.jobs.scheduler import Scheduler
 from bots.rules import Rules
@@ -61,10 +63,29 @@ async def test_a_time_is_the_speakers_own_unless_a_zone_is_named(call, schedule,
 async def test_a_wrong_request_sets_nothing_and_says_why(call, schedule, stored):
     for arguments, problem in [
         ({}, "exactly one"),
-        ({"in_minutes": 5, "cron": "0 9 * * *"}, "exactly one"),
+        ({"in_minutes": 5, "at": "2029-01-01 09:00"}, "exactly one"),
         ({"in_minutes": -5}, "next ten years"),
         ({"at": "2020-01-01 09:00"}, "next ten years"),
-        ({"at": "tomorrow"}, "isoformat"),
+        ({"at": "tomorrow"}, "a real day and time"),
+        ({"at": "2029-02-30 09:00"}, "a real day and time"),
+        ({"at": "2029-02-03"}, "Ask the person"),
+        ({"at": "20290203", "every": "2 weeks"}, "Ask the person"),
+        ({"every": "2 days"}, "first day and time"),
+        ({"every": "0 days", "in_minutes": 5}, "a number of"),
+        ({"every": "other Tuesday", "in_minutes": 5}, "a number of"),
+        ({"every": "99 years", "in_minutes": 5}, "ten years"),
+        ({"every": "day", "cron": "0 9 * * *"}, "either"),
+        ({"cron": "0 9 */14 * *"}, "evenly"),
+        ({"cron": "0 9 * * 2/2"}, "evenly"),
+        ({"cron": "*/45 * * * *"}, "evenly"),
+        ({"cron": "0 9 8-14 * 2"}, "2#2"),
+        ({"cron": "0 9 * * *", "until": "2020-01-01"}, "before the first"),
+        ({"cron": "0 9 * * *", "until": "Friday"}, "until must"),
+        ({"cron": "0 9 * * *", "count": -1}, "count must"),
+        ({"in_minutes": 5, "count": 3}, "need a repeat"),
+        ({"in_minutes": 5, "timezone": "EST"}, "time zone"),
+        ({"in_minutes": 5, "timezone": "Etc/GMT+2"}, "time zone"),
+        ({"at": "2029-07-01T09:00-05:00", "timezone": "America/New_York"}, "another offset"),
         ({"cron": "* * * * * *"}, "five fields"),
         ({"cron": "0 25 * * *"}, "hour"),
         ({"in_minutes": 5, "timezone": "Mars/Base"}, "time zone"),
@@ -73,6 +94,61 @@ async def test_a_wrong_request_sets_nothing_and_says_why(call, schedule, stored)
         answer = (await call(schedule, **{"task": "a"} | arguments)).content
         assert answer.startswith("Not set") and problem in answer
     assert stored() == []
+
+
+async def test_an_unknown_argument_is_refused(call, schedule, stored):
+    answer = await call(schedule, task="a", cron="0 9 * * *", ends="2029-01-01", unused=None)
+    assert answer.status == "error" and "ends: Extra inputs" in answer.content and stored() == []
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        ({"at": "2027-03-16 09:00", "every": "2 Weeks", "count": 3}, "03-16 09:00, 03-30 09:00, 04-13 09:00"),
+        ({"at": "2027-02-23 09:00", "every": "14 days", "until": "2027-03-23"}, "03-09 09:00, 03-23 09:00"),
+        ({"at": "2027-03-31 09:00", "every": "month", "count": 3}, "03-31 09:00, 04-30 09:00, 05-31 09:00"),
+        ({"at": "2027-03-28 02:30", "every": "day", "count": 2}, "03-28 03:30, 03-29 02:30"),
+        ({"at": "2027-10-31 02:30", "every": "day", "count": 2}, "10-31 02:30, 11-01 02:30"),
+        ({"at": "2027-03-27T09:00+01:00", "every": "day", "count": 2}, "03-27 09:00, 03-28 09:00"),
+        ({"at": "2027-03-28 01:00", "every": "90 minutes", "count": 2}, "03-28 01:00, 03-28 03:30"),
+        ({"every": "5 hours", "count": 2}, "03-01 17:00, 03-01 22:00"),
+        ({"cron": "0 9 * * *", "until": "2027-03-03"}, "03-02 09:00, 03-03 09:00"),
+        ({"cron": "0 9 * * *", "until": "2027-03-03 09:00", "count": 5}, "03-02 09:00, 03-03 09:00"),
+        ({"cron": "0 9 * * 1-5", "at": "2027-03-12", "count": 2}, "03-12 09:00, 03-15 09:00"),
+        ({"cron": "0 9 * * 2#2", "count": 2}, "03-09 09:00, 04-13 09:00"),
+        ({"cron": "0 9 * * *", "count": 1, "timezone": "utc+5:30"}, "03-02 04:30"),
+        ({"at": "2027-07-01 09:00", "timezone": "new york"}, "07-01 15:00"),
+    ],
+)
+async def test_it_fires_at_these_times_and_no_others(
+    call, schedule, stored, context, monkeypatch, arguments, expected
+):
+    context.timezone, berlin = "Europe/Berlin", ZoneInfo("Europe/Berlin")
+    monkeypatch.setattr(clock, "now", datetime(2027, 3, 1, 12, tzinfo=berlin).timestamp)
+    await call(schedule, task="a", **arguments)
+    (reminder,) = stored()
+    times = [reminder.next_at]
+    while len(times) < 9 and (at := reminder.time_after(times[-1])):
+        times.append(at)
+    assert ", ".join(f"{datetime.fromtimestamp(at, berlin):%m-%d %H:%M}" for at in times) == expected
+
+
+async def test_the_answer_names_the_first_time_the_repeat_and_the_end(call, schedule, monkeypatch):
+    monkeypatch.setattr(clock, "now", datetime(2027, 3, 1).timestamp)
+    answer = await call(schedule, task="a", at="2027-03-09 09:00", every="2 weeks", count=5)
+    assert (
+        "First: Tue 2027-03-09 09:00 Asia/Tokyo. Repeats: Every 2 weeks. "
+        "Ends: Tue 2027-05-04 09:00 Asia/Tokyo."
+    ) in answer.content
+    assert "It has no end" in (await call(schedule, task="b", cron="0 9 * * *")).content
+
+
+async def test_a_task_stored_without_the_later_fields_repeats_as_before(call, schedule, stored):
+    await call(schedule, task="a", cron="0 9 * * *")
+    text = REMINDERS.codec.dump_json(stored()[0], exclude={"interval", "until", "ping"})
+    old = REMINDERS.codec.validate_json(text)
+    assert old.time_after(old.next_at) == old.next_at + 86_400
+    assert not old.is_digest and replace(old, top_level=True).is_digest
 
 
 async def test_calls_side_by_side_keep_to_the_limit(call, schedule, stored, monkeypatch):

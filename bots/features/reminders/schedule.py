@@ -1,0 +1,87 @@
+"""When a reminder fires, and how that is put into words."""
+
+import re
+from calendar import monthrange
+from dataclasses import dataclass
+from datetime import datetime, timedelta, timezone, tzinfo
+from itertools import count
+from typing import Literal
+from zoneinfo import ZoneInfo
+
+from cronsim import CronSim
+
+from bots.i18n import tr_plural
+
+Unit = Literal["minute", "hour", "day", "week", "month"]
+
+LONGEST_SECONDS: dict[Unit, int] = {
+    "minute": 60,
+    "hour": 3600,
+    "day": 86_400,
+    "week": 7 * 86_400,
+    "month": 31 * 86_400,
+}
+OFFSET_PATTERN = re.compile(r"(?:UTC|GMT)? ?([+-])(0?\d|1[0-4])(?::?([0-5]\d))?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Interval:
+    """A repeat such as "every 2 weeks". Days and longer follow the wall clock, and shorter units do not."""
+
+    length: int
+    unit: Unit
+    start: str  # This is the first time, in ISO format. Without an offset, it is in the reminder's zone.
+
+    def next_time(self, zone: tzinfo, after: float) -> float:
+        start = datetime.fromisoformat(self.start)
+        passed = (after - timestamp(start, zone)) // (self.length * LONGEST_SECONDS[self.unit])
+        times = (self._time(start, zone, repeat) for repeat in count(max(int(passed) - 1, 0)))
+        return next(time for time in times if time > after)
+
+    def _time(self, start: datetime, zone: tzinfo, repeat: int) -> float:
+        """Each time counts from the start, so that the 31st comes back after a short month."""
+        units = repeat * self.length
+        if self.unit in ("minute", "hour"):
+            return timestamp(start, zone) + units * LONGEST_SECONDS[self.unit]
+        local = start.astimezone(zone).replace(tzinfo=None) if start.tzinfo else start
+        if self.unit != "month":
+            return timestamp(local + timedelta(seconds=units * LONGEST_SECONDS[self.unit]), zone)
+        year, month = divmod(12 * local.year + local.month - 1 + units, 12)
+        day = min(local.day, monthrange(year, month + 1)[1])
+        return timestamp(local.replace(year, month + 1, day), zone)
+
+    def in_words(self) -> str:
+        match self.unit:
+            case "minute":
+                return tr_plural("Every minute", "Every {count} minutes", self.length)
+            case "hour":
+                return tr_plural("Every hour", "Every {count} hours", self.length)
+            case "day":
+                return tr_plural("Every day", "Every {count} days", self.length)
+            case "week":
+                return tr_plural("Every week", "Every {count} weeks", self.length)
+            case "month":
+                return tr_plural("Every month", "Every {count} months", self.length)
+
+
+def next_time(cron: str, zone_name: str, after: float) -> float | None:
+    """Follows local time. A time that daylight saving skips fires just after, and a repeated one once."""
+    times = CronSim(cron, datetime.fromtimestamp(after, zone_of(zone_name)))
+    # In the repeated hour, the first match can lie in the past.
+    return next((time.timestamp() for time in times if time.timestamp() > after), None)
+
+
+def zone_of(name: str) -> tzinfo:
+    """The name is an IANA zone, or a fixed offset such as UTC+05:30."""
+    if not (offset := OFFSET_PATTERN.fullmatch(name)):
+        return ZoneInfo(name)
+    ahead = timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0))
+    return timezone(ahead if offset[1] == "+" else -ahead)
+
+
+def timestamp(moment: datetime, zone: tzinfo) -> float:
+    return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).timestamp()
+
+
+def local_time(at: float, zone_name: str) -> str:
+    return f"{datetime.fromtimestamp(at, zone_of(zone_name)):%a %Y-%m-%d %H:%M} {zone_name}"
