@@ -11,11 +11,11 @@ from bots import clock
 from bots.chat import Person, Place, Platform, PlatformRefused, PlatformUnavailable
 from bots.chat.channel_ids import ids_of
 from bots.chat.readers import least_trusted_reader
-from bots.features.search.folders import Folder
 from bots.features.search.indexer import Address
 from bots.features.search.library import Library
 from bots.features.search.names import place_names
 from bots.features.search.places import ChannelSelection, PlaceState, states
+from bots.features.search.sources.base import DocumentSource
 from bots.turns.feature import Core
 from memory.search import Passage
 from memory.words import normalise
@@ -32,7 +32,7 @@ WORKSPACES_CACHE_SECONDS = 60
 class Sources:
     """The folders and places that a turn may search, keyed by their names in the index."""
 
-    folders: dict[str, Folder]
+    folders: dict[str, DocumentSource]
     places: dict[str, PlaceState]
     in_doubt: bool = False  # An access check failed, so a source may have been left out.
 
@@ -56,7 +56,7 @@ class Sources:
 
 
 class Audience:
-    def __init__(self, core: Core, library: Library, folders: list[Folder]) -> None:
+    def __init__(self, core: Core, library: Library, folders: list[DocumentSource]) -> None:
         self._core = core
         self._library = library
         self._selection = ChannelSelection(core.settings)
@@ -97,7 +97,7 @@ class Audience:
         readable = await platform.access.readable(room, person, candidates) if candidates else []
         return {place.audience: known[place.audience] for place in readable}
 
-    async def _folders(self, platform: Platform, room: Place, person: Person) -> dict[str, Folder]:
+    async def _folders(self, platform: Platform, room: Place, person: Person) -> dict[str, DocumentSource]:
         is_dm = room.kind == "dm"
         here = {"DM"} if is_dm else set(ids_of(room.channel))
         folders = [
@@ -112,6 +112,9 @@ class Audience:
         allowed = {}
         for folder in folders:
             rules = folder.rules
+            if folder.is_off_on(room.platform):
+                self._warn_once("%s", folder.off_on_discord_warning)
+                continue
             if not rules.reaches(reader):
                 continue
             if rules.servers is not None:

@@ -7,10 +7,10 @@ from bots.chat import Card
 from bots.chat.markdown import as_text
 from bots.features.search.audience import Audience
 from bots.features.search.folder_reader import FolderState
-from bots.features.search.folders import Folder
 from bots.features.search.library import Library
 from bots.features.search.names import place_names
 from bots.features.search.places import PlaceState
+from bots.features.search.sources.base import DocumentSource
 from bots.turns.commands import Request
 from memory.search import SearchUnavailable
 from memory.search.passages import IndexedSource
@@ -58,7 +58,7 @@ class SourcesCommand:
         return Card("\n\n".join(parts))
 
 
-def _folder_lines(folder: Folder, source: IndexedSource | None) -> list[str]:
+def _folder_lines(folder: DocumentSource, source: IndexedSource | None) -> list[str]:
     if not (source and source.state):
         return [f"- {as_text(folder.name)}: being read"]
     state = FolderState.model_validate_json(source.state)

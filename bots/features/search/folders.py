@@ -2,48 +2,31 @@
 
 import mimetypes
 import os
-from collections.abc import Iterator
-from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
-from urllib.parse import quote
+from collections.abc import AsyncIterator, Iterator
+from pathlib import Path
 
 from bots.features.search.secret_files import KEYS_REASON, is_named_as_secret
+from bots.features.search.sources.base import Document, DocumentSource, Scan
 from bots.rules import FolderRules, Rules, nearest
 from bots.settings import Settings, SetupError
 
-SOURCE_PREFIX = "docs:"  # A folder's name in the index starts with this.
 # These are the assets of an exported site, archives, and the files of SQLite and Redis.
 NOT_DOCUMENTS = {".css", ".js", ".map", ".lock", ".zip", ".gz", ".db", ".db-wal", ".db-shm", ".aof", ".rdb"}
 IGNORED_TYPES = ("image/", "audio/", "video/", "font/")
 
 
-@dataclass(frozen=True)
-class Folder:
-    path: Path
-    rules: FolderRules
-    left_out: tuple[Path, ...]  # These are the bot's own files, and folders that have rules of their own.
+class Folder(DocumentSource):
+    kind = "folder"
 
-    @property
-    def source(self) -> str:
-        return f"{SOURCE_PREFIX}{self.path}"
+    def __init__(self, path: Path, rules: FolderRules, left_out: tuple[Path, ...]) -> None:
+        super().__init__(str(path), path.name or path.resolve().name)
+        self.path, self.rules, self.left_out = path, rules, left_out
 
-    @property
-    def name(self) -> str:
-        return self.path.name or self.path.resolve().name
+    def changes(self, scan: Scan) -> AsyncIterator[Document]:
+        raise NotImplementedError
 
-    @property
-    def missing_servers_warning(self) -> str:
-        return (
-            f"{self.path} is not searched: the bot is in several workspaces or servers, so a folder must "
-            f'name its own. In twiceshy.toml, under [docs."{self.name}"], add servers = ["ID"]. '
-            "The id is the first one in the address bar, in Slack's or Discord's web app."
-        )
-
-    def link_to(self, file: str) -> str:
-        url = self.rules.url
-        if "{page}" in url:
-            return url.replace("{page}", quote(str(PurePosixPath(file).with_suffix(""))))
-        return url and f"{url.rstrip('/')}/{quote(file)}"
+    async def check(self) -> str:
+        raise NotImplementedError
 
     def files(
         self, problems: dict[str, str], skipped: dict[str, str] | None = None

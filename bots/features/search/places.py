@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from bots.chat import Place
 from bots.chat.channel_ids import ids_of
-from bots.features.search.folders import SOURCE_PREFIX
+from bots.features.search.sources.base import SOURCE_PREFIX
 from bots.settings import Settings
 from memory.search import Database
 from memory.search.passages import IndexedSource

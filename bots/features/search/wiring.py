@@ -47,7 +47,7 @@ def build_feature(core: Core) -> Feature:
     if not is_configured(core.settings):
         return without_sources
 
-    indexer, freshness, audience = Indexer(core, library), Freshness(), Audience(core, library, folders)
+    indexer, freshness, audience = Indexer(core, library), Freshness(), Audience(core, library, [*folders])
     folder_readers = [FolderReader(folder, library, core.credentials) for folder in folders]
     history_readers = {
         name: HistoryReader(core, platform, library, indexer, freshness)

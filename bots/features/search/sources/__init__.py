@@ -1,0 +1,1 @@
+"""The kinds of source that BOT_DOCS can name. `base.py` has their contract."""

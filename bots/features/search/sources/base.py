@@ -1,0 +1,132 @@
+"""What every source of documents does: it lists what changed, and gives each document's bytes with a link."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+from typing import ClassVar, Literal
+from urllib.parse import quote, urljoin
+
+from bots.rules import FolderRules
+
+SOURCE_PREFIX = "docs:"  # The name of a source of documents in the index starts with this.
+NOTION_ID = re.compile(r"(?<=\S) [0-9a-f]{32}(?=(?:_all)?(?:\.\w+)?(?:/|$))(?:_all)?")
+FOLDER_PAGES = ("index", "_index", "readme")  # Site generators publish these at their folder's address.
+
+
+class SourceAway(Exception):
+    """The source cannot be read for now. The text is a clause for chat, and holds no credentials."""
+
+    def __init__(self, reason: str, retry_seconds: float = 0) -> None:
+        super().__init__(reason)
+        self.retry_seconds = retry_seconds  # The source has asked not to be tried before then.
+
+
+@dataclass(frozen=True)
+class Document:
+    item: str  # This is its name within the source, such as a file's path.
+    data: bytes
+    stamp: str  # The source gets this back in the next scan, to tell whether the document has changed.
+    changed_at: float
+    media_type: str = ""
+
+
+@dataclass
+class Scan:
+    """One pass over a source. The reader gives `stamps`, and the source fills in the rest."""
+
+    stamps: Mapping[str, str] = field(default_factory=dict)  # These are the items that were read before.
+    is_requested: bool = False  # An admin asked for this pass, so it takes no short cuts.
+    present: set[str] = field(default_factory=set)  # Any other item leaves the index when the pass ends.
+    problems: dict[str, str] = field(default_factory=dict)  # Each is a clause for chat, by item.
+    skipped: dict[str, str] = field(default_factory=dict)  # This maps an item to the secrets that it holds.
+    unread: int = 0  # This many items are known to be waiting.
+
+
+class DocumentSource(ABC):
+    kind: ClassVar[Literal["folder", "site", "repository", "issues"]]
+    is_open_to_all: ClassVar[bool] = False  # Anyone can write there, so it ranks as members' posts do.
+    refresh_seconds: float
+
+    def __init__(self, address: str, name: str) -> None:
+        self.address = address  # This is the entry of BOT_DOCS, without any credentials.
+        self.name = name
+        self.rules = FolderRules()
+        self.needs_credentials = False
+
+    @property
+    def source(self) -> str:
+        """Its name in the index."""
+        return f"{SOURCE_PREFIX}{self.address}"
+
+    @abstractmethod
+    def changes(self, scan: Scan) -> AsyncIterator[Document]:
+        """Yields the documents that are new or changed. It raises `SourceAway` if it cannot see them all."""
+
+    @abstractmethod
+    async def check(self) -> str:
+        """Reads a little and says what it found, for `doctor`. It may raise `SourceAway`."""
+
+    def is_named(self, key: str) -> bool:
+        """Whether `key`, from a `[docs."…"]` table, is this source's address."""
+        return key.rstrip("/") == self.address.rstrip("/")
+
+    def is_off_on(self, platform: str) -> bool:
+        """Anyone may be able to join a Discord server, so a private source must name its audience there."""
+        names_audience = self.rules.servers is not None or self.rules.channels is not None
+        return platform == "discord" and self.needs_credentials and not names_audience
+
+    def label(self, item: str) -> str:
+        """An item's name as its readers know it."""
+        return NOTION_ID.sub("", item)
+
+    def link_to(self, item: str, published_at: str = "") -> str:
+        """`published_at` is the address that the document's front matter gives."""
+        url = self.rules.url
+        if "{page}" not in url:
+            return url and f"{url.rstrip('/')}/{quote(item)}"
+        before, _, after = url.partition("{page}")
+        path = PurePosixPath(item).with_suffix("")
+        if published_at:
+            return _published_link(before, after, path, published_at)
+        if path.name.lower() not in FOLDER_PAGES:
+            return before + quote(str(path)) + after
+        if after.startswith("."):  # The pages keep a suffix, so only the generator's name for it differs.
+            is_source = after.startswith(PurePosixPath(item).suffix) and path.name.lower() != "index"
+            return before + quote(str(path if is_source else path.with_name("index"))) + after
+        return before + quote(str(path.parent)) + after if path.parent.name else before + after.lstrip("/")
+
+    @property
+    def missing_servers_warning(self) -> str:
+        return (
+            f"{self.address} is not searched: the bot is in several workspaces or servers, so a source must "
+            f"name its own. {self._how_to_name_servers}"
+        )
+
+    @property
+    def off_on_discord_warning(self) -> str:
+        return (
+            f"{self.address} is not searched on Discord: it needs credentials, and a server may be open to "
+            f"anyone. {self._how_to_name_servers}"
+        )
+
+    @property
+    def _how_to_name_servers(self) -> str:
+        return (
+            f'In twiceshy.toml, under [docs."{self.name}"], add servers = ["ID"]. '
+            "The id is the first one in the address bar, in Slack's or Discord's web app."
+        )
+
+
+def _published_link(before: str, after: str, path: PurePosixPath, given: str) -> str:
+    """A slug replaces the file's name, and a path starts at the site's root. No other host is linked to."""
+    if "://" in given:
+        is_own = given.startswith(urljoin(before, "/"))
+        return quote(given, safe=":/%") if is_own else before + quote(str(path)) + after
+    page = quote(given.strip("/") if "/" in given else str(path.parent / given), safe="/%")
+    if given.startswith("/") and f"/{page}/".startswith(base := "/" + before.split("/", 3)[-1]):
+        page = f"/{page}/".removeprefix(base).rstrip("/")  # The path already holds the site's own folder.
+    if not page or given.endswith(("/", ".html")):
+        return before + page + ("/" if page and given.endswith("/") else "")
+    return before + page + after
