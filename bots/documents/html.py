@@ -1,6 +1,7 @@
 """Converts HTML to Markdown. What Markdown cannot express is first written into the page as text."""
 
 import re
+from contextlib import suppress
 from itertools import product
 from string import ascii_lowercase
 from urllib.parse import urljoin
@@ -11,6 +12,7 @@ from turbohtml import Document, Element, Markdown, Text
 from bots.documents import tabs
 from bots.documents.contents import Contents, InputFile
 from bots.documents.marks import Shift, aside, checkbox, sup_or_sub
+from bots.documents.page_content import ContentOnly, keep_content
 from bots.documents.text import declared_charset, uncertain_encoding
 from bots.documents.text import read as read_text
 
@@ -28,7 +30,10 @@ MAX_REPEATED_CHARS = 100
 
 def read(source: InputFile) -> Contents:
     page = turbohtml.parse(source.data, encoding=declared_charset(source), detect_encoding=True)
-    for step in (_drop_invisible, _spell_out_styles, _spell_out_fields, _label_lists, _expand_merged_cells):
+    _drop_invisible(page)
+    if content_only := isinstance(source, ContentOnly):
+        keep_content(page)
+    for step in (_spell_out_styles, _spell_out_fields, _label_lists, _expand_merged_cells):
         step(page)
     if body := page.select_one("body"):
         for menu in page.select("nav"):  # Menus move to the end, so that a long page starts with its content.
@@ -36,13 +41,17 @@ def read(source: InputFile) -> Contents:
     if source.url:
         base = page.select_one("base[href]")
         page.resolve_links(urljoin(source.url, base.attr("href") if base else ""))
+    elif content_only and (base := page.select_one("base[href]")):
+        for link in page.select("a[href]"):  # The links stay relative, until the page's address is known.
+            with suppress(ValueError):
+                link.attrs["href"] = urljoin(base.attr("href") or "", link.attr("href"))
     options = Markdown(
         images=Markdown.Images(mode="alt"),
         tables=Markdown.Tables(cell_blocks="text"),
         escaping=Markdown.Escaping(mode="none", asterisks=False, underscores=False),
     )
     text, title = page.to_markdown(options).strip(), page.select_one("head > title")
-    if text and title and title.text.strip() not in text:
+    if text and title and (content_only or title.text.strip() not in text):
         text = f"{aside('title', title.text)}\n\n{text}"
     if source.with_markup:
         text = f"{text}\n\n[The page's HTML source]\n{read_text(source).text}".lstrip()

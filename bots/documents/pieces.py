@@ -1,42 +1,124 @@
 """Splits a document into passages to search, with secrets redacted. Each is titled with its headings."""
 
+import csv
+import io
 import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from bots.documents import suffixes
+from bots.documents.contents import DataTable
 from bots.documents.delimited import separator_of
-from memory.search.cutting import MAX_HEADING_CHARS, cut
+from bots.documents.front_matter import FrontMatter, split_front_matter
+from bots.documents.markdown_page import visible_text
+from memory.search.cutting import MAX_HEADING_CHARS, Piece, cut
+from memory.search.passages import Passage
 from memory.search.redaction import redact_passages
 
 SEPARATOR = " › "
+MARKDOWN_SUFFIXES = {".md", ".mdx", ".markdown"}
 PDF_PAGE = re.compile(r"^\[PDF page (\d+)\]$", re.MULTILINE)
+HTML_TITLE = re.compile(r"\[title: (.*)\]$", re.MULTILINE)
+HEADER_SEARCH_LINES = 30
 # Each piece repeats the headings above it, so a file of nothing but headings could grow a hundredfold.
 MAX_TOTAL_CHARS = 9_000_000
 OVERHEAD_CHARS = 200  # Each passage counts this much towards the total, on top of its title and text.
 
 
-class Pieces(NamedTuple):
-    titled: list[tuple[str, str]]  # Each item is a title and its text.
-    gaps: list[str]  # Each is a clause, for chat, about what was not read.
+class Text(NamedTuple):
+    name: str
+    text: str
+    is_html: bool = False  # The text was converted from a web page.
+    has_address: bool = False
 
 
-def split_document(file: tuple[str, str]) -> Pieces:
-    """Takes a file's name and text. This blocks, and has no cap on time or memory."""
-    name, text = file
-    suffix = suffixes.suffix_of(name)
-    if suffix in suffixes.CSV:  # rows mean little without their header
-        text = redact_passages(text, separator_of(text))
-        header = text.partition("\n")[0][:MAX_HEADING_CHARS]
-        pieces = [piece._replace(headings=(header,)) for piece in cut(text, is_markdown=False)]
+@dataclass
+class Pieces:
+    name: str
+    pieces: list[Piece]
+    gaps: list[str] = field(default_factory=list)  # Each is a clause, for chat, about what was not read.
+    title: str = ""  # This is the title in the front matter, or else the page's own. It may be empty.
+    address: str = ""  # This is the front matter's `permalink`, `url` or `slug`, as it was written.
+
+    def passages(self, template: Passage) -> list[Passage]:
+        """Each is a copy of `template`, with one piece's text, title and place in the document."""
+        return [
+            replace(
+                template,
+                text=piece.text,
+                title=SEPARATOR.join(filter(None, [self.name, *piece.headings])),
+                page_title=self.title,
+                anchor=piece.anchor,
+                part=number,
+                parts=len(self.pieces),
+                before=piece.before,
+                repeated=piece.repeated,
+            )
+            for number, piece in enumerate(self.pieces, 1)
+        ]
+
+
+def split_document(file: Text) -> Pieces:
+    """This blocks, and has no cap on time or memory."""
+    suffix = suffixes.suffix_of(file.name)
+    front = FrontMatter()
+    if file.is_html or suffix in MARKDOWN_SUFFIXES:
+        front, pieces = _split_page(file)
+    elif suffix in suffixes.CSV:
+        separator = separator_of(file.text)
+        text = redact_passages(file.text, separator)
+        pieces = cut(text, is_markdown=False, header=_csv_header(text, separator))
     else:
-        text = PDF_PAGE.sub(r"\n# page \1\n", redact_passages(text))
+        text = PDF_PAGE.sub(r"\n# page \1 {#page=\1}\n", redact_passages(file.text))
         pieces = cut(text, is_markdown=suffix in suffixes.DOCUMENTS)
-    titled: list[tuple[str, str]] = []
+    whole = Pieces(file.name, pieces, [], front.title, front.address)
     room = MAX_TOTAL_CHARS
-    for piece in pieces:
-        title = SEPARATOR.join(filter(None, [name, *piece.headings]))
-        room -= len(title) + len(piece.text) + OVERHEAD_CHARS
+    for count, piece in enumerate(pieces):
+        room -= sum(map(len, (file.name, *piece.headings, piece.text))) + OVERHEAD_CHARS
         if room < 0:
-            return Pieces(titled, [f"it was cut short after {len(titled):,} passages"])
-        titled.append((title, piece.text))
-    return Pieces(titled, [])
+            return replace(whole, pieces=pieces[:count], gaps=[f"it was cut short after {count:,} passages"])
+    return whole
+
+
+def _split_page(file: Text) -> tuple[FrontMatter, list[Piece]]:
+    if not file.is_html:
+        front, text = split_front_matter(file.text)
+    elif given := HTML_TITLE.match(file.text):
+        front, text = FrontMatter(given[1]), file.text[given.end() :]
+    else:
+        front, text = FrontMatter(), file.text
+    text = visible_text(text, has_address=file.has_address, has_escapes=not file.is_html)
+    pieces = cut(redact_passages(text), slugs=not file.is_html)
+    title = redact_passages(front.title)[:MAX_HEADING_CHARS]
+    top = next((each.headings[0] for each in pieces if each.headings and _opens_page(each)), "")
+    if top and (file.is_html or not title):  # A web page's <title> also names its site.
+        title = top
+    elif title and title != top:
+        pieces = [each._replace(headings=(title, *each.headings)) for each in pieces or [Piece((), title)]]
+    return FrontMatter(title, redact_passages(front.address)), pieces
+
+
+def _opens_page(piece: Piece) -> bool:
+    return "\n# " in piece.before or piece.text.startswith("# ")
+
+
+def _csv_header(text: str, separator: str) -> str:
+    """The first line that has about as many cells as any. A title or a date may stand above it."""
+    lines = text.split("\n", HEADER_SEARCH_LINES)[:HEADER_SEARCH_LINES]
+    filled = [
+        sum(bool(cell.strip()) for cell in re.sub('"[^"]*"', "x", line).split(separator)) for line in lines
+    ]
+    return next(
+        line for line, count in zip(lines, filled, strict=True) if 2 * count > max(filled) or not any(filled)
+    )
+
+
+def table_lines(table: DataTable) -> Iterator[str]:
+    """Writes a sheet as a Markdown table, under its name."""
+    csv.field_size_limit(2**30)
+    yield f"\n## {' '.join(table.name.split())}\n" if table.name else ""
+    for number, row in enumerate(csv.reader(io.TextIOWrapper(io.BytesIO(table.csv), "utf-8", newline=""))):
+        yield "| " + " | ".join(" ".join(cell.split()).replace("|", "¦") for cell in row) + " |"
+        if not number:
+            yield "|" + " --- |" * len(row)

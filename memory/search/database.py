@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from memory.search.terms import terms_of
 from memory.search.vectors import SOURCE_BITS, Ids, Quantised
 
 # An index in an older format is emptied, and read again from its sources. Format 1 may hold secrets.
-FORMAT = 2
+FORMAT = 3
 BATCH_ROWS = 500
 
 Sql = Callable[..., list[Any]]  # It runs a statement with its `?` values, and returns the rows.
@@ -28,7 +29,9 @@ CREATE TABLE search_sources (
 CREATE TABLE search_passages (
     id {id} PRIMARY KEY, source INTEGER NOT NULL, item TEXT NOT NULL, text TEXT NOT NULL, title TEXT NOT NULL,
     thread TEXT NOT NULL, at DOUBLE PRECISION NOT NULL, author TEXT NOT NULL, name TEXT NOT NULL,
-    address TEXT NOT NULL, version TEXT NOT NULL, embedded INTEGER NOT NULL DEFAULT 0
+    address TEXT NOT NULL, version TEXT NOT NULL, page_title TEXT NOT NULL, anchor TEXT NOT NULL,
+    part INTEGER NOT NULL, parts INTEGER NOT NULL, before TEXT NOT NULL, repeated INTEGER NOT NULL,
+    embedded INTEGER NOT NULL DEFAULT 0
 );
 CREATE INDEX search_by_item ON search_passages (item, source);
 CREATE INDEX search_by_thread ON search_passages (source, thread, at, id);
@@ -36,7 +39,7 @@ CREATE INDEX search_by_time ON search_passages (source, at, id);
 CREATE INDEX search_by_author ON search_passages (author);
 CREATE INDEX search_unembedded ON search_passages (at) WHERE embedded = 0
 """
-PASSAGE_FIELDS = ("item", "text", "title", "thread", "at", "author", "name", "address", "version")
+PASSAGE_FIELDS = tuple(each.name for each in fields(Passage) if each.name not in ("source", "id"))
 SELECT_SQL = (
     f"SELECT (SELECT name FROM search_sources WHERE number = p.source), {', '.join(PASSAGE_FIELDS)}, id"
     " FROM search_passages p"

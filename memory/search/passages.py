@@ -22,6 +22,13 @@ class Passage:
     name: str = ""  # This is the author's display name.
     address: str = ""  # The code that indexed the item notes here how to fetch it again.
     version: str = ""  # It changes whenever the item does.
+    # The following are set for the pieces of a document.
+    page_title: str = ""  # This is the document's title as its readers know it. It may be empty.
+    anchor: str = ""  # After a "#", it makes a link to the document lead to this passage's heading.
+    part: int = 0  # This counts from 1.
+    parts: int = 0
+    before: str = ""  # This is the headings and white space between the previous part and this one.
+    repeated: int = 0  # This many characters at the start of `text` repeat earlier lines, such as a header.
     id: int = field(default=0, compare=False)  # The index assigns it.
 
     @property

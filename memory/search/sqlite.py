@@ -128,7 +128,8 @@ class SqliteDatabase(Database):
         return np.fromstring(ids or "", np.int64, sep=",")
 
     def _insert(self, rows: Sequence[tuple[object, ...]], terms: Mapping[int, list[str]]) -> None:
-        self._writer.executemany("INSERT INTO search_passages VALUES (?,?,?,?,?,?,?,?,?,?,?,0)", rows)
+        marks = ",".join("?" * len(rows[0]))
+        self._writer.executemany(f"INSERT INTO search_passages VALUES ({marks},0)", rows)
         joined = [(id, " ".join(each)) for id, each in terms.items()]
         self._writer.executemany("INSERT INTO search_terms (rowid, terms) VALUES (?, ?)", joined)
 

@@ -1,32 +1,81 @@
 """Splits a file into pieces of text for the index."""
 
 import asyncio
+from collections.abc import Callable
 
 from bots.chat.cleaning import clean
+from bots.documents import suffixes
 from bots.documents.child import run_in_child
-from bots.documents.contents import Unreadable, encoding_note
-from bots.documents.pieces import SEPARATOR, Pieces, split_document
+from bots.documents.contents import Contents, Unreadable, encoding_note
+from bots.documents.formats import Format, convert, format_of
+from bots.documents.markdown_page import resolve_links
+from bots.documents.page_content import ContentOnly
+from bots.documents.pieces import Pieces, Text, split_document, table_lines
 from bots.documents.reading import read
 from bots.features.search.secret_files import KEYS_REASON, SecretFile, is_named_as_secret, refuse_secret_text
+from memory.search.cutting import Piece
 
+HIDDEN_NOTE = "This sheet is hidden."
 MAX_CHARS = 3_000_000
 MAX_THREAD_CHARS = 50_000  # A longer text is split in a child process that has resource limits.
 
 
-async def pieces_of(name: str, data: bytes, credentials: list[str]) -> Pieces:
-    """Raises `Unreadable`, or its subclass `SecretFile` if the file holds secrets."""
+async def pieces_of(
+    name: str,
+    data: bytes,
+    credentials: list[str],
+    *,
+    link: str = "",
+    link_to: Callable[[str], str] | None = None,
+    media_type: str = "",
+) -> Pieces:
+    """Raises `Unreadable`, or its subclass `SecretFile` if the file holds secrets.
+
+    `link` is the document's address, against which its relative links are resolved. If the source publishes
+    files at other addresses than their paths suggest, `link_to` maps a file's path to its address.
+    """
     if is_named_as_secret(name):
         raise SecretFile(KEYS_REASON)
-    contents = await read(data, name=name, background=True, max_chars=MAX_CHARS)
+    page = ContentOnly(data, name, media_type, max_chars=MAX_CHARS)
+    if is_html := format_of(page) is Format.HTML:
+        contents = await run_in_child(convert, page, person=None)
+    elif suffixes.suffix_of(name) in suffixes.CSV:  # It is searched as it was written, so it needs no table.
+        contents = await read(data, name=f"{name}.txt", background=True, max_chars=MAX_CHARS)
+    else:
+        contents = await read(data, name=name, media_type=media_type, background=True, max_chars=MAX_CHARS)
+    await asyncio.to_thread(_add_large_sheets, contents)
     if not contents.text.strip():
-        raise Unreadable(next(iter(contents.gaps), "it holds no text, or is too large a table"))
+        raise Unreadable(next(iter(contents.gaps), "it holds no text"))
     await asyncio.to_thread(refuse_secret_text, name, contents.text)
     text = await asyncio.to_thread(clean, contents.text, credentials)
+    file = Text(name, text, is_html, bool(link))
     if len(text) <= MAX_THREAD_CHARS:
-        titled, gaps = await asyncio.to_thread(split_document, (name, text))
+        document = await asyncio.to_thread(split_document, file)
     else:
-        titled, gaps = await run_in_child(split_document, (name, text), person=None)
+        document = await run_in_child(split_document, file, person=None)
+
+    def with_addresses(piece: Piece) -> Piece:
+        lead = resolve_links(piece.text[: piece.repeated], name, link, link_to)
+        rest = resolve_links(piece.text[piece.repeated :], name, link, link_to)
+        return piece._replace(text=lead + rest, repeated=len(lead))
+
+    if link:
+        document.pieces = await asyncio.to_thread(list, map(with_addresses, document.pieces))
+    document.gaps[:0] = contents.gaps
     if encoding := contents.assumed_encoding:
-        titled = [(f"{title}{SEPARATOR}assumed to be {encoding}", piece) for title, piece in titled]
-        gaps.append(encoding_note(encoding))
-    return Pieces(titled, contents.gaps + gaps)
+        note = f"assumed to be {encoding}"
+        document.pieces = [each._replace(headings=(*each.headings, note)) for each in document.pieces]
+        document.gaps.append(encoding_note(encoding))
+    return document
+
+
+def _add_large_sheets(contents: Contents) -> None:
+    """The reader leaves a large workbook's sheets out of its text. Hidden sheets stay out."""
+    sheets = [each for each in contents.tables if not (each.is_in_text or HIDDEN_NOTE in each.notes)]
+    lines, room = [contents.text], MAX_CHARS - len(contents.text)
+    for line in (line for sheet in sheets for line in table_lines(sheet)):
+        if (room := room - len(line) - 1) < 0:
+            contents.gaps.append(f"it was cut short after {MAX_CHARS:,} characters")
+            break
+        lines.append(line)
+    contents.text = "\n".join(lines)

@@ -93,13 +93,11 @@ class FolderReader:
                 raise Unreadable(f"it is larger than {MAX_BYTES // 2**20} MB")
             data, version = await asyncio.to_thread(_contents, path)
             if version != indexed:
-                pieces, gaps = await pieces_of(name, data, self._credentials)
-                new = [
-                    Passage(source, name, text, title, name, changed_at, version=version)
-                    for title, text in pieces
-                ]
+                link_to = self.folder.link_to
+                document = await pieces_of(name, data, self._credentials, link=link_to(name), link_to=link_to)
+                new = document.passages(Passage(source, name, "", "", name, changed_at, version=version))
                 await self._library.write(partial(Database.put, passages=new))
-                self._set_problem(name, "; ".join(gaps))
+                self._set_problem(name, "; ".join(document.gaps))
         except (Unreadable, OSError) as error:
             await self._library.write(lambda database: database.remove(source, item=name))
             if isinstance(error, SecretFile):

@@ -115,9 +115,8 @@ class Indexer:
             try:
                 platform = self._core.platforms[message.place.platform]
                 data = await platform.history.download(message, attachment, self._max_bytes)
-                pieces, _ = await pieces_of(one_line(attachment.name), data, self._core.credentials)
-                for title, text in pieces[:MAX_FILE_PIECES]:
-                    files.append(post.passage(title, text, attachment.id))
+                document = await pieces_of(one_line(attachment.name), data, self._core.credentials)
+                files += document.passages(post.passage("", "", attachment.id))[:MAX_FILE_PIECES]
             except (Unreadable, PlatformRefused) as error:
                 where = f"message {message.id} of {message.place.audience}"
                 log.warning("the file %r in %s is not searched: %s", attachment.name, where, error)

@@ -4,9 +4,6 @@ from hypothesis import strategies as st
 from memory.search.cutting import PIECE_CHARS, cut
 
 RUNBOOK = """\
----
-owner: ops
----
 # Disk full
 
 ## Diagnosis
@@ -25,16 +22,16 @@ Rotate the logs.
 
 
 def test_pieces_carry_their_headings():
-    assert cut(RUNBOOK.replace("\n", "\r\n")) == [
-        ((), "---\nowner: ops\n---"),
+    assert [piece[:2] for piece in cut(RUNBOOK.replace("\n", "\r\n"))] == [
         (("Disk full", "Diagnosis"), "Look at the volume.\n\n```sh\n# not a heading\ndf -h\n```"),
         (("Disk full", "Mitigation"), "Rotate the logs."),
-        (("Disk full", "Still to write"), "Still to write"),
+        (("Disk full", "Still to write"), "## Still to write"),
     ]
 
 
 def test_a_comment_in_code_is_no_heading():
-    assert cut("# comment\nx = 1", is_markdown=False) == [((), "# comment\nx = 1")]
+    [piece] = cut("# comment\nx = 1", is_markdown=False)
+    assert piece[:2] == ((), "# comment\nx = 1")
 
 
 def test_long_text_is_cut_between_paragraphs():
@@ -48,6 +45,6 @@ def test_long_text_is_cut_between_paragraphs():
 @settings(derandomize=True, max_examples=60, deadline=None, database=None)
 @given(st.lists(st.sampled_from(["a" * 700, "語" * 1500, "b ", ". ", "。", "\n", "\n\n", "c d " * 200])))
 def test_no_text_is_lost_and_no_piece_is_too_long(parts):
-    pieces = [piece.text for piece in cut("".join(parts))]
+    pieces = [piece.text[piece.repeated :] for piece in cut("".join(parts))]
     assert "".join("".join(pieces).split()) == "".join("".join(parts).split())
     assert all(0 < len(piece) <= PIECE_CHARS for piece in pieces)

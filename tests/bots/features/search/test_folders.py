@@ -70,7 +70,7 @@ async def test_added_changed_removed_and_bad_files(open_core):
         {"docs/a.md": "\ufeff# A\r\none sk-the-bots-own-key", "docs/b.csv": "x,y\n1,2", "docs/empty.md": ""}
     )
     first = await texts()
-    assert first.keys() == {"a.md › A", "b.csv › x,y"} and "sk-the" not in first["a.md › A"]
+    assert first.keys() == {"a.md › A", "b.csv"} and "sk-the" not in first["a.md › A"]
     assert list(FolderState.model_validate_json(database.source(folder.source).state).problems) == [
         "empty.md"
     ]
@@ -136,12 +136,12 @@ async def test_a_long_document_is_not_parsed_in_the_bots_process(text, gaps):
         assert tracemalloc.get_traced_memory()[1] < (40 if gaps else 5) * 2**20
     finally:
         tracemalloc.stop()
-    assert pieces.titled and len(pieces.gaps) == gaps
+    assert pieces.pieces and len(pieces.gaps) == gaps
 
 
 async def test_a_passage_says_which_encoding_was_assumed():
-    [(title, _)], [gap] = await pieces_of("a.txt", "Имя;Город\nИван;Москва".encode("cp1251"), [])
-    assert "Windows-1251" in title and "Windows-1251" in gap
+    document = await pieces_of("a.txt", "Имя;Город\nИван;Москва".encode("cp1251"), [])
+    assert "Windows-1251" in document.pieces[0].headings[-1] and "Windows-1251" in document.gaps[0]
 
 
 def test_a_rule_for_no_folder_is_refused(open_core):
