@@ -76,6 +76,7 @@ def parser() -> argparse.ArgumentParser:
     report = commands.add_parser("report", help="print use, spend, ratings and open questions")
     report.add_argument("--days", type=_parse_days, default=30, metavar="N", help="how far back; default 30")
     report.add_argument("--json", action="store_true", help="as JSON")
+    report.add_argument("--html", type=Path, metavar="FILE", help="as one page with charts, written to FILE")
     report.add_argument("--audit", action="store_true", help="print the audit lines instead, as JSON lines")
 
     sign_in = commands.add_parser("sign-in", help="sign in to an MCP server once, for everyone")

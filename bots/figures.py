@@ -31,6 +31,7 @@ class Spending:
     by_person: Mapping[str, Spent]
     by_channel: Mapping[str, Spent]
     by_model: Mapping[str, Spent]
+    by_day: Mapping[str, Spent]  # This one is in the order of the days.
 
 
 @dataclass(frozen=True)
@@ -41,9 +42,25 @@ class OpenQuestion:
     at: float
     place: Place
     reasons: tuple[Reason, ...]
+    link: str = ""  # It leads to the question's message.
 
 
 @dataclass(frozen=True)
 class Ratings:
     counts: Mapping[str, int]
     open_questions: list[OpenQuestion]  # The newest comes first.
+    # This maps a kind of count to its number on each day. Each question is of the kind "without_person",
+    # or "missed" if it was handed over, its answer was rated down, or its search found nothing.
+    by_day: Mapping[str, Mapping[str, int]]
+
+    @property
+    def without_person(self) -> int:
+        return sum(self.by_day.get("without_person", {}).values())
+
+    @property
+    def questions(self) -> int:
+        return self.without_person + sum(self.by_day.get("missed", {}).values())
+
+    @property
+    def share_without_person(self) -> float | None:
+        return self.without_person / self.questions if self.questions else None

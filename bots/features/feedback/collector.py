@@ -22,8 +22,11 @@ TurnCheck = Callable[[TurnContext], bool]
 
 
 class Collector(Listener):
-    def __init__(self, core: Core) -> None:
+    def __init__(
+        self, core: Core, on_gap: Callable[[Transaction, Place], None] = lambda tx, place: None
+    ) -> None:
         self._core = core
+        self._on_gap = on_gap  # It is told of each hand-over and each 👎, in the commit that counts it.
 
     def note_answer(self, tx: Transaction, attempt: Attempt) -> None:
         place = attempt.to.place
@@ -44,14 +47,18 @@ class Collector(Listener):
             reasons.append("handed_over")
         if not reasons:
             return
-        is_public = await self.is_public(turn.place)
+        place = turn.place
+        is_public = await self.is_public(place)
         question = [entry.to_said() for entry in turn.entries if entry.wants_answer][-1]
 
         def note(tx: Transaction, attempt: Attempt) -> None:
             for reason in reasons:
-                put_event(tx, f"{reason} {attempt.id}", Event(reason, clock.now(), turn.place.workspace_key))
+                event = Event(reason, clock.now(), place.workspace_key, place.session, attempt.to.id)
+                put_event(tx, f"{reason} {attempt.id}", event)
                 if is_public:
-                    _add_open_question(tx, turn.place, question, reason)
+                    self._add_open_question(tx, place, question, reason)
+            if "handed_over" in reasons:
+                self._on_gap(tx, place)
 
         await turn.claim.update(note)
 
@@ -88,26 +95,30 @@ class Collector(Listener):
         def count(tx: Transaction) -> None:
             is_new = tx.get(EVENTS, key) is None
             put_event(tx, key, event)
-            if is_new and reason and is_public and session and tx.get(SESSIONS, session.id):
+            if not (is_new and reason and session and tx.get(SESSIONS, session.id)):
+                return
+            self._on_gap(tx, session.place)
+            if is_public:
                 turns = read_turns(tx, session.id).values()
                 for said in (said for turn in turns for said in turn.said if said.id == event.message_id):
-                    _add_open_question(tx, session.place, said, reason)
+                    self._add_open_question(tx, session.place, said, reason)
 
         await store.atransact(count)
+
+    def _add_open_question(self, tx: Transaction, place: Place, said: Said, reason: Reason) -> None:
+        if said.to_bot and not said.by_bot and (session := tx.get(SESSIONS, place.session)):
+            known = tx.get(OPEN_QUESTIONS.of(place.session), said.id)
+            reasons = (*(known.reasons if known else ()), reason)
+            text = redact(said.text)[:QUESTION_CHARACTERS]
+            # The link is stored, because `twiceshy report` has no platform to ask for it.
+            link = self._core.platforms[place.platform].history.link_to(place, said.id)
+            put_question(tx, OpenQuestion(text, said.person, said.id, said.at, place, reasons, link))
+            session.save(tx)  # This makes a concurrent erase or clear rerun, and so find the new record.
 
 
 def follow_edit(tx: Transaction, session: str, message: Message, old: str | None) -> None:
     if question := tx.get(OPEN_QUESTIONS.of(session), message.id):
         put_question(tx, replace(question, text=redact(message.text)[:QUESTION_CHARACTERS]))
-
-
-def _add_open_question(tx: Transaction, place: Place, said: Said, reason: Reason) -> None:
-    if said.to_bot and not said.by_bot and (session := tx.get(SESSIONS, place.session)):
-        known = tx.get(OPEN_QUESTIONS.of(place.session), said.id)
-        reasons = (*(known.reasons if known else ()), reason)
-        text = redact(said.text)[:QUESTION_CHARACTERS]
-        put_question(tx, OpenQuestion(text, said.person, said.id, said.at, place, reasons))
-        session.save(tx)  # This makes a concurrent erase or clear rerun, and so find the new record.
 
 
 def _remove_rating(tx: Transaction, key: str) -> None:

@@ -4,9 +4,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from bots import clock
-from bots.figures import Ratings, Spending
+from bots.figures import OpenQuestion, Ratings, Spending
 from bots.sessions.session import name_of
 from memory.store import Store, Transaction
+
+REASON_LABELS = {"down": "rated down", "found_nothing": "found nothing", "handed_over": "handed over"}
 
 
 @dataclass
@@ -16,6 +18,10 @@ class Figures:
     ratings: Ratings
     names: Mapping[str, str]
     channel_names: Mapping[str, str]  # A name is empty if it is not known.
+
+    def channel_of(self, question: OpenQuestion) -> str:
+        name = self.channel_names[question.place.audience]
+        return f"#{name}" if name else question.place.channel
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,10 @@ class FigureSources:
         names = {person: name_of(tx, person) for person in spending.by_person}
         channels = {*spending.by_channel, *(each.place.audience for each in ratings.open_questions)}
         return Figures(since, spending, ratings, names, {key: self.channel_name(tx, key) for key in channels})
+
+
+def reasons_of(question: OpenQuestion) -> str:
+    return ", ".join(REASON_LABELS[why] for why in dict.fromkeys(question.reasons))
 
 
 def dollars(cost: float) -> str:

@@ -70,20 +70,19 @@ def spend_since(store: Store, first_day: str = "") -> Iterator[tuple[str, Accoun
 
 
 def spending(store: Store, start: float, workspace: str | None) -> Spending:
-    rows = [
-        (key, spent)
-        for _, key, spent in spend_since(store, clock.day_of(start))
-        if workspace in (None, key.workspace)
-    ]
+    rows = [row for row in spend_since(store, clock.day_of(start)) if workspace in (None, row[1].workspace)]
+    by_day: dict[str, Spent] = {}
+    for day, _, spent in sorted(rows, key=lambda row: row[0]):
+        by_day[day] = by_day.get(day, Spent()) + spent
 
     def sums_by(part: str) -> dict[str, Spent]:
         sums: dict[str, Spent] = defaultdict(Spent)
-        for account, spent in rows:
+        for _, account, spent in rows:
             sums[getattr(account, part)] += spent
         return dict(sorted(sums.items(), key=lambda item: (-item[1].cost, -item[1].input_tokens)))
 
-    month_cost, total = used_this_month(Transaction(store)), sum((spent for _, spent in rows), Spent())
-    return Spending(month_cost, total, sums_by("person"), sums_by("channel"), sums_by("model"))
+    month_cost, total = used_this_month(Transaction(store)), sum(by_day.values(), Spent())
+    return Spending(month_cost, total, sums_by("person"), sums_by("channel"), sums_by("model"), by_day)
 
 
 def anonymise(store: Store, person: str) -> None:

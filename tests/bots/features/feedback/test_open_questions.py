@@ -27,6 +27,10 @@ async def test_only_public_questions_are_listed_and_they_go_with_their_message(
     text = (await chat.command(admins[chat.name], channel, "report")).text
     assert any("walnut" in line and "#general" in line for line in (await report(world)).splitlines())
     assert "👍 1, 👎 2" in text and "walnut" in text and "quince" not in text + open_questions(world)
+    assert "0% of 2 questions" in text and chat.link(sent) in text
+    await report(world, "--html", "report.html")
+    page = (world.directory / "report.html").read_text("utf-8")
+    assert "walnut" in page and f'href="{chat.link(sent)}"' in page and "quince" not in page
 
     await chat.react(ben, answer, "👎", added=False)
     await eventually(lambda: "walnut" not in open_questions(world))

@@ -45,6 +45,8 @@ async def test_the_report_has_spend_and_the_audit_trail_and_an_erase_takes_a_nam
     assert "Found Grace Hopper" in (await world.bot.run("memory", "erase", "grace hopper", "--yes")).stdout
     tables = await report(world)
     assert "Hopper" not in tables and grace not in tables and "(erased)" in tables and "$0.12" in tables
+    failed = await world.bot.run("report", "--html", "missing/report.html")
+    assert failed.returncode and "Cannot write missing/report.html: No such file" in failed.stderr
     assert f"#navy slack:T1:{channel.channel}" in tables
     done = [
         (each["who"], each["what"]) for each in map(json.loads, (await report(world, "--audit")).splitlines())
