@@ -23,6 +23,7 @@ from bots.features import (
     reminders,
     removed_places,
     report,
+    saved_answers,
     search,
     servers,
     silence,
@@ -36,7 +37,8 @@ from bots.features.blocks.screening import stop_if_blocked
 from bots.features.channels.names import channel_name
 from bots.features.facts.commands import FactCommands
 from bots.features.feedback.collector import Collector
-from bots.features.feedback.records import ratings
+from bots.features.feedback.records import close_questions, ratings
+from bots.features.files.formulas import without_formulas
 from bots.features.files.library import FileLibrary
 from bots.features.report.figures import FigureSources
 from bots.features.search.success import found_nothing
@@ -65,7 +67,8 @@ def list_features(core: Core) -> list[Feature]:
     """Build the features, in order. One that needs a setting loads its code only if that is set."""
     mcp_servers = mcp.feature(core)  # It is built first, since the others must know its secrets.
     gate, known = blocks.open_gate(core), facts.open_facts(core)
-    meter, collector = Meter(core), Collector(core)
+    meter, collector = Meter(core), Collector(core, saved_answers.note_gap)
+    saved = saved_answers.AnswerFinder(core)
     fact_commands = FactCommands(known, core.rules.pins, core.recheck, core.prefix, core.listeners)
     library = FileLibrary(core.store, core.rules, core.toolbox.withholds)
     return [
@@ -87,6 +90,7 @@ def list_features(core: Core) -> list[Feature]:
         people.feature(core, collector.handed_over),
         silence.feature(),  # It follows `people`, since a hand-over must be posted.
         feedback.feature(collector, found_nothing, people.handed_over),
+        saved_answers.feature(core, saved, close_questions, without_formulas),
         audit.feature(core),
         report.feature(core, FIGURE_SOURCES, meter.pending.flush, collector.is_public, gate),
         servers.feature(core),

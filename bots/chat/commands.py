@@ -11,10 +11,12 @@ class CommandHelp(NamedTuple):
     # This says what may follow the name: "page", "fact", "text", "action", or one literal word.
     argument: str
     description: str
-    verbs: tuple[str, ...] = ()  # An "action" argument must start with one of these words.
+    verbs: tuple[str, ...] = ()  # If there are any, the argument must start with one of these words.
 
     @property
     def hint(self) -> str:
+        if self.verbs:
+            return ""
         return {"page": "[PAGE]", "fact": "ID", "text": "TEXT"}.get(self.argument, "")
 
 
@@ -56,6 +58,8 @@ def _argument_fits(command: CommandHelp, argument: str) -> bool:
     match command.argument:
         case "fact" if command.name == "share":
             return len(words) == 1 and any(map(str.isdigit, words[0]))  # it takes only an id
+        case "text" if command.verbs and words[0] not in command.verbs:
+            return False
         case "fact" | "text":
             return not QUESTION_PATTERN.search(argument)
         case "action":

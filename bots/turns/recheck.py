@@ -14,7 +14,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from bots import clock
-from bots.chat import Intake, Message, Platform, PlatformRefused, PlatformUnavailable
+from bots.chat import Intake, Message, Place, Platform, PlatformRefused, PlatformUnavailable
 from bots.jobs.scheduler import Lease
 from bots.sessions import forgetting
 from bots.sessions.gaps import WATCHES
@@ -104,6 +104,17 @@ class Recheck:
                 checked.save(tx)
 
         await self._store.atransact(note)
+
+    async def sync_messages(self, place: Place, sent_at: Mapping[str, float], checked_at: float) -> None:
+        """Apply missed edits and deletions of these messages, if there was a gap since `checked_at`."""
+
+        def read(tx: Transaction) -> tuple[float, Session | None]:
+            return self._last_gap_end(tx, place.platform), tx.get(SESSIONS, place.session)
+
+        since, session = await self._store.atransact(read)
+        if checked_at < since:
+            stored = {id: StoredMessage(at) for id, at in sent_at.items()}
+            await self._sync_edits(session or Session(place, 0, 0), stored, background=False)
 
     async def verify_facts(self, facts: list[Fact], *, is_urgent: bool = True) -> list[Fact]:
         """Return the facts whose source messages still exist. A slow check finishes in the background."""
