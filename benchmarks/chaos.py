@@ -57,7 +57,7 @@ class Chaos:
         self.faults = Counter()
 
     def answer(self, request):
-        tags, luck = re.findall(TAG, request.last_user), self.model_random.random()
+        tags, luck = re.findall(TAG, "\n".join(request.turn_messages)), self.model_random.random()
         if luck < 0.1 or time.monotonic() < self.outage_until:
             self.faults["failed model calls"] += 1
             limited = Failure(429, "Slow down", headers={"Retry-After": "0.2"})
@@ -85,7 +85,9 @@ class Chaos:
             await self.settle()
             rooms = [(each.chat, each.room) for each in self.sessions] + self.channels
             shown = [[each.text for each in chat.shown(room)] for chat, room in rooms]
-            counts = check([each.sent for each in self.sessions], shown)
+            counts = check(
+                [each.sent for each in self.sessions], shown, [len(each.people) for each in self.sessions]
+            )
             counts["malformed requests"] = sum(len(each.refusals) for each in (*self.chats, self.model))
             return counts
 

@@ -37,6 +37,9 @@ class TurnContext(ToolContext):
     # The model gets these two with the current message. They are never stored.
     background: str = ""
     images: list[Image] = field(default_factory=list)
+    # These are the messages that the asker added as the model gets them, by the number of steps before them.
+    added_texts: dict[int, str] = field(default_factory=dict)
+    percent_clipped: int = 0  # how much of the tools' results the last prompt left out
     prompt_limit: int = 0  # how many tokens a prompt may take; a server's overflow error lowers it
     prompt_size: int = 0  # how many tokens the last prompt took
     tokens_used: int = 0  # These have not been charged to the person yet.
@@ -48,6 +51,13 @@ class TurnContext(ToolContext):
         if kind not in self._states:
             self._states[kind] = kind()
         return cast(T, self._states[kind])
+
+    def carry_on_from(self, earlier: "TurnContext") -> None:
+        """Keep what the turn had gathered outside its journal before a new message joined it."""
+        self.scratch |= earlier.scratch
+        self.images += [image for image in earlier.images if image.caption]  # Only tools give captions.
+        self.notes[:0] = earlier.notes
+        self.tokens_used += earlier.tokens_used
 
     @property
     def question(self) -> str:

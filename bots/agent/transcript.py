@@ -1,5 +1,6 @@
 """Stored turns and steps as LangChain messages."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, tzinfo
 from zoneinfo import ZoneInfo
@@ -10,11 +11,18 @@ from bots.agent.budget import Budget
 from bots.agent.context import TurnContext
 from bots.models.reply import EchoedFields, ModelReply
 from bots.sessions.journal import Step, StoredCall
-from memory.history import Said, Turn
+from memory.history import Said, Turn, label_speakers
 from memory.tokens import clip, count_tokens
 
 CURRENT_MESSAGE_ID = "current"  # the id of this turn's user message
 MESSAGE_OVERHEAD = 4
+# Some APIs refuse a user's message straight after a tool's result, so this stands between the two.
+BEFORE_ADDED_MESSAGE = "A new message has arrived. I will read it before I go on."
+ADDED_HEADING = (
+    "(Sent while you were working. The request above is not answered yet, and its tool results still hold."
+    " Go on with it, taking this into account.)"
+)
+CONDENSED_HEADING = "[Only notes on this result fit in your window. They leave out details and exact words.]"
 
 
 def now_for(turn: TurnContext) -> datetime:
@@ -38,6 +46,16 @@ def question_text(said: Sequence[Said], budget: Budget, now: datetime | None = N
     """Return this turn's user message, and whether any of the question had to be clipped."""
     text = user_text(said, budget.message, _zone_for_dates(said, _midnight(now)))
     return text, not all(str(each) in text for each in said if each.to_bot)
+
+
+def user_texts(turn: TurnContext, budget: Budget) -> tuple[dict[int, str], bool]:
+    """Return the user messages by the number of steps before each, and whether any had to be clipped."""
+    said = label_speakers([entry.to_said() for entry in turn.entries], turn.speakers)
+    groups: dict[int, list[Said]] = defaultdict(list)
+    for entry, each in zip(turn.entries, said, strict=True):
+        groups[turn.claim.attempt.steering.get(entry.key, 0)].append(each)
+    texts = {steps: question_text(group, budget, now_for(turn)) for steps, group in groups.items()}
+    return {steps: text for steps, (text, _) in texts.items()}, any(clipped for _, clipped in texts.values())
 
 
 def history_messages(
@@ -76,14 +94,21 @@ def calls_message(step: Step) -> AIMessage:
 def result_message(call: StoredCall) -> ToolMessage:
     assert call.result
     status = "error" if call.result.failed else "success"
-    return ToolMessage(call.result.text, tool_call_id=call.id, name=call.tool, status=status)
+    text = f"{CONDENSED_HEADING}\n{call.result.condensed}" if call.result.condensed else call.result.text
+    return ToolMessage(text, tool_call_id=call.id, name=call.tool, status=status)
 
 
-def scratchpad_messages(steps: Iterable[Step]) -> list[AnyMessage]:
+def scratchpad_messages(steps: Iterable[Step], added: Mapping[int, str] | None = None) -> list[AnyMessage]:
+    """Build the steps, with what the asker added at the points where it arrived."""
     messages: list[AnyMessage] = []
-    for step in steps:
+    for number, step in enumerate(steps, start=1):
         if step.is_finished:
             messages += [calls_message(step), *map(result_message, step.calls)]
+        if added and number in added:
+            messages += [
+                AIMessage(BEFORE_ADDED_MESSAGE, id=f"{number}-paused"),
+                HumanMessage(f"{ADDED_HEADING}\n{added[number]}", id=f"{number}-added"),
+            ]
     return messages
 
 

@@ -65,7 +65,10 @@ class DiscordWriter:
         )
 
     async def show_typing(self, to: Message) -> bool:
-        await self._rest.call("POST /channels/{channel_id}/typing", channel_id=await self._rooms.open(to))
+        # A question that does not mention the bot may go unanswered, which must not leave an empty thread.
+        is_undecided = to.place.thread == to.id and not to.addressed
+        room = to.place.channel if is_undecided else await self._rooms.open(to)
+        await self._rest.call("POST /channels/{channel_id}/typing", channel_id=room)
         return True
 
     async def post(

@@ -27,6 +27,7 @@ class StoredResult:
     failed: bool = False
     # It may hold `files`, `gatekeeper`, `for_reply`, and `quotes` (the ids and authors of quoted messages).
     artifact: dict[str, Any] = field(default_factory=dict)
+    condensed: str = ""  # If the text had to give way in the window, the model gets these notes instead.
 
 
 @dataclass

@@ -52,6 +52,14 @@ class StartedTurn:
         return [entry for entry in self.entries if entry.wants_answer]
 
 
+def _started_turn(
+    tx: Transaction, session: Session, attempt: Attempt, inbox: dict[str, Entry]
+) -> StartedTurn:
+    history = recent_turns(tx, session.id)
+    summary = tx.get(SUMMARIES, session.id) or Summary()
+    return StartedTurn(session, attempt, [inbox[key] for key in attempt.entries], history, summary)
+
+
 class TurnLifecycle:
     def __init__(self, core: Core, features: Sequence[Feature]) -> None:
         self._settings = core.settings
@@ -106,9 +114,13 @@ class TurnLifecycle:
         attempt.running = True
         attempt.fence += 1
         attempt.save(tx)
-        history = recent_turns(tx, session.id)
-        summary = tx.get(SUMMARIES, session.id) or Summary()
-        return StartedTurn(session, attempt, [inbox[key] for key in attempt.entries], history, summary)
+        return _started_turn(tx, session, attempt, inbox)
+
+    def read_again(self, tx: Transaction, claim: Claim) -> StartedTurn:
+        """Read a running turn afresh, after messages have joined it."""
+        attempt, session = claim.verify(tx), tx.get(SESSIONS, claim.session)
+        assert session
+        return _started_turn(tx, session, attempt, tx.read(INBOX.of(session.id)))
 
     def _first_attempt(self, tx: Transaction, keys: list[str], last: Entry) -> Attempt:
         to = replace(last.message, text="", attachments=())

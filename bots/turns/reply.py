@@ -33,7 +33,9 @@ class Reply:
     def __init__(self, platform: Platform, claim: Claim, asked: Sequence[Entry]) -> None:
         self._writer, self._history = platform.writer, platform.history
         self._claim = claim
-        self._to = asked[-1].message if asked else claim.attempt.to
+        # A message that joined the turn later does not move the reply.
+        first = [entry for entry in asked if entry.key not in claim.attempt.steering]
+        self._to = first[-1].message if first else claim.attempt.to
         self._posted = claim.attempt.posted
         self._arrived_at = asked[0].arrived_at if asked else None
         self._written: dict[str, tuple[str, Sequence[Button]]] = {}  # by handle

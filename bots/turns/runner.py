@@ -8,9 +8,9 @@ from functools import partial
 from typing import Any
 
 from bots import clock, metrics
-from bots.agent import transcript
-from bots.agent.agent import Agent
-from bots.agent.context import Progress
+from bots.agent.agent import Agent, Answer
+from bots.agent.context import TurnContext
+from bots.agent.progress import Progress
 from bots.chat import Card, Message, Platform, PlatformUnavailable
 from bots.i18n import speaking
 from bots.jobs.queue import Superseded
@@ -19,6 +19,7 @@ from bots.models.failures import ModelFailure
 from bots.sessions.identity import belongs_to_another
 from bots.sessions.inbox import Entry
 from bots.sessions.journal import Attempt, Claim, Parked
+from bots.sessions.steering import Steered
 from bots.turns import outage, outcomes
 from bots.turns.catch_up import CatchUp
 from bots.turns.context_builder import ContextBuilder
@@ -33,7 +34,6 @@ from bots.turns.lifecycle import (
 from bots.turns.reply import STOP_BUTTONS, Reply
 from bots.turns.speaking import is_unaddressed
 from bots.turns.tasks import reminder_heading
-from memory.history import label_speakers
 from memory.store import StoreUnavailable, Transaction
 
 log = logging.getLogger(__name__)
@@ -114,9 +114,11 @@ class Runner:
         has_waited = claim.attempt.waiting_since is not None
         if not claim.attempt.outcome:
             progress, channel = Progress(), self._rules.channel(begun.attempt.to.place)
-            # No draft is shown if the model may choose silence, or for a reminder, which must be a new post.
-            if not (begun.asked[-1].task or is_unaddressed(begun.asked, channel)):
-                reply.stream(progress)
+            may_stay_silent = is_unaddressed(begun.asked, channel)
+            is_alert = may_stay_silent and begun.attempt.to.author.standing == "bot"
+            # Nobody waits for the answer to an alert, and a reminder must be a new post.
+            if not (is_alert or begun.asked[-1].task):
+                reply.stream(progress, may_stay_silent=may_stay_silent)
             try:
                 await self._answer(begun, claim, platform, progress, note)
                 if reply.is_writing:  # a slow draft must not keep the outcome out of the store
@@ -175,14 +177,13 @@ class Runner:
     ) -> None:
         resumed_at = clock.now()
         turn = await self.context_builder.prepare(begun, claim, platform, progress)
-        said = label_speakers([entry.to_said() for entry in begun.entries], turn.speakers)
-        question, was_clipped = transcript.question_text(said, self.agent.budget, transcript.now_for(turn))
-        question += "".join(f"\n({entry.instruction})" for entry in begun.asked if entry.instruction)
         turn.notes += filter(None, [note, *(entry.note for entry in begun.asked)])
-        if was_clipped:
-            turn.notes.append("That was too long for me, so I read only its start and its end.")
         try:
-            answer = await self.agent.answer(turn, question)
+            while (answer := await self._answer_unless_steered(turn)) is None:
+                # Features prepare the turn again, so that the new message's files and facts are there.
+                begun, earlier = await claim.transact(partial(self.lifecycle.read_again, claim=claim)), turn
+                turn = await self.context_builder.prepare(begun, claim, platform, progress)
+                turn.carry_on_from(earlier)
             outcome = outcomes.answer_outcome(turn, answer, keep_tool_details=self.keep_tool_details)
         except ModelFailure as failure:
             retry = partial(outage.schedule_retry, failure=failure, max_seconds=self._outage_seconds)
@@ -199,6 +200,12 @@ class Runner:
             if _must_notify(begun.asked[-1], claim.attempt, resumed_at):
                 outcome.mentions.insert(0, turn.person.id)
         turn.conclude(outcome)
+
+    async def _answer_unless_steered(self, turn: TurnContext) -> Answer | None:
+        try:
+            return await self.agent.answer(turn)
+        except Steered:
+            return None
 
 
 def _must_notify(asked: Entry, attempt: Attempt, resumed_at: float) -> bool:

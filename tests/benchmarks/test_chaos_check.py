@@ -26,3 +26,8 @@ def test_each_kind_of_violation_is_counted(shown, violations):
 def test_an_answer_outside_every_session_is_in_the_wrong_thread():
     counts = check([1], [[], ["re s0m0 end"]])
     assert (counts["in the wrong thread"], counts["lost"]) == (1, 1)
+
+
+def test_only_a_message_that_joins_its_authors_turn_may_overtake_another_persons():
+    assert not check([3], [["re s0m0 s0m2 end", "re s0m1 end"]], [2])["out of order"]
+    assert check([3], [["re s0m0 end", "re s0m2 end", "re s0m1 end"]], [2])["out of order"]

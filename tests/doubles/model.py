@@ -137,6 +137,17 @@ class Request:
         return self._texts("user")[-1]
 
     @property
+    def turn_messages(self):
+        """The user's messages in this turn: the question, and what they added after a tool's result."""
+        texts = []
+        for position in reversed(range(len(self.messages))):
+            if self.messages[position]["role"] == "user":
+                texts.insert(0, text_of(self.messages[position]))
+                if position < 2 or self.messages[position - 2]["role"] != "tool":
+                    break
+        return texts
+
+    @property
     def tool_results(self):
         """The results since the last user message."""
         turn = itertools.takewhile(lambda message: message["role"] != "user", reversed(self.messages))

@@ -126,5 +126,6 @@ def _without_withdrawn(request: Request) -> Request:
     turn.scratch.clear()  # Otherwise the tool would return its cached copy.
     *_, old = transcript.split_messages(request.messages)
     return request.override(
-        messages=request.messages[: -len(old)] + transcript.scratchpad_messages(attempt.steps)
+        messages=request.messages[: -len(old)]
+        + transcript.scratchpad_messages(attempt.steps, turn.added_texts)
     )

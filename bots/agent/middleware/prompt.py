@@ -1,6 +1,7 @@
 """Builds each request: system with summary, history, user, scratchpad, all inside the window."""
 
 import json
+import math
 import re
 from typing import Any
 
@@ -8,6 +9,7 @@ from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, SystemM
 
 from bots.agent import transcript
 from bots.agent.budget import Budget
+from bots.agent.condensing import Condenser
 from bots.agent.context import Image
 from bots.agent.middleware.base import CallModel, Middleware, Request, Response, turn_of
 from bots.models.failures import Cause, ModelFailure
@@ -24,10 +26,18 @@ LAST_STEP_NOTE = "No more tool calls are possible. Answer now with what you have
 
 
 class PromptMiddleware(Middleware):
-    def __init__(self, system_prompt: str, budget: Budget, *, is_model_small: bool = False) -> None:
+    def __init__(
+        self,
+        system_prompt: str,
+        budget: Budget,
+        condenser: Condenser | None = None,
+        *,
+        is_model_small: bool = False,
+    ) -> None:
         self._is_model_small = is_model_small
         self._system_prompt = system_prompt
         self._budget = budget
+        self._condenser = condenser
         self._last_tools: tuple[list[Any], int] = ([], _tool_tokens([]))  # Most requests have the same tools.
 
     async def awrap_model_call(self, request: Request, handler: CallModel) -> Response:
@@ -57,7 +67,10 @@ class PromptMiddleware(Middleware):
                 question = _without_name(question, turn.person.name)
                 history = [[_without_name(said, turn.person.name), answer] for said, answer in history]
         user = HumanMessage(f"{turn.background}\n{time}{question.content}".lstrip())
-        current = _clipped_to_fit([user, *scratchpad], turn.prompt_limit - fixed, as_text=not tools)
+        space = turn.prompt_limit - fixed
+        if scratchpad and self._condenser:
+            scratchpad = await self._condenser.fit(turn, scratchpad, space - transcript.tokens_in([user]))
+        current, turn.percent_clipped = _clipped_to_fit([user, *scratchpad], space, as_text=not tools)
         fixed += transcript.tokens_in(current)
         earlier, earlier_tokens = self._newest_turns(history, turn.prompt_limit - fixed)
         turn.prompt_size = fixed + earlier_tokens
@@ -104,15 +117,23 @@ def _tools_that_fit(tools: list[Any], tokens: int, space: int) -> tuple[list[Any
     return [tools[position] for position in sizes], max(tokens, 0)
 
 
-def _clipped_to_fit(messages: list[AnyMessage], space: int, *, as_text: bool) -> list[AnyMessage]:
-    """Clip the longest messages until all fit. A call is never separated from its result."""
+def _clipped_to_fit(messages: list[AnyMessage], space: int, *, as_text: bool) -> tuple[list[AnyMessage], int]:
+    """Clip the longest messages until all fit. Return them, and the percentage of the results that was lost.
+
+    A call is never separated from its result. A mark in each clipped text tells the model what is missing.
+    """
     limit, clipped = space, messages
     while transcript.tokens_in(squeezed := _steps_as_text(clipped) if as_text else clipped) > space:
         limit = limit * 3 // 4
         if limit < MIN_CLIP_TOKENS:
             raise ModelFailure(Cause.OVERFLOW)
         clipped = [_clip_message(message, limit) for message in messages]
-    return squeezed
+    before, after = _result_length(messages), _result_length(clipped)
+    return squeezed, math.ceil(100 * (before - after) / before) if after < before else 0
+
+
+def _result_length(messages: list[AnyMessage]) -> int:
+    return sum(len(message.text) for message in messages if isinstance(message, ToolMessage))
 
 
 def _steps_as_text(messages: list[AnyMessage]) -> list[AnyMessage]:
@@ -136,6 +157,8 @@ def _steps_as_text(messages: list[AnyMessage]) -> list[AnyMessage]:
             # Every line is quoted, so that a result cannot pass for a person's message.
             result = "\n> ".join(message.text.splitlines())
             parts.append(f"{calls[message.tool_call_id]} gave:\n> {result}")
+        else:  # The asker added this message.
+            parts.append(message.text)
     return [HumanMessage("\n\n".join([*parts, LAST_STEP_NOTE]))]
 
 

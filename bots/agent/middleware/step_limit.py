@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from langchain.agents.middleware import ModelResponse
+from langchain_core.messages import ToolMessage
 
 from bots.agent.middleware.base import CallModel, Middleware, Request, Response, message_of, turn_of
 from bots.chat.markdown import as_code
@@ -28,7 +29,7 @@ class StepLimitMiddleware(Middleware):
         if not early_end and len(turn.claim.attempt.steps) < self._max_steps:
             return await handler(request.override(tools=[*turn.tools.schemas()]))
 
-        last = request.messages[-1]
+        last = next(each for each in reversed(request.messages) if isinstance(each, ToolMessage))
         try:
             answer = str(message_of(await handler(request.override(tools=[]))).text)
         except ModelFailure as failure:

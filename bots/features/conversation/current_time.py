@@ -8,6 +8,7 @@ from langchain.tools import ToolRuntime
 from langchain_core.tools import ToolException, tool
 
 from bots import clock
+from bots.i18n import translatable
 from bots.tools.context import ToolArguments, ToolContext
 from bots.tools.zones import find_zone
 
@@ -28,4 +29,9 @@ async def current_time(runtime: ToolRuntime[ToolContext], timezone: str = "") ->
     return f"{now:%A} {now.isoformat(' ', 'seconds')} ({name})"
 
 
-current_time.metadata = {"safe_to_repeat": True, "read_only": True, "failure_class": "invalid_arguments"}
+current_time.metadata = {
+    "safe_to_repeat": True,
+    "read_only": True,
+    "failure_class": "invalid_arguments",
+    "progress": translatable("Checking the time"),
+}

@@ -14,7 +14,7 @@ from bots import clock
 from bots.features.reminders.arguments import ScheduleArguments, StrictArguments, with_times, zone_name
 from bots.features.reminders.records import REMINDERS, Reminder, visible_reminders
 from bots.features.reminders.schedule import local_time
-from bots.i18n import ENGLISH, speaking
+from bots.i18n import ENGLISH, speaking, translatable
 from bots.jobs.queue import JobQueue
 from bots.tools.context import ToolContext
 from memory.store import Bucket, Store, Transaction
@@ -86,13 +86,21 @@ def schedule_tools(
 
         return await store.atransact(list_or_cancel)
 
-    schedule.metadata = reminders.metadata = {
+    shared = {
         "safe_to_repeat": True,
         "depends_on": "both",
         "offered": lambda turn: not turn.is_automatic,
         "needs_approval": _needs_approval,
     }
-    schedule.metadata = {**schedule.metadata, "read_only": False}
+    schedule.metadata = shared | {
+        "read_only": False,
+        "progress": translatable("Setting a reminder"),
+        "confirmation": lambda result: translatable("Reminder set.") if result.startswith("Set,") else "",
+    }
+    reminders.metadata = shared | {
+        "progress": translatable("Looking up your reminders"),
+        "confirmation": lambda result: translatable("Reminder cancelled.") if result == "Cancelled." else "",
+    }
     return [schedule, reminders]
 
 

@@ -1,0 +1,187 @@
+"""People can follow long work, correct it midway, and see what it has changed."""
+
+import asyncio
+import re
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from bots.sessions.inbox import INBOX
+from bots.sessions.journal import ATTEMPTS
+from memory.store import open_store
+from tests.doubles.model import Failure, Reply, call
+from tests.doubles.server import eventually
+from tests.end_to_end.world import using
+
+SETTINGS = {"BOT_TOOLS": Path(__file__).with_name("steering_tools.py"), "BOT_OUTAGE_SECONDS": 0}
+REGIONS = ["Oslo", "Lima", "Cairo", "Perth", "Seoul", "Quito", "Accra", "Dubai", "Tokyo", "Paris"]
+
+
+def steps_of(request):
+    return sum(message["role"] == "tool" for message in request.messages)
+
+
+def lines(chat, room):
+    text = "\n".join(each.text for each in chat.shown(room))
+    return [line for line in text.splitlines() if line]
+
+
+async def test_a_ten_step_job_shows_its_steps_and_is_corrected_midway(world, chat, ada, ben, channel):
+    middle, end = (world.directory / f"{chat.name}-{name}" for name in ("middle", "end"))
+
+    def script(request):
+        words, step = "\n".join(request.turn_messages), steps_of(request)
+        if "What time" in words:
+            return "Noon."
+        if step == 10:
+            return "All is well."
+        region = "Bergen" if step == 9 and "Bergen instead" in words else REGIONS[step]
+        return call("check_region", region=region, wait_for={3: middle.name, 9: end.name}.get(step, ""))
+
+    world.model.script = script
+    thread = (await chat.say(ada, channel, f"Check {', '.join(REGIONS)}", mention=True)).room
+    first = [f"✓ Checking {region}" for region in REGIONS[:3]]
+    await eventually(lambda: lines(chat, thread) == [*first, "→ Checking Perth…"])
+
+    await chat.say(ben, thread, "What time is it?", mention=True)
+    await chat.say(ada, thread, f"{chat.mention(ben)} skip lunch today")
+    await chat.say(ada, thread, "Bergen instead of Paris", mention=True, files={"why.txt": b"A storm."})
+    await stored(world, "Bergen instead")
+    middle.touch()
+    await eventually(lambda: "→ Checking Bergen…" in lines(chat, thread))
+    assert lines(chat, thread)[3:6] == ["✓ Checking Perth", "✓ Reading your new message", "✓ Checking Seoul"]
+
+    await world.bot.restart(kill=True)
+    end.touch()
+    assert [each.text for each in await chat.finished(thread, 2)] == ["All is well.", "Noon."]
+    *job, bens = world.model.requests
+    assert [request.text.count("Bergen instead") for request in job] == [0] * 4 + [1] * 7
+    assert ["A storm." in request.text for request in job] == [False] * 4 + [True] * 7
+    assert not any("skip lunch" in request.text or "What time" in request.text for request in job)
+    assert bens.text.count("Bergen instead") == 1  # It is in the history.
+
+
+async def stored(world, words):
+    """Wait until a message with these words is in an inbox."""
+
+    def is_stored(tx):
+        inboxes = (tx.read(INBOX.of(session)) for session in tx.read(ATTEMPTS))
+        return any(words in entry.message.text for inbox in inboxes for entry in inbox.values())
+
+    with closing(open_store(world.bot.data_dir)) as store:
+        await eventually(lambda: store.transact(is_stored))
+
+
+async def test_what_misses_the_last_step_gets_its_own_turn(world, chat, ada):
+    dm, go_on = await chat.dm(ada), asyncio.Event()
+
+    def script(request):
+        if "and Lima" in request.last_user:
+            return "Lima too."
+        return (
+            Reply("Oslo", go_on, " is well.") if request.tool_results else call("check_region", region="Oslo")
+        )
+
+    world.model.script = script
+    await chat.say(ada, dm, "Check Oslo")
+    await eventually(lambda: lines(chat, dm) == ["Oslo"])
+    await chat.say(ada, dm, "and Lima")
+    await stored(world, "and Lima")
+    go_on.set()
+    assert [each.text for each in await chat.finished(dm, 2)] == ["Oslo is well.", "Lima too."]
+
+
+async def test_a_room_sees_no_argument_that_may_come_from_a_private_result(world, chat, ada, channel):
+    gate = world.directory / f"{chat.name}-private"
+    world.model.script = using(
+        call("check_region", region="https://example.com/?q=1"),
+        call("check_region", region="bluebird", wait_for=gate.name),
+    )
+    thread = (await chat.say(ada, channel, "Check it", mention=True)).room
+    await eventually(lambda: lines(chat, thread) == ["✓ Checking a region", "→ Checking a region…"])
+    gate.touch()
+    await chat.finished(thread)
+
+
+async def test_code_confirms_each_change_and_the_model_cannot(world, chat, ada, channel):
+    steps = [
+        Reply(call("remember", fact="Ada likes tea."), call("schedule", task="make tea", in_minutes=-5)),
+        None,  # The first step has two results.
+        call("reminders"),
+        *(call("open_ticket", title=title) for title in ("secret one", "broken", "secret two")),
+        call("check_region", region="Oslo"),
+        "Done.\n\n☑️ Reminder set.",
+    ]
+    world.model.script = lambda request: steps[steps_of(request)]
+    answer = await chat.ask(ada, channel, "I like tea. Remind me to make tea.")
+    assert lines(chat, answer.room) == [
+        "Done.",
+        "✓ Reminder set.",
+        "☑️ Fact kept.",
+        "☑️ Ran `open_ticket`. (×2)",
+    ]
+
+
+async def test_changes_are_confirmed_after_an_approval_a_restart_and_a_failure(world, ada_on_slack):
+    chat, ada, channel = ada_on_slack
+    steps = [call("schedule", task="make tea", in_minutes=60), call("restart_server"), Failure(401)]
+    world.model.script = lambda request: steps[steps_of(request)]
+    request = await chat.ask(ada, channel, "Remind me to make tea, and restart the server.")
+    await world.bot.restart(kill=True)
+    await chat.press(ada, request, "Approve")
+    await eventually(lambda: lines(chat, request.room)[1:] == ["☑️ Reminder set.", "☑️ Server restarted."])
+    assert lines(chat, request.room)[0].startswith("⚠️")
+
+
+async def test_a_stopped_turn_confirms_what_it_has_changed(world, ada_on_slack):
+    chat, ada, channel = ada_on_slack
+    world.model.script = using(
+        call("open_ticket", title="a"), call("check_region", region="b", wait_for="never")
+    )
+    thread = (await chat.say(ada, channel, "go", mention=True)).room
+    await eventually(lambda: lines(chat, thread) == ["✓ Open ticket", "→ Checking a region…"])
+    await chat.say(ada, thread, "stop")
+    await eventually(lambda: lines(chat, thread)[-1] == "☑️ Ran `open_ticket`.")
+
+
+@pytest.fixture
+async def ada_on_slack(world):
+    return world.slack, await world.slack.add_user("Ada"), await world.slack.add_channel("general")
+
+
+def reading_the_log(notes):
+    def script(request):
+        if "Write the notes" in request.system:
+            return notes(request)
+        return call("read_log", page=steps_of(request) + 1) if steps_of(request) < 8 else "A quiet day."
+
+    return script
+
+
+async def test_pages_that_must_give_way_are_condensed_once(world, ada_on_slack):
+    chat, ada, channel = ada_on_slack
+    world.model.script = reading_the_log(
+        lambda request: "notes on " + re.search(r"page \d", request.last_user)[0]
+    )
+    answer = await chat.ask(ada, channel, "Sum up the log.")
+    results = world.model.requests[-1].tool_results
+    condensed = [each for each in results if "notes on page" in each]
+    assert 0 < len(condensed) < 8 and results[: len(condensed)] == condensed
+    assert all(f"page {number}" in result for number, result in enumerate(results, start=1))
+    assert not any("truncated" in result for result in results)
+    assert len(world.model.requests) == 9 + len(condensed)
+    assert answer.text.endswith(f"my notes on {len(condensed)} long results.")
+
+
+async def test_if_pages_cannot_be_condensed_the_model_and_the_reader_are_told(world, ada_on_slack):
+    chat, ada, channel = ada_on_slack
+    world.model.script = reading_the_log(lambda request: Failure(400))
+    answer = await chat.ask(ada, channel, "Sum up the log.")
+    results = world.model.requests[-1].tool_results
+    assert all("characters left out" in result for result in results)
+    lost = 100 - 100 * sum(map(len, results)) / (8 * 19_211)
+    assert int(re.search(r"About (\d+)% of what I read did not fit", answer.text)[1]) == pytest.approx(
+        lost, abs=1
+    )
+    assert len(world.model.requests) == 10
