@@ -15,7 +15,7 @@ from pathlib import Path
 
 from langchain_core.tools import BaseTool, StructuredTool
 
-from bots.features.tool_search.ranking import Ranker
+from bots.tools.ranking import Ranker
 from memory.index import Index
 
 TARGET = 0.9

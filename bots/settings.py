@@ -270,6 +270,8 @@ class Settings(BaseSettings):
     """How long audit lines are stored. 0: they are only logged."""
     bot_tools: Names = ()
     """Comma-separated Python files or modules whose LangChain tools the bot gets."""
+    bot_skills: Names = ()
+    """Comma-separated folders of skills. Each skill is a folder in one of them, with a `SKILL.md`."""
     bot_disabled_tools: Names = ()
     """Tools to turn off, built-in ones too."""
     bot_tool_timeout: float = Field(60, gt=0)

@@ -3,7 +3,6 @@
 It only hides tools. Which ones the person may use there has been decided before, and approvals come after.
 """
 
-import asyncio
 import json
 import threading
 from functools import lru_cache
@@ -15,10 +14,10 @@ from langchain_core.tools import BaseTool, tool
 from bots.agent.context import TurnContext
 from bots.agent.middleware.base import CallModel, Middleware, Request, Response, turn_of
 from bots.features.tool_search.overview import overview
-from bots.features.tool_search.ranking import Ranker
 from bots.features.tool_search.records import MAX_FOUND, found_names, keep_found
 from bots.i18n import translatable
 from bots.tools.context import ToolContext
+from bots.tools.ranking import Ranker
 from bots.turns.feature import Core
 from memory.tokens import count_tokens
 from memory.words import one_line
@@ -28,7 +27,6 @@ DESCRIPTION = "Get more tools. Say in a few English words what to do, and where.
 MAX_RESULTS = 5
 MAX_UNSEARCHED_TOOLS = 60  # Providers refuse more than 128, and models choose badly well before that.
 MAX_SMALL_TOKENS = 200  # The operator's own tools are always offered if together they are this small.
-SEARCH_SECONDS = 5  # After this long, tools are ranked by keywords alone.
 
 
 class ToolSearchMiddleware(Middleware):
@@ -81,12 +79,7 @@ class ToolSearchMiddleware(Middleware):
             threading.Thread(target=self._ranker.rank, args=["", added], daemon=True).start()
 
     async def _find_tools(self, turn: TurnContext, query: str) -> str:
-        tools = self._added_tools(turn)
-        try:
-            async with asyncio.timeout(SEARCH_SECONDS):
-                ranked = await asyncio.to_thread(self._ranker.rank, query, tools)
-        except TimeoutError:
-            ranked = await asyncio.to_thread(Ranker(None).rank, query, tools)
+        ranked = await self._ranker.rank_in_time(query, self._added_tools(turn))
         if not (best := self._within_budget(ranked[:MAX_RESULTS])):
             return "No tool matches. Try other words."
         await turn.claim.update(lambda tx, attempt: keep_found(tx, turn, [each.name for each in best]))

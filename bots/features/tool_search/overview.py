@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from langchain_core.tools import BaseTool
 
-from bots.features.tool_search.words import split_name
+from bots.tools.keywords import split_name
 from memory.tokens import clip, count_tokens
 
 MAX_TOKENS = 230

@@ -1,7 +1,7 @@
 import pytest
 from langchain_core.tools import StructuredTool
 
-from bots.features.tool_search.ranking import Ranker
+from bots.tools.ranking import Ranker
 
 MANY_ARGUMENTS = {f"field{n}": {"description": "Some words on this field."} for n in range(40)}
 TOOLS = [

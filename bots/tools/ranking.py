@@ -1,16 +1,19 @@
-"""Ranks tools for a query by keywords, and also by meaning when the embedder is available."""
+"""Ranks tools or skills for a query by keywords, and also by meaning when the embedder is available."""
 
+import asyncio
 import re
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import TypeVar
 
-from langchain_core.tools import BaseTool
-
-from bots.features.tool_search.words import OPENING_CHARS, scores_by_words, split_name
+from bots.tools.keywords import OPENING_CHARS, Described, scores_by_words, split_name
 from memory.index import Index, IndexUnavailable, Vector
 
+T = TypeVar("T", bound=Described)
+
 MAX_QUERY_CHARS = 500
+SEARCH_SECONDS = 5
 MEANING_WEIGHT = 3.0
 EMBEDDER_WAIT_SECONDS = 120  # The embedding model may have to be downloaded.
 
@@ -21,7 +24,15 @@ class Ranker:
         self._vectors: dict[str, Vector] = {}  # The keys are the embedded texts.
         self._embedding = threading.Lock()  # Concurrent searches would otherwise embed the same texts.
 
-    def rank(self, query: str, tools: Sequence[BaseTool]) -> list[BaseTool]:
+    async def rank_in_time(self, query: str, tools: Sequence[T]) -> list[T]:
+        """Ranks by keywords alone if the embedder is slow, as it is while it loads."""
+        try:
+            async with asyncio.timeout(SEARCH_SECONDS):
+                return await asyncio.to_thread(self.rank, query, tools)
+        except TimeoutError:
+            return await asyncio.to_thread(Ranker(None).rank, query, tools)
+
+    def rank(self, query: str, tools: Sequence[T]) -> list[T]:
         """Returns the best match first. This blocks."""
         query = query[:MAX_QUERY_CHARS]
         scores = scores_by_words(query, tools)
@@ -32,7 +43,7 @@ class Ranker:
         order = sorted(scores, key=lambda at: (tools[at].name not in named, -scores[at]))
         return [tools[position] for position in order]
 
-    def _scores_by_meaning(self, query: str, tools: Sequence[BaseTool]) -> dict[int, float]:
+    def _scores_by_meaning(self, query: str, tools: Sequence[Described]) -> dict[int, float]:
         if self._index is None:
             return {}
         texts = [_text_to_embed(tool) for tool in tools]
@@ -45,6 +56,6 @@ class Ranker:
         return {int(key): cosine for key, cosine in found}
 
 
-def _text_to_embed(tool: BaseTool) -> str:
+def _text_to_embed(tool: Described) -> str:
     first_sentence = re.split(r"(?<=\.)\s|\n", tool.description.strip()[:OPENING_CHARS])[0]
     return f"{split_name(tool.name)}: {first_sentence}"

@@ -6,8 +6,7 @@ import sqlite3
 from collections.abc import Sequence
 from contextlib import closing
 from itertools import pairwise
-
-from langchain_core.tools import BaseTool
+from typing import Any, Protocol
 
 from memory.search.terms import STOP_WORDS
 
@@ -31,7 +30,20 @@ SYNONYMS = (
 SYNONYMS_OF = {word: group.split() for group in SYNONYMS for word in group.split()} | {"pr": ["pull request"]}
 
 
-def scores_by_words(query: str, tools: Sequence[BaseTool]) -> dict[int, float]:
+class Described(Protocol):
+    """A tool, or something else that is chosen by its name and description, such as a skill."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def description(self) -> str: ...
+
+    @property
+    def args(self) -> dict[str, Any]: ...
+
+
+def scores_by_words(query: str, tools: Sequence[Described]) -> dict[int, float]:
     """Returns a score for each matching tool's position in `tools`. The best score is 1."""
     words = [word for word in re.findall(r"[^\W_]+", split_name(query).lower()) if word not in STOP_WORDS]
     joined = ["".join(pair) for pair in pairwise(words)]  # "Data source" must match "datasource".
@@ -62,7 +74,7 @@ def _scores_for(db: sqlite3.Connection, word: str) -> dict[int, float]:
     return best
 
 
-def _fields(tool: BaseTool) -> tuple[str, str, str]:
+def _fields(tool: Described) -> tuple[str, str, str]:
     """Arguments are included, because a tool that does many things lists them there."""
     arguments = [
         f"{split_name(name)} {schema.get('description', '')} {schema.get('enum', '')}"
