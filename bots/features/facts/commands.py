@@ -1,7 +1,7 @@
 """The commands that list, remove, share and pin facts. Only the person who asked sees their answers."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from bots.chat import Button, Card
 from bots.chat.markdown import as_text
@@ -28,7 +28,7 @@ class FactCommands:
     def __init__(
         self,
         facts: Facts,
-        pins: AudienceRules,
+        pins: Callable[[], AudienceRules],
         recheck: Recheck,
         prefix: str = "/memory",
         listeners: Sequence[Listener] = (),

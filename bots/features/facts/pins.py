@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from bots.chat import Person, Place, Platform, PlatformRefused, PlatformUnavailable
@@ -19,7 +20,7 @@ CHECK_TIMEOUT_SECONDS = 10
 @dataclass
 class PinRule:
     store: Store
-    reach: AudienceRules  # This is the `[pins]` table of twiceshy.toml.
+    reach: Callable[[], AudienceRules]  # It gives the `[pins]` table of twiceshy.toml, as it is now.
 
     async def scope(self, platform: Platform, room: Place, person: Person) -> Scope:
         """Returns the person's scope with `gets_pins` set. If the check fails, the room gets no pins."""
@@ -29,13 +30,13 @@ class PinRule:
             return replace(scope, gets_pins=False)
         try:
             async with asyncio.timeout(CHECK_TIMEOUT_SECONDS):
-                gets_pins = self.reach.reaches(await least_trusted_reader(platform, room, person))
+                gets_pins = self.reach().reaches(await least_trusted_reader(platform, room, person))
         except (PlatformRefused, PlatformUnavailable, TimeoutError) as error:
             log.warning("left the pins out, since I could not check who reads %s: %r", room.audience, error)
             gets_pins = False
         return replace(scope, gets_pins=gets_pins)
 
     def except_clause(self) -> str:
-        if self.reach.outsiders:
+        if self.reach().outsiders:
             return ""
-        return f", except where {'outsiders' if self.reach.guests else 'guests or outsiders'} may read"
+        return f", except where {'outsiders' if self.reach().guests else 'guests or outsiders'} may read"

@@ -1,5 +1,6 @@
 """The `remember` tool. A fact's owner and audience come from the turn, never from the arguments."""
 
+import re
 import zlib
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -22,6 +23,18 @@ NOT_KEPT = "Not kept."
 MAX_LISTED = 5
 RECEIPTS = Bucket("fact-calls", bool)  # A key names a turn and one of its calls.
 RECEIPT_SECONDS = 7 * 86_400
+# These words ask for another way of working in a channel. Kept as a fact, they would change nothing.
+CHANNEL_RULE = re.compile(
+    r"^(?:(?:in|for) (?:this channel|the channel|#\S+),? )?"
+    r"(?:(?:please|always|never|only|do not|don't|you|the bot|the assistant|should|must|will) )*"
+    r"(?:answer|reply|respond|speak|search|hand|escalate)\b",
+    re.IGNORECASE,
+)
+ABOUT_A_CHANNEL = re.compile(r"\b(?:this channel|the channel|mention(?:ed|s)?)\b|#\w", re.IGNORECASE)
+NOT_A_FACT = (
+    "That is a channel's setting, and a fact would change nothing. "
+    "An admin changes it by asking in that channel, where you have `configure_channel`."
+)
 
 
 class RememberArguments(ToolArguments):
@@ -62,6 +75,8 @@ def remember_tool(facts: Facts, guard: Callable[[Transaction, ToolContext], None
     def keep(tx: Transaction, runtime: ToolRuntime[ToolContext], text: str, replaces: str) -> str:
         context = runtime.context
         guard(tx, context)
+        if CHANNEL_RULE.match(text.strip()) and ABOUT_A_CHANNEL.search(text):
+            return f"{NOT_KEPT} {NOT_A_FACT}"
         corrects = replaces.strip() and not is_repeated_call(tx, runtime, text, replaces)
         earlier = facts.correctable(tx, context.scope) if corrects else []
         old = matching_facts(earlier, replaces)

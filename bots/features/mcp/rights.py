@@ -114,10 +114,13 @@ class OperatorsRights:
         """Anyone can join a Discord server, whereas a Slack workspace's members are colleagues."""
         if turn.place.platform != "discord" or self._rules.is_operator(person):
             return True
+        is_bot = person.standing == "bot"
+        if is_bot and not is_among(person, self._rules.channel_in_file(turn.place).bots):
+            return False  # It was added from chat, where nobody can hand out the operator's rights.
         rules = self._rules.tool(name)
         if rules.names_people:
             return rules.admits(person, turn.place)
-        if person.standing == "bot" and is_among(person, self._rules.channel(turn.place).bots):
+        if is_bot:
             return any(t.name == name and (t.metadata or {})["read_only"] for t in self._servers.tools())
         return False
 

@@ -31,7 +31,7 @@ def facts(store):
 async def run(facts, text, person=ANA, place=GENERAL, admin=False):
     name, _, argument = text.partition(" ")
     request = Request(Servers(), place, person, argument, admin, is_operator=admin)
-    return await getattr(FactCommands(facts, AudienceRules(), Recheck(facts.store, {})), name)(request)
+    return await getattr(FactCommands(facts, AudienceRules, Recheck(facts.store, {})), name)(request)
 
 
 async def test_a_listing_has_the_rooms_facts_and_the_askers_own(facts):
