@@ -23,6 +23,7 @@ from bots.features import (
     reminders,
     removed_places,
     report,
+    rules_file,
     saved_answers,
     search,
     servers,
@@ -46,7 +47,7 @@ from bots.features.spend.meter import Meter
 from bots.features.spend.records import spending
 from bots.jobs.queue import UPKEEP
 from bots.jobs.scheduler import Scheduler
-from bots.rules import names_tool, nearest
+from bots.rules import Rules, names_tool, nearest
 from bots.sessions.core_records import core_records
 from bots.sessions.gaps import Gaps
 from bots.settings import Settings, SetupError
@@ -69,7 +70,7 @@ def list_features(core: Core) -> list[Feature]:
     gate, known = blocks.open_gate(core), facts.open_facts(core)
     meter, collector = Meter(core), Collector(core, saved_answers.note_gap)
     saved = saved_answers.AnswerFinder(core)
-    fact_commands = FactCommands(known, core.rules.pins, core.recheck, core.prefix, core.listeners)
+    fact_commands = FactCommands(known, lambda: core.rules.pins, core.recheck, core.prefix, core.listeners)
     library = FileLibrary(core.store, core.rules, core.toolbox.withholds)
     return [
         python.feature(core, library.data_files),
@@ -92,6 +93,7 @@ def list_features(core: Core) -> list[Feature]:
         feedback.feature(collector, found_nothing, people.handed_over),
         saved_answers.feature(core, saved, close_questions, without_formulas),
         audit.feature(core),
+        rules_file.feature(core),
         report.feature(core, FIGURE_SOURCES, meter.pending.flush, collector.is_public, gate),
         servers.feature(core),
         mcp_servers,
@@ -127,8 +129,9 @@ class App(Core):
         self.check_tool_names()
         self.router = Router(self.rules, self.prefix, [each for f in features for each in f.commands])
         self.commands = self.router.listed
-        for platform in platforms:
-            platform.configure(self.router.listed, self.rules.named_ids())
+        self._configure_platforms()
+        self.rules.checks.append(self.check_tool_names)
+        self.rules.on_reload.append(self._configure_platforms)
         self.gaps = Gaps(self.store, self.jobs, settings.bot_catch_up_seconds)
         self.intake = EventIntake(self, self.gaps, self.router, features)
         self.housekeeping = Housekeeping(self.store, self.jobs, self.expiry, self.records)
@@ -144,11 +147,15 @@ class App(Core):
         self.scheduler = Scheduler(self.store, self.jobs, [UPKEEP], handlers, {"turn": runner.open_turn})
         self.recheck.connect(self.intake, self.scheduler.queues)
 
-    def check_tool_names(self) -> None:
+    def _configure_platforms(self) -> None:
+        for platform in self.platforms.values():
+            platform.configure(self.router.listed, self.rules.named_ids())
+
+    def check_tool_names(self, rules: Rules | None = None) -> None:
         """Refuse a mistyped tool name, which would leave a tool unguarded. MCP tools are known only later."""
         settings, known = self.settings, set(self.toolbox.names())
         named = {*settings.bot_disabled_tools, *settings.bot_approve_tools, *settings.bot_gate_exempt}
-        for name in sorted((named | self.rules.named_tools()) - known - self.toolbox.reserved):
+        for name in sorted((named | (rules or self.rules).named_tools()) - known - self.toolbox.reserved):
             if any(names_tool([name], each) for each in known):
                 continue
             if not any(source.may_have_tool(name) for source in self.toolbox.sources):

@@ -56,6 +56,7 @@ class Admission:
         if session and message.sent_at < session.joined_at and not (message.addressed or place.kind == "dm"):
             return FollowUp()  # It is from before the bot joined, so the first turn reads it.
 
+        self._rules.from_chat.refresh(tx.store)
         channel = self._rules.channel(place)
         wanted = wants_answer(message, session, channel, self._settings.bot_require_mention)
         if (command := self._command_in(tx, message, wanted)) is not None:
@@ -93,6 +94,7 @@ class Admission:
 
     def is_bystander(self, tx: Transaction, sketch: Message) -> bool:
         """Whether an unaddressed message would be neither answered nor kept, whoever its author is."""
+        self._rules.from_chat.refresh(tx.store)
         place, channel = sketch.place, self._rules.channel(sketch.place)
         if place.thread in ("", sketch.id) and (channel.answer_without_mention or channel.bots):
             return False

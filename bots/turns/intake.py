@@ -116,6 +116,8 @@ class EventIntake:
             await listener.rated(platform, handle, person_key, rating, added=added)
 
     async def command(self, place: Place, person: Person, text: str, missed_at: float | None = None) -> Card:
+        with suppress(StoreUnavailable):  # The command says so itself, if it needs the store.
+            await self._store.offload(partial(self._core.rules.from_chat.refresh, self._store))
         with speaking(self._core.rules.private_language(place, person)):
             if self._on_callback and (callback := callback_in(text)):
                 return await self._on_callback(place, person, callback)

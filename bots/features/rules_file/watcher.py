@@ -24,7 +24,17 @@ CUT_SHORT_PROBLEM = (
     "{path} looks half written: it is the start of the last good file, and the end is missing. "
     "If you meant to remove those lines, add a comment as its last line, such as: # end"
 )
-RESTRICTING_KEYS = ("users", "roles", "channels", "servers", "approvers", "needs_approval", "tools", "sources", "skills")
+RESTRICTING_KEYS = (
+    "users",
+    "roles",
+    "channels",
+    "servers",
+    "approvers",
+    "needs_approval",
+    "tools",
+    "sources",
+    "skills",
+)
 
 
 class RulesWatcher:
