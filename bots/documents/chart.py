@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -27,9 +27,12 @@ class Chart:
     title: str
     x_label: str
     y_label: str
+    is_stacked: bool = False
+    colours: dict[str, str] = field(default_factory=dict)  # The keys are series' names, or labels.
 
     def alt_text(self) -> str:
-        parts = [f"{self.kind.capitalize()} chart" + (f": {self.title}" if self.title else "")]
+        kind = f"stacked {self.kind}" if self.is_stacked else self.kind
+        parts = [f"{kind.capitalize()} chart" + (f": {self.title}" if self.title else "")]
         for name, values in self.series.items():
             points = [
                 (value, x) for value, x in zip(values, self.labels, strict=True) if not math.isnan(value)
@@ -51,10 +54,21 @@ class ChartImage(NamedTuple):
 
 
 def make_chart(
-    kind: object, x: object, series: object, title: object = "", x_label: object = "", y_label: object = ""
+    kind: object,
+    x: object,
+    series: object,
+    title: object = "",
+    x_label: object = "",
+    y_label: object = "",
+    stacked: object = False,
+    colors: object = None,
 ) -> Chart:
     """Validates the model's arguments. The text of a `ValueError` tells the model what to change."""
     kind = _clean_text(kind, 20).lower()
+    if kind.startswith("stacked"):
+        kind, stacked = kind.removeprefix("stacked").strip(" _-") or "bar", True
+    if stacked and kind != "bar":
+        raise ValueError("only a bar chart can be stacked")
     if kind not in MAX_POINTS:
         raise ValueError(f"kind must be one of {', '.join(MAX_POINTS)}")
     if not isinstance(series, Mapping) or not 0 < len(series) <= MAX_SERIES:
@@ -71,12 +85,35 @@ def make_chart(
     first, *others = named.values()
     if kind == "pie" and (others or not all(value >= 0 for value in first) or not sum(first)):
         raise ValueError("a pie chart takes one series, with no negative or missing value; try a bar chart")
-    texts = (_clean_text(each or "", MAX_TITLE_CHARS) for each in (title, x_label, y_label))
-    return Chart(kind, labels, _x_positions(labels), named, *texts)
+    title, x_label, y_label = (_clean_text(each or "", MAX_TITLE_CHARS) for each in (title, x_label, y_label))
+    has_parts = kind == "pie" or (kind == "bar" and not others)
+    colours = _colours(colors, list(named), labels if has_parts else [], is_pie=kind == "pie")
+    return Chart(kind, labels, _x_positions(labels), named, title, x_label, y_label, bool(stacked), colours)
 
 
 def format_number(value: float) -> str:
     return f"{value:,.2f}".removesuffix(".00") if abs(value) >= 1 else f"{value:.3g}"
+
+
+def _colours(colors: object, series: list[str], labels: list[str], is_pie: bool) -> dict[str, str]:
+    """Takes one colour, a list or a dict. They are for the series, or for the slices or bars of only one."""
+    if not colors:
+        return {}
+    from PIL.ImageColor import colormap  # It has CSS's names, as Matplotlib does, and loads much faster.
+
+    if not isinstance(colors, Mapping):
+        given = [colors] if isinstance(colors, str) else _require_list(colors, "colors")
+        is_by_label = is_pie or (len(given) > 1 and len(given) == len(labels))
+        colors = dict(zip(labels if is_by_label else series, given, strict=False))
+    chosen = {}
+    for key, value in colors.items():
+        name, colour = _clean_text(key, MAX_LABEL_CHARS), _clean_text(value, 40).lower().replace(" ", "")
+        if name not in (labels if is_pie else series + labels):
+            raise ValueError(f"colors names {name!r}, which is not in the chart")
+        if colour not in colormap and not re.fullmatch(r"#(?:[0-9a-f]{3}){1,2}", colour):
+            raise ValueError(f"{colour!r} is no colour; use a CSS name such as 'teal', or '#1a9c5b'")
+        chosen[name] = colour
+    return chosen
 
 
 def _require_list(values: object, name: object) -> list[object]:

@@ -1,28 +1,29 @@
 """Runs a function in a process with capped time and memory. A thread could be neither capped nor ended."""
 
 import asyncio
-import gc
+import logging
 import os
 import pickle
 import signal
 import sys
-from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, nullcontext, suppress
 from pathlib import Path
 from types import SimpleNamespace
 from typing import TypeVar, cast
 from weakref import WeakValueDictionary
 
-from bots.documents.contents import Unreadable
+from bots.documents.contents import ReaderBroken, Unreadable
+
+log = logging.getLogger(__name__)
 
 A = TypeVar("A")
 R = TypeVar("R")
 
-MAX_MEMORY_BYTES = 2**30
-MAX_CPU_SECONDS = 30
 MAX_SECONDS = 90  # This is wall time, which also passes while other processes have the CPU.
 MAX_BACKGROUND_SECONDS = 600
 MAX_CHILDREN = 3  # Background work has one more child of its own.
+LARGE_INPUT_BYTES = 2**20
 PIPE_CHUNK_BYTES = 2**18
 INHERITED_VARIABLES = (
     "PATH",
@@ -36,26 +37,49 @@ INHERITED_VARIABLES = (
 )
 
 _slots = asyncio.Semaphore(MAX_CHILDREN)
+_large_work = asyncio.Lock()
 _queues: WeakValueDictionary[str | None, asyncio.Lock] = WeakValueDictionary()
 
 
-async def run_in_child(function: Callable[[A], R], argument: A, *, person: str | None) -> R:
-    """Each person has one child at a time. Work with no person is background work, and takes no slot."""
+async def run_in_child(
+    function: Callable[[A], R], argument: A, *, person: str | None, is_large: bool = False
+) -> R:
+    """Each person has one child at a time. Work with no person is background work, and takes no slot.
+
+    Large work is what may take 100 MB, such as a chart. So that a small host has room, only one such child
+    runs at a time, with at most one small child beside it.
+    """
     queue = _queues.setdefault(person, asyncio.Lock())
     background = person is None
-    async with queue, nullcontext() if background else _slots:
+    async with queue, nullcontext() if background else _room(is_large):
         output = await _spawn_and_call(function, argument, background)
     answer = pickle.loads(output)  # This is safe, since the child is our own code and has our rights.
+    if isinstance(answer, ReaderBroken):
+        log_broken(answer)
     if isinstance(answer, Unreadable):
         raise answer
     return cast(R, answer)
+
+
+def log_broken(error: ReaderBroken) -> None:
+    log.error("a library for files is broken; install twiceshy again. %s", error.details)
+
+
+@asynccontextmanager
+async def _room(is_large: bool) -> AsyncIterator[None]:
+    if is_large:
+        async with _large_work, _slots, _slots:
+            yield
+    else:
+        async with _slots:
+            yield
 
 
 async def _spawn_and_call(function: Callable[[A], R], argument: A, background: bool) -> bytearray:
     environment = {name: os.environ[name] for name in INHERITED_VARIABLES if name in os.environ}
     paths = [str(Path(__file__).parents[2]), os.environ.get("PYTHONPATH", "")]
     child = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-P", "-m", __name__),
+        *(sys.executable, "-P", "-m", f"{__package__}.child_main"),
         stdin=asyncio.subprocess.PIPE,
         stdout=asyncio.subprocess.PIPE,
         stderr=asyncio.subprocess.DEVNULL,
@@ -74,8 +98,14 @@ async def _spawn_and_call(function: Callable[[A], R], argument: A, background: b
             with suppress(OSError):  # The child may have just ended by itself.
                 os.killpg(child.pid, signal.SIGKILL)
             await child.wait()
+    if child.returncode == -signal.SIGXCPU:
+        raise too_slow
+    if child.returncode in (-signal.SIGABRT, -signal.SIGKILL):  # This is how a lack of memory ends a process.
+        log.warning("the process that reads a file ran out of memory, or was killed")
+        raise Unreadable("it is too complex to read")
     if child.returncode:
-        raise too_slow if child.returncode == -signal.SIGXCPU else Unreadable("it is too complex to read")
+        log.error("the process that reads a file crashed with status %s", child.returncode)
+        raise Unreadable("my software for reading it crashed")
     return output
 
 
@@ -95,29 +125,3 @@ async def _exchange(child: asyncio.subprocess.Process, request: object) -> bytea
         output += piece
     await child.wait()
     return output
-
-
-def _child_main() -> None:
-    import resource
-
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    resource.setrlimit(resource.RLIMIT_CPU, (MAX_CPU_SECONDS, MAX_CPU_SECONDS + 1))
-    if sys.platform == "linux":
-        resource.setrlimit(resource.RLIMIT_DATA, (MAX_MEMORY_BYTES, MAX_MEMORY_BYTES))
-        with suppress(OSError):  # When memory runs out, the kernel should kill this process, not the bot.
-            Path("/proc/self/oom_score_adj").write_text("1000")
-    gc.disable()  # The process is short-lived, and garbage collection doubles a large table's time.
-    answers, sys.stdout = sys.stdout.buffer, sys.stderr  # A library's prints must not corrupt the answer.
-    function, argument, background = pickle.load(sys.stdin.buffer)
-    os.nice(19 if background else 0)
-    try:
-        answer = function(argument)
-    except Unreadable as error:
-        answer = error
-    pickle.dump(answer, answers)
-    answers.flush()
-    os._exit(0)  # A normal exit would free millions of cells one by one.
-
-
-if __name__ == "__main__":
-    _child_main()

@@ -22,6 +22,10 @@ class Column:
     def __init__(self, blocks: list[str]) -> None:
         self.blocks = blocks  # Each block joins the cells of up to BLOCK_ROWS rows.
 
+    @classmethod
+    def of(cls, cells: Iterable[str]) -> "Column":
+        return cls([CELL_SEPARATOR.join(cell.replace(CELL_SEPARATOR, "") for cell in cells)])
+
     def __iter__(self) -> Iterator[str]:
         return chain.from_iterable(block.split(CELL_SEPARATOR) for block in self.blocks)
 

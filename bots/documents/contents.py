@@ -1,6 +1,7 @@
 """The input and output types of the file readers."""
 
 import re
+import traceback
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -15,6 +16,28 @@ def blocks_of(data: bytes) -> Iterator[str]:
 
 class Unreadable(Exception):
     """A file cannot be read. The text is a clause for a chat message, such as "it holds no text"."""
+
+
+class ReaderBroken(Unreadable):
+    """The fault is in our code or in a library, so the same file may be readable after a repair."""
+
+    def __init__(self, cause: str, details: str = "") -> None:
+        super().__init__(cause, details)
+        self.cause = cause
+        self.details = details  # These are for the log.
+
+    def __str__(self) -> str:
+        return f"my software for reading it is broken ({self.cause}); please tell whoever runs me"
+
+    @classmethod
+    def of(cls, error: BaseException) -> "ReaderBroken":
+        """Most errors' messages are left out, because they may quote the file."""
+        cause = type(error).__name__
+        if isinstance(error, ImportError):
+            cause = f"{cause} in {error.name}" if error.name else cause
+        message = f": {error}" if isinstance(error, ImportError | AttributeError | OSError) else ""
+        frames = traceback.extract_tb(error.__traceback__)[-3:]
+        return cls(cause, f"{cause}{message}, at {' > '.join(f'{f.filename}:{f.lineno}' for f in frames)}")
 
 
 def encoding_note(encoding: str) -> str:
@@ -40,6 +63,15 @@ class DataTable:
     sample: str  # This is the header and the first rows, with long cells shortened.
     notes: list[str]  # These tell the model what was changed, left out or ambiguous.
     is_in_text: bool = True  # A large table or a hidden sheet is left out of `Contents.text`.
+
+
+@dataclass(frozen=True)
+class TableFile:
+    """A workbook or a CSV file that code has saved."""
+
+    name: str
+    data: bytes
+    summary: str
 
 
 @dataclass

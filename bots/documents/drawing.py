@@ -4,16 +4,20 @@ import datetime
 import io
 import math
 import warnings
+from collections.abc import Iterable
 from importlib.metadata import distribution
+from itertools import cycle
 from typing import Any
 
 import matplotlib as mpl
-from matplotlib import dates, font_manager, ticker
+import numpy as np
+from matplotlib import colors, font_manager, ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from wcwidth import wcswidth, wrap
 
 from bots.documents.chart import Chart, ChartImage, format_number
+from bots.documents.time_axis import label_time_axis
 
 # The font is read as a data file, so that the code of the package that carries it never runs.
 CJK_FONT = "noto_cjk_sans_jp_regular/NotoSansCJKjp-Regular.otf"
@@ -33,7 +37,6 @@ STYLE = {
     "font.family": ["DejaVu Sans", "Noto Sans CJK JP"],
     "font.size": 11,
     "text.parse_math": False,  # Otherwise a title with two $ signs is drawn as a formula.
-    "axes.prop_cycle": f"cycler(color={COLOURS})",
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": "#999999",
@@ -70,7 +73,7 @@ def draw(chart: Chart) -> ChartImage:
 
 def _draw_bars(figure: Figure, axes: Axes, chart: Chart) -> list[Any]:
     """Draws vertical bars if the labels fit or can be thinned out, and horizontal bars otherwise."""
-    count, groups = len(chart.labels), len(chart.series)
+    count, groups = len(chart.labels), 1 if chart.is_stacked else len(chart.series)
     is_scale = (
         chart.positions is not None
         and chart.positions == sorted(chart.positions)
@@ -78,16 +81,29 @@ def _draw_bars(figure: Figure, axes: Axes, chart: Chart) -> list[Any]:
     )
     upright = is_scale or count * (max(map(wcswidth, chart.labels)) + 2) <= AXIS_CHARS
     thickness, drawn = 0.75 / groups, []
-    for index, values in enumerate(chart.series.values()):
-        places = [place + (index - (groups - 1) / 2) * thickness for place in range(count)]
-        drawn.append((axes.bar if upright else axes.barh)(places, values, thickness))
-    texts = [
-        ["" if math.isnan(each) else format_number(each) for each in values]
-        for values in chart.series.values()
-    ]
+    add_bars = axes.bar if upright else axes.barh
+    # In a stack, gains go up from zero and losses go down from it.
+    gains, losses = np.zeros(count), np.zeros(count)
+    for index, (name, colour) in enumerate(zip(chart.series, _colours_of(chart.series, chart), strict=True)):
+        values = np.array(chart.series[name])
+        places = np.arange(count) + (index % groups - (groups - 1) / 2) * thickness
+        colours = (
+            [chart.colours.get(label, colour) for label in chart.labels] if len(chart.series) == 1 else colour
+        )
+        drawn.append(add_bars(places, values, thickness, np.where(values < 0, losses, gains), color=colours))
+        if chart.is_stacked:
+            gains, losses = gains + np.fmax(values, 0), losses + np.fmin(values, 0)
+    labelled = list(zip(drawn, chart.series.values(), strict=True))
+    if chart.is_stacked:
+        for bar in (bar for bars in drawn for bar in bars):  # Otherwise the axis ends where a bar starts.
+            (bar.sticky_edges.y if upright else bar.sticky_edges.x)[:] = [0]
+        totals = gains + losses
+        ends = add_bars(range(count), np.where(totals < 0, losses, gains), thickness, fill=False, linewidth=0)
+        labelled = [(ends, list(totals))]
+    texts = [["" if math.isnan(each) else format_number(each) for each in values] for _, values in labelled]
     widest = max(len(text) for each in texts for text in each)
     if count * groups <= (AXIS_CHARS // (widest + 1) if upright else MAX_LABELLED_BARS):
-        for bars, labels in zip(drawn, texts, strict=True):
+        for (bars, _), labels in zip(labelled, texts, strict=True):
             axes.bar_label(bars, labels, padding=3, fontsize=9)
     if upright:
         _label_categories(axes, chart.labels)
@@ -110,18 +126,19 @@ def _draw_points(figure: Figure, axes: Axes, chart: Chart) -> list[Any]:
         places = [numbers[label] for label in chart.labels]
     order, is_sparse = sorted(range(len(places)), key=places.__getitem__), len(places) <= MAX_MARKED_POINTS
     drawn: list[Any] = []
-    for values in chart.series.values():
+    for values, colour in zip(chart.series.values(), _colours_of(chart.series, chart), strict=True):
         x, y = [places[i] for i in order], [values[i] for i in order]
         if chart.kind == "scatter":
-            drawn.append(axes.scatter(x, y, s=40 if is_sparse else 12, alpha=0.7, linewidths=0))
+            drawn.append(axes.scatter(x, y, s=40 if is_sparse else 12, alpha=0.7, linewidths=0, color=colour))
         else:
-            drawn += axes.plot(x, y, marker="o" if is_sparse else "", markersize=4, linewidth=1.8)
-    if not chart.positions or (chart.kind == "line" and len(set(places)) == 1):
+            drawn += axes.plot(
+                x, y, marker="o" if is_sparse else "", markersize=4, linewidth=1.8, color=colour
+            )
+    if not chart.positions or len(set(places)) == 1:
         at = dict(zip(places, chart.labels, strict=True))
         _label_categories(axes, list(at.values()), list(at))
     elif isinstance(places[0], datetime.datetime):
-        locator = dates.AutoDateLocator(minticks=min(len(set(places)) - 1, 4) or 1, maxticks=13)  # type: ignore[no-untyped-call]
-        axes.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+        label_time_axis(axes, places)
     else:
         axes.xaxis.set_major_locator(
             ticker.MaxNLocator("auto", integer=all(each % 1 == 0 for each in places))
@@ -138,15 +155,20 @@ def _draw_pie(figure: Figure, axes: Axes, chart: Chart) -> list[Any]:
     if len(slices) > MAX_SLICES:
         rest = slices[MAX_SLICES - 1 :]
         slices[MAX_SLICES - 1 :] = [(sum(value for value, _ in rest), f"{len(rest)} others")]
-    wedges, *_ = axes.pie(
+    colours = _colours_of([label for _, label in slices], chart)
+    wedges, _, shares = axes.pie(  # type: ignore[misc]
         [value for value, _ in slices],
+        colors=colours,
         autopct=lambda share: f"{share:.0f}%" if share >= 4 else "",
         pctdistance=0.72,
         startangle=90,
         counterclock=False,
         wedgeprops={"edgecolor": "white"},
-        textprops={"color": "white", "weight": "bold"},
+        textprops={"weight": "bold"},
     )
+    for share, colour in zip(shares, colours, strict=True):
+        is_light = np.dot(colors.to_rgb(colour), (0.3, 0.59, 0.11)) > 0.65
+        share.set_color("black" if is_light else "white")
     names = [
         _wrap_text(f"{label}: {format_number(value)} ({value / sum(values):.1%})", 40)
         for value, label in slices
@@ -160,6 +182,11 @@ def _draw_pie(figure: Figure, axes: Axes, chart: Chart) -> list[Any]:
         alignment="left",
     )
     return []
+
+
+def _colours_of(names: Iterable[str], chart: Chart) -> list[str]:
+    usual = cycle(COLOURS)
+    return [chart.colours.get(name) or next(usual) for name in names]
 
 
 def _label_categories(axes: Axes, labels: list[str], places: list[Any] | None = None) -> None:

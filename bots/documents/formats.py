@@ -6,11 +6,12 @@ from enum import Enum
 from importlib import import_module
 
 from bots.documents import suffixes
-from bots.documents.contents import DAMAGED_REASON, Contents, InputFile, Unreadable
+from bots.documents.contents import DAMAGED_REASON, Contents, InputFile, ReaderBroken, Unreadable
 
 MAX_CHARS = 30_000_000
 LARGE_FILE_BYTES = 2**20
 MAX_TABLE_BYTES = 40 * 2**20
+DAMAGED_IMAGE_REASON = "it is damaged, or not a PNG, JPEG, GIF, WebP, BMP, TIFF or AVIF image"
 
 
 class Format(Enum):
@@ -62,15 +63,15 @@ def format_of(source: InputFile) -> Format:
 
 def convert(source: InputFile) -> Contents:
     """Blocks, with no limit on time or memory. `reading.read` calls it within limits."""
-    reader = import_module(f"bots.documents.{format_of(source).value}")
+    kind = format_of(source)
     try:
-        contents: Contents = reader.read(source) if source.data else Contents()
+        contents = _read(kind, source) if source.data else Contents()
     except Unreadable:
         raise
     except MemoryError:
         raise Unreadable("it takes too much memory to read") from None
-    except Exception as error:  # parsers raise all kinds on a damaged file
-        raise Unreadable(DAMAGED_REASON) from error
+    except Exception as error:  # Parsers raise all kinds on a damaged file.
+        raise _cause_of(error, kind, source) from error
     if not (contents.text.strip() or contents.tables or contents.images):
         raise Unreadable("it holds no text")
     if sum(len(table.csv) for table in contents.tables) > MAX_TABLE_BYTES:
@@ -83,3 +84,21 @@ def convert(source: InputFile) -> Contents:
     if len(data) > LARGE_FILE_BYTES and not source.max_chars:
         return replace(contents, text="", long_text=data)
     return replace(contents, text=data.decode())
+
+
+def _read(kind: Format, source: InputFile) -> Contents:
+    contents: Contents = import_module(f"bots.documents.{kind.value}").read(source)
+    return contents
+
+
+def _cause_of(error: Exception, kind: Format, source: InputFile) -> Unreadable:
+    """Blames the file only if its reader can read a sound file of the same kind."""
+    if isinstance(error, ImportError) or kind not in MAGIC_BYTES:  # Text has no structure to be damaged.
+        return ReaderBroken.of(error)
+    try:
+        from bots.documents.sound_files import sound_file_like
+
+        _read(kind, replace(source, data=sound_file_like(kind.value, source.data)))
+    except Exception as again:
+        return ReaderBroken.of(again)
+    return Unreadable(DAMAGED_IMAGE_REASON if kind is Format.IMAGE else DAMAGED_REASON)

@@ -30,8 +30,6 @@ def read(source: InputFile) -> Contents:
         return Contents(images=[data_url(image)], gaps=gaps)
     except Image.DecompressionBombError:
         raise too_large from None
-    except (OSError, ValueError, SyntaxError):
-        raise Unreadable("it is damaged, or not a PNG, JPEG, GIF, WebP, BMP, TIFF or AVIF image") from None
 
 
 def data_url(image: Image.Image) -> str:

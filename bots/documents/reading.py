@@ -2,8 +2,8 @@
 
 import asyncio
 
-from bots.documents.child import run_in_child
-from bots.documents.contents import Contents, InputFile
+from bots.documents.child import LARGE_INPUT_BYTES, log_broken, run_in_child
+from bots.documents.contents import Contents, InputFile, ReaderBroken
 from bots.documents.formats import Format, convert, format_of
 
 MAX_THREAD_BYTES = 2**17
@@ -28,5 +28,10 @@ async def read(
     source = InputFile(data, name, media_type, url, with_images, with_markup, max_chars)
     # Only small plain text skips the child. A few kilobytes of CSV can expand to millions of empty cells.
     if len(data) <= MAX_THREAD_BYTES and format_of(source) is Format.TEXT:
-        return await asyncio.to_thread(convert, source)
-    return await run_in_child(convert, source, person=None if background else person)
+        try:
+            return await asyncio.to_thread(convert, source)
+        except ReaderBroken as error:
+            log_broken(error)
+            raise
+    is_large = len(data) > LARGE_INPUT_BYTES
+    return await run_in_child(convert, source, person=None if background else person, is_large=is_large)

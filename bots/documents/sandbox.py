@@ -9,16 +9,21 @@ from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from bots.documents.chart import Chart, make_chart
+from bots.documents.contents import TableFile
 
 if TYPE_CHECKING:
     from pydantic_monty import MontySession, OsHandler
 
+    from bots.documents.saved_table import SavedTable
+
 MAX_OUTPUT_CHARS = 200_000
 MAX_VALUE_SIZE = 5_000_000  # A last value whose text would be longer than about this is not shown.
 MAX_CHARTS = 4  # in one run
-MODULES_HINT = (
-    "The modules are csv, json, re, math, statistics, datetime, collections, itertools and decimal."
-)
+MAX_TABLES = 4
+MAX_HOST_CALLS = 10_000  # Opening a file is one such call, and so is saving a thousand rows.
+MODULES = ("csv", "json", "re", "math", "statistics", "datetime", "collections", "itertools", "decimal")
+MODULES += ("functools", "random", "pathlib", "hashlib", "base64", "bisect", "dataclasses", "unicodedata")
+MODULES_HINT = f"The modules are {', '.join(MODULES)}."
 TOO_LARGE_NOTE = "The last value is too large or too unusual to show. Print the part that you need."
 READING_CALLS = {"open", "Path.read_text", "Path.read_bytes", "Path.iterdir", "Path.scan", "Path.stat"}
 READING_CALLS |= {
@@ -30,11 +35,24 @@ READING_CALLS |= {
     "Path.absolute",
 }
 # This runs inside the sandbox, which can pass a list out, but not a range or a dict's keys.
-CHART_SOURCE = """
-def chart(kind, x, series, title="", x_label="", y_label=""):
+# A table goes out in parts, so that no whole copy of it is made on either side.
+BUILT_INS = """
+def save_table(name, rows):
+    _start_table(name)
+    part = []
+    for row in rows:
+        part.append(row)
+        if len(part) == 1000:
+            _add_rows(part)
+            part = []
+    if part:
+        _add_rows(part)
+    _finish_table()
+
+def chart(kind, x, series, title="", x_label="", y_label="", stacked=False, colors=None):
     if isinstance(series, dict):
         series = {name: list(values) for name, values in series.items()}
-    _chart(kind, list(x), series, title, x_label, y_label)
+    _chart(kind, list(x), series, title, x_label, y_label, stacked, colors)
 """
 # The sandbox refuses `errors` and other encodings, which models pass by habit. Every file there is UTF-8.
 OPEN_SHIM = """
@@ -75,7 +93,36 @@ class SandboxRequest(NamedTuple):
 class SandboxResult(NamedTuple):
     text: str  # This is what was printed, followed by the last value or the traceback.
     charts: list[Chart]
+    tables: list[TableFile]
     failed: bool = False
+
+
+class Outputs:
+    """What the code asks to have attached."""
+
+    def __init__(self) -> None:
+        self.charts: list[Chart] = []
+        self.tables: dict[str, TableFile] = {}
+        self._table: SavedTable
+
+    def chart(self, *arguments: object) -> None:
+        if len(self.charts) == MAX_CHARTS:
+            raise ValueError(f"one run can draw {MAX_CHARTS} charts")
+        self.charts.append(make_chart(*arguments))
+
+    def start_table(self, name: object) -> None:
+        from bots.documents.saved_table import SavedTable
+
+        if len(self.tables) == MAX_TABLES:
+            raise ValueError(f"one run can save {MAX_TABLES} tables")
+        self._table = SavedTable(name)
+
+    def add_rows(self, rows: list[Any]) -> None:
+        self._table.add(rows)
+
+    def finish_table(self) -> None:
+        file = self._table.finish()
+        self.tables[file.name] = file
 
 
 def execute(run: SandboxRequest) -> SandboxResult:
@@ -88,30 +135,33 @@ def execute(run: SandboxRequest) -> SandboxResult:
     )
 
     printed = io.StringIO()
-    charts: list[Chart] = []
+    outputs = Outputs()
 
     def collect(stream: str, text: str) -> None:
         printed.write(text[: MAX_OUTPUT_CHARS + 1 - printed.tell()])
 
-    def chart(*arguments: object) -> None:
-        if len(charts) == MAX_CHARTS:
-            raise ValueError(f"one run can draw {MAX_CHARTS} charts")
-        charts.append(make_chart(*arguments))
-
     folder, (seconds, megabytes) = run.folder, run.limits
     limits = ResourceLimits(
-        max_feed_duration_secs=seconds, max_total_sleep_secs=seconds, max_memory=megabytes * 2**20
+        max_feed_duration_secs=seconds,
+        max_total_sleep_secs=seconds,
+        max_memory=megabytes * 2**20,
+        max_suspensions=MAX_HOST_CALLS,
     )
     try:
         with (
             Monty(max_processes=1, request_timeout=LIMITS_WITH_FILES.seconds + 5) as pool,
             pool.checkout(limits=limits) as session,
         ):
-            session.feed_run(CHART_SOURCE + OPEN_SHIM)
+            session.feed_run(BUILT_INS + OPEN_SHIM)
             value = session.feed_run(
                 run.code,
                 print_callback=collect,
-                external_lookup={"_chart": chart},
+                external_lookup={
+                    "_chart": outputs.chart,
+                    "_start_table": outputs.start_table,
+                    "_add_rows": outputs.add_rows,
+                    "_finish_table": outputs.finish_table,
+                },
                 cwd="/data" if folder else None,
                 os=_file_system(folder) if folder else None,
             )
@@ -121,8 +171,8 @@ def execute(run: SandboxRequest) -> SandboxResult:
         hint = MODULES_HINT if "ModuleNotFoundError" in problem else ""
         if "/data" in problem and not folder:
             hint = "This conversation has no files that you can open."
-        return SandboxResult(_join(printed.getvalue(), problem, hint), [], failed=True)
-    return SandboxResult(_join(printed.getvalue(), shown), charts)
+        return SandboxResult(_join(printed.getvalue(), problem, hint), [], [], failed=True)
+    return SandboxResult(_join(printed.getvalue(), shown), outputs.charts, list(outputs.tables.values()))
 
 
 def _file_system(folder: DataFolder) -> "OsHandler":

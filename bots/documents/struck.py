@@ -8,9 +8,10 @@ from bots.documents.columns import MAX_COLUMNS
 from bots.documents.markup import FALSE_VALUES
 from bots.documents.open_document import OFFICE_NAMESPACE, count_of
 from bots.documents.package import Node, Package, attribute
+from bots.documents.references import position_of
 
 STRIKE_MARK = "~~"
-CELL_REFERENCE = re.compile(rb'\br="([A-Z]{1,3})(\d+)"')
+CELL_REFERENCE = re.compile(rb'\br="([A-Z]{1,3}\d+)"')
 
 
 def struck_style_numbers(package: Package) -> list[int]:
@@ -34,12 +35,10 @@ def mark_excel_cells(sheet: bytes, styles: list[int], text_at: Callable[[int, in
     struck_cell = re.compile(rb'<(\w+:)?c( (?=[^>]*\bs="(?:%s)")[^>]*[^/>])>.*?</(?:\w+:)?c>' % numbers, re.S)
 
     def as_text(cell: re.Match[bytes]) -> bytes:
-        if not (reference := CELL_REFERENCE.search(cell[2])):
+        reference = CELL_REFERENCE.search(cell[2])
+        if not (reference and (position := position_of(reference[1].decode()))):
             return cell[0]
-        column = 0
-        for letter in reference[1]:
-            column = 26 * column + letter - ord("A") + 1
-        text = text_at(int(reference[2]) - 1, column - 1)
+        text = text_at(*position)
         if not text or STRIKE_MARK in text:  # The struck parts of this cell may be marked already.
             return cell[0]
         prefix, value = cell[1] or b"", escape(_strike_out(text), quote=False).encode()

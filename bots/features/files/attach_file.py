@@ -1,23 +1,14 @@
 """The `attach_file` tool. The file is returned as its artifact, and is uploaded with the answer."""
 
 import asyncio
-import re
-from pathlib import PureWindowsPath
 
 from langchain_core.tools import ToolException, tool
 
 from bots.documents import suffixes
-from bots.features.files.formulas import without_formulas
+from bots.documents.file_names import safe_name
+from bots.documents.formulas import without_formulas
 
 MAX_BYTES = 2**20
-MAX_NAME_CHARS = 80
-
-
-def safe_name(name: str) -> str:
-    """Strips folders, control characters and markup. A long name keeps its end, which has the extension."""
-    base = PureWindowsPath(name).name  # A Windows path splits at both kinds of slash.
-    visible = "".join(char if char.isprintable() else " " for char in base)
-    return re.sub(r'[<>:"|?*`\[\]]', "_", visible)[-MAX_NAME_CHARS:].strip(". ") or "file"
 
 
 @tool(response_format="content_and_artifact")
@@ -32,7 +23,8 @@ async def attach_file(name: str, content: str) -> tuple[str, dict[str, list[dict
     if suffix in suffixes.BINARY:
         raise ToolException(
             f"Invalid name: a {suffix} file is not text, and would not open. "
-            "Attach a table as .csv, which Excel opens, and a document as .md, .html or .txt."
+            "Attach a table as .csv, or as .xlsx with save_table in run_python, "
+            "and a document as .md, .html or .txt."
         )
     result = f"{name} will be attached to your answer."
     is_table = suffix in {*suffixes.CSV, ".tab"}

@@ -6,8 +6,8 @@ from dataclasses import replace
 from bots.agent.context import Image, TurnContext
 from bots.chat import Attachment, Message
 from bots.documents.contents import Contents, Unreadable, encoding_note
+from bots.documents.file_names import safe_name
 from bots.features.files import previews
-from bots.features.files.attach_file import safe_name
 from bots.features.files.attachments import read_attachment
 from bots.features.files.library import FileLibrary, StoredFile
 from bots.features.files.pages import page_tokens

@@ -1,4 +1,4 @@
-"""The `run_python` tool. Its charts are returned as its artifact, and are uploaded with the answer."""
+"""The `run_python` tool. Its charts and tables are its artifact, and are uploaded with the answer."""
 
 import base64
 import hashlib
@@ -9,17 +9,40 @@ from langchain_core.tools import BaseTool, ToolException, tool
 from pydantic import BaseModel
 
 from bots.documents.chart import Chart
-from bots.documents.child import run_in_child
-from bots.documents.contents import Unreadable
+from bots.documents.child import LARGE_INPUT_BYTES, run_in_child
+from bots.documents.contents import ReaderBroken, TableFile, Unreadable
 from bots.documents.rendering import render
-from bots.documents.sandbox import LIMITS_WITH_FILES, PLAIN_LIMITS, SandboxLimits, SandboxRequest, execute
+from bots.documents.sandbox import (
+    LIMITS_WITH_FILES,
+    PLAIN_LIMITS,
+    DataFolder,
+    SandboxLimits,
+    SandboxRequest,
+    SandboxResult,
+    execute,
+)
 from bots.features.python.data_folder import DataFiles, data_folder
 from bots.tools.context import ToolContext
 
+# Models reach for these by habit. A test checks that the sandbox still lacks each one.
+LACKS = (
+    "pandas",
+    "numpy",
+    "io",
+    "zoneinfo",
+    "calendar",
+    "operator",
+    "heapq",
+    "string",
+    "yield",
+    "del",
+    "@property",
+)
 DESCRIPTION = (
-    "Run Python; returns its prints and last expression. No state, network, numpy or pandas. "
+    f"Run Python; returns its prints and last expression. No state, network, {', '.join(LACKS)}. "
     "Shared files are in /data/. "
-    "chart(kind, x, {name: values}, title) attaches a bar, line, scatter or pie chart."
+    "chart(kind, x, {name: values}, title, stacked=, colors=) attaches a bar, line, scatter or pie chart; "
+    "save_table(name, rows) an .xlsx or .csv, from dicts or lists with the header first."
 )
 
 Artifact = dict[str, list[dict[str, str]]]
@@ -39,15 +62,18 @@ def run_python_tool(
             seconds, megabytes = LIMITS_WITH_FILES if folder else plain
             run = SandboxRequest(code, folder, SandboxLimits(min(seconds, longest), megabytes))
             try:
-                output, charts, failed = await run_in_child(execute, run, person=person)
+                result = await run_in_child(execute, run, person=person, is_large=_is_large(folder))
+            except ReaderBroken as error:
+                raise ToolException(f"The sandbox is broken on this server ({error.cause}).") from None
             except Unreadable:
-                output, charts, failed = "The run was stopped: it took too much memory or time.", [], True
+                result = SandboxResult("The run was stopped: it took too much memory or time.", [], [], True)
+        output, charts, tables, failed = result
         # Code that uses files may work on other files, so the gatekeeper must not see it as a failure.
         if failed and folder is None and "/data" not in code:
             raise ToolException(output)
-        drawn = [await _draw_chart(each, person) for each in charts]
-        text = "\n".join(filter(None, [output, *(note for note, _ in drawn)]))
-        artifact = {"files": [file for _, file in drawn]}
+        attached = [await _draw_chart(each, person) for each in charts] + list(map(_attach_table, tables))
+        text = "\n".join(filter(None, [output, *(note for note, _ in attached)]))
+        artifact = {"files": [file for _, file in attached]}
         return text or "No output. Print the result, or end with an expression.", artifact
 
     # The sandbox and the drawing have their own time limits, and waiting for them is no failure.
@@ -55,9 +81,22 @@ def run_python_tool(
     return run_python
 
 
+def _is_large(folder: DataFolder | None) -> bool:
+    return (
+        folder is not None and sum(each.stat().st_size for each in folder.path.iterdir()) > LARGE_INPUT_BYTES
+    )
+
+
+def _attach_table(table: TableFile) -> tuple[str, dict[str, str]]:
+    note = f"{table.name} will be attached to your answer; do not link to it. It has {table.summary}."
+    return note, {"name": table.name, "text": table.summary, "binary": base64.b64encode(table.data).decode()}
+
+
 async def _draw_chart(chart: Chart, person: str) -> tuple[str, dict[str, str]]:
     try:
-        png, lacks_glyphs = await run_in_child(render, chart, person=person)
+        png, lacks_glyphs = await run_in_child(render, chart, person=person, is_large=True)
+    except ReaderBroken as error:
+        raise ToolException(f"Drawing is broken on this server ({error.cause}).") from None
     except Unreadable:
         raise ToolException("The chart could not be drawn. Try fewer or plainer values.") from None
     # A reply keeps one file per name. The name ignores the values, so a corrected chart replaces the first.

@@ -2,6 +2,8 @@ import datetime
 import sys
 
 import pytest
+from matplotlib.colors import to_hex
+from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 from bots.documents.chart import make_chart
@@ -53,3 +55,46 @@ def test_the_alt_text_of_many_values_gives_their_range():
 def test_the_font_is_read_without_running_the_code_of_its_package():
     assert not render(make_chart("bar", ["北京"], {"n": [1]})).lacks_glyphs
     assert "noto_cjk_sans_jp_regular" not in sys.modules
+
+
+@pytest.fixture
+def axes_of(monkeypatch):
+    """Returns the axes as they would be saved."""
+
+    def axes_of(*arguments, **options):
+        figures = []
+        monkeypatch.setattr(Figure, "savefig", lambda figure, *_, **__: figures.append(figure))
+        render(make_chart(*arguments, **options))
+        return figures[0].axes[0]
+
+    return axes_of
+
+
+@pytest.mark.parametrize(
+    ("x", "first", "others"),
+    [
+        ([f"2019-03-{day:02}" for day in range(1, 32)], "1\nMar 2019", []),
+        ([f"2019-{month:02}" for month in range(1, 13)], "Jan\n2019", []),
+        ([f"2019-12-31 {hour:02}:00" for hour in range(24)], "00:00\n31 Dec\n2019", []),
+        (["2019-11", "2019-12", "2020-01"], "Nov\n2019", ["Jan\n2020"]),
+    ],
+)
+def test_a_time_axis_names_no_month_or_year_that_the_values_lack(axes_of, x, first, others):
+    axis = axes_of("line", x, {"n": range(len(x))}).xaxis
+    labels = [label.get_text() for label in axis.get_ticklabels()]
+    assert [label for label in labels if "\n" in label] == [first, *others]
+    assert not axis.get_major_formatter().get_offset()
+
+
+def test_stacked_bars_grow_both_ways_from_zero_in_the_chosen_colours(axes_of):
+    series = {"a": [1, None], "b": [2, -4], "c": [3, 5]}
+    axes = axes_of("bar", ["x", "y"], series, stacked=True, colors={"b": "Dark Green", "c": "#00f"})
+    _, second, third, _ = axes.containers
+    assert [bar.get_y() for bar in (*second, *third)] == [1, 0, 3, 0]
+    assert [to_hex(bars[0].get_facecolor()) for bars in (second, third)] == ["#006400", "#0000ff"]
+    assert [total.get_text() for total in axes.texts] == ["6", "1"]
+
+
+def test_a_slice_keeps_its_colour_when_the_slices_are_sorted(axes_of):
+    axes = axes_of("pie", ["small", "large"], {"n": [1, 2]}, colors=["red", "blue"])
+    assert [to_hex(wedge.get_facecolor()) for wedge in axes.patches] == ["#0000ff", "#ff0000"]

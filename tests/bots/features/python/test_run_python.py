@@ -8,9 +8,16 @@ import pytest
 from langchain_core.tools import ToolException
 from PIL import Image
 
-from bots.documents.sandbox import MAX_OUTPUT_CHARS, SandboxLimits
+from bots.documents.sandbox import (
+    MAX_OUTPUT_CHARS,
+    MODULES,
+    PLAIN_LIMITS,
+    SandboxLimits,
+    SandboxRequest,
+    execute,
+)
 from bots.features.python import data_folder
-from bots.features.python.run_python import run_python_tool
+from bots.features.python.run_python import LACKS, run_python_tool
 
 
 @pytest.fixture
@@ -161,8 +168,25 @@ async def test_a_chart_is_a_png_with_alt_text(call, tool):
         ("'bar', range(10**12), {'n': [1]}", "MemoryError"),
         ("'pie', ['a', 'b'], {'n': [2, -1]}", "no negative"),
         ("'line', [['a']], {'n': [1]}", "not a list"),
+        ("'line', ['a'], {'n': [1]}, stacked=True", "only a bar chart"),
+        ("'bar', ['a'], {'n': [1]}, colors=['reddish']", "no colour"),
     ],
 )
 async def test_a_chart_that_cannot_be_drawn_says_what_to_change(run, arguments, problem):
     with pytest.raises(ToolException, match=problem):
         await run(f"chart({arguments})")
+
+
+def test_the_description_names_what_the_real_sandbox_lacks_and_the_hint_what_it_has(tool):
+    def run(code):
+        return execute(SandboxRequest(code, None, PLAIN_LIMITS))
+
+    syntax = {
+        "yield": "def f():\n    yield 1",
+        "del": "x = {1: 2}\ndel x[1]",
+        "@property": "class A:\n    @property\n    def x(self): pass",
+    }
+    for name in LACKS:
+        expected = "NotImplementedError" if name in syntax else "ModuleNotFoundError"
+        assert name in tool.description and expected in run(syntax.get(name, f"import {name}")).text
+    assert not run(f"import {', '.join(MODULES)}").failed

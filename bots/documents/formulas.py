@@ -1,6 +1,7 @@
 """Keeps the text in a CSV file from running as a formula when a spreadsheet opens it."""
 
 import re
+from collections.abc import Iterable
 
 from bots.documents.delimited import SEPARATOR_HINT, separator_of
 
@@ -10,6 +11,7 @@ HARMLESS_CELL_PATTERN = r"""(?:[-+]*+|[$€£¥]?[\d.,' ]*+(?:[eE][-+]?\d+)?\s?[
 FORMULA_START = re.compile(rf'^(["\s\ufeff]*+)(?=[=@＝＠]|[-+＋－](?!{HARMLESS_CELL_PATTERN}))')
 # A spreadsheet splits at its own locale's separator, so it may see a new cell inside one of ours.
 INNER_FORMULA_START = re.compile(r"""([,;\t\r\n]"*+)(?=[=＝]|[-+@][\w+*.-]{1,40}[(|])""")
+FORMULA_SIGN = re.compile(r"(?<!\w)[-+=@＝＠＋－]")  # This quick check spares most cells the other two.
 
 
 def without_formulas(text: str) -> str:
@@ -17,4 +19,13 @@ def without_formulas(text: str) -> str:
     hint = SEPARATOR_HINT.match(text.replace("\r\n", "\n"))
     separator = re.escape(hint[1] if hint else separator_of(text))
     cells = re.compile(rf'(?:"(?:[^"]++|"")*+"|[^{separator}\r\n])[^{separator}\r\n]*')
-    return cells.sub(lambda cell: INNER_FORMULA_START.sub(r"\1'", FORMULA_START.sub(r"\1'", cell[0])), text)
+    return cells.sub(lambda cell: _as_text(cell[0]), text)
+
+
+def as_text_cells(cells: Iterable[str]) -> list[str]:
+    """Does the same for cells that are not yet joined into lines."""
+    return [_as_text(cell) if FORMULA_SIGN.search(cell) else cell for cell in cells]
+
+
+def _as_text(cell: str) -> str:
+    return INNER_FORMULA_START.sub(r"\1'", FORMULA_START.sub(r"\1'", cell))
