@@ -28,6 +28,7 @@ from bots.features import (
     search,
     servers,
     silence,
+    skills,
     spend,
     tool_images,
     tool_search,
@@ -96,6 +97,7 @@ def list_features(core: Core) -> list[Feature]:
         rules_file.feature(core),
         report.feature(core, FIGURE_SOURCES, meter.pending.flush, collector.is_public, gate),
         servers.feature(core),
+        skills.feature(core),
         mcp_servers,
         tool_search.feature(core),
         search.feature(core),  # It is last, so that an index that is down delays no other part of an erase.

@@ -66,6 +66,8 @@ def schedule_tools(
             answer = _confirmation(reminder)
             if asked.top_level and not at_top:
                 answer += " It will be posted in this conversation, which has no top level."
+            elif turn.place.kind != "dm":
+                answer += " It will be posted here, where others can read it. For a DM, ask in the DM."
             tx.put(CALL_RECEIPTS, call, answer, expires=clock.now() + RECEIPT_SECONDS)
             return answer
 

@@ -50,10 +50,11 @@ class SkillReports:
         except SetupError as error:
             return [Finding("FAIL", "Skills", str(error))]
         catalogue = await asyncio.to_thread(self.folders.scan)
+        listed = {name for each in self.core.rules.file.channels.values() for name in each.skills or ()}
         doubts = catalogue.problems + [
             f'A channel lists the skill "{name}", which does not exist. '
             f'Is it "{nearest(name, catalogue.skills)}"?'
-            for name in sorted(self.core.rules.named_skills())
+            for name in sorted(listed)
             if catalogue.skills and normal_name(name) not in catalogue.skills
         ]
         if not self.core.settings.model_gets_tools:
