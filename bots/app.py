@@ -6,6 +6,7 @@ from aiohttp.web import Application
 
 from bots import discord, slack
 from bots.chat import Platform
+from bots.documents.formulas import without_formulas
 from bots.features import (
     alerts,
     approvals,
@@ -40,7 +41,6 @@ from bots.features.channels.names import channel_name
 from bots.features.facts.commands import FactCommands
 from bots.features.feedback.collector import Collector
 from bots.features.feedback.records import close_questions, ratings
-from bots.features.files.formulas import without_formulas
 from bots.features.files.library import FileLibrary
 from bots.features.report.figures import FigureSources
 from bots.features.search.success import found_nothing

@@ -15,6 +15,7 @@ async def recover(*outcomes, earlier=""):
     turn = SimpleNamespace(
         images=[], notes=[], prompt_limit=900, prompt_size=900, claim=SimpleNamespace(attempt=attempt)
     )
+    turn.state = lambda kind: kind()
     remaining = iter(outcomes)
 
     async def handler(request):
