@@ -57,6 +57,7 @@ class PlaceChange:
     channel: str = ""
     thread: str = ""
     new_channel: str = ""
+    is_invitation: bool = False  # Someone added the bot to this very channel, so it may introduce itself.
 
 
 class Intake(Protocol):
@@ -222,6 +223,9 @@ class Access(Protocol):
 
     async def people(self, place: Place, ids: Sequence[str]) -> list[Person]:
         """Find the people with these user ids or roles in the place's workspace, if the platform tells."""
+
+    async def roles(self, place: Place) -> dict[str, str]:
+        """Return the roles or user groups of the place's workspace, as id to name. @everyone is left out."""
 
     async def workspaces_of(self, person: Person) -> dict[str, str]:
         """Return the workspaces or servers that the person shares with the bot, as id to name."""

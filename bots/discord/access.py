@@ -71,6 +71,10 @@ class DiscordAccess:
     async def people(self, place: Place, ids: Sequence[str]) -> list[Person]:
         return await self._people.with_ids(place.workspace, ids)
 
+    async def roles(self, place: Place) -> dict[str, str]:
+        roles = (await self._directory.server(place.workspace)).roles if place.workspace else {}
+        return {id: role["name"] for id, role in roles.items() if id != place.workspace}
+
     async def workspaces_of(self, person: Person) -> dict[str, str]:
         guilds = await self._directory.guilds()
         shared = await self._people.memberships(person.id, list(guilds), must_ask=guilds)

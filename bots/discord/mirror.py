@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 
 from bots.chat import PlaceChange
-from bots.discord.permissions import VIEW, DiscordServer
+from bots.discord.permissions import VIEW, DiscordServer, overwrites_of
 from bots.discord.rest import Json
 
 
@@ -72,6 +73,8 @@ class Mirror:
     def _add_server(self, guild: Json) -> list[PlaceChange]:
         self._down.discard(guild["id"])
         joined = [] if guild["id"] in self._can_view else [PlaceChange("restored", "discord", guild["id"])]
+        if joined and (welcome := guild.get("system_channel_id")):  # Discord greets new members there.
+            joined.append(PlaceChange("restored", "discord", guild["id"], welcome, is_invitation=True))
         own = next(member for member in guild["members"] if member["user"]["id"] == self._me)
         server = DiscordServer.from_guild(guild, guild["channels"], self._me, own["roles"])
         self._servers[server.id] = server
@@ -91,7 +94,11 @@ class Mirror:
                 server.bot_roles = data["roles"]
             case "CHANNEL_CREATE" | "CHANNEL_UPDATE":
                 server.channels[data["id"]] = data
-                return self._view_changes(server, [data["id"]])
+                is_invitation = _lets_bot_in_by_name(server, data)
+                return [
+                    replace(change, is_invitation=is_invitation and change.kind == "restored")
+                    for change in self._view_changes(server, [data["id"]])
+                ]
             case "THREAD_UPDATE" if data["thread_metadata"]["archived"]:
                 threads.pop(data["id"], None)
             case "THREAD_CREATE" | "THREAD_UPDATE":
@@ -112,3 +119,11 @@ class Mirror:
                 changes.append(PlaceChange("restored" if sees else "removed", "discord", server.id, key))
             seen[key] = sees
         return changes
+
+
+def _lets_bot_in_by_name(server: DiscordServer, channel: Json) -> bool:
+    """Whether the channel's own permissions name the bot. Those of a category open many channels at once."""
+    overwrites = overwrites_of(channel, VIEW)
+    category = server.channels.get(channel.get("parent_id") or "", {})
+    own = overwrites.keys() - overwrites_of(category, VIEW).keys()
+    return any(overwrites[id].allow for id in own & {server.bot, *server.managed_roles})

@@ -119,9 +119,7 @@ class Rules:
     def channel(self, place: Place) -> ChannelRules:
         """What holds in a place. A key that the file sets wins over the same key from chat."""
         in_file, from_chat = self.channel_in_file(place), self.from_chat.get(place)
-        if from_chat is None:
-            return in_file
-        return from_chat.model_copy(update={key: getattr(in_file, key) for key in in_file.model_fields_set})
+        return in_file.over(from_chat) if from_chat else in_file
 
     def channel_in_file(self, place: Place) -> ChannelRules:
         channels = self.file.channels

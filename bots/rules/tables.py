@@ -120,6 +120,10 @@ class ChannelRules(RulesTable):
     alerts_per_minute: int = Field(5, ge=0)
     alert_tokens: int | None = Field(None, ge=0)
 
+    def over(self, other: "ChannelRules") -> "ChannelRules":
+        """Return the other rules, with each key that this table sets taken from this one."""
+        return other.model_copy(update={key: getattr(self, key) for key in self.model_fields_set})
+
 
 class FolderRules(AudienceRules):
     """The rules for one folder of BOT_DOCS."""

@@ -77,6 +77,9 @@ class SlackAccess:
     async def people(self, place: Place, ids: Sequence[str]) -> list[Person]:
         return await self._directory.users.people(ids)
 
+    async def roles(self, place: Place) -> dict[str, str]:
+        return {id: group.handle for id, group in (await self._directory.users.groups.all()).items()}
+
     async def workspaces_of(self, person: Person) -> dict[str, str]:
         return {} if person.standing == "outsider" else {self._directory.team: self._directory.team_name}
 

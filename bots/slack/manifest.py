@@ -30,6 +30,7 @@ _PLACE_EVENTS = (
     "channel_shared",
     "group_deleted",
     "group_left",
+    "member_joined_channel",
     "member_left_channel",
 )
 # Without these, a change of someone's rights takes up to five minutes to apply.

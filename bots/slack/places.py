@@ -15,11 +15,14 @@ class PlaceEvents:
         self._intake = intake
         self._present: set[str] = set()  # The intake has been told that the bot is in these channels.
 
-    async def heard_from(self, channel: str) -> None:
+    async def heard_from(self, channel: str, *, is_invitation: bool = False) -> None:
         """Note that the bot is in a channel that sent a message. It may have been added while it was down."""
         self._directory.note_bot_is_in(channel)
         if channel not in self._present and not is_dm(channel):
-            await self._intake.place_changed(PlaceChange("restored", "slack", self._directory.team, channel))
+            team = self._directory.team
+            await self._intake.place_changed(
+                PlaceChange("restored", "slack", team, channel, is_invitation=is_invitation)
+            )
             self._present.add(channel)
 
     async def changed(self, event: Json) -> None:
@@ -45,4 +48,4 @@ class PlaceEvents:
                 self._present.discard(channel)
             elif kind in JOIN_EVENTS and is_bot:
                 self._present.discard(channel)  # The bot may have been removed earlier without an event.
-                await self.heard_from(channel)
+                await self.heard_from(channel, is_invitation=True)

@@ -124,6 +124,9 @@ class TerminalAccess:
     async def people(self, place: Place, ids: Sequence[str]) -> list[Person]:
         return []
 
+    async def roles(self, place: Place) -> dict[str, str]:
+        return {}
+
     async def describe(self, place: Place) -> PlaceInfo:
         return PlaceInfo()
 

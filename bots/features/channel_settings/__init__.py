@@ -1,0 +1,39 @@
+"""Lets an admin change a channel's settings from chat: a card shows the change, and Apply makes it hold."""
+
+import asyncio
+from contextlib import suppress
+from functools import partial
+
+from bots.features.channel_settings.changes import Changes
+from bots.features.channel_settings.command import SettingsCommand
+from bots.features.channel_settings.names import Choices, SkillNames, SourceNames
+from bots.features.channel_settings.records import StoredSettings
+from bots.features.channel_settings.tool import ConfigureChannel, keep_out_of_facts, with_card
+from bots.i18n import translatable
+from bots.turns.commands import Command
+from bots.turns.feature import Core, Feature, Role
+from memory.store import StoreUnavailable
+
+REFRESH_SECONDS = 5
+
+
+def feature(core: Core, source_names: SourceNames, skill_names: SkillNames) -> Feature:
+    changes, choices = Changes(core), Choices(source_names, skill_names)
+
+    async def keep_current(role: Role) -> None:
+        """Messages, commands and turns refresh the settings themselves. This is for all other jobs."""
+        while True:
+            with suppress(StoreUnavailable):
+                await core.store.offload(partial(core.rules.from_chat.refresh, core.store))
+            await asyncio.sleep(REFRESH_SECONDS)
+
+    command = SettingsCommand(core, changes, choices)
+    description = translatable("Show this channel's settings, and undo a change")
+    return Feature(
+        records=[StoredSettings(core).kind()],
+        commands=[Command("settings", command.run, description, "action", ("undo",))],
+        tools=[ConfigureChannel(core, changes, choices).tool()],
+        card=with_card,
+        on_commit=keep_out_of_facts,
+        run=keep_current,
+    )
