@@ -38,6 +38,7 @@ class StoredCall:
     decision: Decision | None = None
     started: bool = False
     result: StoredResult | None = None
+    approvers_rule: tuple[str, ...] | None = None  # The rules named these approvers when they were asked.
     progress: str = ""  # The room sees these words for the call, once it has started.
 
 

@@ -63,6 +63,7 @@ def _started_turn(
 class TurnLifecycle:
     def __init__(self, core: Core, features: Sequence[Feature]) -> None:
         self._settings = core.settings
+        self._rules = core.rules
         self._jobs = core.jobs
         self._records = core.records
         self._expiry = core.expiry
@@ -78,6 +79,7 @@ class TurnLifecycle:
         assert session
         if not tx.store.is_embedded:
             learn_former_ids(tx)
+        self._rules.from_chat.refresh(tx.store)
         self._expiry.apply(tx, session)
         attempt = tx.get(ATTEMPTS, session.id)
         inbox = tx.read(INBOX.of(session.id))
