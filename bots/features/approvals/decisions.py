@@ -6,7 +6,13 @@ from functools import partial
 from bots import clock
 from bots.chat import Card, Message, Person
 from bots.chat.short_answers import is_yes
-from bots.features.approvals.requests import PASS_ON_KIND, open_request, waiting_attempt
+from bots.features.approvals.requests import (
+    PASS_ON_KIND,
+    have_approvers_changed,
+    open_request,
+    waiting_attempt,
+)
+from bots.i18n import tr
 from bots.rules import NOT_ALLOWED_REPLY, is_among
 from bots.sessions.journal import ATTEMPTS, Decision
 from bots.turns.commands import Request
@@ -72,6 +78,10 @@ class Approvals:
             return CLOSED_CARD
         is_asker = person.key == attempt.to.author.key
         withdraws = is_asker and decision == "denied"
+        if not withdraws and have_approvers_changed(self.core.rules, attempt.steps[-1].call(approval.call)):
+            attempt.approval = None
+            attempt.restart(tx, self.core.jobs)
+            return Card(tr("The rules for this tool have changed, so I am checking the request again."))
         if approval.approvers and not (withdraws or is_among(person, approval.approvers)):
             return Card("Only this tool's approvers can decide that.")
         if not approval.approvers and not (is_asker or self.core.rules.is_operator(person)):

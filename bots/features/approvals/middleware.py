@@ -10,18 +10,20 @@ from bots import clock, logs
 from bots.agent.context import TurnContext
 from bots.agent.middleware.base import CallModel, Middleware, Request, Response, message_of, turn_of
 from bots.chat import PlatformRefused
-from bots.features.approvals.requests import PASS_ON_KIND, open_request
+from bots.features.approvals.requests import PASS_ON_KIND, have_approvers_changed, open_request
 from bots.jobs.queue import JobQueue
 from bots.rules import Rules, is_among, names_tool
-from bots.sessions.journal import Approval, Decision, Parked, StoredCall, StoredResult
+from bots.sessions.journal import Approval, Attempt, Decision, Parked, StoredCall, StoredResult
 from bots.settings import Settings
 from bots.tools.allow_list import AllowList
 from bots.tools.policy import rule_holds
 from bots.tools.url_arguments import has_composed_address
+from memory.store import Transaction
 
 log = logging.getLogger(__name__)
 
 NO_APPROVER_RESULT = "Not run: its approvers cannot see a DM. Tell the person to ask in a channel."
+NO_ACCESS_RESULT = "Not run: the rules have changed, and this person may no longer use you here."
 
 # A screen stops a call that is known to fail, so that nobody is asked to approve it. It returns True if so.
 Screen = Callable[[StoredCall, TurnContext], Awaitable[bool]]
@@ -44,9 +46,20 @@ class ApprovalMiddleware(Middleware):
         if turn.claim.attempt.approval:
             raise Parked
         for call in turn.claim.attempt.steps[-1].calls:
+            if call.decision == "approved" and not (call.result or call.started):
+                await self._check_again(call, turn)
+        for call in turn.claim.attempt.steps[-1].calls:
             if not (call.result or call.decision or call.started) and await self._needs_approval(call, turn):
                 await self._ask(call, turn)
         return response
+
+    async def _check_again(self, call: StoredCall, turn: TurnContext) -> None:
+        """The rules may have changed during the wait. The turn's tools were chosen anew when it resumed."""
+        if not self._rules.admits(turn.person, turn.place):
+            await turn.record_call(replace(call, result=StoredResult(NO_ACCESS_RESULT, failed=True)))
+            logs.audit(turn.person.key, turn.place.session, f"tool:{call.tool}", "unavailable")
+        elif have_approvers_changed(self._rules, call):
+            await turn.record_call(replace(call, decision=None))
 
     async def _needs_approval(self, call: StoredCall, turn: TurnContext) -> bool:
         rules = self._rules.tool(call.tool)
@@ -70,12 +83,14 @@ class ApprovalMiddleware(Middleware):
         if await self._stop_if_blocked(call, turn):
             return
         policy = turn.policy(call.tool)
-        approvers = self._rules.tool(call.tool).approvers or policy.approvers
+        approvers_rule = self._rules.tool(call.tool).approvers
+        approvers = approvers_rule or policy.approvers
         if policy.asker_approves:
             approvers = (turn.person.id,)
         approval = Approval(secrets.token_hex(4), call.id, approvers, clock.now() + self._wait_seconds)
         calls = turn.claim.attempt.calls
         decision = _earlier_decision(call, calls[: calls.index(call)])
+        call = replace(call, approvers_rule=approvers_rule)
         needs_others = approval.approvers and not is_among(turn.person, approval.approvers)
         leaves_dm = turn.place.kind == "dm" and needs_others
         if leaves_dm and not await _has_approver(turn, approval.approvers):
@@ -85,7 +100,12 @@ class ApprovalMiddleware(Middleware):
             await turn.record_call(replace(call, decision=decision))
         else:
             approval.kind = PASS_ON_KIND if leaves_dm else ""
-            await turn.claim.update(lambda tx, attempt: open_request(tx, self._jobs, attempt, approval))
+
+            def park(tx: Transaction, attempt: Attempt) -> None:
+                attempt.steps[-1].update(call)
+                open_request(tx, self._jobs, attempt, approval)
+
+            await turn.claim.update(park)
             raise Parked
 
 

@@ -9,7 +9,8 @@ from bots.chat.cleaning import escape_invisible
 from bots.chat.markdown import as_code, as_text
 from bots.jobs.queue import Job, JobQueue, queue_of
 from bots.jobs.scheduler import Lease
-from bots.sessions.journal import ATTEMPTS, Approval, Attempt
+from bots.rules import Rules
+from bots.sessions.journal import ATTEMPTS, Approval, Attempt, StoredCall
 from bots.turns.feature import Core
 from memory.store import Bucket, Transaction
 
@@ -33,6 +34,13 @@ def waiting_attempt(tx: Transaction, approval_id: str, session: str = "") -> Att
     """Finds the attempt that waits for this approval. A request from release 0.1 is found by `session`."""
     attempt = tx.get(ATTEMPTS, tx.get(REQUESTS, approval_id) or session)
     return attempt if attempt and attempt.approval and attempt.approval.id == approval_id else None
+
+
+def have_approvers_changed(rules: Rules, call: StoredCall) -> bool:
+    """Whether twiceshy.toml names other approvers than when the call began to wait."""
+    return call.approvers_rule is not None and set(call.approvers_rule) != set(
+        rules.tool(call.tool).approvers
+    )
 
 
 def approval_card(attempt: Attempt, card: Card) -> Card:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from pydantic import ConfigDict, field_validator
+from pydantic import ConfigDict, Field, field_validator
 
 from bots.agent.context import TurnContext
 from bots.chat.cleaning import clean
@@ -40,10 +40,10 @@ class Arguments(ToolArguments):
     prompt: str = ""
     answer_without_mention: bool = False
     search_first: bool = False
-    hand_over_to: list[str] = []
-    bots: list[str] = []
-    sources: list[str] = []
-    skills: list[str] = []
+    hand_over_to: list[str] = Field(default_factory=list)
+    bots: list[str] = Field(default_factory=list)
+    sources: list[str] = Field(default_factory=list)
+    skills: list[str] = Field(default_factory=list)
     language: str = ""
 
     @field_validator("hand_over_to", "bots", "sources", "skills", mode="before")

@@ -115,7 +115,7 @@ class Changes:
         return change
 
     def _close(self, tx: Transaction, card: str, place: Place) -> Proposal:
-        """Use up a card's proposal. It counts only in its own channel, where the presser's rights are known."""
+        """Use up a card's proposal. It counts only in its channel, where the presser's rights are known."""
         id, _, version = card.partition("-")
         proposal = tx.get(PROPOSALS, id)
         is_open = proposal and proposal.before and str(proposal.version) == version

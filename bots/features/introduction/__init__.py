@@ -1,4 +1,4 @@
-"""The bot introduces itself: in three lines when it is added to a channel, and by a guide when it is asked."""
+"""The bot introduces itself: in three lines when it is added to a channel, and by a guide when asked."""
 
 from bots.features.introduction.greeting import Greeter
 from bots.features.introduction.guide import guide_tool
