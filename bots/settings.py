@@ -287,8 +287,12 @@ class Settings(BaseSettings):
     bot_max_file_mb: float = Field(25, gt=0)
     """The largest attachment that is read."""
 
-    bot_docs: Names = ()
-    """Comma-separated folders of documents to search."""
+    bot_docs: Names = Field((), repr=False)
+    """Documents to search, comma-separated: folders, sites, `git+URL` and `github:OWNER/REPO` for issues."""
+    github_token: Key = NO_SECRET
+    """Reads the issues in `BOT_DOCS`. Without one, GitHub allows 60 requests an hour."""
+    github_api_url: Url = ""
+    """The API of a GitHub Enterprise server, such as `https://github.example.com/api/v3`."""
     bot_search_channels: Annotated[Names, AfterValidator(_channel_ids)] = ()
     """Ids of channels to search, or `all` that the bot is in, private ones too. `dm` adds people's DMs."""
     bot_search_days: float = Field(365, ge=0)
@@ -406,6 +410,12 @@ class Settings(BaseSettings):
         ]
         logins = [url.partition("://")[2].rpartition("@")[0] for url in urls]
         secrets += [unquote(login.partition(":")[2]) for login in logins]
+        for found in filter(None, (re.match(r".*?://([^/]*)@", each) for each in self.bot_docs)):
+            user, _, password = found[1].partition(":")
+            # A token may stand in the name's place, with no password or a fixed one.
+            is_token = "ssh://" not in found[0] and password in ("", "x-oauth-basic")
+            secret = user if is_token else password
+            secrets += dict.fromkeys([secret, unquote(secret)])
         for url in (self.openai_base_url, self.bot_fallback_base_url):
             secrets += [value for name, value in parse_qsl(urlsplit(url).query) if SECRET_NAME.search(name)]
         for name, header in [*self.bot_model_headers.items(), *self.bot_fallback_headers.items()]:
