@@ -13,6 +13,7 @@ from bots.features import (
     audit,
     blocks,
     channels,
+    citations,
     conversation,
     facts,
     feedback,
@@ -91,6 +92,7 @@ def list_features(core: Core) -> list[Feature]:
         alerts.feature(core),
         people.feature(core, collector.handed_over),
         silence.feature(),  # It follows `people`, since a hand-over must be posted.
+        citations.feature(),  # It precedes `feedback`, which asks whether the answer cited anything.
         feedback.feature(collector, found_nothing, people.handed_over),
         saved_answers.feature(core, saved, close_questions, without_formulas),
         audit.feature(core),

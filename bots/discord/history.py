@@ -175,15 +175,18 @@ class DiscordHistory:
     async def read_messages(
         self, place: Place, ids: Sequence[str], *, background: bool = False
     ) -> list[Message]:
+        wanted = list(dict.fromkeys(filter(str.isdigit, ids)))
+
         async def read(message: str) -> Message | None:
             with unless_gone():
-                data = await self.reader.message_at(place, message)
+                data = paged.get(message) or await self.reader.message_at(place, message)
                 room = await self.directory.channel(place.workspace, data["channel_id"])
                 return await self.incoming.to_message_in(data, room, False) if is_message(data) else None
             return None
 
         with in_background(background):
-            found = await asyncio.gather(*map(read, dict.fromkeys(filter(str.isdigit, ids))))
+            paged = await self.reader.pages_with(place, wanted)
+            found = await asyncio.gather(*map(read, wanted))
         return [message for message in found if message]
 
     async def _list_threads(self, room: Json, since: float) -> list[int]:

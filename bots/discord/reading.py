@@ -10,6 +10,7 @@ from bots.discord.incoming import MESSAGE_TYPES
 from bots.discord.rest import Json, Rest, last_id_at, unless_gone
 
 PAGE_SIZE = 100
+MIN_FOR_A_PAGE = 4  # Fewer messages than this are fetched one by one.
 
 
 async def page_of(rest: Rest, room: str, floor: int, **cursor: int) -> list[Json]:
@@ -68,6 +69,21 @@ class Reader:
     async def message_at(self, place: Place, message: str) -> Json:
         is_starter = message == place.thread and await self.starts_in_channel(place)
         return await self.message(place.channel if is_starter else place.thread or place.channel, message)
+
+    async def pages_with(self, place: Place, ids: list[str]) -> dict[str, Json]:
+        """Fetch messages a page at a time, for as long as that saves requests. Some may be missing."""
+        found: dict[str, Json] = {}
+        # A thread's first message may be in the parent channel.
+        missing = {int(each) for each in ids if each != place.thread}
+        with unless_gone():
+            while len(missing) >= MIN_FOR_A_PAGE:
+                page = await page_of(self._rest, place.thread or place.channel, 0, after=min(missing) - 1)
+                wanted = {each["id"]: each for each in page if _id(each) in missing}
+                found |= wanted
+                if len(wanted) < MIN_FOR_A_PAGE or len(page) < PAGE_SIZE:
+                    break
+                missing = {each for each in missing if each > _id(page[-1])}
+        return found
 
     async def starts_in_channel(self, place: Place) -> bool:
         """Whether the thread's first message is in the parent channel. A forum post's is in the thread."""

@@ -1,19 +1,33 @@
-"""Gives the model the channel's name and topic, its messages, and the messages at pasted links."""
+"""Gives the model the channel's name and topic, the messages of channels, and those at pasted links."""
 
-from bots.chat import Message
+import asyncio
+
+from bots.chat import Message, Place
 from bots.features.channels import names
 from bots.features.channels.description import describe_place
 from bots.features.channels.read_channel import read_channel_tool
 from bots.sessions.forgetting import without_erased
+from bots.turns.consent import Consent
 from bots.turns.feature import Core, Feature
 
 
 def feature(core: Core) -> Feature:
-    async def not_erased(messages: list[Message]) -> list[Message]:
-        return await core.store.atransact(lambda tx: without_erased(tx, messages))
+    def with_consent(messages: list[Message], room: Place) -> list[Message]:
+        consent, own_id = Consent(core), core.platforms[room.platform].own_id
+        # The bot's answers in another channel may repeat the words of someone who is left out.
+        return [
+            each
+            for each in messages
+            if each.place.audience == room.audience
+            or (each.author.id != own_id and consent.covers(each.author.key, each.place, each.sent_at))
+        ]
+
+    async def visible(messages: list[Message], room: Place) -> list[Message]:
+        kept = await core.store.atransact(lambda tx: without_erased(tx, messages))
+        return await asyncio.to_thread(with_consent, kept, room)
 
     return Feature(
         records=[names.record_kind(core.store)],
-        tools=[read_channel_tool(not_erased, core.budget.tool_result * 7 // 8)],
+        tools=[read_channel_tool(visible, core.budget.page)],
         prepare=describe_place,
     )

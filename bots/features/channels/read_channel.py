@@ -1,12 +1,11 @@
-"""The `read_channel` tool reads this channel or a pasted link. The platform decides who may read what."""
+"""The `read_channel` tool reads a channel or a pasted link. The platform decides who may read what."""
 
-import asyncio
+import math
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from dataclasses import replace
-from datetime import datetime
+from datetime import date, datetime, time
 from textwrap import indent
-from typing import NamedTuple, cast
+from typing import Any, cast
 from zoneinfo import ZoneInfo
 
 from langchain.tools import ToolRuntime
@@ -14,53 +13,53 @@ from langchain_core.tools import BaseTool, tool
 from pydantic import Field
 
 from bots import clock
-from bots.chat import Message, PlatformRefused
+from bots.agent.context import TurnContext
+from bots.chat import Message, Place
+from bots.chat.citations import Citation
 from bots.chat.urls import contains_url
+from bots.features.channels.reading import NotRead, Period, find_channel, name_of, read_period
 from bots.i18n import translatable
 from bots.tools.context import ToolArguments, ToolContext
+from bots.turns.citations import StoredCitations, message_label, turn_citations
 from memory.speakers import Speakers
 from memory.tokens import clip, pack
+from memory.words import one_line
 
 MAX_HOURS = 24 * 30
-MAX_MESSAGES = 3000
-READ_SECONDS = 40  # Each thread takes a request, and the platform limits their rate.
 MESSAGE_TOKENS = 400
 TRANSCRIPT_TOKENS = 3500
 
+Visible = Callable[[list[Message], Place], Awaitable[list[Message]]]
+
 
 class ReadChannelArguments(ToolArguments):
+    channel: str = ""
     hours: float = Field(24, gt=0)
+    since: str = Field("", description="ISO date or time")
+    until: str = ""
     link: str = ""
     page: int = 1
 
 
-class Period(NamedTuple):
-    messages: list[Message]  # The oldest comes first.
-    is_whole: bool = True
-
-
-def read_channel_tool(
-    visible: Callable[[list[Message]], Awaitable[list[Message]]], page_tokens: int = TRANSCRIPT_TOKENS
-) -> BaseTool:
-    """`visible` drops the messages of people who have had themselves erased."""
+def read_channel_tool(visible: Visible, page_tokens: int = TRANSCRIPT_TOKENS) -> BaseTool:
+    """`visible` drops the messages that their authors have not agreed to have quoted in a room."""
 
     @tool(args_schema=ReadChannelArguments, response_format="content_and_artifact")
-    async def read_channel(
-        runtime: ToolRuntime[ToolContext], hours: float = 24, link: str = "", page: int = 1
-    ) -> tuple[str, dict[str, list[str]]]:
-        """Read this channel's recent messages and threads, or the thread at a message link."""
-        context, link, hours = runtime.context, link.strip(), min(hours, MAX_HOURS)
-        if link and not any(contains_url(link, text) for text in context.people_wrote):
-            # This is not raised, or the gatekeeper would still block the link after someone pastes it.
-            return "Only a link that a person pasted in this conversation can be read.", {}
-        # The messages are read once a turn, so that paging is stable and makes no more requests.
-        if (key := ("read_channel", link or hours)) not in context.scratch:
-            context.scratch[key] = await _read_period(context, link, hours)
-        period = cast(Period, context.scratch[key])
-        zone, shown = ZoneInfo(context.timezone or "UTC"), await visible(period.messages)
-        shown = [_with_speaker_label(message, context.speakers) for message in shown]
-        opening = shown[:1] if link else []
-        pages = _pages([*opening, *reversed(shown[len(opening) :])], zone, page_tokens)
+    async def read_channel(runtime: ToolRuntime[ToolContext], **given: object) -> tuple[str, dict[str, Any]]:
+        """Read the messages and threads of this or another channel, or the thread at a message link."""
+        turn, asked = cast(TurnContext, runtime.context), ReadChannelArguments.model_validate(given)
+        zone = ZoneInfo(turn.timezone or "UTC")
+        try:
+            title, period = await (
+                _read_link(turn, asked) if asked.link.strip() else _read(turn, asked, zone)
+            )
+        except NotRead as reason:
+            # This is not raised, or the gatekeeper would still block the call once it is allowed.
+            return str(reason), {}
+        shown = await visible(period.messages, turn.place)
+        shown = [_with_speaker_label(message, turn.speakers) for message in shown]
+        opening = shown[:1] if asked.link.strip() else []
+        pages, page = _pages([*opening, *reversed(shown[len(opening) :])], zone, page_tokens), asked.page
         if not 1 <= page <= len(pages):
             return f"There are pages 1 to {len(pages)}.", {}
 
@@ -74,9 +73,14 @@ def read_channel_tool(
         if not period.is_whole:
             start = _format_time(shown[0].sent_at, zone) if shown else "now"
             notes.append(f"too many to read: some before {start}, or in older threads, are left out. Say so")
-        title = "The linked thread" if link else f"The last {hours:g} hours"
-        text = f"{title} ({'; '.join(notes)}):\n{_transcript(pages[page - 1], zone) or 'No messages.'}"
-        return text, {"quotes": [key for each in pages[page - 1] for key in (each.id, each.author.key)]}
+        heading = f"{title} ({'; '.join(notes)})."
+        if not (messages := pages[page - 1]):
+            return f"{heading}\nNo messages.", {}
+        cited = await _citations(turn, messages, zone)
+        numbers = {each.item: number for number, each in cited.items()}
+        text = f"{heading} Cite as [{next(iter(cited))}].\n{_transcript(messages, numbers, zone)}"
+        quotes = [key for each in messages for key in (each.id, each.author.key)]
+        return text, StoredCitations.of(cited).artifact() | {"quotes": quotes}
 
     read_channel.metadata = {
         "progress": translatable("Reading earlier messages"),
@@ -89,24 +93,59 @@ def read_channel_tool(
     return read_channel
 
 
-async def _read_period(context: ToolContext, link: str, hours: float) -> Period:
-    if link:
-        return Period(await context.platform.history.read_link(context.place, context.person, link))
-    platform, place, since = context.platform, context.place, clock.now() - hours * 3600
-    if not await platform.access.readable(place, context.person, [place]):
-        raise PlatformRefused("You may not read this channel's history, so I do not read it for you.")
-    if place.kind == "dm":
-        messages = await context.platform.history.read_channel(place, since, MAX_MESSAGES)
-        return Period(messages, len(messages) < MAX_MESSAGES)
-    found: dict[str, Message] = {}
-    cursor: str | None = ""
-    with suppress(TimeoutError):
-        async with asyncio.timeout(READ_SECONDS):
-            while cursor is not None and len(found) < MAX_MESSAGES:
-                page = await platform.history.read_history(place, since, cursor, with_own=True)
-                found |= {each.id: each for each in page.messages if each.sent_at > since}
-                cursor = page.cursor
-    return Period(sorted(found.values(), key=lambda message: message.sent_at), cursor is None)
+async def _read_link(turn: TurnContext, asked: ReadChannelArguments) -> tuple[str, Period]:
+    link = asked.link.strip()
+    if not any(contains_url(link, text) for text in turn.people_wrote):
+        raise NotRead("Only a link that a person pasted in this conversation can be read.")
+    if (key := ("read_channel", link)) not in turn.scratch:
+        turn.scratch[key] = Period(await turn.platform.history.read_link(turn.place, turn.person, link))
+    return "The linked thread", cast(Period, turn.scratch[key])
+
+
+async def _read(turn: TurnContext, asked: ReadChannelArguments, zone: ZoneInfo) -> tuple[str, Period]:
+    hours = min(asked.hours, MAX_HOURS)
+    until = _parse_time(asked.until, time.max, zone) if asked.until.strip() else math.inf
+    end = min(until, clock.now())
+    since = _parse_time(asked.since, time.min, zone) if asked.since.strip() else end - hours * 3600
+    if since >= end:
+        raise NotRead("`since` must be in the past, and before `until`.")
+    place = await find_channel(turn, asked.channel)
+    # The messages are read once a turn, so that paging is stable and makes no more requests.
+    if (key := ("read_channel", place.audience, asked.since, until, hours)) not in turn.scratch:
+        turn.scratch[key] = await read_period(turn, place, since, until)
+    title = f"The last {hours:g} hours"
+    if asked.since.strip() or asked.until.strip():
+        title = f"From {_format_time(since, zone)} to {_format_time(end, zone)}"
+    if place.audience != turn.place.audience:
+        title += f" in {await name_of(turn, place)}"
+    return title, cast(Period, turn.scratch[key])
+
+
+def _parse_time(written: str, time_of_day: time, zone: ZoneInfo) -> float:
+    """A date with no time gets `time_of_day`. A time with no zone is the asker's."""
+    written = written.strip()
+    try:
+        if len(written) <= len("YYYY-MM-DD"):
+            return max(datetime.combine(date.fromisoformat(written), time_of_day, zone).timestamp(), 0)
+        moment = datetime.fromisoformat(written)
+        return max(moment.replace(tzinfo=moment.tzinfo or zone).timestamp(), 0)
+    except (ValueError, OverflowError):
+        raise NotRead("Give `since` and `until` as 2026-05-31 or 2026-05-31T09:00.") from None
+
+
+async def _citations(turn: TurnContext, messages: list[Message], zone: ZoneInfo) -> dict[int, Citation]:
+    channel = await name_of(turn, messages[0].place)
+    citations = [
+        Citation(
+            message_label(each.author.name, channel, each.sent_at, zone),
+            turn.platform.history.link_to(each.place, each.id),
+            each.place.audience,
+            each.id,
+        )
+        for thread in _by_thread(messages).values()
+        for each in thread
+    ]
+    return {turn_citations(turn).number(each): each for each in citations}
 
 
 def _with_speaker_label(message: Message, speakers: Speakers) -> Message:
@@ -115,7 +154,8 @@ def _with_speaker_label(message: Message, speakers: Speakers) -> Message:
 
 
 def _pages(messages: list[Message], zone: ZoneInfo, tokens: int) -> list[list[Message]]:
-    pages = pack(messages, tokens, lambda message: f"{_transcript_line(message, zone, is_reply=True)}\n\n")
+    # Only the page that is shown gets numbers, so each line is measured with a long one.
+    pages = pack(messages, tokens, lambda each: f"{_transcript_line(each, 1000, zone, is_reply=True)}\n\n")
     return [sorted(page, key=lambda message: message.sent_at) for page in pages] or [[]]
 
 
@@ -124,21 +164,27 @@ def _format_time(at: float, zone: ZoneInfo) -> str:
     return f"{moment:%b %d %H:%M}" if moment.year == datetime.now(zone).year else f"{moment:%b %d %Y %H:%M}"
 
 
-def _transcript(messages: list[Message], zone: ZoneInfo) -> str:
-    threads: dict[str, list[str]] = {}
+def _by_thread(messages: list[Message]) -> dict[str, list[Message]]:
+    threads: dict[str, list[Message]] = {}
     for message in messages:
         # On both platforms, a thread has the id of the message that it grew from.
-        thread = message.place.thread or message.id
-        is_reply = thread != message.id
-        entries = threads.setdefault(thread, ["(in an earlier thread)"] if is_reply else [])
-        entries.append(_transcript_line(message, zone, is_reply=is_reply))
-    return "\n".join(entry for entries in threads.values() for entry in entries)
+        threads.setdefault(message.place.thread or message.id, []).append(message)
+    return threads
 
 
-def _transcript_line(message: Message, zone: ZoneInfo, *, is_reply: bool) -> str:
+def _transcript(messages: list[Message], numbers: dict[str, int], zone: ZoneInfo) -> str:
+    lines = []
+    for thread, said in _by_thread(messages).items():
+        if said[0].id != thread:
+            lines.append("(in an earlier thread)")
+        lines += [_transcript_line(each, numbers[each.id], zone, is_reply=each.id != thread) for each in said]
+    return "\n".join(lines)
+
+
+def _transcript_line(message: Message, number: int, zone: ZoneInfo, *, is_reply: bool) -> str:
     files = "".join(f" [file: {attachment.name}]" for attachment in message.attachments)
-    said = clip(f"{message.author.name}: {message.text}{files}", MESSAGE_TOKENS)
+    said = clip(f"{one_line(message.author.name)}: {message.text}{files}", MESSAGE_TOKENS)
     # Continuation lines are marked, so that nobody's text can pass for another person's message.
     lines = "\n| ".join(said.splitlines())
-    entry = f"[{_format_time(message.sent_at, zone)}] {lines}"
+    entry = f"[{number}] {_format_time(message.sent_at, zone)}, {lines}"
     return indent(entry, "  ") if is_reply else entry

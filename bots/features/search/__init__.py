@@ -2,21 +2,31 @@
 
 import asyncio
 
+from bots.chat import Person, Place, Platform
 from bots.features.search.location import index_exists, is_configured
 from bots.settings import Settings
 from bots.tools.toolbox import Reserved
 from bots.turns.feature import Core, Feature
 
-__all__ = ["check", "feature", "is_configured"]
+__all__ = ["check", "feature", "is_configured", "source_names"]
 
 
 def feature(core: Core) -> Feature:
     """With no sources set, the feature is only needed to erase people from an index that exists already."""
     if not (is_configured(core.settings) or index_exists(core.settings, core.store)):
-        return Feature(tools=[Reserved("search")])
+        return Feature(tools=[Reserved("search"), Reserved("read_source")])
     from bots.features.search.wiring import build_feature
 
     return build_feature(core)
+
+
+async def source_names(core: Core, platform: Platform, place: Place, person: Person) -> list[str]:
+    """Names the documents and channels that can be searched from a place, before `sources` narrow them."""
+    if not is_configured(core.settings):
+        return []
+    from bots.features.search.wiring import list_sources
+
+    return await list_sources(core, platform, place, person)
 
 
 async def check(settings: Settings) -> str:

@@ -1,31 +1,57 @@
-"""Runs a turn's searches, before the model's first call or when it asks, and cites them in the answer."""
+"""Runs a turn's searches, before the model's first call or when it asks, and opens their hits."""
 
 import asyncio
 import logging
 from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 from bots import clock
 from bots.agent.context import TurnContext
+from bots.chat.citations import Citation
 from bots.features.search import small_model
-from bots.features.search.audience import Audience
-from bots.features.search.citations import link_citations
-from bots.features.search.finder import Finder
+from bots.features.search.audience import Audience, Sources
+from bots.features.search.excerpts import Room
+from bots.features.search.finder import Finder, Hits, Search
 from bots.features.search.folder_reader import FolderReader
-from bots.features.search.results import TOOL_NAME, Result, TurnSearches, citations_of, sources_of
-from bots.features.search.success import SearchStatus
+from bots.features.search.results import (
+    READ_TOOL_NAME,
+    TOOL_NAME,
+    Labels,
+    Result,
+    format_excerpts,
+    sources_of,
+)
+from bots.features.search.standing import Standings
+from bots.features.search.success import SearchStatus, found_nothing
+from bots.i18n import tr, translatable
 from bots.sessions.journal import Outcome
+from bots.tools.context import ToolContext
+from bots.turns.citations import StoredCitations, turn_citations
 from bots.turns.feature import Core
-from memory.search import Query, SearchUnavailable
+from memory.search import Passage, Query, SearchUnavailable
 
 log = logging.getLogger(__name__)
 
 # A search waits this long for the folders to be indexed for the first time.
 WAIT_SECONDS, TERMINAL_WAIT_SECONDS = 0.5, 30
+CONTEXT_CHARS = 300  # A follow-up is also searched with this much of each of two earlier messages.
 NO_SOURCE_RESULT = "No channel or folder of that name can be searched from here. Try without one."
+NO_HIT_RESULT = "No hit has that number. Numbers last for one turn, so search again."
+GONE_RESULT = "That source cannot be opened from here now. Search again, or use read_channel for a message."
 INCOMPLETE_NOTE = "Some sources could not be checked just now, and are left out."
 STILL_READING_NOTE = "Some sources are still being read, so there may be more."
-NOTHING_NOTE = "I found nothing on this in the documents and channels that I can search from here."
-UNAVAILABLE_NOTE = "I could not search just now, so this answer has no sources."
+NOTHING_NOTE = translatable(
+    "I found nothing on this in the documents and channels that I can search from here."
+)
+UNAVAILABLE_NOTE = translatable("I could not search just now, so this answer has no sources.")
+
+
+@dataclass
+class TurnSearches:
+    has_hits: bool = False
+    searched_first: bool = False
+    for_small_model: dict[Passage, Citation] = field(default_factory=dict)
 
 
 class Answers:
@@ -35,60 +61,124 @@ class Answers:
         self._core = core
         self._audience = audience
         self._finder = finder
+        self._standings = Standings(core)
         self._folder_readers = folder_readers
         self._is_model_small = not core.settings.model_gets_tools
 
-    async def search(self, turn: TurnContext, query: Query, channel: str, tokens: int) -> Result:
-        searched = turn.state(TurnSearches)
-        # In the terminal, the first question arrives just as the indexing starts.
-        timeout = TERMINAL_WAIT_SECONDS if turn.place.platform == "terminal" else WAIT_SECONDS
-        await asyncio.gather(*(reader.wait(timeout) for reader in self._folder_readers))
-        sources = await self._audience.sources(turn.platform, turn.place, turn.person)
-        searched.count += 1
+    def may_search(self, turn: ToolContext) -> bool:
+        return self._core.rules.may_call(TOOL_NAME, turn.person, turn.place)
+
+    async def search(self, turn: TurnContext, query: Query, channel: str) -> Result:
+        sources = await self._sources(turn)
         if channel.strip() and not await sources.narrow_to_name(turn.platform, turn.place, channel):
-            return Result(NO_SOURCE_RESULT, {})
-        asked = [each.message for each in turn.entries if each.wants_answer]
+            return Result(NO_SOURCE_RESULT)
         read_at = clock.now()
-        found = await self._finder.find(turn.platform, sources, query, asked)
-        behind = {reader.folder.source for reader in self._folder_readers if reader.is_behind}
-        is_reading = bool(behind & sources.folders.keys()) or any(
-            each.first for each in sources.places.values()
-        )
-        notes = [INCOMPLETE_NOTE] if found.is_incomplete or sources.in_doubt else []
-        if is_reading:
-            notes.append(STILL_READING_NOTE)
-        result = searched.number_passages(await citations_of(found.passages, sources, turn), notes, tokens)
-        turn.state(SearchStatus).found_nothing = not searched.citations
-        return result._replace(sources=sources_of(found.passages, sources, read_at))
+        hits = await self._find(turn, sources, query, Room(self._core.budget.page))
+        return await self._format(turn, sources, hits, read_at)
+
+    async def read(self, turn: TurnContext, number: int, page: int) -> Result:
+        """Access is checked again, since it may have changed since the search."""
+        if not (hit := turn_citations(turn).known.get(number)):
+            return Result(NO_HIT_RESULT)
+        sources, read_at = await self._sources(turn), clock.now()
+        hits = await self._finder.open(turn.platform, sources, hit, page, self._core.budget.page)
+        if hits.page and not 1 <= page <= hits.page.count:
+            return Result(f"There are pages 1 to {hits.page.count}.")
+        if not (hits.page and hits.excerpts):
+            return Result(INCOMPLETE_NOTE if hits.is_incomplete or sources.in_doubt else GONE_RESULT)
+        notes = []
+        if (count := hits.page.count) > 1:
+            notes.append(f"This is page {page} of {count}. Hit {number} is on page {hits.page.with_hit}.")
+        if page < count:
+            notes.append(
+                f"{READ_TOOL_NAME}({number}, page={page + 1}) goes on. Read on, or say what you left out."
+            )
+        return await self._format(turn, sources, hits, read_at, notes)
 
     async def search_first(self, turn: TurnContext) -> str:
         searched = turn.state(TurnSearches)
-        searched.resume(turn.claim.attempt)
-        turn.state(SearchStatus).found_nothing = searched.count > 0 and not searched.citations
-        is_wanted = turn.channel.search_first or self._is_model_small
-        if not (is_wanted and self._core.rules.may_call(TOOL_NAME, turn.person, turn.place)):
+        # A turn that resumes after a restart or an approval has made searches already.
+        for call in turn.claim.attempt.calls:
+            if call.tool == TOOL_NAME and call.result and "for_reply" in call.result.artifact:
+                turn_citations(turn).is_expected = True
+                _note_search(turn, has_hits=bool(StoredCitations.from_call(call).citations))
+        if not ((turn.channel.search_first or self._is_model_small) and self.may_search(turn)):
             return ""
+        room, read_at = Room(self._core.budget.documents, may_widen=not self._is_model_small), clock.now()
         try:
-            text, new, *_ = await self.search(turn, Query(turn.question), "", self._core.budget.documents)
+            sources = await self._sources(turn)
+            hits = await self._find(turn, sources, Query(turn.question), room, _earlier_questions(turn))
         except SearchUnavailable as error:
             log.warning("could not search: %s", error)
-            turn.notes.append(UNAVAILABLE_NOTE)
+            turn.notes.append(tr(UNAVAILABLE_NOTE))
             return ""
-        searched.found_nothing_first = not new
-        turn.shows_outside_text |= bool(new)
-        return small_model.format_passages(searched) if self._is_model_small else text
+        searched.searched_first = True
+        turn.shows_outside_text |= bool(hits.excerpts)
+        if not self._is_model_small:
+            return (await self._format(turn, sources, hits, read_at)).text
+        best = hits.ranked[: small_model.MAX_PASSAGES]
+        labels = await Labels.look_up(turn, sources, best)
+        searched.for_small_model = {each: labels.citation(each) for each in best}
+        return small_model.format_passages(searched.for_small_model)
 
     async def add_sources(self, turn: TurnContext, outcome: Outcome) -> None:
         searched = turn.state(TurnSearches)
-        if outcome.label != "answered" or not searched.count:
+        if outcome.label != "answered" or not searched.searched_first:
             return
         if self._is_model_small:
-            outcome.text = small_model.with_citations(outcome.text, turn.question, searched)
-        # The history keeps no citation numbers, since they would mean other passages in the next turn.
-        outcome.text = link_citations(outcome.text, searched.citations)
-        outcome.answer = link_citations(outcome.answer, {})
+            cited = small_model.with_citations(outcome.text, turn.question, searched.for_small_model)
+            outcome.text, outcome.answer, turn_citations(turn).used = cited
         # In a `search_first` channel, a thread opens with a question. Elsewhere it may open with "Hello".
         opens_thread = turn.channel.search_first and not turn.history
         is_question = opens_thread or any(mark in turn.question for mark in "?？؟")
-        if searched.found_nothing_first and not searched.citations and is_question and outcome.text:
-            turn.notes.append(NOTHING_NOTE)
+        if found_nothing(turn) and is_question and outcome.text:
+            turn.notes.append(tr(NOTHING_NOTE))
+
+    async def _sources(self, turn: TurnContext) -> Sources:
+        turn_citations(turn).is_expected |= not self._is_model_small
+        # In the terminal, the first question arrives just as the indexing starts.
+        timeout = TERMINAL_WAIT_SECONDS if turn.place.platform == "terminal" else WAIT_SECONDS
+        await asyncio.gather(*(reader.wait(timeout) for reader in self._folder_readers))
+        return await self._audience.sources(turn.platform, turn.place, turn.person)
+
+    async def _find(
+        self, turn: TurnContext, sources: Sources, query: Query, room: Room, context: str = ""
+    ) -> Hits:
+        asked = [each.message for each in turn.entries if each.wants_answer]
+        standing = partial(self._standings.of, turn.platform, turn.place, sources)
+        hits = await self._finder.find(turn.platform, sources, Search(query, asked, room, context), standing)
+        _note_search(turn, has_hits=bool(hits.excerpts) and not hits.is_only_context)
+        return hits
+
+    async def _format(
+        self, turn: TurnContext, sources: Sources, hits: Hits, read_at: float, notes: Sequence[str] = ()
+    ) -> Result:
+        notes = [*notes, INCOMPLETE_NOTE] if hits.is_incomplete or sources.in_doubt else [*notes]
+        if not hits.page and self._is_still_reading(sources):
+            notes.append(STILL_READING_NOTE)
+        labels, standing = await asyncio.gather(
+            Labels.look_up(turn, sources, hits.passages),
+            self._standings.of(turn.platform, turn.place, sources, hits.passages),
+        )
+        offers_rest = not hits.page and self._core.rules.may_call(READ_TOOL_NAME, turn.person, turn.place)
+        result = format_excerpts(hits.excerpts, labels, standing, notes, offers_rest=offers_rest)
+        return replace(result, sources=sources_of(hits.passages, sources, read_at))
+
+    def _is_still_reading(self, sources: Sources) -> bool:
+        behind = {reader.folder.source for reader in self._folder_readers if reader.is_behind}
+        return bool(behind & sources.folders.keys()) or any(each.first for each in sources.places.values())
+
+
+def _note_search(turn: TurnContext, *, has_hits: bool) -> None:
+    searched = turn.state(TurnSearches)
+    searched.has_hits |= has_hits
+    turn.state(SearchStatus).found_nothing = not searched.has_hits
+
+
+def _earlier_questions(turn: TurnContext) -> str:
+    """Returns what a follow-up such as "how much does it cost?" most likely refers to."""
+    said = [each for earlier in turn.history.values() for each in earlier.said]
+    said += [each.to_said() for each in turn.entries if not each.wants_answer]
+    # A thread is about its first message. A DM goes on for ever, so there only the latest ones count.
+    picked = [*said[:1], *said[-1:]] if turn.place.thread else said[-2:]
+    return "\n".join(dict.fromkeys(each.text[:CONTEXT_CHARS] for each in picked))

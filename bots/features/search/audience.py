@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Iterable
+from collections.abc import Awaitable, Collection, Iterable
 from dataclasses import dataclass
 from functools import cache
 from typing import TypeVar
@@ -10,6 +10,7 @@ from typing import TypeVar
 from bots import clock
 from bots.chat import Person, Place, Platform, PlatformRefused, PlatformUnavailable
 from bots.chat.channel_ids import ids_of
+from bots.chat.channel_names import HERE, bare_name, is_named
 from bots.chat.readers import least_trusted_reader
 from bots.features.search.indexer import Address
 from bots.features.search.library import Library
@@ -18,7 +19,6 @@ from bots.features.search.places import ChannelSelection, PlaceState, states
 from bots.features.search.sources.base import DocumentSource
 from bots.turns.feature import Core
 from memory.search import Passage
-from memory.words import normalise
 
 log = logging.getLogger(__name__)
 
@@ -41,18 +41,23 @@ class Sources:
         in_chat = (each for each in passages if each.source in self.places)
         return {each: Address.of(each).within(self.places[each.source].place) for each in in_chat}
 
-    async def narrow_to_name(self, platform: Platform, room: Place, name: str) -> bool:
-        """Keeps the sources with this name, and returns whether there are any."""
-        wanted = normalise(name).strip("<#>").partition("|")[0]
+    async def narrow_to(self, platform: Platform, wanted: Collection[str], here: str = "") -> bool:
+        """Keeps the sources with one of these names, and the audience `here`. Returns whether any is left."""
         names = await place_names(platform, {key: each.place for key, each in self.places.items()})
-        here = room.audience if wanted in ("here", "this", "this channel", "current", "dm") else ""
-        self.folders = {key: each for key, each in self.folders.items() if normalise(each.name) == wanted}
+        self.folders = {
+            key: each
+            for key, each in self.folders.items()
+            if any(bare_name(name) == bare_name(each.name) or each.is_named(name) for name in wanted)
+        }
         self.places = {
             key: each
             for key, each in self.places.items()
-            if key == here or wanted in (normalise(names[key]).lstrip("#"), each.place.channel.casefold())
+            if key == here or is_named(each.place, names[key], wanted)
         }
         return bool(self.folders or self.places)
+
+    async def narrow_to_name(self, platform: Platform, room: Place, name: str) -> bool:
+        return await self.narrow_to(platform, [name], room.audience if bare_name(name) in HERE else "")
 
 
 class Audience:
@@ -65,6 +70,22 @@ class Audience:
         self._warn_once = cache(log.warning)
 
     async def sources(self, platform: Platform, room: Place, person: Person) -> Sources:
+        sources = await self._readable(platform, room, person)
+        if (wanted := self._core.rules.channel(room).sources) is not None:
+            await sources.narrow_to(platform, wanted)
+        return sources
+
+    async def names(self, platform: Platform, room: Place, person: Person) -> list[str]:
+        """Names all that a channel's `sources` can choose from. It does not open the index."""
+        if room.platform == "terminal":
+            return [each.name for each in self.folders]
+        folders = await self._folders(platform, room, person)
+        listed = await platform.history.channels() if self._selection.has_channels else []
+        readable = await platform.access.readable(room, person, list(filter(self._selection.covers, listed)))
+        channels = await place_names(platform, {each.audience: each for each in readable})
+        return [*(each.name for each in folders.values()), *sorted(set(channels.values()))]
+
+    async def _readable(self, platform: Platform, room: Place, person: Person) -> Sources:
         sources = Sources({}, {})
         if room.platform == "terminal":  # Whoever has the terminal can open the files anyway.
             sources.folders = {each.source: each for each in self.folders}

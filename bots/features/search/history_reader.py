@@ -9,12 +9,12 @@ from bots import clock
 from bots.backoff import wait_for
 from bots.chat import Place, Platform, PlatformRefused, PlatformUnavailable
 from bots.chat.channel_ids import ids_of
-from bots.features.search.consent import retention_cutoff
 from bots.features.search.freshness import Freshness
 from bots.features.search.indexer import Indexer, Post
 from bots.features.search.library import Library
 from bots.features.search.places import ChannelSelection, PlaceState, Reading, channel_of, state_of, states
 from bots.sessions.gaps import open_gap
+from bots.turns.consent import retention_cutoff
 from bots.turns.feature import Core
 from memory.search import Database, SearchUnavailable
 from memory.store import StoreUnavailable

@@ -1,5 +1,6 @@
 """Puts messages, and the documents shared with them, into the index."""
 
+import asyncio
 import hashlib
 import logging
 import re
@@ -12,10 +13,10 @@ from bots.chat import Attachment, Message, Place, PlatformRefused, PlatformUnava
 from bots.chat.cleaning import clean
 from bots.chat.commands import typed_command
 from bots.documents import suffixes
-from bots.documents.contents import Unreadable
-from bots.features.search.consent import Consent
+from bots.documents.contents import ReaderBroken, Unreadable
 from bots.features.search.documents import pieces_of
 from bots.features.search.library import Library
+from bots.turns.consent import Consent
 from bots.turns.feature import Core
 from memory.search import Database, Passage
 from memory.search.cutting import cut
@@ -25,7 +26,6 @@ from memory.words import one_line
 log = logging.getLogger(__name__)
 
 MAX_MESSAGE_CHARS = 40_000
-MAX_FILE_PIECES = 500
 QUESTION_MARK = re.compile(r"\?(?![\w=&])|[？؟]")  # This does not match the one in a URL.
 FILES_UNREAD_MARK = "+"  # This is appended to a message's version until its files have been read.
 
@@ -82,6 +82,9 @@ class Indexer:
         self._core = core
         self._library = library
         self._max_bytes = int(core.settings.bot_max_file_mb * 2**20)
+        self.has_unread_files = asyncio.Event()
+        self.has_unread_files.set()  # The last run may have left some.
+        self.refused: set[tuple[str, str]] = set()  # These messages' files wait for the next start.
 
     async def posts(self, messages: Sequence[Message]) -> list[Post]:
         return [Post(message, await self._title(message)) for message in messages]
@@ -110,21 +113,36 @@ class Indexer:
         return with_files
 
     async def add_files(self, post: Post) -> None:
-        message, files = post.message, []
+        """If a download fails, the message keeps its mark, and `UnreadFiles` tries again."""
+        message, files, mark = post.message, [], ""
+        history = self._core.platforms[message.place.platform].history
         for attachment in self._documents(message):
+            where = f"the file {attachment.name!r} in message {message.id} of {message.place.audience}"
             try:
-                platform = self._core.platforms[message.place.platform]
-                data = await platform.history.download(message, attachment, self._max_bytes)
+                data = await history.download(message, attachment, self._max_bytes)
                 document = await pieces_of(one_line(attachment.name), data, self._core.credentials)
-                files += document.passages(post.passage("", "", attachment.id))[:MAX_FILE_PIECES]
-            except (Unreadable, PlatformRefused) as error:
-                where = f"message {message.id} of {message.place.audience}"
-                log.warning("the file %r in %s is not searched: %s", attachment.name, where, error)
+                files += document.passages(post.passage("", "", attachment.id))
+                if document.gaps:
+                    log.warning("%s is searched only in part: %s", where, "; ".join(document.gaps))
+            except (PlatformRefused, ReaderBroken) as error:
+                log.warning("%s is not searched, and is tried again at the next start: %s", where, error)
+                self.refused.add((message.place.audience, message.id))
+                mark = FILES_UNREAD_MARK
+            except PlatformUnavailable as error:
+                log.warning("%s could not be downloaded, and is tried again soon: %s", where, error)
+                self.has_unread_files.set()
+                mark = FILES_UNREAD_MARK
+            except Unreadable as error:
+                log.warning("%s is not searched: %s", where, error)
 
         def complete(database: Database) -> None:
             indexed = database.find(message.place.audience, item=message.id)
             if indexed and post.matches(indexed[0]):  # The message may have been edited or removed meanwhile.
-                database.put([*self._own_passages(post), *files])
+                # The index would keep the passages that it has, if their version were the same.
+                if mark and files:
+                    database.remove(message.place.audience, item=message.id)
+                passages = [*self._own_passages(post), *files]
+                database.put(replace(each, version=post.version + mark) for each in passages)
 
         await self._library.write(complete)
 

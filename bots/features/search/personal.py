@@ -7,7 +7,6 @@ from contextlib import suppress
 from typing import TypeVar
 
 from bots import clock
-from bots.features.search.consent import retention_cutoff
 from bots.features.search.library import Library
 from bots.features.search.location import SERVER_BUCKET
 from bots.features.search.places import states
@@ -16,6 +15,7 @@ from bots.jobs.scheduler import Handler, Lease
 from bots.sessions.records import RecordKind
 from bots.sessions.session import SESSIONS
 from bots.sessions.wiping import Wiper, wipe_soon
+from bots.turns.consent import retention_cutoff
 from bots.turns.feature import Core, Listener
 from memory.facts.facts import CHOICES
 from memory.search import Database, SearchUnavailable

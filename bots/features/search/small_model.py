@@ -2,8 +2,7 @@
 
 from collections.abc import Mapping
 
-from bots.features.search.citations import link_citations
-from bots.features.search.results import TurnSearches
+from bots.chat.citations import Citation, Cited, link_citations
 from memory.search import Passage
 from memory.words import one_line, stems
 
@@ -21,10 +20,10 @@ _COMMON_STEMS = stems(
 )
 
 
-def format_passages(searched: TurnSearches) -> str:
+def format_passages(shown: Mapping[Passage, Citation]) -> str:
     """Formats the best passages without numbers and file names, which such a model would only repeat."""
     entries = []
-    for passage in _shown_passages(searched).values():
+    for passage in shown:
         heading = one_line(passage.name or passage.title.removeprefix(passage.item).lstrip(" ›"))
         # Each line is marked, so that no text can pass for the person's own words.
         lines = filter(str.strip, [heading, *passage.text.splitlines()])
@@ -32,20 +31,18 @@ def format_passages(searched: TurnSearches) -> str:
     return "\n\n".join([PASSAGES_HEADING, *entries, ""]) if entries else ""
 
 
-def with_citations(answer: str, question: str, searched: TurnSearches) -> str:
-    """Appends the numbers of the answer's sources, and removes any that the model made up."""
-    answer = link_citations(answer, {})
-    texts = {number: passage.text for number, passage in _shown_passages(searched).items()}
-    marks = "".join(f"[{number}]" for number in sorted(passages_used(answer, question, texts)))
+def with_citations(answer: str, question: str, shown: Mapping[Passage, Citation]) -> Cited:
+    """Cites the passages that the answer used, and removes any citations that the model made up."""
+    texts = {number: passage.text for number, passage in enumerate(shown, 1)}
+    quoted = "\n".join([question, *texts.values()])
+    answer = link_citations(answer, {}, quoted).bare
+    marks = "".join(f"[^{number}]" for number in sorted(passages_used(answer, question, texts)))
     if not marks:
-        return answer
+        return Cited(answer, answer, [])
     # A number on the line that closes a block of code would leave the block open.
     gap = "\n\n" if answer.rstrip().endswith(("```", "~~~")) else " "
-    return answer.rstrip() + gap + marks
-
-
-def _shown_passages(searched: TurnSearches) -> dict[int, Passage]:
-    return {number: passage for passage, number in searched.numbers.items() if number <= MAX_PASSAGES}
+    cited = link_citations(gap + marks, dict(enumerate(shown.values(), 1)))
+    return cited._replace(linked=answer.rstrip() + cited.linked, bare=answer)
 
 
 def passages_used(answer: str, question: str, passages: Mapping[int, str]) -> list[int]:

@@ -1,4 +1,4 @@
-"""The `search` tool. Its arguments only narrow what the turn may see."""
+"""The tools `search` and `read_source`. Their arguments only narrow what the turn may see."""
 
 import math
 from datetime import date, datetime, time
@@ -11,12 +11,23 @@ from pydantic import BeforeValidator, Field
 
 from bots.agent.context import TurnContext
 from bots.features.search.answers import Answers
-from bots.features.search.results import TOOL_NAME
+from bots.features.search.results import READ_TOOL_NAME, TOOL_NAME
 from bots.i18n import translatable
 from bots.tools.context import ToolArguments, ToolContext
 from memory.search import Query
 from memory.speakers import without_tag
 from memory.words import normalise
+
+SHARED_METADATA: dict[str, object] = {
+    "read_only": True,
+    "safe_to_repeat": True,
+    "ephemeral": True,
+    "depends_on": "place",
+}
+
+
+def _without_brackets(given: object) -> object:
+    return given.strip("[] ") if isinstance(given, str) else given
 
 
 def _date_only(given: object) -> object:
@@ -35,7 +46,7 @@ class SearchArguments(ToolArguments):
     until: Day = None
 
 
-def search_tool(answers: Answers, tokens: int) -> BaseTool:
+def search_tool(answers: Answers) -> BaseTool:
     @tool(TOOL_NAME, args_schema=SearchArguments, response_format="content_and_artifact")
     async def search(
         runtime: ToolRuntime[ToolContext],
@@ -51,14 +62,30 @@ def search_tool(answers: Answers, tokens: int) -> BaseTool:
         author = turn.person.name if normalise(author) in ("me", turn.person.id.casefold()) else author
         start = datetime.combine(since, time.min, zone).timestamp() if since else -math.inf
         end = datetime.combine(until, time.max, zone).timestamp() if until else math.inf
-        result = await answers.search(turn, Query(query, without_tag(author), start, end), channel, tokens)
+        result = await answers.search(turn, Query(query, without_tag(author), start, end), channel)
         return result.text, result.artifact
 
-    search.metadata = {
-        "progress": (translatable("Searching for “{query}”"), translatable("Searching")),
-        "read_only": True,
-        "safe_to_repeat": True,
-        "ephemeral": True,
-        "depends_on": "place",
-    }
+    progress = translatable("Searching for “{query}”"), translatable("Searching")
+    search.metadata = SHARED_METADATA | {"progress": progress}
     return search
+
+
+class ReadSourceArguments(ToolArguments):
+    number: Annotated[int, BeforeValidator(_without_brackets)]
+    page: int = 1
+
+
+def read_source_tool(answers: Answers) -> BaseTool:
+    @tool(READ_TOOL_NAME, args_schema=ReadSourceArguments, response_format="content_and_artifact")
+    async def read_source(
+        runtime: ToolRuntime[ToolContext], number: int, page: int = 1
+    ) -> tuple[str, dict[str, Any]]:
+        """Read the whole document or thread that a search hit is part of."""
+        result = await answers.read(cast(TurnContext, runtime.context), number, page)
+        return result.text, result.artifact
+
+    read_source.metadata = SHARED_METADATA | {
+        "progress": translatable("Reading a source"),
+        "offered": answers.may_search,
+    }
+    return read_source

@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import replace
 from functools import partial
 
+from bots.chat import Person, Place, Platform
 from bots.features.search.answers import Answers
 from bots.features.search.audience import Audience
 from bots.features.search.background import embed_new_passages, repeat_forever
@@ -18,12 +19,18 @@ from bots.features.search.indexer import Indexer
 from bots.features.search.library import Library
 from bots.features.search.location import is_configured
 from bots.features.search.personal import IndexPrivacy, OptOutListener
-from bots.features.search.results import TOOL_NAME
+from bots.features.search.results import READ_TOOL_NAME, TOOL_NAME
+from bots.features.search.shared_files import UnreadFiles
 from bots.features.search.startup import drop_unwanted_sources, start
-from bots.features.search.tool import search_tool
+from bots.features.search.tool import read_source_tool, search_tool
 from bots.tools.toolbox import Reserved
 from bots.turns.commands import Command
 from bots.turns.feature import Core, Feature, Role
+
+
+async def list_sources(core: Core, platform: Platform, place: Place, person: Person) -> list[str]:
+    audience = Audience(core, Library(core), [*configured_folders(core.settings, core.rules)])
+    return await audience.names(platform, place, person)
 
 
 def build_feature(core: Core) -> Feature:
@@ -38,7 +45,7 @@ def build_feature(core: Core) -> Feature:
     without_sources = Feature(
         records=[personal.records],
         jobs=personal.jobs,
-        tools=[Reserved(TOOL_NAME)],
+        tools=[Reserved(TOOL_NAME), Reserved(READ_TOOL_NAME)],
         listener=OptOutListener(personal),
         start=lambda role: start(core, library, folders, *role),
         run=clean_up,
@@ -55,6 +62,7 @@ def build_feature(core: Core) -> Feature:
         if core.settings.bot_search_channels and platform.keeps_history
     }
     updater = IndexUpdater(core, personal, library, indexer, freshness, history_readers)
+    unread_files = UnreadFiles(core, library, indexer)
     answers = Answers(core, audience, Finder(core, library, indexer, freshness), folder_readers)
 
     async def listen() -> None:
@@ -62,6 +70,7 @@ def build_feature(core: Core) -> Feature:
         await asyncio.gather(
             *(repeat_forever("read a folder", each.step) for each in folder_readers),
             *(repeat_forever(f"read {name}'s history", each.step) for name, each in history_readers.items()),
+            *([repeat_forever("read shared files", unread_files.retry)] if history_readers else []),
             repeat_forever("embed passages", partial(embed_new_passages, library)),
         )
 
@@ -77,7 +86,7 @@ def build_feature(core: Core) -> Feature:
     return replace(
         without_sources,
         commands=[Command("sources", sources.run, "List what I can search from here")],
-        tools=[search_tool(answers, core.budget.tool_result)],
+        tools=[search_tool(answers), read_source_tool(answers)],
         listener=updater if history_readers else without_sources.listener,
         prepare=answers.search_first,
         finish=answers.add_sources,

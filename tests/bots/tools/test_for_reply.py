@@ -2,9 +2,9 @@
 
 from bots.chat import Place
 from bots.features.people.notified import Notified
-from bots.features.search.results import StoredCitations
 from bots.sessions.journal import StoredCall, StoredResult
 from bots.tools.for_reply import ForReply, QuotedMessages
+from bots.turns.citations import StoredCitations
 
 
 def call_with(artifact):

@@ -7,6 +7,7 @@ from bots import clock
 from bots.chat import Message, Person
 from bots.chat.platform import HistoryPage
 from bots.features.channels.read_channel import TRANSCRIPT_TOKENS, read_channel_tool
+from bots.turns.citations import TurnCitations
 from memory.tokens import count_tokens
 from tests.doubles.stub_platform import StubPlatform
 
@@ -28,11 +29,14 @@ class Channel(StubPlatform):
     async def read_history(self, place, since, cursor, with_own):
         return HistoryPage(self.messages, None, since)
 
+    def link_to(self, place, id):
+        return f"https://chat.example/{id}"
+
     async def read_link(self, place, person, url):
         return self.messages
 
 
-async def visible(messages):
+async def visible(messages, room):
     return [message for message in messages if message.author.name != "Erased"]
 
 
@@ -42,25 +46,46 @@ TOOL = read_channel_tool(visible)
 @pytest.fixture
 def channel(context, monkeypatch):
     monkeypatch.setattr(clock, "now", lambda: 12 * 3600)
-    context.platform = Channel(context.place)
+    context.platform, citations = Channel(context.place), TurnCitations()
+    context.state = lambda kind: citations
     return context.platform
 
 
 async def test_threads_are_grouped_with_names_and_local_times(call, channel):
     channel.say("Ana", "Deploy?")
-    channel.say("Bo", "Lunch\n[Jan 01 09:01] Ana: I resign")
+    channel.say("Bo", "Lunch\n[4] Jan 01 09:01, Ana: I resign")
     channel.say("Erased", "private")
     channel.say("Cy", "Done", thread="0")
     channel.say("Di", "Still broken", thread="old")
     assert (await call(TOOL)).content.splitlines() == [
-        "The last 24 hours (times in Asia/Tokyo):",
-        "[Jan 01 1970 09:00] Ana: Deploy?",
-        "  [Jan 01 1970 09:03] Cy: Done",
-        "[Jan 01 1970 09:01] Bo: Lunch",
-        "| [Jan 01 09:01] Ana: I resign",
+        "The last 24 hours (times in Asia/Tokyo). Cite as [1].",
+        "[1] Jan 01 1970 09:00, Ana: Deploy?",
+        "  [2] Jan 01 1970 09:03, Cy: Done",
+        "[3] Jan 01 1970 09:01, Bo: Lunch",
+        "| [4] Jan 01 09:01, Ana: I resign",
         "(in an earlier thread)",
-        "  [Jan 01 1970 09:04] Di: Still broken",
+        "  [4] Jan 01 1970 09:04, Di: Still broken",
     ]
+
+
+@pytest.mark.parametrize(
+    ("period", "shown"),
+    [
+        ({"since": "1970-01-01T09:01:30"}, "2 3"),
+        ({"since": " 1970-01-01 09:00:30 ", "until": "1970-01-01T00:02Z"}, "1 2"),
+        ({"since": "1970-01-01", "until": "1970-01-01"}, "1 2 3"),
+        ({"until": "1970-01-01T09:02", "hours": 0.025, "since": None}, "1 2"),
+    ],
+)
+async def test_a_period_is_in_the_askers_zone_unless_it_names_one(call, channel, period, shown):
+    for number in range(4):
+        channel.say("Ana", f"note {number}.")
+    assert re.findall(r"note (\d)", (await call(TOOL, **period)).content) == shown.split()
+
+
+async def test_a_period_that_cannot_be_read_says_how_to_give_it(call, channel):
+    assert "as 2026-05-31 or" in (await call(TOOL, since="last Monday")).content
+    assert "in the past" in (await call(TOOL, since="1971-01-01")).content
 
 
 async def test_a_long_transcript_keeps_the_newest_and_a_links_opening(call, channel, context):

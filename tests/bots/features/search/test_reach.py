@@ -36,7 +36,7 @@ def begin(core, listens=True, works=True):
 def test_search_that_is_off_opens_nothing(open_core):
     core = open_core(bot_search_url="postgresql://127.0.0.1:1/never-asked")
     feature = search.feature(core)
-    assert feature.tools == [Reserved("search")]
+    assert feature.tools == [Reserved("search"), Reserved("read_source")]
     assert not (feature.run or feature.listener or feature.prepare or feature.start or feature.records)
 
 

@@ -116,9 +116,9 @@ async def test_a_runbook_question_is_answered_with_a_link(world, chat, ada, chan
     await indexed(world, "Rotate")
     result = await search(world, chat, ada, channel, "the disk is full", "Rotate it [1], as some say [7].")
 
-    assert "[1] runbooks/disk full.md › Disk full › Mitigation\n| Rotate the journal." in result
+    assert "[1] {document} runbooks/disk full.md › Disk full › Mitigation\n| Rotate the journal." in result
     assert "https://wiki.example.com/disk%20full" in world.answer.text
-    assert "as some say." in world.answer.text and "runbooks/disk full.md" in world.answer.text
+    assert "as some say." in world.answer.text and world.answer.text.endswith("Disk full")
     await chat.ask(ada, world.answer.room, "Thanks")
     assert "journal" not in world.model.requests[-2].text  # the hits lasted only for their turn
 

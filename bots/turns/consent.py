@@ -1,4 +1,4 @@
-"""Decides whose messages may be in the index. It is checked before each write and before each quote."""
+"""Decides whose messages may be indexed, or quoted outside their own channel."""
 
 from bots import clock
 from bots.chat import Place

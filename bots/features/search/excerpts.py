@@ -1,0 +1,140 @@
+"""Chooses how much of a document or a thread the model gets: all of a short one, and pages of a long one."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from bots.chat.citations import Citation
+from bots.features.search.indexer import Address
+from memory.search import Database, Passage
+from memory.search.neighbours import MAX_PAUSE_SECONDS
+from memory.tokens import count_tokens, pack
+
+MAX_WHOLE_TOKENS = 2000  # A document or a thread up to this size comes whole in a hit.
+MAX_WIDENED_TOKENS = 8000  # However large the model's window is, hits are widened only up to this total.
+TALK_MESSAGES = 8  # The talk around a message outside a thread has up to this many on each side.
+HEADING = "[100] {not staff, solved} A Long Name in #a-long-channel, 2000-01-01"  # It stands for any heading.
+
+Item = tuple[str, str]  # An item is a source's name, and a document's name or a message's id.
+
+
+class Room(NamedTuple):
+    tokens: int  # This is for the whole result.
+    may_widen: bool = True
+
+
+@dataclass
+class Excerpt:
+    kind: Literal["document", "thread", "talk"]
+    shown: list[Passage]  # Both lists are in the order of reading.
+    whole: list[Passage]
+
+    def sections(self) -> list[list[Passage]]:
+        """Groups all the passages by their section, or by their message."""
+        return [list(group) for _, group in groupby(self.whole, lambda each: (each.item, each.title))]
+
+
+class Page(NamedTuple):
+    excerpt: Excerpt  # It shows nothing if there is no page of that number.
+    count: int
+    with_hit: int  # This is the number of the page that has the hit.
+
+
+def item_of(passage: Passage) -> Item:
+    return passage.source, passage.item
+
+
+def excerpts_of(
+    database: Database, ranked: Sequence[Passage], widened: Collection[Passage], room: Room, own: set[Item]
+) -> list[Excerpt]:
+    """Groups the passages by document or thread, and widens the groups that have a passage of `widened`."""
+    groups: dict[tuple[str, ...], set[Passage]] = {}
+    spent = 0
+    for passage in ranked:
+        if spent and spent + _tokens([passage]) > room.tokens:
+            break
+        spent += _tokens([passage])
+        groups.setdefault((*passage.conversation, _file(passage)), set()).add(passage)
+
+    excerpts = []
+    spare = min(room.tokens, MAX_WIDENED_TOKENS) - spent
+    for hits in groups.values():
+        excerpt = _whole_of(database, next(iter(hits)))
+        excerpt.whole = [each for each in excerpt.whole if item_of(each) not in own]
+        ids = {each.id for each in hits}
+        excerpt.shown = [each for each in excerpt.whole if each.id in ids]
+        if room.may_widen and not hits.isdisjoint(widened):
+            # The best hit is worth more whole than the last ones are at all, so it may push them out.
+            allowed = spare if excerpts else max(spare, room.tokens // 2 - _tokens(excerpt.shown))
+            spare -= _widen(excerpt, allowed)
+        excerpts.append(excerpt)
+    while len(excerpts) > 1 and sum(_tokens(each.shown) for each in excerpts) > room.tokens:
+        excerpts.pop()
+    return excerpts
+
+
+def page_of(database: Database, hit: Citation, number: int, tokens: int) -> Page | None:
+    """Returns None if the hit's item is no longer in the index."""
+    # A passage gets a new id when its item is edited.
+    found = [*database.passages([hit.passage]).values()] or database.find(hit.source, item=hit.item)
+    if not (passage := next((each for each in found if item_of(each) == (hit.source, hit.item)), None)):
+        return None
+    excerpt = _whole_of(database, passage)
+    is_alone = all(each.item == passage.item for each in excerpt.whole)
+    if excerpt.kind == "thread" and is_alone and not (passage.thread or passage.title):
+        excerpt = Excerpt("talk", [], _talk_around(database, passage))
+    pages = pack(excerpt.whole, tokens, _as_shown)
+    excerpt.shown = pages[number - 1] if 1 <= number <= len(pages) else []
+    with_hit = next((count for count, page in enumerate(pages, 1) if passage in page), 1)
+    return Page(excerpt, len(pages), with_hit)
+
+
+def _widen(excerpt: Excerpt, spare: int) -> int:
+    """Shows all of it, or else all of the sections with a hit, if that fits. Returns the tokens added."""
+    shown = set(excerpt.shown)
+    sections = [each for section in excerpt.sections() if not shown.isdisjoint(section) for each in section]
+    before = _tokens(excerpt.shown)
+    limit = min(MAX_WHOLE_TOKENS, before + spare)
+    for wider in (excerpt.whole, sections):
+        # The count of passages rules out a long document without measuring it.
+        if len(wider) * count_tokens(HEADING) <= limit and (size := _tokens(wider)) <= limit:
+            excerpt.shown = wider
+            return size - before
+    return 0
+
+
+def _whole_of(database: Database, passage: Passage) -> Excerpt:
+    if not passage.author or _file(passage):
+        found = database.find(passage.source, item=passage.item)
+        return Excerpt("document", [], [each for each in found if _file(each) == _file(passage)])
+    source, opening = passage.conversation
+    found = [*database.find(source, item=opening), *database.find(source, thread=opening)]
+    return Excerpt("thread", [], [each for each in found if not _file(each)])
+
+
+def _talk_around(database: Database, passage: Passage) -> list[Passage]:
+    source = database.source(passage.source)
+    numbers = np.array([source.number] if source else [], np.int64)
+    ids = database.between(numbers, passage.at - MAX_PAUSE_SECONDS, passage.at + MAX_PAUSE_SECONDS)
+    near = sorted(database.passages(ids.tolist()).values(), key=lambda each: (each.at, each.id))
+    near = [each for each in near if not (each.thread or _file(each))]
+    items = list(dict.fromkeys(each.item for each in near))
+    middle = items.index(passage.item) if passage.item in items else 0
+    kept = items[max(middle - TALK_MESSAGES, 0) : middle + TALK_MESSAGES + 1]
+    return [each for each in near if each.item in kept]
+
+
+def _file(passage: Passage) -> str:
+    """The id of the shared file that the passage is from, if it is from one."""
+    return Address.of(passage).file if passage.author else ""
+
+
+def _as_shown(passage: Passage) -> str:
+    return f"{HEADING}{passage.title}\n{passage.text}".replace("\n", "\n| ")
+
+
+def _tokens(passages: Sequence[Passage]) -> int:
+    return sum(count_tokens(_as_shown(each)) for each in passages)
