@@ -55,8 +55,8 @@ class ScheduleArguments(StrictArguments):
     until: str = ""
     count: int = 0
     timezone: str = ""
-    top_level: bool = Field(False, description="post in the channel, not this thread")
-    ping: bool = Field(False, description="at each repeat; not for digests")
+    top_level: bool = Field(False, description="post outside the thread")
+    ping: bool = Field(False, description="on repeats, unless a digest")
 
 
 def zone_name(asked: str, speakers_own: str) -> str:

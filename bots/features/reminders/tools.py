@@ -14,7 +14,8 @@ from bots import clock
 from bots.features.reminders.arguments import ScheduleArguments, StrictArguments, with_times, zone_name
 from bots.features.reminders.records import REMINDERS, Reminder, visible_reminders
 from bots.features.reminders.schedule import local_time
-from bots.i18n import ENGLISH, speaking, translatable
+from bots.i18n import speaking, translatable
+from bots.i18n.languages import ENGLISH
 from bots.jobs.queue import JobQueue
 from bots.tools.context import ToolContext
 from memory.store import Bucket, Store, Transaction

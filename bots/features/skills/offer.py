@@ -6,13 +6,14 @@ searches the rest. A skill is only text, so nothing here adds a tool or touches 
 
 import asyncio
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import cast
+from typing import Annotated, cast
 
 from langchain.tools import ToolRuntime
 from langchain_core.tools import BaseTool, tool
-from pydantic import Field, create_model
+from pydantic import WithJsonSchema, create_model
 
 from bots.agent.context import TurnContext
 from bots.agent.middleware.base import CallModel, Middleware, Request, Response, turn_of
@@ -26,10 +27,11 @@ from memory.tokens import count_tokens, pack
 
 USE_SKILL = "use_skill"
 LISTING = "Before a job that one of these skills covers, load it and follow it. `file` reads its other files."
-SEARCHING = "Load the team's instructions for a kind of job. If you know no name, give a few words to search."
+SEARCHING = "Load how the team does a job, by name, or search by a few words."
 MAX_LISTED = 40  # Models choose badly from a longer list.
-MAX_SUGGESTED, SUGGESTION_CHARS = 3, 80
-MAX_RESULTS, RESULT_CHARS = 8, 300
+MAX_SUGGESTED = 3
+MAX_RESULTS = 8
+RESULT_CHARS = 300
 
 
 class SkillArguments(ToolArguments):
@@ -60,7 +62,7 @@ class SkillOffer(Middleware):
             return ""
         # Only keywords rank here, so that no turn waits for the embedder.
         best = (await asyncio.to_thread(Ranker(None).rank, turn.question, skills))[:MAX_SUGGESTED]
-        return f"Skills that may fit, for use_skill:\n{_lines(best, SUGGESTION_CHARS)}" if best else ""
+        return f"Skills that may fit: {', '.join(skill.name for skill in best)}" if best else ""
 
     async def awrap_model_call(self, request: Request, handler: CallModel) -> Response:
         turn = turn_of(request)
@@ -100,8 +102,10 @@ class SkillOffer(Middleware):
         return use_skill
 
     def _make_listing_tool(self, skills: tuple[Skill, ...]) -> BaseTool:
-        name = Field(json_schema_extra={"enum": [skill.name for skill in skills]})
-        arguments = create_model("ListedSkillArguments", __base__=SkillArguments, name=(str, name))
+        # The names are only shown, not enforced, so that a near miss gets a helpful answer.
+        names = WithJsonSchema({"type": "string", "enum": [skill.name for skill in skills]})
+        name = Annotated[str, names]
+        arguments = create_model("ListedSkillArguments", __base__=SkillArguments, name=(name, ...))
         return self.tool.model_copy(
             update={"description": f"{LISTING}\n{_lines(skills)}", "args_schema": arguments}
         )
@@ -114,7 +118,7 @@ class SkillOffer(Middleware):
         return f"No skill has that name. If one of these fits, load it by its name:\n{found}"
 
 
-def _lines(skills: tuple[Skill, ...] | list[Skill], longest: int | None = None) -> str:
+def _lines(skills: Sequence[Skill], longest: int | None = None) -> str:
     return "\n".join(f"- {skill.name}: {skill.description[:longest]}" for skill in skills)
 
 
