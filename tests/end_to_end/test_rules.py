@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 from tests.doubles.model import Reply, call
@@ -73,6 +75,21 @@ async def test_a_channel_has_its_own_prompt_model_and_tools_and_needs_no_mention
     await chat.ask(ada, channel, "hello")
     (request,) = world.model.requests
     assert "librarian" not in request.system and request.body["model"] == "double-chat"
+
+
+async def test_a_help_desk_shows_typing_only_once_an_answer_is_coming(world, chat, ada, ids):
+    begin, go_on = asyncio.Event(), asyncio.Event()
+    world.model.script = lambda request: Reply(begin, "On the", go_on, " shelf.")
+    chat.typing.clear()
+    thread = (await chat.say(ada, ids["support"], "Where is the atlas?")).room
+    await world.asked("atlas")
+    assert not chat.typing
+    begin.set()
+    # On Discord the thread is opened only with the answer, so the channel shows the typing.
+    await eventually(lambda: (thread if chat is world.slack else ids["support"]) in chat.typing)
+    assert not chat.shown(thread)
+    go_on.set()
+    assert [each.text for each in await chat.finished(thread)] == ["On the shelf."]
 
 
 async def test_without_read_file_even_a_long_answer_says_that_a_file_was_cut(world, chat, ada, ids):

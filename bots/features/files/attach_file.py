@@ -7,6 +7,7 @@ from langchain_core.tools import ToolException, tool
 from bots.documents import suffixes
 from bots.documents.file_names import safe_name
 from bots.documents.formulas import without_formulas
+from bots.i18n import translatable
 
 MAX_BYTES = 2**20
 
@@ -34,4 +35,9 @@ async def attach_file(name: str, content: str) -> tuple[str, dict[str, list[dict
     return result, {"files": [{"name": name, "text": text}]}
 
 
-attach_file.metadata = {"safe_to_repeat": True, "read_only": True, "failure_class": "invalid_arguments"}
+attach_file.metadata = {
+    "safe_to_repeat": True,
+    "read_only": True,
+    "failure_class": "invalid_arguments",
+    "progress": translatable("Writing a file"),
+}

@@ -4,7 +4,6 @@ import math
 import re
 from unicodedata import normalize
 
-from bots.agent.budget import Budget
 from bots.documents.contents import blocks_of
 from memory.search.terms import fold, terms
 from memory.tokens import pack
@@ -18,10 +17,6 @@ MAX_TERMS = 150
 PIECE_PATTERN = re.compile(r"(?s:.){0,160}\n|[^\n]{1,160}(?:[ 。]|\Z)|[^\n]{1,160}")
 
 Pages = list[list[str]]  # A page is a list of passages.
-
-
-def page_tokens(budget: Budget) -> int:
-    return budget.page
 
 
 def paginate(text: bytes, tokens: int = PAGE_TOKENS) -> Pages:

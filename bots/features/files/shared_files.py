@@ -10,7 +10,6 @@ from bots.documents.file_names import safe_name
 from bots.features.files import previews
 from bots.features.files.attachments import read_attachment
 from bots.features.files.library import FileLibrary, StoredFile
-from bots.features.files.pages import page_tokens
 from bots.features.files.records import Document, Packed, pack
 from bots.turns.feature import Core
 
@@ -108,7 +107,7 @@ class SharedFiles:
                     contents.whole_text(),
                     turn.question,
                     self._core.budget.documents // len(files[-MAX_SHOWN:]),
-                    page_tokens=page_tokens(self._core.budget),
+                    page_tokens=self._core.budget.page,
                     has_python=has_python,
                 )
             blocks.append(block)

@@ -22,6 +22,7 @@ from bots.documents.sandbox import (
     execute,
 )
 from bots.features.python.data_folder import DataFiles, data_folder
+from bots.i18n import translatable
 from bots.tools.context import ToolContext
 
 # Models reach for these by habit. A test checks that the sandbox still lacks each one.
@@ -77,7 +78,13 @@ def run_python_tool(
         return text or "No output. Print the result, or end with an expression.", artifact
 
     # The sandbox and the drawing have their own time limits, and waiting for them is no failure.
-    run_python.metadata = {"runs_user_code": True, "safe_to_repeat": True, "read_only": True, "timeout": None}
+    run_python.metadata = {
+        "runs_user_code": True,
+        "safe_to_repeat": True,
+        "read_only": True,
+        "timeout": None,
+        "progress": translatable("Working it out in Python"),
+    }
     return run_python
 
 

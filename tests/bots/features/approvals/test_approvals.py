@@ -167,7 +167,7 @@ async def test_no_tool_of_the_step_starts_before_every_decision(world, chat, ada
 
 async def test_a_tools_own_rule_sees_the_arguments_and_fails_closed(world, chat, ada, channel):
     world.model.script = using(call("pay", amount=5))
-    assert (await chat.ask(ada, channel, "pay")).text == "paid"
+    assert (await chat.ask(ada, channel, "pay")).text == "paid\n\n☑️ Ran `pay`."
     for arguments in ({"amount": 500}, {}):
         world.model.script = using(call("pay", **arguments))
         assert "pay" in (await requested(chat, ada, channel)).text

@@ -38,7 +38,7 @@ def extractions(world, words=""):
 
 async def test_a_dm_fact_stays_there_until_its_owner_shares_it(world, chat, ada, ben, channel):
     secret, dm = word("acme"), await chat.dm(ada)
-    assert (await ask(chat, ada, dm, f"remember Interviews at {secret}")).text == "Kept."
+    assert (await ask(chat, ada, dm, f"remember Interviews at {secret}")).text == "Kept.\n\n☑️ Fact kept."
     notice = await told(chat, ada, "for the first time")
     assert secret in notice.text and "only in our DM" in notice.text
     await chat.command(ada, dm, "clear")

@@ -8,7 +8,6 @@ from langchain_core.tools import StructuredTool
 from bots.agent.budget import Budget
 from bots.features.files.library import FileLibrary
 from bots.features.files.long_results import LongResultMiddleware
-from bots.features.files.pages import page_tokens
 from bots.features.files.read_file import read_file_tool
 from bots.rules import Rules
 from bots.sessions.session import Session
@@ -31,7 +30,7 @@ def core(tmp_path, context):
         rules=rules, budget=Budget(settings), toolbox=Toolbox(rules), credentials=["xoxb-secret"]
     )
     core.library = FileLibrary(store, rules)
-    core.toolbox.add([read_file_tool(core.library, page_tokens(core.budget))])
+    core.toolbox.add([read_file_tool(core.library, core.budget.page)])
     attempt = SimpleNamespace(id="a", steps=[], to=SimpleNamespace(id="m"))
     context.claim = SimpleNamespace(
         session=context.place.session,
@@ -74,6 +73,14 @@ async def test_the_start_and_the_pages_after_it_are_the_whole_result(returns, co
         "xoxb-secret", "[redacted]"
     )
     assert max(map(count_tokens, [start, *pages])) <= core.budget.tool_result
+
+
+async def test_a_large_window_takes_a_large_diff_in_a_few_pages(returns, core):
+    core.budget = Budget(Settings(bot_context_tokens=200_000))
+    diff = "+    total = total + price\n" * 9000
+    assert count_tokens(diff) > 90_000
+    start = await returns("diff", diff)
+    assert "page 1 of 3." in start and count_tokens(start) <= core.budget.tool_result
 
 
 async def test_a_short_or_ephemeral_result_is_not_kept(returns, core, context):

@@ -51,7 +51,8 @@ async def test_a_reminder_fires_once_where_it_was_made(world, chat, ada, channel
     thread = (await chat.say(ada, channel, "remind me", mention=True)).room
     await answer_with(chat, thread, "Tea time")
     confirmation, reminder = chat.shown(thread)
-    assert confirmation.text == "Set." and reminder.text.endswith("⏰ For Ada: make tea\n\nTea time. False")
+    assert confirmation.text == "Set.\n\n☑️ Reminder set."
+    assert reminder.text.endswith("⏰ For Ada: make tea\n\nTea time. False")
     assert list(reminder.pings) == [ada] and len(reminder.versions) == 1
     assert "no reminders" in (await chat.command(ada, channel, "reminders")).text
 
@@ -93,7 +94,7 @@ async def test_listing_and_cancelling_by_tool_command_and_button(world, chat, ad
     world.model.script = using(call("reminders", cancel_id=ids[0]))
     assert "No such id" in (await chat.ask(ben, channel, "cancel hers")).text
     assert "no reminder with that id" in (await chat.command(ben, channel, f"reminders cancel {ids[0]}")).text
-    assert (await chat.ask(ada, channel, "cancel it")).text == "Cancelled."
+    assert (await chat.ask(ada, channel, "cancel it")).text == "Cancelled.\n\n☑️ Reminder cancelled."
 
     assert (await chat.command(ada, channel, f"reminders cancel {ids[1].upper()}")).text == "Cancelled."
     card = await chat.command(ada, channel, "reminders")
