@@ -1,11 +1,10 @@
 """Stores a table's columns as a few long strings. One object per cell takes far more memory and time."""
 
+import io
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain, islice, zip_longest
+from itertools import chain, islice
 from typing import TypeVar
-
-from bots.documents.contents import Unreadable
 
 T = TypeVar("T")
 
@@ -13,7 +12,7 @@ MAX_CELLS = 5_000_000
 MAX_COLUMNS = 16_384  # as in Excel
 BLOCK_ROWS = 500
 CELL_SEPARATOR = "\0"
-SPACES = " \t\n\xa0\u3000"
+SPACES = " \t\r\n\xa0\u3000"
 CHARS_TO_QUOTE = ',"\n\r'
 NEEDS_QUOTES = re.compile(f"[{CHARS_TO_QUOTE}]")
 
@@ -42,33 +41,14 @@ class Column:
         self.blocks = [CELL_SEPARATOR.join(map(new.get, cells, cells)) for cells in split]
 
 
-def to_columns(rows: Iterable[Sequence[str]], min_columns: int) -> tuple[list[Column], int]:
-    """Returns at least `min_columns` columns, with their cells stripped, and the number of rows."""
-    columns, count = [Column([]) for _ in range(min_columns)], 0
-    blank: list[str] = []  # A column that first appears in a later row starts with these empty blocks.
-    for block in batches(rows):
-        count += len(block)
-        check_width(block)
-        texts = [_pack_cells(cells) for cells in zip_longest(*block, fillvalue="")]
-        if count * max(len(texts), len(columns)) > MAX_CELLS:
-            raise Unreadable(f"it has more than {MAX_CELLS:,} cells")
-        columns += [Column(list(blank)) for _ in texts[len(columns) :]]
-        blank.append(CELL_SEPARATOR * (len(block) - 1))
-        for column, text in zip(columns, chain(texts, [blank[-1]] * len(columns)), strict=False):
-            column.blocks.append(text)
-    return columns, count
-
-
-def check_width(rows: Iterable[Sequence[str]]) -> None:
-    if max(map(len, rows)) > MAX_COLUMNS:
-        raise Unreadable(f"it has more than {MAX_COLUMNS:,} columns")
-
-
-def to_csv(columns: Sequence[Column]) -> bytes:
+def to_csv(columns: Sequence[Column], header: Sequence[str] = ()) -> bytes:
     """`csv.writer` takes twice as long, and in Python 3.11 it leaves a carriage return unquoted."""
     blocks = zip(*(column.blocks for column in columns), strict=True)
     lines = (map(",".join, zip(*map(_quote_cells, block), strict=True)) for block in blocks)
-    return b"".join("\n".join([*each, ""]).encode() for each in lines)
+    output = io.BytesIO()  # Joining a list of blocks would need twice the memory.
+    output.write(csv_line(header).encode() if header else b"")
+    output.writelines("\n".join([*each, ""]).encode() for each in lines)
+    return output.getvalue()
 
 
 def csv_line(cells: Iterable[str]) -> str:
@@ -80,10 +60,11 @@ def batches(items: Iterable[T]) -> Iterator[list[T]]:
     return iter(lambda: list(islice(rest, BLOCK_ROWS)), [])
 
 
-def _pack_cells(cells: Sequence[str]) -> str:
+def pack_cells(cells: Sequence[str]) -> str:
+    """Joins the cells, without the spaces around each."""
     text = CELL_SEPARATOR.join(cells)
     if text.count(CELL_SEPARATOR) >= len(cells):
-        return _pack_cells([cell.replace(CELL_SEPARATOR, "") for cell in cells])
+        return pack_cells([cell.replace(CELL_SEPARATOR, "") for cell in cells])
     return CELL_SEPARATOR.join(map(str.strip, cells)) if any(each in text for each in SPACES) else text
 
 

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 
 from bots.documents import text as plain_text
 from bots.documents.contents import Contents, InputFile
-from bots.documents.tables import make_table
+from bots.documents.grid import Grid
+from bots.documents.tables import make_tables
 
 if TYPE_CHECKING:
     from _csv import Reader
@@ -32,11 +33,11 @@ def read(source: InputFile) -> Contents:
     if '"' in body and (line := _unclosed_quote(body, separator)):
         contents.gaps.append(f"it is no table to compute on, as a quote near line {line} is never closed")
         return contents
-    table = make_table("", _rows(body, separator), [], decimal_mark="." if separator == "," else "")
-    if table is None:
-        return contents
-    table.is_in_text = len(text) <= MAX_SHOWN_CHARS
-    return replace(contents, text=text if table.is_in_text else "", tables=[table])
+    grid = Grid.of_rows(_rows(body, separator))
+    tables = make_tables("", grid, [], decimal_mark="." if separator == "," else "")
+    if tables and len(text) > MAX_SHOWN_CHARS:
+        return replace(contents, text="", tables=[replace(table, is_in_text=False) for table in tables])
+    return replace(contents, tables=tables)
 
 
 def _rows(text: str, separator: str, strict: bool = False) -> "Reader":

@@ -35,6 +35,7 @@ MAGIC_BYTES = {
         re.S,
     ),
 }
+MAIL_START = re.compile(rb"(?:[\w-]+: .*\n){0,20}MIME-Version:", re.IGNORECASE)
 HTML_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*<(?:!doctype html|html|head|meta|table)\b", re.IGNORECASE)
 
 
@@ -46,6 +47,9 @@ def format_of(source: InputFile) -> Format:
     suffix, kind = suffixes.suffix_of(source.name), source.media_type.lower()
     if suffix in {*suffixes.HTML, ".xhtml"} or kind.startswith(("text/html", "application/xhtml")):
         return Format.HTML
+    # Confluence's "Export to Word" and a browser's "single file" are pages in a mail's envelope.
+    if suffix in (".mht", ".mhtml") or (suffix in (".doc", ".xls") and MAIL_START.match(source.data)):
+        return Format.MAIL
     if suffix in ("", ".xls", ".doc") and not kind.startswith("text/") and HTML_START.match(source.data):
         return Format.HTML
     if suffix in {*suffixes.CSV, ".xls"} or kind.startswith(("text/csv", "text/tab-separated")):

@@ -17,6 +17,8 @@ FORMATS = ("PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF", "AVIF")
 def read(source: InputFile) -> Contents:
     if not source.with_images:
         raise Unreadable("it is an image" if source.url else "I am not set up to see images")
+    if source.data[4:11] == b"ftyphei":
+        raise Unreadable("it is a HEIC photo, which I cannot open; send it as JPEG, or send a screenshot")
     too_large = Unreadable(f"it is too large (the limit is {MAX_PIXELS // 10**6} megapixels)")
     try:
         image = Image.open(io.BytesIO(source.data), formats=FORMATS)

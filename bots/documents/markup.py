@@ -23,7 +23,16 @@ SYMBOL_FONTS = {
     ),
     "Wingdings": dict(zip("\xfc\xfb\xfe\xfd\xa8o\xe0", "✓✗☑☒☐☐→", strict=True)),
 }
-TEXTLESS_TAGS = ("sym", "noBreakHyphen", "commentReference", "checkBox", "ddList", "pic", "imagedata")
+TEXTLESS_TAGS = (
+    "sym",
+    "noBreakHyphen",
+    "commentReference",
+    "checkBox",
+    "ddList",
+    "pic",
+    "imagedata",
+    "OLEObject",
+)
 CHANGE_LABELS = {"ins": "inserted", "moveTo": "moved here", "del": "deleted", "moveFrom": "moved away"}
 
 
@@ -81,6 +90,10 @@ def spell_out_word(package: Package) -> tuple[list[str], list[str]]:
                 place = next(each for each in (node, *node.iterancestors()) if each.getparent() is run)
                 place.addprevious(_new_run(run, _element_text(node, comments))[0])
 
+        for mark, graphic in _unread_graphics(root):
+            if (run := next(graphic.iterancestors("{*}r"), None)) is not None:
+                run.addprevious(_new_run(run, mark))
+
         mark_shifts(root, shift_of)
         for change in list(root.iter(*(f"{{*}}{tag}" for tag in CHANGE_LABELS))):
             if text := "".join(each.text or "" for each in change.iter("{*}t", "{*}delText")):
@@ -97,6 +110,12 @@ def spell_out_word(package: Package) -> tuple[list[str], list[str]]:
         return [aside(kind, text) for text in dict.fromkeys([*map(text_of, parts), *watermarks]) if text]
 
     return margins("header"), margins("footer")
+
+
+def _unread_graphics(root: Node) -> list[tuple[str, Node]]:
+    """The converter gives the data of ordinary charts, but not of newer kinds, such as a waterfall."""
+    graphics = [each for each in root.iter("{*}graphicData") if each.get("uri", "").endswith("/chartex")]
+    return [(aside("chart, not read"), each) for each in graphics]
 
 
 def _element_text(node: Node, comments: dict[str | None, str]) -> str:
@@ -116,6 +135,8 @@ def _element_text(node: Node, comments: dict[str | None, str]) -> str:
             return "".join(
                 f"[{attribute(each, 'val')}]" for each in node.findall("{*}listEntry")[chosen:][:1]
             )
+        case "OLEObject":
+            return aside("embedded object, not read", attribute(node, "ProgID") or "")
     return aside("picture, not read")
 
 
@@ -151,6 +172,8 @@ def spell_out_slides(package: Package) -> tuple[list[str], list[str]]:
         kind = "hidden slide" if slide.get("show") in FALSE_VALUES else "slide"
         shapes.insert(2, _new_shape(shapes, aside(f"{kind} {number}")))
         remarks = [aside("picture, not read") for _ in slide.findall(".//{*}pic")[:1]]
+        remarks += [mark for mark, _ in _unread_graphics(slide)]
+        remarks += [aside("embedded object, not read") for _ in slide.findall(".//{*}oleObj")[:1]]
         for part in package.related(name, "/comments/").values():
             for each in package.xml(part).iter("{*}cm"):
                 said = each.findtext("{*}text") or text_of(each)

@@ -4,14 +4,13 @@ import re
 
 import anydoc
 
-from bots.documents import markup, open_document, sheets
-from bots.documents.contents import DAMAGED_REASON, Contents, InputFile, Unreadable
+from bots.documents import markup, open_document, other_kinds, sheets
+from bots.documents.contents import Contents, InputFile, Unreadable
 from bots.documents.package import Package
 
-ENCRYPTION_MARKER = "EncryptedPackage".encode("utf-16-le")  # An encrypted file has a stream of this name.
 PASSWORD_REASON = "it has a password; send a copy without one"
 OLD_FORMAT_NOTE = (
-    "in this old format I miss raised text, headers and comments; DOCX, PPTX or PDF is read whole"
+    "in this old format I miss raised text, headers, comments and charts; DOCX, PPTX or PDF is read whole"
 )
 MARKDOWN_ESCAPE = re.compile(r"\\([\[\]_^*#.<>$~\\])")
 # Each function edits the package, and returns the lines to put before and after the converted text.
@@ -25,14 +24,18 @@ PREPROCESSORS = {
 
 def read(source: InputFile) -> Contents:
     is_zip = source.data.startswith(b"PK")
-    if not is_zip and ENCRYPTION_MARKER in source.data:
-        raise Unreadable(PASSWORD_REASON)
     package = Package(source.data) if is_zip else None
     kind = anydoc.format_from_bytes(source.data)
+    if other_kinds.is_outlook_mail(source, is_also_office=kind is not None):
+        raise Unreadable(other_kinds.OUTLOOK_REASON)
+    if other_kinds.has_stream(source.data, "EncryptedPackage") or (
+        package and open_document.has_password(package)
+    ):
+        raise Unreadable(PASSWORD_REASON)
     if package and "word/document.xml" in package.names:
         kind = "docx"
     if kind is None:
-        raise Unreadable("it is an archive; send the files in it one by one" if is_zip else DAMAGED_REASON)
+        raise Unreadable(other_kinds.reason_not_read(source, package))
     try:
         if kind in ("xlsx", "ods"):
             return sheets.read(source.data, package, lambda data: _to_markdown(data, kind))
@@ -42,6 +45,10 @@ def read(source: InputFile) -> Contents:
         return Contents("\n\n".join(filter(None, [*before, _to_markdown(package.data(), kind), *after])))
     except (anydoc.EncryptedError, sheets.PasswordError):
         raise Unreadable(PASSWORD_REASON) from None
+    except anydoc.UnsupportedError:
+        raise Unreadable(
+            "it is in a version of its format that I cannot open; save it again as PDF, DOCX or XLSX"
+        ) from None
     except anydoc.ResourceLimitError:
         raise Unreadable("it is too complex to read") from None
 

@@ -37,12 +37,18 @@ class Package:
 
     def related(self, name: str, pattern: str = "") -> dict[str, str]:
         """The parts that this one refers to, by their ids."""
-        folder, file = posixpath.split(name)
-        targets = {
-            each.get("Id", ""): posixpath.normpath(posixpath.join("/", folder, each.get("Target", "")))[1:]
-            for each in self.xml(f"{folder}/_rels/{file}.rels")
+        parts = {
+            key: posixpath.normpath(posixpath.join("/", posixpath.dirname(name), target))[1:]
+            for key, target in self.targets(name).items()
         }
-        return {key: part for key, part in targets.items() if part in self.names and re.search(pattern, part)}
+        return {key: part for key, part in parts.items() if part in self.names and re.search(pattern, part)}
+
+    def targets(self, name: str) -> dict[str, str]:
+        """The paths and web addresses that this part refers to, by their ids."""
+        folder, file = posixpath.split(name)
+        return {
+            each.get("Id", ""): each.get("Target", "") for each in self.xml(f"{folder}/_rels/{file}.rels")
+        }
 
     def write(self, name: str, part: bytes | Node) -> None:
         self._changed[name] = part if isinstance(part, bytes) else etree.tostring(part, encoding="utf-8")

@@ -4,26 +4,28 @@ import datetime
 import io
 import re
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache, partial
-from html import unescape
+from functools import cache
+from html import escape, unescape
 from typing import Any
 
 from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 from python_calamine import PasswordError as PasswordError
 
-from bots.documents import markup, open_document, struck
-from bots.documents.columns import MAX_CELLS, batches
+from bots.documents import embedded, links, markup, open_document, struck
+from bots.documents.columns import CELL_SEPARATOR, MAX_CELLS, batches, pack_cells
 from bots.documents.contents import Contents, Unreadable
+from bots.documents.grid import Grid
 from bots.documents.marks import aside
 from bots.documents.open_document import Box
 from bots.documents.package import RELATION_ID, Package, text_of
-from bots.documents.tables import make_table
+from bots.documents.references import column_letters
+from bots.documents.tables import make_tables
 
 MAX_SHOWN_CELLS = 50_000
 MAX_SHEETS = 100
 MAX_TREE_BYTES = 10 * 2**20  # Larger XML is not parsed into a tree, which takes many times its size.
 NOT_READ_NOTE = (
-    "[Any comments, text boxes and headers were not read. "
+    "[Any comments, links, charts, text boxes and headers were not read. "
     "The tables include hidden rows, have errors as empty cells, and do not mark what is struck out.]"
 )
 STRUCK_NOTE = "What stands between ~~ and ~~ is struck out. Leave it out of results unless asked, and say so."
@@ -31,6 +33,7 @@ HEADING_ROWS = 10
 UNCALCULATED_CELL = re.compile(
     rb'<c ([^>]*?)(?: t="\w+")?><f(?: [^>]*)?(?:/>|>([^<]*)</f>)(?:<v ?/>|<v></v>)?</c>'
 )
+FILLED_CELL = re.compile(rb'<(\w+:)?c (?=[^>]*?\br="(\w+)")[^>]*[^/>]>.*?</(?:\w+:)?c>', re.DOTALL)
 EMPTY_RESULT_XML = (b"</f></c>", b"<v/>", b"<v />", b"<v></v>")
 HIDDEN_ROW_OR_COLUMN = re.compile(rb'<(?:row|col) [^>]*hidden="(?:1|true)"')
 HEADER_OR_FOOTER = re.compile(rb"<(?:odd|even|first)(Header|Footer)>([^<]+)")
@@ -49,9 +52,9 @@ def read(data: bytes, package: Package | None, as_shown: Callable[[bytes], str])
             remarks = [line for lines in open_document.spell_out(package) for line in lines]
             merged = open_document.merged_cells(package)
             struck.mark_open_document(package)
+            links.mark_open_document(package)
     elif package:
         remarks = _spell_out_excel(package, contents.gaps)
-        _mark_struck_cells(package)
     data = package.data() if package else data
     workbook, cells = CalamineWorkbook.from_filelike(io.BytesIO(data)), 0
     sheets = [each for each in workbook.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
@@ -67,7 +70,10 @@ def read(data: bytes, package: Package | None, as_shown: Callable[[bytes], str])
             continue
         rows = _fill_merged_cells(sheet.to_python(), boxes, sheet.start) if boxes else sheet.iter_rows()
         notes = [] if about.visible == SheetVisibleEnum.Visible else ["This sheet is hidden."]
-        if table := make_table(about.name, _as_text(rows), notes, decimal_mark="."):
+        grid = Grid(_packed_blocks(rows))
+        origin = sheet.start if boxes else (0, sheet.start[1])  # `iter_rows` starts at the sheet's first row.
+        del sheet, rows  # The cells take far more memory there than in the grid.
+        for table in make_tables(about.name, grid, notes, decimal_mark=".", origin=origin):
             if struck.STRIKE_MARK.encode() in table.csv:
                 table.notes.insert(0, STRUCK_NOTE)
             table.is_in_text = about.visible == SheetVisibleEnum.Visible
@@ -80,18 +86,22 @@ def read(data: bytes, package: Package | None, as_shown: Callable[[bytes], str])
     return contents
 
 
-def _as_text(rows: Iterable[list[Any]]) -> Iterator[tuple[str, ...]]:
+def _packed_blocks(rows: Iterable[list[Any]]) -> Iterator[list[str]]:
     """Converts cells to text column by column, which is quicker when a column's cells have one type."""
+    day_text = cache(str)
 
-    def spelled(cells: tuple[Any, ...]) -> Iterable[str]:
+    def packed(cells: tuple[Any, ...]) -> str:
         types = set(map(type, cells))
-        if types == {float} and "e+" not in (numbers := "%.15g " * len(cells) % cells):
-            return numbers.split()
-        is_plain = types == {datetime.date} or (types == {str} and "PT" not in "".join(cells))
-        return map(str if is_plain else _cell_text, cells)
+        if types == {float} and "e+" not in (numbers := f"%.15g{CELL_SEPARATOR}" * len(cells) % cells):
+            return numbers[:-1]
+        if types == {datetime.date}:
+            return CELL_SEPARATOR.join(map(day_text, cells))
+        if types == {str} and "PT" not in (texts := pack_cells(cells)):
+            return texts
+        return pack_cells(list(map(_cell_text, cells)))
 
     for block in batches(rows):
-        yield from zip(*map(spelled, zip(*block, strict=True)), strict=True)
+        yield list(map(packed, zip(*block, strict=True)))
 
 
 def _cell_text(value: object) -> str:
@@ -138,7 +148,7 @@ def _spell_out_excel(package: Package, gaps: list[str]) -> list[str]:
             markup.mark_shifts(strings := package.xml(name), markup.vertical_alignment)
             struck.mark_excel_runs(strings)
             package.write(name, strings)
-    remarks = []
+    remarks, struck_styles = [], struck.struck_style_numbers(package)
     for title, name in _sheet_titles_and_parts(package):
         original = package.read(name)
         xml = original.replace(b' t="e"', b' t="str"')
@@ -148,6 +158,7 @@ def _spell_out_excel(package: Package, gaps: list[str]) -> list[str]:
                 gaps.append(f"no result is saved for {formulas:,} of its formulas; open it and save it again")
         if xml != original:
             package.write(name, xml)
+        _mark_cells(package, title, name, xml, struck_styles)
         if b' hidden="' in xml and HIDDEN_ROW_OR_COLUMN.search(xml):
             remarks.append(aside(f"{title} has hidden rows or columns, which only its table includes"))
         for kind, text in HEADER_OR_FOOTER.findall(xml, max(xml.rfind(b"</sheetData>"), 0)):
@@ -157,6 +168,10 @@ def _spell_out_excel(package: Package, gaps: list[str]) -> list[str]:
             for each in package.xml(part).iter("{*}comment", "{*}txBody"):
                 kind = f"comment on {title}!{each.get('ref')}" if each.get("ref") else f"text box on {title}"
                 remarks += [aside(kind, text_of(each))] if text_of(each) else []
+            charts = package.related(part, r"/charts/chart[^/]*\.xml").values()
+            remarks += [embedded.excel_chart(package.xml(chart), title) for chart in charts]
+            if package.related(part, "/media/"):
+                remarks.append(aside(f"picture on {title}, not read"))
     return remarks
 
 
@@ -167,26 +182,40 @@ def _sheet_titles_and_parts(package: Package) -> Iterator[tuple[str, str]]:
             yield sheet.get("name", ""), name
 
 
-def _mark_struck_cells(package: Package) -> None:
-    if not (styles := struck.struck_style_numbers(package)):
-        return
-    workbook = CalamineWorkbook.from_filelike(io.BytesIO(package.data()))
+def _mark_cells(package: Package, title: str, name: str, xml: bytes, struck_styles: list[int]) -> None:
+    """Turns struck-out and linked cells into texts that show it."""
 
     @cache
-    def rows_of(title: str) -> tuple[Rows, tuple[int, int]]:
-        sheet = workbook.get_sheet_by_name(title)
+    def values() -> tuple[Rows, tuple[int, int]]:
+        sheet = CalamineWorkbook.from_filelike(io.BytesIO(package.data())).get_sheet_by_name(title)
         if sheet.height * sheet.width > MAX_CELLS:
             raise Unreadable(f"it has more than {MAX_CELLS:,} cells")
         return sheet.to_python(), sheet.start or (0, 0)
 
-    def text_at(title: str, row: int, column: int) -> str:
-        rows, (top, left) = rows_of(title)
+    def text_at(row: int, column: int) -> str:
+        rows, (top, left) = values()
         is_inside = 0 <= row - top < len(rows) and 0 <= column - left < len(rows[0])
         return _cell_text(rows[row - top][column - left]) if is_inside else ""
 
-    for title, name in _sheet_titles_and_parts(package):
-        package.write(name, struck.mark_excel_cells(package.read(name), styles, partial(text_at, title)))
-        rows_of.cache_clear()
+    marked = {}
+    for position in struck.struck_positions(xml, struck_styles):
+        # The struck parts of a cell may be marked already.
+        if (text := text_at(*position)) and struck.STRIKE_MARK not in text:
+            marked[position] = struck.strike_out(text)
+    for position, address in links.in_excel(package, name, xml, text_at).items():
+        if text := marked.get(position) or text_at(*position):
+            marked[position] = links.as_link(text, address)
+    values.cache_clear()
+    texts = {f"{column_letters(column)}{row + 1}".encode(): text for (row, column), text in marked.items()}
+
+    def as_text(cell: re.Match[bytes]) -> bytes:
+        if cell[2] not in texts:
+            return cell[0]
+        prefix, value = cell[1] or b"", escape(texts[cell[2]], quote=False).encode()
+        return b'<%sc r="%s" t="str"><%sv>%s</%sv></%sc>' % (prefix, cell[2], prefix, value, prefix, prefix)
+
+    if texts:
+        package.write(name, FILLED_CELL.sub(as_text, xml))
 
 
 def _keep_formulas(xml: bytes) -> tuple[bytes, int]:

@@ -1,17 +1,14 @@
 """Writes ~~ around struck-out text in a workbook. Calamine and anydoc would both show it as normal text."""
 
 import re
-from collections.abc import Callable
-from html import escape
 
 from bots.documents.columns import MAX_COLUMNS
 from bots.documents.markup import FALSE_VALUES
-from bots.documents.open_document import OFFICE_NAMESPACE, count_of
+from bots.documents.open_document import count_of, read_as_text
 from bots.documents.package import Node, Package, attribute
 from bots.documents.references import position_of
 
 STRIKE_MARK = "~~"
-CELL_REFERENCE = re.compile(rb'\br="([A-Z]{1,3}\d+)"')
 
 
 def struck_style_numbers(package: Package) -> list[int]:
@@ -26,25 +23,15 @@ def mark_excel_runs(strings: Node) -> None:
     """A run is a part of a cell's text that has a font of its own."""
     for run in strings.iter("{*}r"):
         if _is_struck(run.find("{*}rPr")) and (text := run.find("{*}t")) is not None and text.text:
-            text.text = _strike_out(text.text)
+            text.text = strike_out(text.text)
 
 
-def mark_excel_cells(sheet: bytes, styles: list[int], text_at: Callable[[int, int], str]) -> bytes:
-    """Uses a regex, since a sheet can be too large to parse. `text_at` takes a row and column, from 0."""
+def struck_positions(sheet: bytes, styles: list[int]) -> list[tuple[int, int]]:
+    """Uses a regex, since a sheet can be too large to parse."""
     numbers = "|".join(map(str, styles)).encode()
-    struck_cell = re.compile(rb'<(\w+:)?c( (?=[^>]*\bs="(?:%s)")[^>]*[^/>])>.*?</(?:\w+:)?c>' % numbers, re.S)
-
-    def as_text(cell: re.Match[bytes]) -> bytes:
-        reference = CELL_REFERENCE.search(cell[2])
-        if not (reference and (position := position_of(reference[1].decode()))):
-            return cell[0]
-        text = text_at(*position)
-        if not text or STRIKE_MARK in text:  # The struck parts of this cell may be marked already.
-            return cell[0]
-        prefix, value = cell[1] or b"", escape(_strike_out(text), quote=False).encode()
-        return b'<%sc %s t="str"><%sv>%s</%sv></%sc>' % (prefix, reference[0], prefix, value, prefix, prefix)
-
-    return struck_cell.sub(as_text, sheet)
+    struck_cell = re.compile(rb'<(?:\w+:)?c (?=[^>]*\bs="(?:%s)")[^>]*?\br="(\w+)"' % numbers)
+    references = struck_cell.findall(sheet) if styles else []
+    return [position for each in references if (position := position_of(each.decode()))]
 
 
 def mark_open_document(package: Package) -> None:
@@ -57,7 +44,7 @@ def mark_open_document(package: Package) -> None:
         return
     for span in content.iter("{*}span"):
         if span.text and attribute(span, "style-name") in struck:
-            span.text = _strike_out(span.text)
+            span.text = strike_out(span.text)
     for sheet in content.iter("{*}table"):
         column_styles: list[str | None] = []
         for column in sheet.iter("{*}table-column"):
@@ -79,11 +66,8 @@ def _mark_open_cell(cell: Node) -> None:
     for paragraph in cell.findall("{*}p"):
         text = "".join(map(str, paragraph.itertext()))
         if text and STRIKE_MARK not in text:
-            paragraph.text, paragraph[:] = _strike_out(text), []
-            # Without its stored number or date, a cell is read from its paragraphs.
-            for name in [key for key in cell.attrib if "value" in str(key).rpartition("}")[2]]:
-                del cell.attrib[name]
-            cell.set(f"{{{OFFICE_NAMESPACE}}}value-type", "string")
+            paragraph.text, paragraph[:] = strike_out(text), []
+            read_as_text(cell)
 
 
 def _is_struck(font: Node | None) -> bool:
@@ -91,6 +75,6 @@ def _is_struck(font: Node | None) -> bool:
     return strike is not None and strike.get("val") not in FALSE_VALUES
 
 
-def _strike_out(text: str) -> str:
+def strike_out(text: str) -> str:
     core = text.strip()
     return text.replace(core, f"{STRIKE_MARK}{core}{STRIKE_MARK}") if core else text

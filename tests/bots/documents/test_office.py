@@ -216,3 +216,108 @@ def test_an_archive_is_refused_and_so_is_too_much_to_unpack(read, monkeypatch):
     monkeypatch.setattr(package, "MAX_UNPACKED_BYTES", 2**20)
     with pytest.raises(Unreadable, match="unpacks to more than 1 MB"):
         read("a.docx", output.getvalue())
+
+
+def test_a_second_table_beside_the_first_leaves_it_whole(read):
+    def fill(book, sheet, style):
+        sheet.write_row("B2", ["Region", "Units", "Price", "Cost"])
+        for row in range(8):
+            sheet.write_row(row + 2, 1, [f"R{row}", row, 2.5, 1])
+        sheet.write_row("H6", ["Product", "Stock", "Shelf"])
+        for row in range(4):
+            sheet.write_row(row + 6, 7, [f"P{row}", row, "top"])
+
+    assert [(t.name, t.sample.split()[0], t.rows) for t in read("a.xlsx", workbook(fill)).tables] == [
+        ("Sales B2:E10", "Region,Units,Price,Cost", 8),
+        ("Sales H6:J10", "Product,Stock,Shelf", 4),
+    ]
+
+
+def runbooks(book, sheet, style):
+    sheet.write_row("B3", ["Region", "Units", "Runbook"])
+    sheet.write_row("B4", ["N", 4])
+    sheet.write_row("B5", ["S", 7])
+    sheet.write_url("D4", "https://x.example/a#b", string="open")
+    sheet.write_formula("D5", '=HYPERLINK("https://x.example/"&B5,"open")', None, "open")
+    chart = book.add_chart({"type": "column"})
+    chart.add_series({"categories": "=Sales!$B$4:$B$5", "values": "=Sales!$C$4:$C$5", "name": "Units"})
+    chart.set_title({"name": "Units sold"})
+    sheet.insert_chart("F3", chart)
+
+
+@pytest.mark.parametrize("name", ["runbooks.xlsx", "runbooks.ods"])
+def test_a_workbook_keeps_its_links_and_names_its_chart(read, name):
+    contents = read(name, workbook(runbooks) if name.endswith("xlsx") else (SAMPLES / name).read_bytes())
+    assert "| N | 4 | [open](https://x.example/a#b) |" in contents.text
+    assert re.search(r"\[chart.*: Units sold; ", contents.text)
+    assert contents.tables[0].csv.decode().splitlines() == [
+        "Region,Units,Runbook,Runbook link",
+        "N,4,open,https://x.example/a#b",
+        "S,7,open,https://x.example/S",
+    ]
+
+
+def archive(parts):
+    with zipfile.ZipFile(output := io.BytesIO(), "w") as files:
+        for name, data in parts.items():
+            files.writestr(name, data)
+    return output.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("kind", "body"),
+    [
+        ("text", "<text:p>Before</text:p><text:p>{}</text:p>"),
+        (
+            "text",
+            "<text:p><draw:frame><draw:text-box><text:p>{}Before</text:p></draw:text-box></draw:frame></text:p>",
+        ),
+        ("text", "{}<text:p>Before</text:p>"),
+        ("presentation", "<draw:page>{}</draw:page>"),
+    ],
+)
+def test_an_open_documents_chart_gives_its_data_and_a_picture_a_mark(read, kind, body):
+    ods = package.Package((SAMPLES / "runbooks.ods").read_bytes())
+    start = ods.read("content.xml").decode().partition("<office:body>")[0]
+    frames = '<draw:frame><draw:object xlink:href="./Object 1"/><draw:image/></draw:frame>'
+    frames += "<draw:frame><draw:image/><svg:title>Logo</svg:title></draw:frame>"
+    content = f"{start}<office:body><office:{kind}>{body.format(frames)}</office:{kind}></office:body>"
+    parts = {
+        "mimetype": f"application/vnd.oasis.opendocument.{kind}",
+        "content.xml": f"{content}</office:document-content>",
+        "Object 1/content.xml": ods.read("Object 1/content.xml"),
+    }
+    text = read("a", archive(parts)).text
+    assert "[chart: Units sold; " in text and "N, 4; S, 7]" in text and "[picture, not read: Logo]" in text
+
+
+def compound_file(stream):
+    """Returns LibreOffice's XLS with its main stream renamed."""
+    names = (name.ljust(32, "\0").encode("utf-16-le") for name in ("Workbook", stream))
+    return (SAMPLES / "sales.xls").read_bytes().replace(*names)
+
+
+@pytest.mark.parametrize(
+    ("name", "make", "reason"),
+    [
+        ("lease.msg", lambda: compound_file("__substg1.0_0037001F"), r"an Outlook mail.*save it as \.eml"),
+        ("a.vsd", lambda: compound_file("VisioDocument"), "a Visio drawing"),
+        ("a.mpp", lambda: compound_file("Props"), "a format that I cannot open"),
+        ("a.numbers", lambda: archive({"Index/Document.iwa": "x"}), "Numbers or Keynote"),
+        (
+            "a.odt",
+            lambda: archive({"META-INF/manifest.xml": "<m><f><encryption-data/></f></m>"}),
+            "a password",
+        ),
+        ("a.heic", lambda: b"\0\0\0\x18ftypheic", "a HEIC photo"),
+    ],
+)
+def test_a_sound_file_is_refused_for_its_true_reason(read, name, make, reason):
+    with pytest.raises(Unreadable, match=reason):
+        read(name, make(), with_images=True)
+
+
+def test_a_wikis_export_to_word_is_read(read):
+    export = b"Subject: Exported\nMIME-Version: 1.0\nContent-Type: multipart/related; boundary=b\n\n"
+    export += b"--b\nContent-Type: text/html\n\n<h1>Restore</h1>\n--b--\n"
+    assert read("Restore.doc", export).text.endswith("# Restore")

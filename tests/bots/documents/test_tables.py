@@ -134,3 +134,58 @@ def test_no_row_or_cent_is_lost(rows, separator, european):
     )
     found = csv.DictReader(io.StringIO(table(saved.getvalue()).csv.decode()))
     assert [round(float(row["amount"]) * 100) for row in found] == [cents for _, cents in rows]
+
+
+def tables(text):
+    found = convert(InputFile(text.replace(" ", "\n").encode(), "a.csv")).tables
+    return {each.name: " ".join(each.csv.decode().split()) for each in found}
+
+
+@pytest.mark.parametrize(
+    ("saved", "expected"),
+    [
+        ("a,b,,, x,1,,, y,2,,c,d z,3,,p,4", {"A1:B4": "a,b x,1 y,2 z,3", "D3:E4": "c,d p,4"}),
+        ("a,b,,c,d x,1,,p,4 y,2,,q,5 z,3,,,", {"A1:B4": "a,b x,1 y,2 z,3", "D1:E3": "c,d p,4 q,5"}),
+        ("a,b,,a,b x,1,,p,4 y,2,,q,5", {"A1:B3": "a,b x,1 y,2", "D1:E3": "a,b p,4 q,5"}),
+        ("a,b x,1 y,2  Costs  c,d,e p,4,5", {"A1:B3": "a,b x,1 y,2", "A5:C8": "c,d,e p,4,5"}),
+        ("a,b,c x,1,2 Total,1,2  d,e,f p,4,5", {"A1:C3": "a,b,c x,1,2", "A5:C6": "d,e,f p,4,5"}),
+        ("a,b,c x,y,z  d,e p,q r,s", {"A1:C2": "a,b,c x,y,z", "A4:B6": "d,e p,q r,s"}),
+        (
+            "a,b,,c,d x,1,,p,4 y,2,,,  e,f,g,h,i q,1,2,3,4",
+            {"A1:B3": "a,b x,1 y,2", "D1:E2": "c,d p,4", "A5:E6": "e,f,g,h,i q,1,2,3,4"},
+        ),
+    ],
+)
+def test_each_table_on_a_sheet_stands_by_itself(saved, expected):
+    assert tables(saved) == expected
+
+
+@pytest.mark.parametrize(
+    ("saved", "whole"),
+    [
+        ("a,,b,c,,d,e x,,1,2,,3,4 y,,5,6,,,", "a,b,c,d,e x,1,2,3,4 y,5,6,,"),
+        ("a,b x,1 y,2,,p z,3,,q w,4,,r", "a,b,column_3 x,1, y,2,p z,3,q w,4,r"),
+        ("a,b x,1 y,2,c,d z,3,p,5 w,4,q,6", "a,b,column_3,column_4 x,1,, y,2,c,d z,3,p,5 w,4,q,6"),
+        ("a,b,c x,1,2  y,n/a,n/a z,3,4", "a,b,c x,1,2 y,n/a,n/a z,3,4"),
+        ("a,b,c x,y,z  p,q,r s,t,u v,w,x", "a,b,c x,y,z p,q,r s,t,u v,w,x"),
+        ("a,b,c x,1,2  a,b,c y,3,4", "a,b,c x,1,2 y,3,4"),
+        ("By,Ann Team,Ops Day,2026-03-01  a,b,c x,1,2 y,3,4 z,5,6 w,7,8", "a,b,c x,1,2 y,3,4 z,5,6 w,7,8"),
+    ],
+)
+def test_spacing_does_not_split_a_table(saved, whole):
+    assert tables(saved) == {"": whole}
+
+
+def test_a_table_far_down_is_found():
+    found = tables("a,b " + "x,1 " * 1200 + " c,d,e p,4,5")
+    assert found["A1203:C1204"] == "c,d,e p,4,5" and found["A1:B1201"].count("x,1") == 1200
+
+
+@pytest.mark.parametrize("units", [",kg,°C", "-,[kg],[°C]", ",(kg),(°C)", "Unit,kg,°C"])
+def test_a_row_of_units_joins_the_header(units):
+    assert tables(f"a,b,c {units} x,1,2 y,3,4") == {"": "a,b (kg),c (°C) x,1,2 y,3,4"}
+
+
+@pytest.mark.parametrize("row", ["w,absent,absent", ",n/a,-", ",<5,", ",(5),", ",€5,"])
+def test_a_first_row_with_odd_values_is_no_row_of_units(row):
+    assert table(f"a,b,c\n{row}\nx,1,2\ny,3,4\n").rows == 3

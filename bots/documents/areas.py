@@ -1,0 +1,110 @@
+"""Finds the tables on a sheet, which may stand side by side or one under another.
+
+An empty row or column alone does not start a new table, because people also use them as spacing.
+"""
+
+from itertools import pairwise
+
+from bots.documents.grid import Area, Grid, Row
+from bots.documents.headers import (
+    HEADER_SEARCH_ROWS,
+    NUMERIC_CELL,
+    PLACEHOLDER,
+    find_header,
+    has_values,
+    trim_row,
+)
+
+MAX_DEPTH = 4
+MAX_TITLE_ROWS = 3
+
+
+def find_areas(grid: Grid, area: Area, depth: int = 0) -> list[Area]:
+    """Returns each table's area, without empty rows or columns around it."""
+    if not (columns := grid.filled_columns(area)):
+        return []
+    rows = grid.filled_rows(area)
+    area = Area(range(rows[0], rows[-1] + 1), range(columns[0], columns[-1] + 1))
+    if depth < MAX_DEPTH:
+        for split, filled in ((_side_by_side, columns), (_stacked, rows)):
+            if len(filled) <= filled[-1] - filled[0] and len(parts := split(grid, area, _runs(filled))) > 1:
+                return [each for part in parts for each in find_areas(grid, part, depth + 1)]
+    return [area]
+
+
+def _runs(numbers: list[int]) -> list[range]:
+    starts = [0, *(index for index, (a, b) in enumerate(pairwise(numbers), 1) if b > a + 1), len(numbers)]
+    return [range(numbers[start], numbers[end - 1] + 1) for start, end in pairwise(starts)]
+
+
+def _side_by_side(grid: Grid, area: Area, strips: list[range]) -> list[Area]:
+    groups = strips[:1]
+    for before, strip in pairwise(strips):
+        left = groups[-1] if len(before) == 1 else before
+        if (
+            len(left) > 1
+            and len(strip) > 1
+            and _are_two_tables(grid, Area(area.rows, left), Area(area.rows, strip))
+        ):
+            groups.append(strip)
+        else:
+            groups[-1] = range(groups[-1].start, strip.stop)
+    return [Area(area.rows, columns) for columns in groups]
+
+
+def _are_two_tables(grid: Grid, left: Area, right: Area) -> bool:
+    (left_rows, left_start), (right_rows, right_start) = _extent(grid, left), _extent(grid, right)
+    if left_rows.start != right_rows.start:
+        return True
+    # Columns that continue a table have no labels of their own, and do not outlast it.
+    labels = [row[0] if row else "" for row in right_start[1:4]]
+    has_labels = bool(labels) and all(labels) and not any(map(NUMERIC_CELL.fullmatch, labels))
+    if has_labels and left_start[0][:1] == right_start[0][:1]:
+        return True
+    return right_rows.stop > left_rows.stop + 1 or (has_labels and right_rows.stop != left_rows.stop)
+
+
+def _extent(grid: Grid, area: Area) -> tuple[range, list[Row]]:
+    """Returns the rows from the header on, and the first of them."""
+    filled = grid.filled_rows(area)
+    rows = range(filled[0], filled[-1] + 1)
+    first: list[Row] = [
+        trim_row(row) for row in grid.rows(Area(rows[: 2 * HEADER_SEARCH_ROWS], area.columns))
+    ]
+    start, _ = find_header(first)
+    return rows[start:], first[start:]
+
+
+def _stacked(grid: Grid, area: Area, bands: list[range]) -> list[Area]:
+    starts: list[int] = []
+    header: Row = []
+    titles_from = None  # A title may have an empty row under it.
+    for band in bands:
+        rows = [trim_row(row) for row in grid.rows(Area(band[: MAX_TITLE_ROWS + 3], area.columns))]
+        start = band.start if titles_from is None else titles_from
+        wide = [row for row in rows if sum(map(bool, row)) > 1]
+        titles_from = None if wide else start
+        if not header:
+            if _starts_a_table(wide, []):
+                header, starts = wide[0], [area.rows.start]
+        elif _starts_a_table(wide, header):
+            header = wide[0]
+            starts.append(start)
+    return [Area(range(*ends), area.columns) for ends in pairwise([*starts, area.rows.stop])]
+
+
+def _starts_a_table(rows: list[Row], header_above: Row) -> bool:
+    if len(rows) < 2 or rows[0] == header_above or has_values(rows[0]):
+        return False
+    header, *below = rows
+    if not header_above:  # Pairs such as "Exported by, Ann" above the first table are no table.
+        is_regular = len(below) > 1 and has_values(below[0]) == has_values(below[1])
+        return len(header) > 2 or (is_regular and not header[0].endswith(":"))
+    if any(map(PLACEHOLDER.fullmatch, header)) or NUMERIC_CELL.fullmatch(header[0]):
+        return False
+    numeric = [index for row in below[:2] for index, cell in enumerate(row) if NUMERIC_CELL.fullmatch(cell)]
+    if numeric:
+        return all(index < len(header) and header[index] for index in numeric)
+    # Among texts alone, only another width shows that a new table starts.
+    is_even = all(header) and all(len(row) == len(header) for row in below)
+    return is_even and len(below) > 1 and len(header) != len(header_above)
