@@ -28,11 +28,15 @@ MAX_CACHED_VECTORS = 20_000
 RETRY_SECONDS = 60
 ENDPOINT_TIMEOUT_SECONDS = 60
 ENDPOINT_BATCH = 64
+# An endpoint answers with one of these if a text is too long for it. llama.cpp and Ollama answer 500.
+REFUSAL_STATUSES = (400, 413, 422, 500)
+MIN_SHORTENED_CHARS = 100
 
 Vector = str  # The string holds half-precision floats in base64.
 Encoder = Callable[[Sequence[str], float | None], Iterable[Iterable[float]]]  # It takes texts and a timeout.
 
 _registry_lock = threading.Lock()  # fastembed's list of models is global, and refuses a name twice.
+_import_lock = threading.Lock()  # Two threads that import the same packages at once can see them half loaded.
 
 
 class IndexUnavailable(Exception):
@@ -56,7 +60,7 @@ class Index:
         host = urlsplit(embedder.url).hostname
         self.name = f"{embedder.model}@{host}" if host else embedder.model or DEFAULT_MODEL
         self._lock = threading.Lock()
-        self._loading: futures.Future[Encoder] | None = None
+        self._loading: dict[Callable[[], Any], futures.Future[Any]] = {}
         self._failure, self._retry_at = "", 0.0
         self._search_lock = threading.Lock()  # Embedded Qdrant is not thread-safe.
         self._cache: OrderedDict[str, _Collection] = OrderedDict()
@@ -64,7 +68,7 @@ class Index:
     def embed(self, texts: Sequence[str], wait: float | None = None) -> list[Vector]:
         if not texts:
             return []
-        encode = self._wait_for_encoder(wait)
+        encode: Encoder = self._wait_for(self._load_encoder, wait)
         # The tokenizer refuses a lone surrogate, and endpoints an empty text.
         texts = [text.encode(errors="replace").decode() or " " for text in texts]
         try:
@@ -86,7 +90,7 @@ class Index:
         vectors = {key: vector for key, vector in vectors.items() if len(vector) == len(query)}
         if not vectors or limit < 1:
             return []
-        self._wait_for_encoder(wait)
+        self._wait_for(_import_mem0, wait)
         if not self._search_lock.acquire(timeout=-1 if wait is None else max(wait, 0)):
             raise IndexUnavailable("The index is busy.")
         try:
@@ -103,6 +107,11 @@ class Index:
         finally:
             self._search_lock.release()
 
+    def prepare_search(self) -> None:
+        """Start to load Mem0, which `search` needs and `embed` does not. It takes seconds, and 70 MB."""
+        self._start(self._load_encoder)
+        self._start(_import_mem0)
+
     def forget(self) -> None:
         """Drop the cached indexes. Each is rebuilt by the next search that needs it."""
         with self._search_lock:
@@ -114,28 +123,32 @@ class Index:
         while len(self._cache) > MAX_CACHED_AUDIENCES or size > MAX_CACHED_VECTORS:
             size -= len(self._cache.popitem(last=False)[1].vectors)
 
-    def _wait_for_encoder(self, wait: float | None) -> Encoder:
+    def _start(self, load: Callable[[], Any]) -> futures.Future[Any]:
         with self._lock:
             if time.monotonic() < self._retry_at:
                 raise IndexUnavailable(self._failure)
-            if self._loading is None or (self._loading.done() and self._loading.exception()):
-                self._loading = futures.Future()
-                thread = threading.Thread(
-                    target=self._load_encoder, args=[self._loading], name="embedder", daemon=True
-                )
-                thread.start()
-            loading = self._loading
+            loading = self._loading.get(load)
+            if loading is None or (loading.done() and loading.exception()):
+                self._loading[load] = loading = futures.Future()
+                threading.Thread(target=self._run, args=[load, loading], name="embedder", daemon=True).start()
+            return loading
+
+    def _wait_for(self, load: Callable[[], Any], wait: float | None) -> Any:
         try:
-            return loading.result(wait)
+            return self._start(load).result(wait)
         except TimeoutError:
             raise IndexUnavailable(f"The embedder {self.name} is still loading.") from None
 
-    def _load_encoder(self, loading: futures.Future[Encoder]) -> None:
+    def _run(self, load: Callable[[], Any], loading: futures.Future[Any]) -> None:
+        # The libraries read these variables on import.
+        os.environ.update(MEM0_TELEMETRY="False", ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1")
         try:
-            _import_mem0()
-            loading.set_result((_endpoint_encoder if self._embedder.url else _local_encoder)(self._embedder))
+            loading.set_result(load())
         except Exception as error:
             loading.set_exception(self._note_failure(str(error).rstrip(".")))
+
+    def _load_encoder(self) -> Encoder:
+        return (_endpoint_encoder if self._embedder.url else _local_encoder)(self._embedder)
 
     def _note_failure(self, cause: str) -> IndexUnavailable:
         with self._lock:
@@ -178,42 +191,72 @@ def _cache_dir() -> Path:
 
 
 def _import_mem0() -> None:
-    # The libraries read these variables on import, which is also when Mem0 makes its folder.
-    os.environ.update(MEM0_TELEMETRY="False", ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1")
-    os.environ.setdefault("MEM0_DIR", str(_cache_dir() / "mem0"))
+    os.environ.setdefault("MEM0_DIR", str(_cache_dir() / "mem0"))  # Mem0 makes this folder on import.
     logging.getLogger("mem0.vector_stores.qdrant").setLevel(logging.WARNING)
-    import mem0.vector_stores.qdrant  # noqa: F401
+    with _import_lock:
+        import mem0.vector_stores.qdrant  # noqa: F401
 
 
 def _endpoint_encoder(embedder: Embedder) -> Encoder:
-    from openai import OpenAI
+    with _import_lock:
+        from openai import APIStatusError, OpenAI
 
     if not embedder.model:
         raise ValueError("an embeddings endpoint needs a model's name")
     # Given no key, the client would send the chat model's to this endpoint.
     client = OpenAI(base_url=embedder.url, api_key=embedder.api_key or "unused", max_retries=0)
 
+    def ask(texts: Sequence[str], wait: float | None) -> list[list[float]]:
+        answer = client.embeddings.create(
+            model=embedder.model,
+            input=list(texts),
+            encoding_format="float",
+            timeout=wait or ENDPOINT_TIMEOUT_SECONDS,
+        )
+        return [item.embedding for item in sorted(answer.data, key=lambda item: item.index)]
+
+    def ask_around_refusals(texts: Sequence[str], wait: float | None) -> list[list[float]]:
+        """Halves a refused batch to find the text at fault, and then halves that text."""
+        try:
+            return ask(texts, wait)
+        except APIStatusError as error:
+            if error.status_code not in REFUSAL_STATUSES:
+                raise
+        [sample] = ask(["ping"], wait)  # If this is refused too, the fault is the endpoint's.
+        if half := len(texts) // 2:
+            return ask_around_refusals(texts[:half], wait) + ask_around_refusals(texts[half:], wait)
+        if len(text := texts[0]) > MIN_SHORTENED_CHARS:
+            return ask_around_refusals([text[: len(text) // 2]], wait)
+        log.warning("The embeddings endpoint refuses one text. It can be found only by its words.")
+        return [[0.0] * len(sample)]
+
     def encode(texts: Sequence[str], wait: float | None) -> Iterable[list[float]]:
         for start in range(0, len(texts), ENDPOINT_BATCH):
-            answer = client.embeddings.create(
-                model=embedder.model,
-                input=list(texts[start : start + ENDPOINT_BATCH]),
-                encoding_format="float",
-                timeout=wait or ENDPOINT_TIMEOUT_SECONDS,
-            )
-            yield from (item.embedding for item in sorted(answer.data, key=lambda item: item.index))
+            yield from ask_around_refusals(texts[start : start + ENDPOINT_BATCH], wait)
 
     return encode
 
 
 def _local_encoder(embedder: Embedder) -> Encoder:
-    from fastembed import TextEmbedding
-    from fastembed.common.model_description import ModelSource, PoolingType
+    try:
+        return _onnx_encoder(embedder)
+    except Exception:
+        # A host without the network may hold only the full-size file, which gives nearly the same vectors.
+        cached = (_cache_dir() / "models" / f"models--{DEFAULT_MODEL.replace('/', '--')}").glob("*/*/onnx/*")
+        if embedder.model in ("", DEFAULT_MODEL) and (file := next(cached, None)):
+            return _onnx_encoder(Embedder(str(file.parents[1])))
+        raise
+
+
+def _onnx_encoder(embedder: Embedder) -> Encoder:
+    with _import_lock:
+        from fastembed import TextEmbedding
+        from fastembed.common.model_description import ModelSource, PoolingType
 
     name = embedder.model or DEFAULT_MODEL
     folder = Path(name).expanduser()
     is_folder = bool(embedder.model) and folder.is_dir()
-    model_file, pooling = "onnx/model.onnx", PoolingType.MEAN
+    model_file, pooling = "onnx/model_quantized.onnx", PoolingType.MEAN
     if name == MULTILINGUAL_MODEL:
         model_file, pooling = "onnx/model_quint8_avx2.onnx", PoolingType.CLS
     if is_folder:

@@ -4,7 +4,6 @@ from urllib.parse import quote
 
 from turbohtml import Document, Element, Text
 
-from bots.documents import tabs
 from bots.documents.contents import InputFile
 
 HEADINGS = "h1, h2, h3, h4, h5, h6"
@@ -49,9 +48,9 @@ def keep_content(page: Document) -> None:
             link.extract() if link.text.strip(" \n\u200b") in PERMALINK_SIGNS else link.unwrap()
         if anchor and heading.text.strip():
             heading.append(Text(f" {{#{quote(anchor, safe=':/@!$&+,;=', errors='replace')}}}"))
-    for panel in body.select(tabs.PANELS):
-        if panel.text.lstrip().startswith("[tab: "):
-            panel.append(Element("p", children=[Text("[end of tab]")]))
+    for label in body.select("p:first-child"):
+        if label.text.startswith("[tab: "):
+            _parent(label).append(Element("p", children=[Text("[end of tab]")]))
 
 
 def _anchor(heading: Element) -> str:

@@ -70,6 +70,7 @@ class Recall:
             return {}
 
     def _search(self, facts: Sequence[Fact], scope: Scope, query: str) -> dict[str, float]:
+        self._index.prepare_search()
         [asked] = self._index.embed([query], EMBEDDER_WAIT_SECONDS)
         name = self._index.name
         vectors = {f.id: f.vector for f in facts if f.embedder == name and len(f.vector) == len(asked)}

@@ -35,6 +35,7 @@ class Similarity:
             for index, text in call.words.items():
                 differing = {key: old.words[index] for key, old in failed.items() if old.words[index] != text}
                 if differing:
+                    self._index.prepare_search()
                     known = self._embed({text, *differing.values()}, wait)
                     vectors = {key: known[other] for key, other in differing.items()}
                     name = f"gate/{call.shape_key}/{index}"

@@ -149,6 +149,12 @@ class Database(ABC):
                 self._insert(batch, {id: terms_of(by_id[id]) for id, *_ in batch})
             self._adjust_sizes(by_id, +1)
 
+    def set_version(self, source: str, item: str, version: str) -> None:
+        """Note that the item has a new version with the same text. Its passages keep their vectors."""
+        where, values = _where(source, math.inf, {"item": item})
+        with self.writing() as sql:
+            sql(f"UPDATE search_passages SET version = ? WHERE {where}", version, *values)
+
     def remove(self, source: str | None = None, *, before: float = math.inf, **equal: str) -> int:
         """Remove the passages whose fields have these values, and return how many."""
         where, values = _where(source, before, equal)
@@ -208,6 +214,19 @@ class Database(ABC):
         with self.reading() as sql:
             rows = sql(f"{SELECT_SQL} WHERE embedded = 0 ORDER BY at DESC LIMIT ?", limit)
         return [Passage(*row) for row in rows]
+
+    def count_unembedded(self) -> dict[str, int]:
+        """Map each source that has passages without a vector to their number."""
+        name = "(SELECT name FROM search_sources WHERE number = p.source)"
+        with self.reading() as sql:
+            return dict(
+                sql(f"SELECT {name}, count(*) FROM search_passages p WHERE embedded = 0 GROUP BY source")
+            )
+
+    def lack_vectors(self, ids: Collection[int]) -> bool:
+        """Whether any of these passages is still to be embedded."""
+        with self.reading() as sql:
+            return bool(sql(f"SELECT 1 FROM search_passages WHERE id IN {sql_list(ids)} AND embedded = 0"))
 
     def embedder(self) -> str:
         """The name of the embedder that made the stored vectors."""

@@ -1,40 +1,40 @@
-"""Ranks passages by their words and their meaning. docs/search.md has the method and its scores."""
+"""Ranks passages by their words and their meaning. docs/search.md has the method."""
 
 import math
-from collections import Counter
 from collections.abc import Collection
+from dataclasses import dataclass
 
 import numpy as np
 
 from memory.index import Index, IndexUnavailable
+from memory.search.copies import without_copies
 from memory.search.database import Database
+from memory.search.keywords import MAX_CANDIDATES, MAX_QUERY_TERMS, match_keywords
+from memory.search.meaning import Meaning, language_of
 from memory.search.neighbours import neighbours
 from memory.search.passages import Hit, Passage, Query
-from memory.search.terms import author_terms, terms
-from memory.search.vectors import SOURCE_BITS, Ids, Quantised, cosines, quantise, source_mask
+from memory.search.terms import author_terms, terms, visible
+from memory.search.vectors import Ids, cosines, quantise, source_mask
 
 MAX_QUERY_CHARS = 2000
-MAX_QUERY_TERMS = 64
-MAX_CANDIDATES = 100  # This many passages are taken by words, and as many by meaning.
 SHORTLIST_SIZE = 1000  # This many are picked by their vectors' signs, and then ranked by exact cosine.
 WORDS_WEIGHT = 2.0
-PREFIX_WEIGHT = 0.25
+MEANING_WEIGHT_IN_DOCUMENTS = 4 / 3  # In messages, it is 1.
 SHARE_TO_NEXT = (0.5, 0.25)  # The next two passages get these shares of a passage's score.
 SHARE_TO_PREVIOUS = (0.25, 0.25)
-SHARE_TO_THREAD = 0.6  # Each candidate gets this share of the best score in its thread or document.
+SHARE_TO_THREAD = 0.6  # Each message gets this share of the best score in its thread.
 NAMED_AUTHOR_BOOST = 1.5
-EMBEDDER_WAIT_SECONDS = 1.0  # If the query is not embedded by then, it is searched by words alone.
-# Some passage is always the nearest, and embedders differ in what unrelated texts score. So meaning alone
-# finds a passage only if it is clearly nearer to the query than these are.
-UNRELATED_TEXTS = (
-    "The heron stood in the shallow water until dusk.",
-    "Fold the egg whites into the batter.",
-    "Granite forms when magma cools slowly underground.",
-    "The second violins come in at the ninth bar.",
-    "A bishop moves along the diagonals.",
-    "Ok, thanks, see you later.",
-)
-MIN_MATCH_MARGIN = 0.22  # A match must close this share of the gap between their cosine and 1.
+# A margin is how much of the gap between an unrelated text's cosine and 1 a passage closes.
+MIN_MARGIN = 0.22  # Below this, meaning alone does not find a passage.
+LANGUAGE_SAMPLE = 5  # The language of the sources is told from this many of the best passages.
+
+
+@dataclass
+class _Nearest:
+    """The passages that are nearest to a query in meaning."""
+
+    scores: dict[int, float]  # These are cosines, scaled from 0 to 1.
+    margins: dict[int, float]
 
 
 class Engine:
@@ -43,7 +43,8 @@ class Engine:
     def __init__(self, database: Database, embedder: Index | None = None) -> None:
         self.database = database
         self._embedder = embedder
-        self._unrelated: list[Quantised] = []
+        self._meaning = Meaning(embedder) if embedder else None
+        self._is_warm = False
 
     def search(self, query: Query, sources: Collection[str], limit: int = 10) -> list[Hit]:
         """The best passages of these sources. What other sources hold has no effect on the result."""
@@ -53,32 +54,34 @@ class Engine:
         numbers = np.array([source.number for source in allowed], np.int64)
         among = self._filtered_ids(query, numbers)
         text = query.text[:MAX_QUERY_CHARS]
-        shares = self._word_scores(text, numbers, among, sum(source.size for source in allowed))
-        own = Counter({id: WORDS_WEIGHT * share for id, share in shares.items()})
-        own.update(self._meaning_scores(query, numbers, among, shares))
-        if among is not None and not terms(text):  # The query has only filters: "what did Ada say on Monday?"
-            own.update(dict.fromkeys(np.sort(among)[-MAX_CANDIDATES:].tolist(), 1))
-
+        keywords = match_keywords(self.database, text, numbers, among, sum(each.size for each in allowed))
         for id in query.without:
-            del own[id]
+            keywords.shares.pop(id, None)
+        by_words = self.database.passages(keywords.shares)
+        own = {id: WORDS_WEIGHT * keywords.score(passage) for id, passage in by_words.items()}
+        if among is not None and not terms(text):  # The query has only filters: "what did Ada say on Monday?"
+            own = dict.fromkeys(set(np.sort(among)[-MAX_CANDIDATES:].tolist()) - query.without, 1)
 
-        # A message gets the sum of its neighbours' shares. A passage of a document gets only the best share,
-        # or the middle of a page on the subject would beat the answer.
-        sums, greatest = dict[int, float](own), dict[int, float](own)
-        for id, near in neighbours(self.database, own).items():
-            for other, part in (*zip(near.after, SHARE_TO_NEXT), *zip(near.before, SHARE_TO_PREVIOUS)):  # noqa: B905
-                sums[other] = sums.get(other, 0) + part * own[id]
-                greatest[other] = max(greatest.get(other, 0), part * own[id])
-        ids = np.fromiter(sums.keys() - query.without, np.int64)
-        found = self.database.passages(ids[source_mask(ids, numbers, among)].tolist()).values()
-        best_in = {each.conversation: own[each.id] for each in sorted(found, key=lambda each: own[each.id])}
-        named = set(author_terms(text))
-        hits = []
-        for each in found:
-            boost = 1 if named.isdisjoint(author_terms(each.name)) else NAMED_AUTHOR_BOOST
-            score = (sums if each.author else greatest)[each.id]
-            hits.append(Hit(each, (score + SHARE_TO_THREAD * best_in[each.conversation]) * boost))
-        return sorted(hits, key=lambda hit: (-hit.score, -hit.passage.at, hit.passage.id))[:limit]
+        last_resort: list[Hit] = []
+        sample = [by_words[id] for id in sorted(by_words, key=own.__getitem__)[-LANGUAGE_SAMPLE:]]
+        if nearest := self._nearest(query, numbers, among, sample):
+            found = self.database.passages(
+                [id for id in nearest.scores if id not in own and nearest.margins[id] > MIN_MARGIN]
+            )
+            if self.database.lack_vectors(by_words):
+                # A passage that has a vector would beat a better one that has none yet. So words decide.
+                last_resort = [Hit(each, nearest.margins[id]) for id, each in found.items()]
+            else:
+                for id, passage in (by_words | found).items():
+                    weight = MEANING_WEIGHT_IN_DOCUMENTS if passage.is_document else 1
+                    own[id] = own.get(id, 0) + weight * nearest.scores.get(id, 0)
+
+        hits = self._with_neighbours(own, query, numbers, among)
+        listed, lowest = {hit.passage.id for hit in hits}, hits[-1].score if hits else 1
+        hits += _best_first(
+            [Hit(hit.passage, hit.score * lowest / 2) for hit in last_resort if hit.passage.id not in listed]
+        )
+        return without_copies(hits, text)[:limit]
 
     def around(self, passages: Collection[Passage]) -> dict[int, list[Passage]]:
         """Map each passage's id to the passages next to it."""
@@ -96,10 +99,18 @@ class Engine:
         self.database.put_vectors(self._embedder.name, made)
         return len(made)
 
+    def unembedded(self) -> dict[str, int]:
+        """Map each source that has passages still to embed to their number."""
+        if not self._embedder:
+            return {}
+        if self.database.embedder() != self._embedder.name:
+            return {name: source.size for name, source in self.database.sources().items() if source.size}
+        return self.database.count_unembedded()
+
     def warm_up(self) -> None:
         """Load what a search by meaning needs, so that the first one does not wait for it."""
-        if not self._unrelated:
-            self._meaning_scores(Query("ready"), np.zeros(1, np.int64), None, ())
+        if not self._is_warm:
+            self._is_warm = self._nearest(Query("ready"), np.zeros(1, np.int64), None, []) is not None
 
     def _filtered_ids(self, query: Query, sources: Ids) -> Ids | None:
         """The passages of the author and the period, if the query names either."""
@@ -113,60 +124,66 @@ class Engine:
             among = among[source_mask(among, sources, others)]
         return among
 
-    def _word_scores(self, text: str, sources: Ids, among: Ids | None, total: int) -> dict[int, float]:
-        """Score passages by the share of the query's terms that they have. Rare terms count for more."""
-        found, whole = [], 0.0
-        for term in terms(text)[:MAX_QUERY_TERMS]:
-            ids = self.database.with_term(term)
-            ids = ids[source_mask(ids, sources)]
-            weight = math.log(1 + (max(total - len(ids), 0) + 0.5) / (len(ids) + 0.5))
-            weight *= PREFIX_WEIGHT if term.endswith("*") else 1
-            whole += weight
-            if len(ids := ids if among is None else ids[source_mask(ids, sources, among)]):
-                found.append((ids, weight))
-        if not found:
-            return {}
-        # An id's high bits count up from 1, so they serve as positions.
-        size = int(max(ids.max() for ids, _ in found) >> SOURCE_BITS) + 1
-        sums, id_at = np.zeros(size, np.float32), np.zeros(size, np.int64)
-        for ids, weight in found:
-            sums[ids >> SOURCE_BITS] += weight
-            id_at[ids >> SOURCE_BITS] = ids
-        matched = np.flatnonzero(sums)
-        if len(matched) > MAX_CANDIDATES:
-            matched = matched[sums[matched] >= np.partition(sums[matched], -MAX_CANDIDATES)[-MAX_CANDIDATES]]
-        best = matched[np.argsort(sums[matched], kind="stable")[-MAX_CANDIDATES:]]
-        return dict(zip(id_at[best].tolist(), (sums[best] / whole).tolist(), strict=True))
-
-    def _meaning_scores(
-        self, query: Query, sources: Ids, among: Ids | None, by_words: Collection[int]
-    ) -> dict[int, float]:
-        """Score the nearest passages by their cosine to the query, scaled from 0 to 1."""
-        if (asked := self._embed_query(query.text[:MAX_QUERY_CHARS])) is None:
-            return {}
-        shortlist = self.database.vectors(self.database.nearest(asked, sources, among, SHORTLIST_SIZE))
-        if not (vectors := {id: each for id, each in shortlist.items() if id not in query.without}):
-            return {}
-        ranked = sorted(zip(cosines(list(vectors.values()), asked).tolist(), vectors, strict=True))
-        best = ranked[-MAX_CANDIDATES:]
-        chance = float(cosines(self._unrelated, asked).mean())
-        floor = chance + MIN_MATCH_MARGIN * (1 - chance)
-        low = best[0][0] if len(best) == MAX_CANDIDATES else min(best[0][0], chance)
-        spread = max(best[-1][0], floor) - low or 1
-        return {id: (cosine - low) / spread for cosine, id in best if cosine > floor or id in by_words}
-
-    def _embed_query(self, text: str) -> Quantised | None:
-        if not self._embedder or not text.strip() or self.database.embedder() != self._embedder.name:
+    def _nearest(
+        self, query: Query, sources: Ids, among: Ids | None, sample: list[Passage]
+    ) -> _Nearest | None:
+        """Returns None if the embedder is away, or does not know the language of the `sample` passages."""
+        text = query.text[:MAX_QUERY_CHARS]
+        if not (self._embedder and self._meaning and text.strip()):
             return None
-        texts = [text] if self._unrelated else [text, *UNRELATED_TEXTS]
+        if self.database.embedder() != self._embedder.name:
+            return None
         try:
-            vector, *unrelated = map(quantise, self._embedder.embed(texts, EMBEDDER_WAIT_SECONDS))
+            if not self._meaning.knows(language_of(" ".join(map(visible, sample)) or text)):
+                return None
+            asked, chance = self._meaning.embed(text)
         except IndexUnavailable:
             return None
-        self._unrelated = self._unrelated or unrelated
-        return vector
+        shortlist = self.database.vectors(self.database.nearest(asked, sources, among, SHORTLIST_SIZE))
+        if not (vectors := {id: each for id, each in shortlist.items() if id not in query.without}):
+            return _Nearest({}, {})
+        best = sorted(zip(cosines(list(vectors.values()), asked).tolist(), vectors, strict=True))
+        best = best[-MAX_CANDIDATES:]
+        gap = max(1 - chance, 0.01)
+        low = best[0][0] if len(best) == MAX_CANDIDATES else min(best[0][0], chance)
+        spread = max(best[-1][0], chance + MIN_MARGIN * gap) - low or 1
+        return _Nearest(
+            {id: (cosine - low) / spread for cosine, id in best},
+            {id: (cosine - chance) / gap for cosine, id in best},
+        )
+
+    def _with_neighbours(
+        self, own: dict[int, float], query: Query, sources: Ids, among: Ids | None
+    ) -> list[Hit]:
+        """An answer often shares no word with the query, but stands next to a passage that does."""
+        # A message gets the sum of its neighbours' shares. A passage of a document gets only the best share,
+        # or the middle of a page on the subject would beat the answer.
+        sums, greatest = dict(own), dict(own)
+        for id, near in neighbours(self.database, own).items():
+            for other, part in (*zip(near.after, SHARE_TO_NEXT), *zip(near.before, SHARE_TO_PREVIOUS)):  # noqa: B905
+                sums[other] = sums.get(other, 0) + part * own[id]
+                greatest[other] = max(greatest.get(other, 0), part * own[id])
+        ids = np.fromiter(sums.keys() - query.without, np.int64)
+        found = self.database.passages(ids[source_mask(ids, sources, among)].tolist()).values()
+        best_in: dict[tuple[str, str], float] = {}
+        for each in found:
+            best_in[each.conversation] = max(best_in.get(each.conversation, 0), own.get(each.id, 0))
+        named = set(author_terms(query.text[:MAX_QUERY_CHARS]))
+        hits = []
+        for each in found:
+            if each.is_document:  # It is scaled as a message that is alone in its thread would be.
+                score = (1 + SHARE_TO_THREAD) * greatest[each.id]
+            else:
+                score = sums[each.id] + SHARE_TO_THREAD * best_in[each.conversation]
+            boost = 1 if named.isdisjoint(author_terms(each.name)) else NAMED_AUTHOR_BOOST
+            hits.append(Hit(each, score * boost))
+        return _best_first(hits)
+
+
+def _best_first(hits: list[Hit]) -> list[Hit]:
+    return sorted(hits, key=lambda hit: (-hit.score, -hit.passage.at, hit.passage.id))
 
 
 def _text_to_embed(passage: Passage) -> str:
-    said = f"{passage.name}: {passage.text}" if passage.name else passage.text
+    said = f"{passage.name}: {visible(passage)}" if passage.name else visible(passage)
     return f"{passage.title}\n{said}".lstrip()

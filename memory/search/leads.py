@@ -9,6 +9,8 @@ MAX_DEPTH = 4  # Only this many of the innermost enclosing lines are repeated.
 _TABLE_RULE = re.compile(r"(?=[^|]*\|)(?=[^-]*-)[|:\s-]+")
 _FENCE = re.compile(r"`{3,}+(?!.*`)|~{3,}")
 _LIST_ITEM = re.compile(r"(?:[-+*]|\d{1,9}[.)])\s")
+# A short line that is no sentence labels the paragraph below it, as "Warning" or a glossary's term does.
+_LABEL = re.compile(r"[^.!?。`~]{1,50}")
 # These open and close a tab or a boxed warning, as our HTML reader, Docusaurus and VitePress write them.
 _BOX_START = re.compile(r"\[tab: |<(?:TabItem|Tab|details)\b|:{3,} ?[\w{]")
 _BOX_END = re.compile(r"\[end of tab\]|</(?:TabItem|Tab|details)>|:{3,}$")
@@ -26,7 +28,7 @@ class Leads:
         self._previous: Line = (0, "")  # This is the last line that was not blank.
         self._boxes: list[Line] = []
         self._parents: list[tuple[int, Line]] = []  # Each is indented less than the next, by this much.
-        self._introduction: list[Line] = []  # This is the sentence above the list, table or code.
+        self._introduction: list[Line] = []  # This is the line above the list, table, code or paragraph.
         self._table: list[Line] = []
         self._fence: list[Line] = []
         self._closing_fence = ""
@@ -77,9 +79,10 @@ class Leads:
         elif len(self._table) == 2 and _is_title_row(self._table[0][1]) and not _is_title_row(bare):
             self._table.append((line[0], bare[:MAX_HEADER_CHARS]))  # A sheet's header may be below a title.
         in_block = bool(fence or self._table or indent or bare.startswith("|") or _LIST_ITEM.match(bare))
-        if not in_block:
+        above = "" if self._in_block or _BOX_END.match(self._previous[1]) else self._previous[1].strip()
+        if not (in_block and self._in_block):
             self._introduction = []
-        elif not self._in_block and (above := self._previous[1].strip()):
+        if above and (in_block or _LABEL.fullmatch(above)):
             if len(above) <= MAX_LINE_CHARS:
                 self._introduction = [(self._previous[0], above)]
             elif above.endswith((":", "：")):

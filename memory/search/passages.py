@@ -32,6 +32,11 @@ class Passage:
     id: int = field(default=0, compare=False)  # The index assigns it.
 
     @property
+    def is_document(self) -> bool:
+        """Whether it is a piece of a page or a file, even of one that was shared in a message."""
+        return bool(self.parts) or not self.author
+
+    @property
     def conversation(self) -> tuple[str, str]:
         """A key that all passages of one thread or document share."""
         return self.source, self.thread or self.item

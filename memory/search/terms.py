@@ -1,6 +1,7 @@
 """Splits text into the terms that are indexed and searched. A change here needs a new `database.FORMAT`."""
 
 import unicodedata
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from functools import cache, lru_cache
 from itertools import chain, pairwise
@@ -30,12 +31,31 @@ _NAME_BREAK_PATTERN = regex.compile(r"_+|(?<=\p{Ll})(?=\p{Lu})|(?<=\p{Lu})(?=\p{
 # People often leave out accents, and the vowel signs of Hebrew and Arabic, when they type.
 _OPTIONAL_MARK = regex.compile(r"[\u0300-\u036f\u0591-\u05c7\u064b-\u065f\ufe00-\ufe0f]")
 _IDEOGRAPH = regex.compile(r"\p{Han}")
+_RESOLVED_LINK = regex.compile(r"\]\(<[^<>\s]*+>\)")
+_NUMBER_GROUP = regex.compile(r"(?<![0-9])[0-9]++(?:[-.:/_][0-9]++)++")  # as in 1.2.3, 10.0.0.1 or 2026-03-01
+_CODE = regex.compile(r"(?<![A-Za-z0-9])([A-Za-z]++)([-_‐–#]?)([0-9]++)(?![A-Za-z])")
+_IDENTIFIER_TERM = regex.compile(r"[0-9]+(?:_[0-9]+)+|[a-z]+[0-9]{3,}")
 
 
 def terms(text: str) -> list[str]:
     """The text's terms in order of first use, without repeats."""
-    parts = (_cached_split(each) if len(each) <= MAX_CACHED_CHARS else _split(each) for each in text.split())
-    return list(dict.fromkeys(chain.from_iterable(parts)))
+    return list(dict.fromkeys(every_term(text)))
+
+
+def every_term(text: str) -> Iterator[str]:
+    return chain.from_iterable(
+        _cached_split(each) if len(each) <= MAX_CACHED_CHARS else _split(each) for each in text.split()
+    )
+
+
+def visible(passage: Passage) -> str:
+    """The passage's text without the addresses that were filled in for its relative links."""
+    return _RESOLVED_LINK.sub("]", passage.text) if passage.parts else passage.text
+
+
+def is_identifier(term: str) -> bool:
+    """Whether the term is a whole version, date or code, such as 1.2.3 or ERR-4031."""
+    return bool(_IDENTIFIER_TERM.fullmatch(term))
 
 
 @lru_cache(4096)
@@ -49,14 +69,28 @@ def terms_of(passage: Passage) -> list[str]:
     if passage.author:  # Only messages are found by date. A document's date is just that of its file.
         day = datetime.fromtimestamp(passage.at, UTC)
         about += f" {day.day} {MONTHS[day.month - 1]} {day.year}"
-    return [*terms(f"{about} {passage.text}"), *author_terms(passage.name)]
+    return [*terms(f"{about} {visible(passage)}"), *author_terms(passage.name)]
 
 
 def _split(text: str) -> tuple[str, ...]:
     found: list[str] = []
-    for unspaced, word in split_runs(unicodedata.normalize("NFKC", text)):
+    text = unicodedata.normalize("NFKC", text)
+    for unspaced, word in split_runs(text):
         found += _word_terms(word[: 2 * MAX_TERM_CHARS]) if word else _unspaced_terms(unspaced)
+    if not text.isalpha():
+        found += (each[:MAX_TERM_CHARS] for each in _identifier_terms(text))
     return tuple(found)
+
+
+def _identifier_terms(text: str) -> Iterator[str]:
+    """Keeps 1.2.3 apart from 3.2.1, and gives ERR4031, ERR-4031 and ERR 4031 terms in common."""
+    for group in _NUMBER_GROUP.findall(text):
+        yield regex.sub(r"\D", "_", group)
+    for letters, separator, digits in _CODE.findall(text):
+        if separator:
+            yield letters.lower() + digits
+        elif len(digits) > 1:
+            yield from (_stem(letters.lower()), digits) if len(letters) > 1 else [digits]
 
 
 _cached_split = lru_cache(65_536)(_split)

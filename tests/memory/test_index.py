@@ -88,11 +88,11 @@ def test_odd_text_does_not_take_the_embedder_down(index):
     assert len(index.embed(["", "half a pair \ud83d", "long " * 5000])) == 3
 
 
-def test_a_local_folder_gives_the_same_vectors(vectors):
+def test_a_local_folder_gives_nearly_the_same_vectors(vectors):
     folder = next((module._cache_dir() / "models").glob("models--Xenova--all-MiniLM-L6-v2/snapshots/*"))
     index = Index(Embedder(str(folder)))
     [(key, score)] = index.search("a", vectors, index.embed(["New York"])[0], 1)
-    assert (key, score) == ("city", pytest.approx(1, abs=0.001))
+    assert (key, score) == ("city", pytest.approx(1, abs=0.01))
 
 
 def test_the_multilingual_model_pools_by_cls_and_reads_one_cut_text_at_a_time(vectors, tmp_path, monkeypatch):
@@ -101,7 +101,8 @@ def test_the_multilingual_model_pools_by_cls_and_reads_one_cut_text_at_a_time(ve
     cached = tmp_path / "models" / f"models--{module.MULTILINGUAL_MODEL.replace('/', '--')}"
     folder = shutil.copytree(source, cached / "snapshots" / source.name)
     shutil.copytree(source.parents[1] / "refs", cached / "refs")
-    (folder / "onnx/model.onnx").rename(folder / "onnx/model_quint8_avx2.onnx")
+    (folder / "onnx/model.onnx").unlink(missing_ok=True)
+    (folder / "onnx/model_quantized.onnx").rename(folder / "onnx/model_quint8_avx2.onnx")
     (folder / "tokenizer_config.json").write_text('{"model_max_length": 32768, "pad_token": "[PAD]"}')
     (folder / "1_Pooling").mkdir()
     (folder / "1_Pooling/config.json").write_text('{"pooling_mode_cls_token": true}')
