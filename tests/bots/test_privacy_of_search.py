@@ -10,6 +10,7 @@ import random
 import re
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field, replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -106,24 +107,54 @@ class Play:
         sent = await self.chat.say(self.clerk, self.channels[0].room, "tick")
         await eventually(lambda: self.index.find(item=sent.id), "the index to catch up")
 
-    async def say(self, person, channel):
+    async def say(self, person, channel, thread=None):
         text, self.model.script = f"wo{next(self.numbers)}q", lambda request: "OK"
         shown = len(self.chat.shown(channel.room))
         self.words[text] = Word(
-            channel, person, await self.chat.say(person, channel.room, text), person in self.off
+            channel, person, await self.chat.say(person, thread or channel.room, text), person in self.off
         )
         if channel.owner:
             await self.chat.finished(channel.room, shown + 1)
 
-    async def search(self, person, channel):
+    async def reply(self, person, channel):
+        if threads := [
+            each.sent.room for each in self.words.values() if each.channel is channel and not each.gone
+        ]:
+            await self.say(person, channel, None if channel.owner else self.random.choice(threads))
+
+    async def look(self, person, channel, *calls):
+        """Has the model make the calls, and checks all that they show it."""
         await self.settled()
-        query = " ".join(self.words)
-        self.model.script = lambda request: "OK" if request.tool_results else call("search", query=query)
+        steps = [*calls, "OK"]
+        self.model.script = lambda request: steps[len(request.tool_results)]
         await self.chat.ask(person, channel.room, "Could you look?")
-        result = self.model.requests[-1].tool_results[-1]
+        result = "\n".join(self.model.requests[-1].tool_results)
         for text in WORD.findall(result):
             if not self.may_reach(self.words[text], channel):
                 raise Leak(f"{self.words[text]} reached {channel}:\n{result}")
+        return result
+
+    async def read_source(self, person, channel):
+        text = self.random.choice(list(self.words))
+        result = await self.look(person, channel, call("search", query=text), call("read_source", number=1))
+        if channel.owner and self.may_reach(self.words[text], channel) and result.count(f"| {text}") != 2:
+            raise Leak(f"{self.words[text]} is not opened in {channel}:\n{result}")
+
+    async def read_channel(self, person, channel):
+        other = self.random.choice([each for each in self.channels if each is not channel])
+        calls = call("read_channel", channel=other.room.channel), call("read_source", number=1)
+        result = await self.look(person, channel, *calls)
+        for text, word in self.words.items():
+            if (
+                channel.owner
+                and word.channel is other
+                and self.may_reach(word, channel)
+                and text not in result
+            ):
+                raise Leak(f"{word} is not read in {channel}:\n{result}")
+
+    async def search(self, person, channel):
+        result = await self.look(person, channel, call("search", query=" ".join(self.words)))
         # A room may get less than its due, but never less than itself. A DM gets all.
         for text, word in self.words.items():
             if (
@@ -220,7 +251,7 @@ class Play:
 
 
 WEIGHTS = {"say": 6, "search": 7, "invite_or_remove": 2, "turn_private": 0.4, "change_role": 1.5, "delete": 1}
-WEIGHTS |= {"edit": 1, "withdraw": 0.8}
+WEIGHTS |= {"edit": 1, "withdraw": 0.8, "reply": 3, "read_source": 4, "read_channel": 5}
 
 
 @asynccontextmanager
@@ -232,7 +263,9 @@ async def running(chat, model, tmp_path, **more):
     app = App(settings, chat_platforms(settings, None))
     async with AsyncExitStack() as stack:
         platform = app.platforms[chat.name]
-        [search] = [each for each in app.features if each.run]
+        [search] = [
+            each for each in app.features if any(command.name == "sources" for command in each.commands)
+        ]
         stack.callback(app.store.close)
         for close in (search.close, platform.close):
             stack.push_async_callback(close)
@@ -310,6 +343,26 @@ async def test_a_planted_spill_is_found(tmp_path, monkeypatch, leak):
     monkeypatch.setattr(*leak)
     with pytest.raises(Leak, match="secret reached"):
         await spill(SlackDouble, tmp_path, monkeypatch)
+
+
+async def read_after_opting_out(tmp_path):
+    async with SlackDouble() as chat, ModelDouble() as model:
+        game = Play(chat, model, None, seed=1)
+        await game.set_up()
+        async with running(chat, model, tmp_path) as (_, game.index):
+            (ada, ben, *_), general = game.people, game.channels[0]
+            await chat.command(ada, game.dms[ada].room, "off")
+            game.off = {ada}
+            await game.say(ada, general)
+            await game.look(ben, game.dms[ben], call("read_channel", channel="general"))
+
+
+async def test_a_planted_leak_of_someone_who_is_off_is_found(tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        "bots.features.channels.Consent", lambda core: SimpleNamespace(covers=lambda *_: True)
+    )
+    with pytest.raises(Leak, match="reached"):
+        await read_after_opting_out(tmp_path)
 
 
 async def everything(self, room, person, sources, **_):

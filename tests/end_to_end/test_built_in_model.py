@@ -137,7 +137,7 @@ async def test_the_documents_are_searched_for_it_and_code_names_the_source(bot):
 
     assert "opsctl restart payments-consumer" in turns_in(done.stderr)[0]
     answer = "Restart the consumer with opsctl, and never purge it. [1]"
-    assert done.stdout == f"{answer}\n\nSources: [1] handbook/payments.md\n"
+    assert done.stdout == f"{answer}\n\nSources: [1] Payments runbook\n"
 
 
 async def test_with_nothing_configured_it_goes_for_the_default_model(tmp_path):
