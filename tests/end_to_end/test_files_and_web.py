@@ -50,7 +50,7 @@ async def uploaded(chat, room):
 
 async def test_the_first_prompt_is_small_and_the_documented_tool_knows_who_asked(world, chat, ada, channel):
     world.model.script = using(call("open_ticket", title="Printer"))
-    assert (await chat.ask(ada, channel, "hi")).text == f"Opened 'Printer' for {ada}."
+    assert (await chat.ask(ada, channel, "hi")).text == f"Opened 'Printer' for {ada}.\n\n☑️ Ran `open_ticket`."
     first = world.model.requests[0]
     assert {"schedule", "reminders", "fetch_url"} <= set(first.tool_names) and first.tokens < 1000
 

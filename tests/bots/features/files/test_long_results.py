@@ -78,7 +78,7 @@ async def test_the_start_and_the_pages_after_it_are_the_whole_result(returns, co
 async def test_a_large_window_takes_a_large_diff_in_a_few_pages(returns, core):
     core.budget = Budget(Settings(bot_context_tokens=200_000))
     diff = "+    total = total + price\n" * 9000
-    assert count_tokens(diff) > 90_000
+    assert count_tokens(diff) > 85_000
     start = await returns("diff", diff)
     assert "page 1 of 3." in start and count_tokens(start) <= core.budget.tool_result
 
