@@ -98,7 +98,7 @@ def _starts_a_table(rows: list[Row], header_above: Row) -> bool:
         return False
     header, *below = rows
     if not header_above:  # Pairs such as "Exported by, Ann" above the first table are no table.
-        is_regular = len(below) > 1 and has_values(below[0]) == has_values(below[1])
+        is_regular = len(below) > 1 and all(map(has_values, below))
         return len(header) > 2 or (is_regular and not header[0].endswith(":"))
     if any(map(PLACEHOLDER.fullmatch, header)) or NUMERIC_CELL.fullmatch(header[0]):
         return False
