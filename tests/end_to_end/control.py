@@ -28,3 +28,14 @@ async def audited(world, user, what, outcome):
     """Wait for this audit line, and return where it says that it happened."""
     line = re.compile(rf"audit who=\S*{user} where=(\S+) what={what} outcome={outcome}$", re.MULTILINE)
     return (await eventually(lambda: line.search(world.bot.output), line.pattern))[1]
+
+
+async def rewrite_rules(world, text):
+    """Write twiceshy.toml, and wait until the bot and its workers have read it."""
+    processes = [world.bot, *getattr(world, "workers", ())]
+    before = [each.output.count("Rules: read") for each in processes]
+    (world.directory / "twiceshy.toml").write_text(text)
+    await eventually(
+        lambda: all(each.output.count("Rules: read") > n for each, n in zip(processes, before, strict=True)),
+        "every process to read the rules",
+    )

@@ -112,6 +112,14 @@ async def test_a_listed_bots_alert_keeps_the_read_only_tools(world, chat):
     assert offered(world, "vault") == {"vault_read", "vault_dump", "vault_status"}
 
 
+async def test_a_bot_that_was_added_from_chat_gets_no_tools(world, chat, channel):
+    await chat.alert(channel, "FIRING", "first")
+    card = await chat.command(world.owner, channel, "settings")
+    await chat.press(world.owner, await chat.press(world.owner, card, "Alerts"), "Apply")
+    await chat.finished((await chat.alert(channel, "FIRING", "second")).room)
+    assert offered(world, "vault") == set()  # `vault_status` is open to everyone in the server.
+
+
 async def test_a_kept_result_does_not_reach_the_threads_next_asker(world, chat, ada, channel):
     world.model.script = lambda r: "Done." if r.tool_results else [call("vault_dump"), call("vault_read")]
     room = (await chat.ask(world.owner, channel, "fetch the books")).room

@@ -1,0 +1,148 @@
+"""An admin with no twiceshy.toml sets a channel up from chat. The bot has two workers on Redis."""
+
+import asyncio
+from contextlib import AsyncExitStack
+
+import pytest
+
+from tests.doubles.bot import Bot
+from tests.doubles.model import call
+from tests.doubles.redis_server import RedisServer
+from tests.doubles.server import eventually
+from tests.end_to_end.control import audited, rewrite_rules
+from tests.end_to_end.world import World, echo, using
+
+
+@pytest.fixture(scope="module")
+async def shared_world(tmp_path_factory):
+    docs = tmp_path_factory.mktemp("docs") / "handbook"
+    docs.mkdir()
+    (docs / "vpn.md").write_text("# VPN\n\nThe VPN gateway is called narwhal.\n")
+    settings = {"BOT_ADMINS": "", "BOT_TOOLS": "", "BOT_DOCS": docs}
+    with RedisServer(tmp_path_factory.mktemp("redis")) as redis:
+        async with (
+            World(tmp_path_factory.mktemp("bot"), args=["--no-worker"], **settings | redis.env) as world,
+            AsyncExitStack() as stack,
+        ):
+            world.workers = [Bot(world.directory, args=["worker"], **world.bot.env) for _ in range(2)]
+            await asyncio.gather(*map(stack.enter_async_context, world.workers))
+            yield world
+
+
+def open_to_all(world):
+    return f'[docs.handbook]\nservers = ["T1", "{world.discord.guild}"]\n'
+
+
+@pytest.fixture
+async def meg(chat):
+    """She is one of the platform's own admins."""
+    if chat.name == "discord":
+        chat.world.set_role(chat.guild, chat.role("managers"), "manage_guild")
+        return await chat.add_user("Meg", roles=["managers"])
+    user = await chat.add_user("Meg")
+    chat.workspace.users[user]["is_admin"] = True
+    return user
+
+
+async def ask_for(world, chat, user, room, words="please change that", **arguments):
+    world.model.script = using(call("configure_channel", **arguments))
+    shown = await chat.ask(user, room, words)
+    world.model.script = echo
+    return shown
+
+
+async def test_an_admin_turns_a_channel_into_a_help_desk(world, chat, meg, ada, ben, channel):
+    wanted = {"answer_without_mention": True, "hand_over_to": ["@Ben"], "prompt": "You are the IT desk."}
+    card = await ask_for(world, chat, meg, channel, f"be a help desk with {chat.mention(ben)}", **wanted)
+    assert list(card.buttons) == ["Apply", "Cancel"]
+    assert "Ben" in card.text and ben not in card.text and "You are the IT desk." in card.text
+    too_early = await chat.say(ada, channel, "too early")
+
+    assert "only an admin" in (await chat.press(ada, card, "Apply")).text
+    assert "Applied" in (await chat.press(meg, card, "Apply")).text
+    assert "closed" in (await chat.press(meg, card, "Apply")).text
+    await audited(world, meg, "setting:answer_without_mention", "applied")
+
+    world.model.script = using(call("hand_over", summary="The printer is on fire."))
+    questions = [await chat.say(ada, channel, f"printer {number}?") for number in range(4)]
+    for question in questions:
+        assert (await chat.finished(question.room))[-1].pings == [ben]
+    assert "You are the IT desk." in world.model.requests[-1].system
+    assert chat.shown(too_early.room) == []
+
+    shown = await chat.command(meg, channel, "settings")
+    assert "set from chat by Meg" in shown.text and "default" in shown.text
+    assert "IT desk" not in (await chat.command(ada, channel, "settings")).text
+    assert "Undone" in (await chat.press(meg, shown, "Undo the last change")).text
+    too_late = await chat.say(ada, channel, "too late")
+    world.model.script = echo
+    await chat.ask(ada, channel, "still there?")
+    assert chat.shown(too_late.room) == [] and "IT desk" not in world.model.requests[-1].system
+
+
+async def test_anyone_else_is_told_whom_to_ask(world, chat, ada, channel):
+    answer = await ask_for(world, chat, ada, channel, answer_without_mention=True)
+    assert "only an admin" in answer.text and "Ask " in answer.text and not answer.buttons
+
+
+async def test_it_introduces_itself_once_and_a_preset_takes_alerts(world, chat, meg, channel):
+    bot = chat.bot if chat.name == "discord" else "UBOT"
+    for _ in range(2):
+        await chat.remove_bot(channel)
+        await chat.join(bot, channel)
+        [hello] = await chat.finished(channel)
+    assert len(hello.text.splitlines()) == 3
+    assert list(hello.buttons) == ["Help desk", "Alerts", "Only when mentioned"]
+    assert "No bot has posted" in (await chat.press(meg, hello, "Alerts")).text
+
+    await chat.alert(channel, "Disk full", "db1")
+    card = await chat.press(meg, hello, "Alerts")
+    assert "Applied" in (await chat.press(meg, card, "Apply")).text
+    world.model.script = echo
+    alert = await chat.alert(channel, "Disk full", "db2")
+    assert "db2" in (await chat.finished(alert.room))[-1].text
+    assert len(chat.shown(channel)) == 1
+
+
+async def test_a_discord_server_is_greeted_in_its_system_channel_alone(world):
+    discord = world.discord
+    guild = discord.world.add_guild("New")
+    welcome, other = [await discord.add_channel(name, guild=guild) for name in ("welcome", "other")]
+    discord.world.guilds[guild]["system_channel_id"] = welcome.channel
+    discord.kick_bot(guild)
+    discord.invite_bot(guild)
+    assert "Hello, I am" in (await discord.finished(welcome))[0].text
+    assert discord.shown(other) == []
+
+
+# From here on there is a file, which documents need when the bot is on two platforms.
+
+
+async def test_the_model_is_told_what_it_can_search_and_has_a_guide(world, chat, meg, channel):
+    await rewrite_rules(world, open_to_all(world) + f"# {chat.name}\n")
+    world.model.script = using(call("read_guide"))
+    await chat.ask(meg, channel, "what are you?")
+    request = world.model.requests[-1]
+    assert "Here you can search: handbook." in request.last_user
+    assert "`/memory settings`" in request.tool_results[0] and "{" not in request.tool_results[0]
+
+    assert "which are: handbook" in (await ask_for(world, chat, meg, channel, sources=["handbok"])).text
+    card = await ask_for(world, chat, meg, channel, sources=[])
+    await chat.press(meg, card, "Apply")
+    await chat.ask(meg, channel, "and now?")
+    assert "Here you can search" not in world.model.requests[-1].last_user
+
+
+async def test_a_changed_file_holds_in_every_process(world, chat, meg, ada, channel):
+    old_card = await ask_for(world, chat, meg, channel, prompt="From chat.")
+    await rewrite_rules(world, f'[channels.{channel.channel}]\nprompt = "From the file."\n')
+    assert "changed since" in (await chat.press(meg, old_card, "Apply")).text
+    card = await ask_for(world, chat, meg, channel, prompt="From chat.", language="French")
+    assert "the file wins" in card.text and "From chat." not in card.text and "Français" in card.text
+    assert "From the file." in world.model.requests[-1].system
+
+    await rewrite_rules(world, '[docs.handbook]\nchannels = ["C0THER"]\n')
+    world.model.script = using(call("search", query="VPN gateway"))
+    assert "narwhal" not in (await chat.ask(ada, channel, "what is the gateway called?")).text
+    await rewrite_rules(world, open_to_all(world))
+    assert "narwhal" in (await chat.ask(ada, channel, "what is the gateway called?")).text
