@@ -12,12 +12,14 @@ from bots.features import (
     approvals,
     audit,
     blocks,
+    channel_settings,
     channels,
     citations,
     conversation,
     facts,
     feedback,
     files,
+    introduction,
     mcp,
     people,
     privacy,
@@ -74,6 +76,7 @@ def list_features(core: Core) -> list[Feature]:
     saved = saved_answers.AnswerFinder(core)
     fact_commands = FactCommands(known, lambda: core.rules.pins, core.recheck, core.prefix, core.listeners)
     library = FileLibrary(core.store, core.rules, core.toolbox.withholds)
+    source_names = partial(search.source_names, core)
     return [
         python.feature(core, library.data_files),
         conversation.feature(core, known, fact_commands.facts),
@@ -95,6 +98,8 @@ def list_features(core: Core) -> list[Feature]:
         citations.feature(),  # It precedes `feedback`, which asks whether the answer cited anything.
         feedback.feature(collector, found_nothing, people.handed_over),
         saved_answers.feature(core, saved, close_questions, without_formulas),
+        channel_settings.feature(core, source_names, partial(skills.skill_names, core.settings)),
+        introduction.feature(core, source_names),
         audit.feature(core),
         rules_file.feature(core),
         report.feature(core, FIGURE_SOURCES, meter.pending.flush, collector.is_public, gate),

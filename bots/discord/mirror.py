@@ -94,7 +94,7 @@ class Mirror:
                 server.bot_roles = data["roles"]
             case "CHANNEL_CREATE" | "CHANNEL_UPDATE":
                 server.channels[data["id"]] = data
-                is_invitation = _lets_bot_in_by_name(server, data)
+                is_invitation = not _follows_category(server, data)
                 return [
                     replace(change, is_invitation=is_invitation and change.kind == "restored")
                     for change in self._view_changes(server, [data["id"]])
@@ -121,9 +121,7 @@ class Mirror:
         return changes
 
 
-def _lets_bot_in_by_name(server: DiscordServer, channel: Json) -> bool:
-    """Whether the channel's own permissions name the bot. Those of a category open many channels at once."""
-    overwrites = overwrites_of(channel, VIEW)
-    category = server.channels.get(channel.get("parent_id") or "", {})
-    own = overwrites.keys() - overwrites_of(category, VIEW).keys()
-    return any(overwrites[id].allow for id in own & {server.bot, *server.managed_roles})
+def _follows_category(server: DiscordServer, channel: Json) -> bool:
+    """Whether the channel has its category's permissions. A change to those opens many channels at once."""
+    category = server.channels.get(channel.get("parent_id") or "")
+    return category is not None and overwrites_of(channel) == overwrites_of(category)

@@ -97,6 +97,7 @@ class TurnTools(Mapping[str, BaseTool]):
         self._tools: dict[str, BaseTool] = {}
         self._hidden: Collection[str] = ()
         self._exceptions: Sequence[str] = ()
+        self.unlisted: set[str] = set()  # A feature keeps its own tool out of the prompt by naming it here.
 
     def __getitem__(self, name: str) -> BaseTool:
         return self._tools[name]
@@ -123,7 +124,7 @@ class TurnTools(Mapping[str, BaseTool]):
     def shown(self) -> list[BaseTool]:
         """Return the tools that the model is told of. Exceptions come last, to keep the prefix cacheable."""
         names = [*(name for name in self._tools if name not in self._hidden), *self._exceptions]
-        return [self._tools[name] for name in names if name in self._tools]
+        return [self._tools[name] for name in names if name in self._tools and name not in self.unlisted]
 
     def schemas(self) -> list[Schema]:
         return [self._toolbox.schema(tool) for tool in self.shown()]

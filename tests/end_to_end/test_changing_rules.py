@@ -9,8 +9,20 @@ from tests.doubles.server import eventually
 from tests.end_to_end.control import answer_with, approval_in, rewrite_rules
 from tests.end_to_end.world import ADMINS, World, using
 
-SETTINGS = {"BOT_ADMINS": ADMINS}
 MAX_FIRST_PROMPT_CHARS = 4000
+
+
+@pytest.fixture(scope="module")
+async def shared_world(tmp_path_factory):
+    docs = tmp_path_factory.mktemp("docs") / "handbook"
+    docs.mkdir()
+    (docs / "vpn.md").write_text("# VPN\n\nThe VPN gateway is called narwhal.\n")
+    async with World(tmp_path_factory.mktemp("bot"), BOT_ADMINS=ADMINS, BOT_DOCS=docs) as world:
+        yield world
+
+
+async def open_handbook(world, room):
+    await rewrite_rules(world, f'[docs.handbook]\nchannels = ["{room.channel}"]\n')
 
 
 @pytest.fixture
@@ -25,11 +37,19 @@ async def configure(world, chat, user, room, words="change it", **arguments):
 
 async def test_the_first_prompt_is_short(tmp_path):
     async with World(tmp_path, BOT_TOOLS="") as world:
-        await world.slack.ask(await world.slack.add_user("Ada"), await world.slack.add_channel("general"), "hi")
+        await world.slack.ask(
+            await world.slack.add_user("Ada"), await world.slack.add_channel("general"), "hi"
+        )
         [request] = world.model.requests
-    assert {"configure_channel", "read_guide"} <= set(request.tool_names)
-    tools = json.dumps(request.body["tools"], separators=(",", ":"))
-    assert len(request.text) + len(tools) < MAX_FIRST_PROMPT_CHARS, tools
+    assert "read_guide" in request.tool_names
+    prompt = json.dumps([request.body["tools"], request.messages], ensure_ascii=False)
+    assert len(prompt) < MAX_FIRST_PROMPT_CHARS, prompt
+
+
+async def test_the_tool_is_listed_for_an_admin_or_when_the_words_call_for_it(world, chat, root, ada, channel):
+    for user, words, is_listed in ((root, "hi", True), (ada, "hi", False), (ada, "Skip the mention", True)):
+        await chat.ask(user, channel, words)
+        assert ("configure_channel" in world.model.requests[-1].tool_names) == is_listed
 
 
 async def test_someone_else_is_told_the_admins_names(world, chat, ada, channel):
@@ -76,6 +96,29 @@ async def test_a_rule_is_not_kept_as_a_fact(world, chat, ada, channel):
     answer = await chat.ask(ada, channel, "in this channel, answer without a mention")
     assert "a channel's setting" in answer.text
     assert "without a mention" not in (await chat.command(ada, channel, "facts")).text
+
+
+async def test_the_model_is_told_what_it_can_search_and_has_a_guide(world, chat, root, channel):
+    await open_handbook(world, channel)
+    world.model.script = using(call("read_guide"))
+    await chat.ask(root, channel, "what are you?")
+    request = world.model.requests[-1]
+    assert "Here you can search: handbook." in request.last_user
+    assert "`/memory settings`" in request.tool_results[0] and "{" not in request.tool_results[0]
+
+    assert "which are: handbook" in (await configure(world, chat, root, channel, sources=["handbok"])).text
+    await chat.press(root, await configure(world, chat, root, channel, sources=[]), "Apply")
+    card = await configure(world, chat, root, channel, sources=["all"])
+    assert "Here you can search" not in world.model.requests[-1].last_user
+    assert "(was: none)" in card.text
+
+
+async def test_search_follows_changed_rules_for_documents(world, chat, ada, channel):
+    world.model.script = using(call("search", query="VPN gateway"))
+    await open_handbook(world, channel)
+    assert "narwhal" in (await chat.ask(ada, channel, "what is the gateway called?")).text
+    await open_handbook(world, await chat.add_channel("elsewhere"))
+    assert "narwhal" not in (await chat.ask(ada, channel, "what is the gateway called?")).text
 
 
 async def test_a_waiting_call_is_checked_against_the_new_rules(world, chat, ada, ben, channel):

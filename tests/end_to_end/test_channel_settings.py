@@ -8,17 +8,13 @@ import pytest
 from tests.doubles.bot import Bot
 from tests.doubles.model import call
 from tests.doubles.redis_server import RedisServer
-from tests.doubles.server import eventually
 from tests.end_to_end.control import audited, rewrite_rules
 from tests.end_to_end.world import World, echo, using
 
 
 @pytest.fixture(scope="module")
 async def shared_world(tmp_path_factory):
-    docs = tmp_path_factory.mktemp("docs") / "handbook"
-    docs.mkdir()
-    (docs / "vpn.md").write_text("# VPN\n\nThe VPN gateway is called narwhal.\n")
-    settings = {"BOT_ADMINS": "", "BOT_TOOLS": "", "BOT_DOCS": docs}
+    settings = {"BOT_ADMINS": "", "BOT_TOOLS": ""}
     with RedisServer(tmp_path_factory.mktemp("redis")) as redis:
         async with (
             World(tmp_path_factory.mktemp("bot"), args=["--no-worker"], **settings | redis.env) as world,
@@ -27,10 +23,6 @@ async def shared_world(tmp_path_factory):
             world.workers = [Bot(world.directory, args=["worker"], **world.bot.env) for _ in range(2)]
             await asyncio.gather(*map(stack.enter_async_context, world.workers))
             yield world
-
-
-def open_to_all(world):
-    return f'[docs.handbook]\nservers = ["T1", "{world.discord.guild}"]\n'
 
 
 @pytest.fixture
@@ -115,34 +107,10 @@ async def test_a_discord_server_is_greeted_in_its_system_channel_alone(world):
     assert discord.shown(other) == []
 
 
-# From here on there is a file, which documents need when the bot is on two platforms.
-
-
-async def test_the_model_is_told_what_it_can_search_and_has_a_guide(world, chat, meg, channel):
-    await rewrite_rules(world, open_to_all(world) + f"# {chat.name}\n")
-    world.model.script = using(call("read_guide"))
-    await chat.ask(meg, channel, "what are you?")
-    request = world.model.requests[-1]
-    assert "Here you can search: handbook." in request.last_user
-    assert "`/memory settings`" in request.tool_results[0] and "{" not in request.tool_results[0]
-
-    assert "which are: handbook" in (await ask_for(world, chat, meg, channel, sources=["handbok"])).text
-    card = await ask_for(world, chat, meg, channel, sources=[])
-    await chat.press(meg, card, "Apply")
-    await chat.ask(meg, channel, "and now?")
-    assert "Here you can search" not in world.model.requests[-1].last_user
-
-
-async def test_a_changed_file_holds_in_every_process(world, chat, meg, ada, channel):
+async def test_a_changed_file_wins_in_every_process(world, chat, meg, channel):
     old_card = await ask_for(world, chat, meg, channel, prompt="From chat.")
     await rewrite_rules(world, f'[channels.{channel.channel}]\nprompt = "From the file."\n')
     assert "changed since" in (await chat.press(meg, old_card, "Apply")).text
     card = await ask_for(world, chat, meg, channel, prompt="From chat.", language="French")
     assert "the file wins" in card.text and "From chat." not in card.text and "Français" in card.text
     assert "From the file." in world.model.requests[-1].system
-
-    await rewrite_rules(world, '[docs.handbook]\nchannels = ["C0THER"]\n')
-    world.model.script = using(call("search", query="VPN gateway"))
-    assert "narwhal" not in (await chat.ask(ada, channel, "what is the gateway called?")).text
-    await rewrite_rules(world, open_to_all(world))
-    assert "narwhal" in (await chat.ask(ada, channel, "what is the gateway called?")).text

@@ -8,7 +8,7 @@ from bots.features.channel_settings.changes import Changes
 from bots.features.channel_settings.command import SettingsCommand
 from bots.features.channel_settings.names import Choices, SkillNames, SourceNames
 from bots.features.channel_settings.records import StoredSettings
-from bots.features.channel_settings.tool import ConfigureChannel, keep_out_of_facts, with_card
+from bots.features.channel_settings.tool import ConfigureChannel, ListWhenNeeded, keep_out_of_facts, with_card
 from bots.i18n import translatable
 from bots.turns.commands import Command
 from bots.turns.feature import Core, Feature, Role
@@ -33,6 +33,7 @@ def feature(core: Core, source_names: SourceNames, skill_names: SkillNames) -> F
         records=[StoredSettings(core).kind()],
         commands=[Command("settings", command.run, description, "action", ("undo",))],
         tools=[ConfigureChannel(core, changes, choices).tool()],
+        middleware=[ListWhenNeeded(core)],
         card=with_card,
         on_commit=keep_out_of_facts,
         run=keep_current,

@@ -1,6 +1,7 @@
 """The `configure_channel` tool. It changes nothing itself: code adds a card to the reply."""
 
 import json
+import re
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
@@ -8,6 +9,7 @@ from langchain.tools import BaseTool, ToolRuntime, tool
 from pydantic import Field
 
 from bots.agent.context import TurnContext, check_still_running
+from bots.agent.middleware.base import CallModel, Middleware, Request, Response, turn_of
 from bots.chat import Button, Card
 from bots.features.channel_settings.arguments import ArgumentCheck, Arguments, has_outside_text
 from bots.features.channel_settings.cards import proposal_card, whom_to_ask
@@ -33,6 +35,7 @@ NOT_ADMIN_RESULT = (
     "Do not keep it as a fact, and do not promise to follow it."
 )
 MAX_TEXT_BESIDE_CARD = 1500  # A longer answer could be sent as a file, and take the card's text with it.
+ABOUT_SETTINGS = re.compile(r"channel|mention|setting|hand.?over|help.?desk|alert|from now on", re.IGNORECASE)
 
 
 class SettingsCard(ForReply):
@@ -109,6 +112,31 @@ class ConfigureChannel:
             values[key] = [names.get(id, id) for id in values[key]]
         del values["sources"]  # The file may name a source that this room may not know of.
         return f"The settings now: {json.dumps(values, ensure_ascii=False)}"
+
+
+class ListWhenNeeded(Middleware):
+    """Keeps the tool out of most prompts, since it can only tell someone who is no admin whom to ask.
+
+    It is listed for them once their words, the guide or a call of `remember` may point the model to it.
+    """
+
+    def __init__(self, core: Core) -> None:
+        self._rules = core.rules
+
+    async def awrap_model_call(self, request: Request, handler: CallModel) -> Response:
+        turn = turn_of(request)
+        was_pointed_to = any(
+            call.tool in (NAME, "read_guide", "remember") for call in turn.claim.attempt.calls
+        )
+        if (
+            was_pointed_to
+            or self._rules.is_admin(turn.person, turn.place)
+            or ABOUT_SETTINGS.search(turn.question)
+        ):
+            turn.tools.unlisted.discard(NAME)
+        else:
+            turn.tools.unlisted.add(NAME)
+        return await handler(request)
 
 
 def with_card(attempt: Attempt, card: Card) -> Card:

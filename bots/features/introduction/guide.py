@@ -11,7 +11,7 @@ from bots.turns.feature import Core
 def guide_tool(core: Core) -> BaseTool:
     @tool
     async def read_guide() -> str:
-        """Read how you work and are set up, when asked about yourself."""
+        """Read when asked about yourself, or to work differently."""
         guide = (files(__package__) / "guide.md").read_text(encoding="utf-8")
         commands = [f"- `{core.prefix} {each.name}`: {each.description}" for each in core.commands]
         return guide.format(name=core.settings.bot_name, prefix=core.prefix) + "\n".join(commands)

@@ -73,7 +73,10 @@ async def test_the_file_wins_even_with_a_default_value(start_app):
     await run(app := start_app(), propose(app, answer_without_mention=True, search_first=True))
     app = start_app("[channels.10]\nanswer_without_mention = false")
     assert "which wins over a change from chat" in (await run(app, "settings")).text
-    assert (app.rules.channel(HERE).answer_without_mention, app.rules.channel(HERE).search_first) == (False, True)
+    assert (app.rules.channel(HERE).answer_without_mention, app.rules.channel(HERE).search_first) == (
+        False,
+        True,
+    )
 
 
 async def test_a_bot_from_chat_does_not_pass_the_access_rules(start_app):

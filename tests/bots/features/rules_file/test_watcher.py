@@ -26,8 +26,15 @@ def app(start_app):
     return app
 
 
+def write(text):
+    if text is None:
+        FILE.unlink()
+    else:
+        FILE.write_bytes(text if isinstance(text, bytes) else text.encode())
+
+
 async def save(app, text):
-    FILE.unlink() if text is None else FILE.write_bytes(text if isinstance(text, bytes) else text.encode())
+    write(text)
     for _ in range(2):
         await app.watcher.poll()
 
@@ -79,7 +86,7 @@ async def test_no_start_of_the_file_replaces_the_whole(app):
 
 
 async def test_a_file_that_is_still_changing_is_not_read(app):
-    FILE.write_text("[pins]\nguests = true\n")
+    write("[pins]\nguests = true\n")
     await app.watcher.poll()
     assert not app.rules.pins.guests
 
