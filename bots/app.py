@@ -6,7 +6,6 @@ from aiohttp.web import Application
 
 from bots import discord, slack
 from bots.chat import Platform
-from bots.documents.formulas import without_formulas
 from bots.features import (
     alerts,
     approvals,
@@ -97,7 +96,7 @@ def list_features(core: Core) -> list[Feature]:
         silence.feature(),  # It follows `people`, since a hand-over must be posted.
         citations.feature(),  # It precedes `feedback`, which asks whether the answer cited anything.
         feedback.feature(collector, found_nothing, people.handed_over),
-        saved_answers.feature(core, saved, close_questions, without_formulas),
+        saved_answers.feature(core, saved, close_questions),
         channel_settings.feature(core, source_names, partial(skills.skill_names, core.settings)),
         introduction.feature(core, source_names),
         audit.feature(core),
@@ -107,7 +106,8 @@ def list_features(core: Core) -> list[Feature]:
         skills.feature(core),
         mcp_servers,
         tool_search.feature(core),
-        search.feature(core),  # It is last, so that an index that is down delays no other part of an erase.
+        # It is last, so that an index that is down delays no other part of an erase.
+        search.feature(core, saved),
     ]
 
 

@@ -1,7 +1,5 @@
 """Saves what staff answered in a thread, so that the next person who asks gets it from the bot."""
 
-from collections.abc import Callable
-
 from bots.features.saved_answers.commands import AnswersCommand
 from bots.features.saved_answers.finder import AnswerFinder
 from bots.features.saved_answers.offers import CHANGED_JOB, OFFER_JOB, Offers, note_gap
@@ -16,11 +14,9 @@ from bots.turns.feature import Core, Feature
 __all__ = ["AnswerFinder", "feature", "note_gap"]
 
 
-def feature(
-    core: Core, finder: AnswerFinder, close_questions: CloseQuestions, without_formulas: Callable[[str], str]
-) -> Feature:
+def feature(core: Core, finder: AnswerFinder, close_questions: CloseQuestions) -> Feature:
     offers, privacy = Offers(core), AnswerPrivacy(core)
-    command = AnswersCommand(core, finder, Saving(core, close_questions), without_formulas)
+    command = AnswersCommand(core, finder, Saving(core, close_questions))
     description = translatable("Saved answers; you can add: save, remove ID, export")
     return Feature(
         records=[

@@ -3,13 +3,13 @@
 import csv
 import io
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from bots import logs
 from bots.chat import Button, Card, File
 from bots.chat.commands import bare_words
 from bots.chat.markdown import as_text
+from bots.documents.formulas import without_formulas
 from bots.features.saved_answers import records
 from bots.features.saved_answers.finder import AnswerFinder
 from bots.features.saved_answers.records import ANSWERS, SavedAnswer
@@ -31,7 +31,6 @@ class AnswersCommand:
     core: Core
     finder: AnswerFinder
     saving: Saving
-    without_formulas: Callable[[str], str]
 
     async def run(self, request: Request) -> Card:
         verb, rest = [*request.argument.split(maxsplit=1), "", ""][:2]
@@ -121,7 +120,7 @@ class AnswersCommand:
             len(answers),
         )
         # Without the byte order mark, Excel would not read the file as UTF-8.
-        return Card(text, file=File("saved-answers.csv", "\ufeff" + self.without_formulas(table.getvalue())))
+        return Card(text, file=File("saved-answers.csv", "\ufeff" + without_formulas(table.getvalue())))
 
 
 def _link(request: Request, saved: SavedAnswer) -> str:

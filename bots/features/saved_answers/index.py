@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 from bots.features.saved_answers.records import SavedAnswer
 from memory.index import Index, IndexUnavailable
-from memory.search.engine import EMBEDDER_WAIT_SECONDS, MAX_QUERY_CHARS, UNRELATED_TEXTS
+from memory.search.engine import MAX_QUERY_CHARS
+from memory.search.meaning import EMBEDDER_WAIT_SECONDS, Meaning, language_of
 from memory.search.questions import subject_terms
 from memory.search.vectors import Quantised, cosines, quantise
 
 # A score is from 0 to 1. It is the cosine of two texts' terms, or of their vectors beyond what chance gives.
-SAME_SCORE, RELATED_SCORE = 0.7, 0.4
+SAME_SCORE, RELATED_SCORE = 0.6, 0.35
 CLOSING_SCORE = 0.85  # To close someone else's open question, the words must be nearly the same.
 EMBED_BATCH = 16
 
@@ -35,14 +36,14 @@ class AnswerIndex:
     """Its methods block. An answer's score does not depend on the others, so they cannot show through it."""
 
     def __init__(self, embedder: Index) -> None:
-        self._embedder = embedder
+        self._embedder, self._meaning = embedder, Meaning(embedder)
         self._terms: dict[str, set[str]] = {}  # These two are keyed by text.
         self._vectors: dict[str, Quantised] = {}
         self._embedding: threading.Thread | None = None
         self._lock = threading.Lock()
 
     def keep_only(self, answers: Sequence[SavedAnswer]) -> None:
-        texts = {*UNRELATED_TEXTS, *(text for each in answers for text in (each.question, each.answer))}
+        texts = {text for each in answers for text in (each.question, each.answer)}
         for derived in (self._terms, self._vectors):
             for text in set(derived) - texts:
                 derived.pop(text, None)
@@ -73,16 +74,15 @@ class AnswerIndex:
 
     def _by_meaning(self, query: str, questions: Sequence[str]) -> dict[str, float]:
         """Until a question has its vector, it is matched by words alone."""
-        self._embed_missing([*UNRELATED_TEXTS, *questions])
+        self._embed_missing(questions)
         vectors = dict(self._vectors)
         known = [each for each in questions if each in vectors]
-        if not (known and query.strip() and vectors.keys() >= set(UNRELATED_TEXTS)):
-            return {}
         try:
-            asked = quantise(self._embedder.embed([query], EMBEDDER_WAIT_SECONDS)[0])
+            if not (known and query.strip() and self._meaning.knows(language_of(query))):
+                return {}
+            asked, chance = self._meaning.embed(query)
         except IndexUnavailable:
             return {}
-        chance = float(cosines([vectors[each] for each in UNRELATED_TEXTS], asked).mean())
         scores = (cosines([vectors[each] for each in known], asked) - chance) / max(1 - chance, 0.01)
         return dict(zip(known, scores.tolist(), strict=True))
 

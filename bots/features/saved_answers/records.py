@@ -43,7 +43,7 @@ class SavedAnswer:
     @property
     def version(self) -> str:
         """The Save button names this, so that it approves only the text on its own card."""
-        return digest(repr((self.question, self.answer, self.by, self.sources)), 24)
+        return digest(repr((self.question, self.answer, self.by)), 24)
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,7 @@ from bots.features.search.results import (
     format_excerpts,
     sources_of,
 )
+from bots.features.search.saved import SavedHits, as_passages, find_saved
 from bots.features.search.standing import Standings
 from bots.features.search.success import SearchStatus, found_nothing
 from bots.i18n import tr, translatable
@@ -29,6 +30,7 @@ from bots.sessions.journal import Outcome
 from bots.tools.context import ToolContext
 from bots.turns.citations import StoredCitations, turn_citations
 from bots.turns.feature import Core
+from bots.turns.saved_answer import SavedAnswers
 from memory.search import Passage, Query, SearchUnavailable
 
 log = logging.getLogger(__name__)
@@ -56,11 +58,17 @@ class TurnSearches:
 
 class Answers:
     def __init__(
-        self, core: Core, audience: Audience, finder: Finder, folder_readers: Sequence[FolderReader]
+        self,
+        core: Core,
+        audience: Audience,
+        finder: Finder,
+        folder_readers: Sequence[FolderReader],
+        saved: SavedAnswers,
     ) -> None:
         self._core = core
         self._audience = audience
         self._finder = finder
+        self._saved = saved
         self._standings = Standings(core)
         self._folder_readers = folder_readers
         self._is_model_small = not core.settings.model_gets_tools
@@ -70,11 +78,14 @@ class Answers:
 
     async def search(self, turn: TurnContext, query: Query, channel: str) -> Result:
         sources = await self._sources(turn)
-        if channel.strip() and not await sources.narrow_to_name(turn.platform, turn.place, channel):
+        read_at, tokens = clock.now(), self._core.budget.page
+        saved = await find_saved(self._saved, turn, query, tokens // 2, channel)
+        if channel.strip() and not (
+            await sources.narrow_to_name(turn.platform, turn.place, channel) or saved.all
+        ):
             return Result(NO_SOURCE_RESULT)
-        read_at = clock.now()
-        hits = await self._find(turn, sources, query, Room(self._core.budget.page))
-        return await self._format(turn, sources, hits, read_at)
+        hits = await self._find(turn, sources, saved, query, Room(tokens))
+        return await self._format(turn, sources, hits, read_at, saved)
 
     async def read(self, turn: TurnContext, number: int, page: int) -> Result:
         """Access is checked again, since it may have changed since the search."""
@@ -93,7 +104,7 @@ class Answers:
             notes.append(
                 f"{READ_TOOL_NAME}({number}, page={page + 1}) goes on. Read on, or say what you left out."
             )
-        return await self._format(turn, sources, hits, read_at, notes)
+        return await self._format(turn, sources, hits, read_at, SavedHits(), notes)
 
     async def search_first(self, turn: TurnContext) -> str:
         searched = turn.state(TurnSearches)
@@ -105,20 +116,30 @@ class Answers:
         if not ((turn.channel.search_first or self._is_model_small) and self.may_search(turn)):
             return ""
         room, read_at = Room(self._core.budget.documents, may_widen=not self._is_model_small), clock.now()
+        query, context = Query(turn.question), _earlier_questions(turn)
+        saved = await find_saved(self._saved, turn, query, room.tokens // 2)
+        if context and not saved.all:
+            in_context = Query(f"{query.text}\n{context}")
+            saved = (await find_saved(self._saved, turn, in_context, room.tokens // 2)).as_related()
         try:
             sources = await self._sources(turn)
-            hits = await self._find(turn, sources, Query(turn.question), room, _earlier_questions(turn))
+            hits = await self._find(turn, sources, saved, query, room, context)
         except SearchUnavailable as error:
             log.warning("could not search: %s", error)
             turn.notes.append(tr(UNAVAILABLE_NOTE))
             return ""
         searched.searched_first = True
-        turn.shows_outside_text |= bool(hits.excerpts)
+        turn.shows_outside_text |= bool(hits.excerpts or saved.all)
         if not self._is_model_small:
-            return (await self._format(turn, sources, hits, read_at)).text
+            return (await self._format(turn, sources, hits, read_at, saved)).text
         best = hits.ranked[: small_model.MAX_PASSAGES]
         labels = await Labels.look_up(turn, sources, best)
-        searched.for_small_model = {each: labels.citation(each) for each in best}
+        shown = (
+            as_passages(saved.same)
+            | {each: labels.citation(each) for each in best}
+            | as_passages(saved.related)
+        )
+        searched.for_small_model = dict(list(shown.items())[: small_model.MAX_PASSAGES])
         return small_model.format_passages(searched.for_small_model)
 
     async def add_sources(self, turn: TurnContext, outcome: Outcome) -> None:
@@ -142,18 +163,37 @@ class Answers:
         return await self._audience.sources(turn.platform, turn.place, turn.person)
 
     async def _find(
-        self, turn: TurnContext, sources: Sources, query: Query, room: Room, context: str = ""
+        self,
+        turn: TurnContext,
+        sources: Sources,
+        saved: SavedHits,
+        query: Query,
+        room: Room,
+        context: str = "",
     ) -> Hits:
         asked = [each.message for each in turn.entries if each.wants_answer]
         standing = partial(self._standings.of, turn.platform, turn.place, sources)
-        hits = await self._finder.find(turn.platform, sources, Search(query, asked, room, context), standing)
-        _note_search(turn, has_hits=bool(hits.excerpts) and not hits.is_only_context)
+        hits = Hits([])
+        if sources.folders or sources.places:
+            search = Search(query, asked, room._replace(tokens=room.tokens - saved.tokens), context)
+            hits = await self._finder.find(turn.platform, sources, search, standing)
+        _note_search(turn, has_hits=bool(saved.same or (hits.excerpts and not hits.is_only_context)))
         return hits
 
     async def _format(
-        self, turn: TurnContext, sources: Sources, hits: Hits, read_at: float, notes: Sequence[str] = ()
+        self,
+        turn: TurnContext,
+        sources: Sources,
+        hits: Hits,
+        read_at: float,
+        saved: SavedHits,
+        notes: Sequence[str] = (),
     ) -> Result:
-        notes = [*notes, INCOMPLETE_NOTE] if hits.is_incomplete or sources.in_doubt else [*notes]
+        notes = (
+            [*notes, INCOMPLETE_NOTE]
+            if hits.is_incomplete or sources.in_doubt or saved.in_doubt
+            else [*notes]
+        )
         if not hits.page and self._is_still_reading(sources):
             notes.append(STILL_READING_NOTE)
         labels, standing = await asyncio.gather(
@@ -161,8 +201,10 @@ class Answers:
             self._standings.of(turn.platform, turn.place, sources, hits.passages),
         )
         offers_rest = not hits.page and self._core.rules.may_call(READ_TOOL_NAME, turn.person, turn.place)
-        result = format_excerpts(hits.excerpts, labels, standing, notes, offers_rest=offers_rest)
-        return replace(result, sources=sources_of(hits.passages, sources, read_at))
+        result = format_excerpts(hits.excerpts, saved, labels, standing, notes, offers_rest=offers_rest)
+        quoted = sources_of(hits.passages, sources, read_at)
+        quoted.places += [(each.place, list(each.messages)) for each in saved.all]
+        return replace(result, sources=quoted)
 
     def _is_still_reading(self, sources: Sources) -> bool:
         behind = {reader.folder.source for reader in self._folder_readers if reader.is_behind}

@@ -16,10 +16,12 @@ from bots.documents.pieces import SEPARATOR
 from bots.features.search.audience import Sources
 from bots.features.search.excerpts import Excerpt
 from bots.features.search.names import place_names
+from bots.features.search.saved import SavedHits, saved_lines
 from bots.features.search.sources.base import DocumentSource
 from bots.features.search.standing import Standing
 from bots.tools.for_reply import QuotedMessages
 from bots.turns.citations import StoredCitations, message_label, turn_citations
+from bots.turns.saved_answer import FoundAnswer
 from memory.search import Passage
 from memory.search.cutting import join
 from memory.words import one_line
@@ -86,6 +88,7 @@ class Labels:
 
 def format_excerpts(
     excerpts: Sequence[Excerpt],
+    saved: SavedHits,
     labels: Labels,
     standing: Mapping[Passage, Standing],
     notes: Sequence[str],
@@ -95,6 +98,13 @@ def format_excerpts(
     """With `offers_rest`, a partial excerpt tells the model how to read the rest."""
     shown: dict[int, Citation] = {}
     lines = []
+
+    def add_saved(answers: Mapping[FoundAnswer, Citation]) -> None:
+        for answer, citation in answers.items():
+            shown[number := turn_citations(labels.turn).number(citation)] = citation
+            lines.extend(saved_lines(number, answer))
+
+    add_saved(saved.same)
     for excerpt in excerpts:
         numbers = []
         thread_title = excerpt.whole[0].title if excerpt.kind == "thread" else ""
@@ -110,9 +120,11 @@ def format_excerpts(
             lines += [f"| {line}" for line in text.splitlines() if line.strip()]
         if note := _extent(excerpt, numbers[0] if offers_rest else 0):
             lines.append(note)
+    add_saved(saved.related)
     opening = RESULTS_HEADING.format(first=next(iter(shown))) if shown else NOTHING_FOUND_TEXT
     messages = [each for excerpt in excerpts for each in excerpt.shown if each.author]
     quotes = dict.fromkeys(key for each in messages for key in (each.item, each.author))
+    quotes |= dict.fromkeys(key for each in saved.all for key in (*each.messages, *each.people))
     return Result("\n".join([opening, *notes, *lines]), shown, list(quotes))
 
 

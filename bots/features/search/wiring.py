@@ -4,6 +4,8 @@ import asyncio
 from dataclasses import replace
 from functools import partial
 
+from langchain_core.tools import BaseTool
+
 from bots.chat import Person, Place, Platform
 from bots.features.search.answers import Answers
 from bots.features.search.audience import Audience
@@ -26,6 +28,7 @@ from bots.features.search.tool import read_source_tool, search_tool
 from bots.tools.toolbox import Reserved
 from bots.turns.commands import Command
 from bots.turns.feature import Core, Feature, Role
+from bots.turns.saved_answer import SavedAnswers
 
 
 async def list_sources(core: Core, platform: Platform, place: Place, person: Person) -> list[str]:
@@ -33,7 +36,15 @@ async def list_sources(core: Core, platform: Platform, place: Place, person: Per
     return await audience.names(platform, place, person)
 
 
-def build_feature(core: Core) -> Feature:
+def without_index(core: Core, saved: SavedAnswers) -> tuple[Answers, BaseTool]:
+    """Saved answers are the only source, so the library is never opened."""
+    library = Library(core)
+    finder = Finder(core, library, Indexer(core, library), Freshness())
+    answers = Answers(core, Audience(core, library, []), finder, [], saved)
+    return answers, search_tool(answers)
+
+
+def build_feature(core: Core, saved: SavedAnswers) -> Feature:
     library = Library(core)
     personal = IndexPrivacy(core, library)
     folders = configured_folders(core.settings, core.rules)
@@ -63,7 +74,7 @@ def build_feature(core: Core) -> Feature:
     }
     updater = IndexUpdater(core, personal, library, indexer, freshness, history_readers)
     unread_files = UnreadFiles(core, library, indexer)
-    answers = Answers(core, audience, Finder(core, library, indexer, freshness), folder_readers)
+    answers = Answers(core, audience, Finder(core, library, indexer, freshness), folder_readers, saved)
 
     async def listen() -> None:
         await drop_unwanted_sources(core, library, folders)
