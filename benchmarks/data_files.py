@@ -19,6 +19,7 @@ from python_calamine import CalamineWorkbook
 
 from benchmarks.rig import rig
 from tests.doubles.model import call
+from tests.doubles.server import eventually
 from tests.end_to_end.world import using
 
 HEADER = ["order", "day", "region", "product", "customer", "units", "price", "amount"]
@@ -88,7 +89,8 @@ async def measure(label, name, data, code, *, people=1, max_seconds=math.inf, ma
 
         async def ask(user):
             answer = await each.slack.ask(user, each.channel, "work on this", files={name: data})
-            await each.slack.finished(answer.room)
+            if "chart(" in code or "save_table(" in code:  # The file is uploaded after the text.
+                await eventually(lambda: any(one.files for one in each.slack.shown(answer.room)), "the file")
             return each.slack.shown(answer.room)
 
         start, peak = time.perf_counter(), before

@@ -65,7 +65,7 @@ def pack_cells(cells: Sequence[str]) -> str:
     text = CELL_SEPARATOR.join(cells)
     if text.count(CELL_SEPARATOR) >= len(cells):
         return pack_cells([cell.replace(CELL_SEPARATOR, "") for cell in cells])
-    return CELL_SEPARATOR.join(map(str.strip, cells)) if any(each in text for each in SPACES) else text
+    return CELL_SEPARATOR.join(map(str.strip, cells)) if any(map(text.__contains__, SPACES)) else text
 
 
 def _quote_cells(block: str) -> list[str]:

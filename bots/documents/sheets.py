@@ -92,6 +92,8 @@ def _packed_blocks(rows: Iterable[list[Any]]) -> Iterator[list[str]]:
 
     def packed(cells: tuple[Any, ...]) -> str:
         types = set(map(type, cells))
+        if types == {float} and all(map(float.is_integer, cells)):
+            return (f"%d{CELL_SEPARATOR}" * len(cells) % cells)[:-1]
         if types == {float} and "e+" not in (numbers := f"%.15g{CELL_SEPARATOR}" * len(cells) % cells):
             return numbers[:-1]
         if types == {datetime.date}:

@@ -1,11 +1,8 @@
 """Plain text, in whatever encoding it was saved."""
 
 from contextlib import suppress
-from email.message import Message
 
 import chardet
-import turbohtml
-import turbohtml.detect  # registers the whatwg- codecs, which decode as a browser does
 
 from bots.documents.contents import Contents, InputFile, Unreadable
 
@@ -33,6 +30,13 @@ def uncertain_encoding(guess: str, text: str) -> str:
 
 def declared_charset(source: InputFile) -> str | None:
     """Reads the charset as a browser does: latin1 means Windows-1252, and an unknown name is ignored."""
+    if "charset" not in source.media_type.lower():
+        return None
+    # A shared file declares none, and these imports would add a tenth to the time of a large table.
+    from email.message import Message
+
+    import turbohtml.detect  # This registers the whatwg- codecs, which decode as a browser does.
+
     headers = Message()
     headers["Content-Type"] = source.media_type
     with suppress(LookupError):
