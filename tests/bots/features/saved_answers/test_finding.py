@@ -94,3 +94,15 @@ def test_without_an_embedder_words_tell_the_same_question_from_a_related_one(que
     saved = SavedAnswer(None, QUESTION, ANSWER, (), "", 0)
     found = [each.is_same_question for each in AnswerIndex(NoEmbedder()).search(query, [saved])]
     assert found == ([] if is_first is None else [is_first])
+
+
+@on_slack
+async def test_a_model_that_gets_no_tools_is_given_the_answer_and_code_cites_it(desk, monkeypatch):
+    async with running(desk.chat, desk.model):
+        await desk.save()
+    await eventually(lambda: not desk.chat.connections)
+    monkeypatch.setattr("bots.settings.Settings.model_gets_tools", False)
+    desk.model.script = lambda request: "Run vpnctl renew and restart the client."
+    async with running(desk.chat, desk.model):
+        shown = await desk.chat.ask(desk.ben, desk.other, QUESTION)
+    assert f"> {ANSWER}" in desk.model.requests[-1].last_user and desk.chat.link(desk.asked) in shown.text

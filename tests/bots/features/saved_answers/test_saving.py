@@ -170,3 +170,10 @@ async def test_cases_are_exported_with_text_that_a_spreadsheet_does_not_run(desk
             "never": "",
         }
     ]
+
+
+async def test_deleting_the_question_removes_its_answer(desk):
+    async with running(desk.chat, desk.model) as app:
+        await desk.save()
+        await desk.chat.delete(desk.asked)
+        await eventually(lambda: held(app) == "[]", "the answer to go")
