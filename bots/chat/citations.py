@@ -83,6 +83,7 @@ class _MarkReader:
         self._known = known
         self._highest = max(known, default=0) + MAX_INVENTED
         found = [match for match in _MARK.finditer(quoted) if match["plain"] or match["doubled"]]
+        found = [match for match in found if not match["link"]]  # Those are citations in earlier answers.
         self._quoted = {_digits(match) for match in found}
         self._quoted_after = {(_word_before(match), match["space"], _digits(match)) for match in found}
 
@@ -129,7 +130,7 @@ class _MarkReader:
         # Pages have footnotes of their own, so one known number counts as repeated only in the same phrase.
         if digits in self._quoted and (len(digits) > 1 or not are_known):
             return False
-        if (_word_before(match), match["space"], digits) in self._quoted_after:
+        if (word := _word_before(match)).strip(".") and (word, match["space"], digits) in self._quoted_after:
             return False
         is_quantity = len(digits) > 1 and not are_known and _WORD_AFTER.match(match.string, match.end())
         return not (is_quantity or _is_index(match, are_known))

@@ -233,6 +233,9 @@ class Access(Protocol):
     async def describe(self, place: Place) -> PlaceInfo:
         """Every turn asks this, so answer from a cache that the platform's events keep up to date."""
 
+    async def ticked_by(self, place: Place) -> list[str]:
+        """Return the ids of those who have put ✅ on the thread, where that is how one is marked solved."""
+
     async def removed_among(self, places: Sequence[Place]) -> list[Place]:
         """Return the places whose channel or workspace is gone, or has removed the bot. A DM is never one.
 

@@ -102,6 +102,10 @@ class DiscordAccess:
             is_forum=channel["type"] in FORUM_TYPES,
         )
 
+    async def ticked_by(self, place: Place) -> list[str]:
+        """A forum post is marked solved by a tag, which `describe` gives."""
+        return []
+
     async def removed_among(self, places: Sequence[Place]) -> list[Place]:
         with in_background():
             servers: dict[str, DiscordServer | None] = {}

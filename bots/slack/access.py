@@ -15,17 +15,20 @@ from bots.slack.api import Api
 from bots.slack.directory import Channel, Directory
 from bots.slack.errors import GONE_CODES, SlackRefused
 from bots.slack.incoming import SlackIncoming
-from bots.slack.look_up import or_else
+from bots.slack.look_up import LookUp, or_else
 from bots.slack.users import User
 
 # Members are compared for this many source channels. Any further ones are left out.
 MAX_CHANNELS_COMPARED = 10
 DESCRIPTION_SECONDS = 60  # A worker gets no events, so the description that it has cached must expire.
+TICKS = ("white_check_mark", "heavy_check_mark", "ballot_box_with_check")
+TICKS_SHARE = 0.25
 
 
 class SlackAccess:
     def __init__(self, api: Api, directory: Directory, incoming: SlackIncoming) -> None:
         self._api, self._directory, self._incoming = api, directory, incoming
+        self._ticks = LookUp(self._fetch_ticks)
 
     async def readable(self, room: Place, person: Person, sources: Sequence[Place]) -> list[Place]:
         team = ("slack", self._directory.team)
@@ -91,6 +94,21 @@ class SlackAccess:
             return PlaceInfo()
         topic = await self._incoming.readable(channel.topic)
         return PlaceInfo(channel.name, topic, is_public=channel.is_public)
+
+    async def ticked_by(self, place: Place) -> list[str]:
+        key = f"{place.channel} {place.thread}"
+        # Each thread costs a call, which is skipped if more important reading may need the rate limit.
+        if self._api.pacer.share_used("conversations.replies") >= TICKS_SHARE:
+            return self._ticks.peek(key) or []
+        return await self._ticks.get(key)
+
+    async def _fetch_ticks(self, key: str) -> list[str]:
+        channel, thread = key.split()
+        page, _ = await self._api.page(
+            "conversations.replies", "messages", channel=channel, ts=thread, limit=1
+        )
+        reactions = [each for raw in page if raw.get("ts") == thread for each in raw.get("reactions") or ()]
+        return [user for each in reactions if each.get("name") in TICKS for user in each.get("users") or ()]
 
     async def removed_among(self, places: Sequence[Place]) -> list[Place]:
         team = self._directory.team

@@ -130,6 +130,9 @@ class TerminalAccess:
     async def describe(self, place: Place) -> PlaceInfo:
         return PlaceInfo()
 
+    async def ticked_by(self, place: Place) -> list[str]:
+        return []
+
     async def removed_among(self, places: Sequence[Place]) -> list[Place]:
         return []
 

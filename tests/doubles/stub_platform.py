@@ -17,6 +17,9 @@ class StubPlatform:
     async def describe(self, place):
         return PlaceInfo()
 
+    async def ticked_by(self, place):
+        return []
+
     async def people(self, place, ids):
         return []
 

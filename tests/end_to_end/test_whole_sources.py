@@ -138,7 +138,7 @@ async def test_a_decision_is_found_late_in_a_long_thread(world, chat, ada, ben, 
     answer = await chat.ask(ada, channel, "Is the umlaut bug fixed?")
 
     found, opened = world.model.requests[-1].tool_results
-    assert "4.2.1" not in found and opened.count("\n[") == 23 and "the whole thread" in opened
+    assert "of 23 messages" in found and opened.count("\n[") == 23 and "the whole thread" in opened
     assert chat.link(sent[15]).partition("?")[0] in answer.text
     assert re.search(r"Sources: \[1\] .*Ben in #bugs", answer.text)
 

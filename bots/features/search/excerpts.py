@@ -37,7 +37,8 @@ class Excerpt:
         return [list(group) for _, group in groupby(self.whole, lambda each: (each.item, each.title))]
 
 
-class Page(NamedTuple):
+@dataclass
+class Page:
     excerpt: Excerpt  # It shows nothing if there is no page of that number.
     count: int
     with_hit: int  # This is the number of the page that has the hit.
@@ -59,7 +60,7 @@ def excerpts_of(
         spent += _tokens([passage])
         groups.setdefault((*passage.conversation, _file(passage)), set()).add(passage)
 
-    excerpts = []
+    excerpts: list[Excerpt] = []
     spare = min(room.tokens, MAX_WIDENED_TOKENS) - spent
     for hits in groups.values():
         excerpt = _whole_of(database, next(iter(hits)))

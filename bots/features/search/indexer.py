@@ -155,8 +155,9 @@ class Indexer:
             names = self._without_secrets(_file_names(message))
             return [post.passage(post.title, names)] if message.attachments else []
         text = self._without_secrets(f"{message.text[:MAX_MESSAGE_CHARS]}\n{_file_names(message)}")
-        texts = [piece.text for piece in cut(text, is_markdown=False)] or filter(None, [post.title])
-        return [post.passage(post.title, each) for each in texts]
+        if not (pieces := cut(text, is_markdown=False)):
+            return [post.passage(post.title, post.title)] if post.title else []
+        return [replace(post.passage(post.title, each.text), repeated=each.repeated) for each in pieces]
 
     def _without_secrets(self, text: str) -> str:
         return redact_passages(clean(text, self._core.credentials))

@@ -48,21 +48,27 @@ class Standings:
         places = sources.places_of(passages)
         staff: set[tuple[str, str]] = set()
         solved: set[Place] = set()
+        with_replies = {place for each, place in places.items() if each.thread}
 
-        async def note_author(key: str, place: Place) -> None:
-            id, is_staff = key.rpartition(":")[2], self._core.rules.is_staff
+        async def is_staff(id: str, place: Place) -> bool:
             # The staff of the help desk where the question is asked are staff in its other channels too.
             desks = [place, room] if room.workspace == place.workspace else [place]
+            found = await self._people.get(
+                f"{place.workspace} {id}", lambda: platform.access.people(place, [id])
+            )
+            return any(self._core.rules.is_staff(person, desk) for person in found for desk in desks)
+
+        async def note_author(key: str, place: Place) -> None:
             with suppress(PlatformRefused, PlatformUnavailable):
-                found = await self._people.get(
-                    f"{place.workspace} {key}", lambda: platform.access.people(place, [id])
-                )
-                if any(is_staff(person, desk) for person in found for desk in desks):
+                if await is_staff(key.rpartition(":")[2], place):
                     staff.add((key, place.audience))
 
         async def note_thread(place: Place) -> None:
             with suppress(PlatformRefused, PlatformUnavailable):
-                if any(map(_means_solved, (await platform.access.describe(place)).tags)):
+                tags = (await platform.access.describe(place)).tags
+                # Anyone can add a tick, so only those of staff count.
+                ticks = await platform.access.ticked_by(place) if place in with_replies else []
+                if any(map(_means_solved, tags)) or any([await is_staff(id, place) for id in ticks]):
                     solved.add(place)
 
         authors = {(each.author, sources.places[each.source].place) for each in places}

@@ -81,6 +81,11 @@ def test_a_footnote_in_a_source_does_not_hide_a_citation():
     )
 
 
+def test_an_earlier_answer_that_was_read_does_not_hide_a_citation():
+    quoted = "Run it [[1]](https://x.test/old)\nSources: [1] Old"
+    assert body("Run it [1], with `sudo` [1].", quoted=quoted) == f"Run it {ONE}, with `sudo` {ONE}."
+
+
 def test_sources_are_numbered_from_1_and_listed_once_each_as_text():
     assert link_citations("B [3], A [1], B [2]", KNOWN).linked == (
         f"B [1], A {ONE.replace('[1]', '[2]')}, B [1]\n\nSources: [1] Beta · [2] Alpha"

@@ -134,12 +134,18 @@ class SlackDouble(ChatDouble):
 
     async def react(self, user, shown, emoji, added=True):
         """`emoji` may also be Slack's name for one."""
+        channel = self.workspace.channels[shown.room.channel]
+        name = {"👍": "+1", "👎": "-1"}.get(emoji, emoji)
+        reactions = channel.messages[shown.id].setdefault("reactions", [])
+        users = [each for old in reactions if old["name"] == name for each in old["users"] if each != user]
+        users += [user] if added else []
+        reactions[:] = [each for each in reactions if each["name"] != name]
+        reactions += [{"name": name, "users": users, "count": len(users)}] if users else []
         if "reactions:read" in self.api.scopes:
-            channel = self.workspace.channels[shown.room.channel]
             event = {
                 "type": "reaction_added" if added else "reaction_removed",
                 "user": user,
-                "reaction": {"👍": "+1", "👎": "-1"}.get(emoji, emoji),
+                "reaction": name,
                 "item": {"type": "message", "channel": channel.id, "ts": shown.id},
                 "item_user": channel.messages[shown.id]["user"],
             }
