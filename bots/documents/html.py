@@ -86,6 +86,14 @@ def _spell_out_styles(page: Document) -> None:
         picture.replace_with(Text(aside("picture", picture.attr("alt") or "")))
     for frame in page.select("iframe[src]"):
         frame.replace_with(Text(aside("embedded page, not read", frame.attr("src") or "")))
+    for media in page.select("video, audio, object[data], embed[src], canvas"):
+        holder = media.select_one("source[src]") or media
+        about = media.attr("aria-label") or holder.attr("src") or holder.attr("data") or ""
+        kind = {"canvas": "drawing", "object": "embedded file", "embed": "embedded file"}.get(
+            media.tag, media.tag
+        )
+        media.insert_before(Text(aside(f"{kind}, not read", "" if about.startswith("data:") else about)))
+        media.unwrap()  # What is inside stands in for it, such as a chart's data.
 
 
 def _spell_out_fields(page: Document) -> None:

@@ -79,6 +79,10 @@ def test_a_page_is_read_in_the_charset_that_it_declares(read, page, encoding, me
         ("<ol reversed><li>x<li>y</ol>", "- 2. x - 1. y"),
         ("<ol><li>x<li>y</ol>", "1. x 2. y"),
         (
+            "<video><source src=a.mp4></video> <canvas> N 4</canvas>",
+            "[video, not read: a.mp4] [drawing, not read] N 4",
+        ),
+        (
             "<nav>Menu</nav><header>Withdrawn</header><main>a_b</main><footer>Old</footer>",
             "Withdrawn a_b Old Menu",
         ),
