@@ -36,7 +36,11 @@ def tr(sentence: str, /, **values: object) -> str:
 
 def tr_plural(singular: str, plural: str, count: int, /, **values: object) -> str:
     """Translate a sentence whose form depends on a number, which fills in `{count}`."""
-    return _catalogue(current_language()).ngettext(singular, plural, count).format(count=count, **values)
+    from bots.i18n.formats import format_number  # That module imports this one.
+
+    sentence = _catalogue(current_language()).ngettext(singular, plural, count)
+    # A small number is written alike in every language, which spares most turns the loading of Babel.
+    return sentence.format(count=count if count < 1000 else format_number(count), **values)
 
 
 def translatable(sentence: str) -> str:

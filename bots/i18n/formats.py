@@ -31,10 +31,31 @@ def format_duration(seconds: float) -> str:
     return format_timedelta(timedelta(seconds=seconds), threshold=2, locale=_locale())
 
 
+def format_relative(seconds: float) -> str:
+    """Write "in 10 minutes", or for a negative number "10 minutes ago"."""
+    from babel.dates import format_timedelta
+
+    return format_timedelta(timedelta(seconds=seconds), threshold=2, add_direction=True, locale=_locale())
+
+
 def format_number(number: float) -> str:
     from babel.numbers import format_decimal
 
     return format_decimal(number, locale=_locale())
+
+
+def format_percent(share: float) -> str:
+    from babel import numbers
+
+    return numbers.format_percent(share, locale=_locale())
+
+
+def format_dollars(cost: float) -> str:
+    """Write US dollars. An amount under ten cents gets up to four decimals."""
+    from babel.numbers import format_currency
+
+    amount = round(cost, 2 if cost >= 0.1 else 4)
+    return format_currency(amount, "USD", locale=_locale(), decimal_quantization=False)
 
 
 def format_list(items: Iterable[str]) -> str:
