@@ -13,7 +13,7 @@ from bots.i18n import CATALOGUES
 from bots.i18n.languages import ENGLISH, LANGUAGES
 
 ROOT = Path(__file__).parent.parent
-KEYWORDS = {"tr": (1,), "tr_plural": (1, 2), "translatable": (1,)}
+KEYWORDS = {"tr": (1,), "tr_plural": (1, 2), "translatable": (1,), "phrase": (1,)}
 # Babel's own header has a date, which would change each time, and blanks for a translator's name.
 HEADER = r"""# Model-translated. No native speaker has checked these sentences.
 msgid ""

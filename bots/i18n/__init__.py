@@ -7,6 +7,7 @@ from functools import cache
 from gettext import GNUTranslations, NullTranslations
 from io import BytesIO
 from pathlib import Path
+from string import Formatter
 
 from bots.i18n.languages import ENGLISH
 
@@ -31,7 +32,7 @@ def speaking(language: str) -> Iterator[None]:
 
 def tr(sentence: str, /, **values: object) -> str:
     """Translate a whole sentence, and fill in its `{placeholders}`."""
-    return _catalogue(current_language()).gettext(sentence).format(**values)
+    return _Filler().format(_catalogue(current_language()).gettext(sentence), **values)
 
 
 def tr_plural(singular: str, plural: str, count: int, /, **values: object) -> str:
@@ -46,6 +47,48 @@ def tr_plural(singular: str, plural: str, count: int, /, **values: object) -> st
 def translatable(sentence: str) -> str:
     """Mark a constant for the catalogues. Pass it to `tr` where it is said."""
     return sentence
+
+
+class Phrase(str):
+    """English text that remembers how it was made, so that `translated` can make it again."""
+
+    sentence: str
+    values: dict[str, object]
+
+    def __str__(self) -> str:
+        return self  # This way, `str(error)` is still a phrase if the error was raised with one.
+
+
+def phrase(sentence: str, /, **values: object) -> Phrase:
+    """Make a text that a log or the model reads in English, and a person reads through `translated`."""
+    text = Phrase(sentence.format(**values))
+    text.sentence, text.values = sentence, values
+    return text
+
+
+def translated(text: str | Exception) -> str:
+    """Translate a phrase, or an error that holds one. A text that no catalogue has stays as it is.
+
+    The store keeps a phrase as plain text, which can then be translated only if it had no placeholders.
+    """
+    text = str(text)
+    if not isinstance(text, Phrase):
+        return text and _catalogue(current_language()).gettext(text)
+    values = {
+        name: translated(each) if isinstance(each, Phrase) else each for name, each in text.values.items()
+    }
+    return tr(text.sentence, **values)
+
+
+class _Filler(Formatter):
+    """Groups the digits of a placeholder such as `{count:,}` as the current language does."""
+
+    def format_field(self, value: object, format_spec: str) -> str:
+        if format_spec != "," or current_language() == ENGLISH:
+            return format(value, format_spec)
+        from babel.numbers import format_decimal
+
+        return format_decimal(str(value), locale=current_language().replace("-", "_"))
 
 
 @cache
