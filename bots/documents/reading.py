@@ -2,6 +2,7 @@
 
 import asyncio
 
+from bots.documents.batches import run_in_shared_child
 from bots.documents.child import LARGE_INPUT_BYTES, log_broken, run_in_child
 from bots.documents.contents import Contents, InputFile, ReaderBroken
 from bots.documents.formats import Format, convert, format_of
@@ -34,4 +35,6 @@ async def read(
             log_broken(error)
             raise
     is_large = len(data) > LARGE_INPUT_BYTES
+    if background and not is_large:
+        return await run_in_shared_child(convert, source)
     return await run_in_child(convert, source, person=None if background else person, is_large=is_large)
