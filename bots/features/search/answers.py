@@ -13,7 +13,6 @@ from bots.features.search import small_model
 from bots.features.search.audience import Audience, Sources
 from bots.features.search.excerpts import Room
 from bots.features.search.finder import Finder, Hits, Search
-from bots.features.search.folder_reader import FolderReader
 from bots.features.search.results import (
     READ_TOOL_NAME,
     TOOL_NAME,
@@ -23,6 +22,7 @@ from bots.features.search.results import (
     sources_of,
 )
 from bots.features.search.saved import SavedHits, as_passages, find_saved
+from bots.features.search.source_reader import SourceReader
 from bots.features.search.standing import Standings
 from bots.features.search.success import SearchStatus, found_nothing
 from bots.i18n import tr, translatable
@@ -35,7 +35,7 @@ from memory.search import Passage, Query, SearchUnavailable
 
 log = logging.getLogger(__name__)
 
-# A search waits this long for the folders to be indexed for the first time.
+# A search waits this long for the documents to be indexed for the first time.
 WAIT_SECONDS, TERMINAL_WAIT_SECONDS = 0.5, 30
 CONTEXT_CHARS = 300  # A follow-up is also searched with this much of each of two earlier messages.
 NO_SOURCE_RESULT = "No channel or folder of that name can be searched from here. Try without one."
@@ -62,7 +62,7 @@ class Answers:
         core: Core,
         audience: Audience,
         finder: Finder,
-        folder_readers: Sequence[FolderReader],
+        source_readers: Sequence[SourceReader],
         saved: SavedAnswers,
     ) -> None:
         self._core = core
@@ -70,7 +70,7 @@ class Answers:
         self._finder = finder
         self._saved = saved
         self._standings = Standings(core)
-        self._folder_readers = folder_readers
+        self._source_readers = source_readers
         self._is_model_small = not core.settings.model_gets_tools
 
     def may_search(self, turn: ToolContext) -> bool:
@@ -159,7 +159,7 @@ class Answers:
         turn_citations(turn).is_expected |= not self._is_model_small
         # In the terminal, the first question arrives just as the indexing starts.
         timeout = TERMINAL_WAIT_SECONDS if turn.place.platform == "terminal" else WAIT_SECONDS
-        await asyncio.gather(*(reader.wait(timeout) for reader in self._folder_readers))
+        await asyncio.gather(*(reader.wait(timeout) for reader in self._source_readers))
         return await self._audience.sources(turn.platform, turn.place, turn.person)
 
     async def _find(
@@ -207,7 +207,7 @@ class Answers:
         return replace(result, sources=quoted)
 
     def _is_still_reading(self, sources: Sources) -> bool:
-        behind = {reader.folder.source for reader in self._folder_readers if reader.is_behind}
+        behind = {reader.source.source for reader in self._source_readers if reader.is_behind}
         return bool(behind & sources.folders.keys()) or any(each.first for each in sources.places.values())
 
 

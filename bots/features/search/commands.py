@@ -1,20 +1,29 @@
-"""`/memory sources` lists what can be searched from here, and how much of it is indexed."""
+"""`/memory sources` lists what can be searched from here, and how much of it is indexed.
 
+An admin can add `refresh`, to read the documents again now, or `prune`, to accept that many have vanished.
+"""
+
+import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from bots import clock
 from bots.chat import Card
 from bots.chat.markdown import as_text
 from bots.features.search.audience import Audience
-from bots.features.search.folder_reader import FolderState
 from bots.features.search.library import Library
 from bots.features.search.names import place_names
 from bots.features.search.places import PlaceState
+from bots.features.search.source_reader import SourceReader, SourceState
 from bots.features.search.sources.base import DocumentSource
+from bots.i18n import tr, tr_plural, translatable
+from bots.i18n.formats import format_duration, format_list, format_number
 from bots.turns.commands import Request
 from memory.search import SearchUnavailable
 from memory.search.passages import IndexedSource
 
+VERBS = ("refresh", "prune")
 MAX_PLACES = 25
 MAX_PROBLEMS = 5
 MAX_SKIPPED = 10
@@ -25,19 +34,23 @@ class SourcesCommand:
     audience: Audience
     library: Library
     prefix: str
+    readers: list[SourceReader]
 
     async def run(self, request: Request) -> Card:
         try:
             sources = await self.audience.sources(request.platform, request.place, request.person)
             indexed = await self.library.read(lambda engine: engine.database.sources())
+            unembedded = await self.library.read(lambda engine: engine.unembedded())
         except SearchUnavailable:
             return Card("I cannot reach my search index just now. Try again in a minute.")
+        if request.argument:
+            return self._refresh(request, sources.folders.keys())
         sizes = {key: indexed[key].size for key in sources.places.keys() & indexed.keys()}
         shown = sorted(sizes, key=lambda key: (key != request.place.audience, -sizes[key], key))[:MAX_PLACES]
         names = await place_names(request.platform, {key: sources.places[key].place for key in shown})
         lines = []
         for key, folder in sources.folders.items():
-            lines += _folder_lines(folder, indexed.get(key))
+            lines += source_lines(folder, indexed.get(key), unembedded.get(key, 0))
         lines += [
             f"- {as_text(names[key])}: {_count(sizes[key], 'passage')}, {_progress_text(sources.places[key])}"
             for key in shown
@@ -55,28 +68,87 @@ class SourcesCommand:
             )
         if sources.places:
             parts.append(f"`{self.prefix} off` takes your messages out of the search, and keeps them out.")
+        if request.is_admin and any(each.kind != "folder" for each in sources.folders.values()):
+            parts.append(tr("`{prefix} sources refresh` reads the documents again now.", prefix=self.prefix))
         return Card("\n\n".join(parts))
 
+    def _refresh(self, request: Request, visible: Collection[str]) -> Card:
+        verb, _, name = " ".join(request.argument.lower().split()).partition(" ")
+        if verb not in VERBS:
+            usage = translatable("Use `{prefix} sources`. An admin can add `refresh` or `prune`, and a name.")
+            return Card(tr(usage, prefix=self.prefix))
+        if not request.is_admin:
+            return Card(tr("Only an admin can do that."))
+        # Slack turns a site's name into a link, so the name may stand anywhere in what arrives.
+        readers = [
+            each
+            for each in self.readers
+            if request.is_operator or each.source.source in visible
+            if not name or each.source.name.lower() in re.split(r"[<>|\[\]()]", name)
+        ]
+        if not readers:
+            return Card(tr("I have no such source of documents here."))
+        for reader in readers:
+            reader.refresh_now(prune=verb == "prune")
+        # The reply may be posted in the room, so it names only what can be searched from there.
+        names = format_list(as_text(each.source.name) for each in readers if each.source.source in visible)
+        if not names:
+            return Card(tr("I am reading the documents again."))
+        sentence = translatable("I am reading {sources} again. `{prefix} sources` shows how far I am.")
+        return Card(tr(sentence, sources=names, prefix=self.prefix))
 
-def _folder_lines(folder: DocumentSource, source: IndexedSource | None) -> list[str]:
-    if not (source and source.state):
-        return [f"- {as_text(folder.name)}: being read"]
-    state = FolderState.model_validate_json(source.state)
-    progress = f"{state.unread:,} still to read" if state.unread else "up to date"
-    problems = [f"  - {as_text(name)}: {as_text(problem)}" for name, problem in state.problems.items()]
-    more = ["  - and more, which the log names"] if len(problems) > MAX_PROBLEMS else []
-    return [
-        f"- {as_text(folder.name)}: {_count(state.files, 'file')}, {progress}",
-        *problems[:MAX_PROBLEMS],
-        *more,
-        *(_skipped_line(kind, state.skipped) for kind in sorted(set(state.skipped.values()))),
-    ]
+
+def source_lines(source: DocumentSource, indexed: IndexedSource | None, unembedded: int = 0) -> list[str]:
+    name = as_text(source.name)
+    if not (indexed and indexed.state):
+        return ["- " + tr("{source}: being read", source=name)]
+    state = SourceState.model_validate_json(indexed.state)
+    facts = [_size_text(source, state.files)]
+    if state.away:
+        facts.append(tr("out of reach ({reason})", reason=as_text(state.away)))
+    elif state.unread:
+        facts.append(tr("{count} still to read", count=format_number(state.unread)))
+    elif state.is_reading:
+        facts.append(tr("being read"))
+    elif not (unembedded or state.vanished):
+        facts.append(tr("up to date"))
+    if unembedded:
+        facts.append(
+            tr_plural("{count} passage still to embed", "{count} passages still to embed", unembedded)
+        )
+    if state.refreshed_at:
+        ago = format_duration(max(1, clock.now() - state.refreshed_at))
+        facts.append(tr("refreshed {duration} ago", duration=ago))
+    problems = [f"{as_text(item)}: {as_text(text)}" for item, text in (state.problems | state.gaps).items()]
+    notes = problems[:MAX_PROBLEMS]
+    if problems[MAX_PROBLEMS:]:
+        notes.append(tr("and more, which the log names"))
+    if state.vanished:
+        vanished = tr_plural(
+            "{count} document has vanished from it, and is kept until an admin prunes it",
+            "{count} documents have vanished from it, and are kept until an admin prunes them",
+            state.vanished,
+        )
+        notes.insert(0, vanished)
+    notes += [_skipped_text(kind, state.skipped) for kind in sorted(set(state.skipped.values()))]
+    return [f"- {name}: {', '.join(facts)}", *(f"  - {note}" for note in notes)]
 
 
-def _skipped_line(kind: str, skipped: dict[str, str]) -> str:
+def _size_text(source: DocumentSource, count: int) -> str:
+    if source.kind == "site":
+        return tr_plural("{count} page", "{count} pages", count)
+    if source.kind == "issues":
+        return tr_plural("{count} issue", "{count} issues", count)
+    return tr_plural("{count} file", "{count} files", count)
+
+
+def _skipped_text(kind: str, skipped: dict[str, str]) -> str:
     names = [as_text(name) for name in skipped if skipped[name] == kind]
-    more = f", and {len(names) - MAX_SKIPPED:,} more that the log names" if names[MAX_SKIPPED:] else ""
-    return f"  - skipped as {kind}: {', '.join(names[:MAX_SKIPPED])}{more}"
+    shown = ", ".join(names[:MAX_SKIPPED])
+    if more := len(names[MAX_SKIPPED:]):
+        sentence = translatable("skipped as {kind}: {names}, and {count} more that the log names")
+        return tr(sentence, kind=kind, names=shown, count=format_number(more))
+    return tr("skipped as {kind}: {names}", kind=kind, names=shown)
 
 
 def _progress_text(state: PlaceState) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from bots.chat.cleaning import clean
 from bots.documents import suffixes
-from bots.documents.child import run_in_child
+from bots.documents.batches import run_in_shared_child
 from bots.documents.contents import Contents, Unreadable, encoding_note
 from bots.documents.formats import Format, convert, format_of
 from bots.documents.markdown_page import resolve_links
@@ -38,7 +38,7 @@ async def pieces_of(
         raise SecretFile(KEYS_REASON)
     page = ContentOnly(data, name, media_type, max_chars=MAX_CHARS)
     if is_html := format_of(page) is Format.HTML:
-        contents = await run_in_child(convert, page, person=None)
+        contents = await run_in_shared_child(convert, page)
     elif suffixes.suffix_of(name) in suffixes.CSV:  # It is searched as it was written, so it needs no table.
         contents = await read(data, name=f"{name}.txt", background=True, max_chars=MAX_CHARS)
     else:
@@ -52,7 +52,7 @@ async def pieces_of(
     if len(text) <= MAX_THREAD_CHARS:
         document = await asyncio.to_thread(split_document, file)
     else:
-        document = await run_in_child(split_document, file, person=None)
+        document = await run_in_shared_child(split_document, file)
 
     def with_addresses(piece: Piece) -> Piece:
         lead = resolve_links(piece.text[: piece.repeated], name, link, link_to)

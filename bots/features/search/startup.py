@@ -2,12 +2,17 @@
 
 import asyncio
 import logging
+import os
+import shutil
+from collections.abc import Iterable
 from contextlib import closing, suppress
 
-from bots.features.search.folders import Folder, configured_folders
+from bots.chat.cleaning import escape_invisible
 from bots.features.search.library import Library
 from bots.features.search.location import SERVER_BUCKET, SERVER_KEY, forget_server, is_configured, local_file
 from bots.features.search.places import ChannelSelection, states
+from bots.features.search.sources.base import DocumentSource, SourceAway
+from bots.features.search.sources.configured import configured_sources, copies_folder
 from bots.findings import Doubt
 from bots.settings import Settings, SetupError
 from bots.turns.feature import Core
@@ -16,12 +21,18 @@ from memory.store import StoreUnavailable
 
 log = logging.getLogger(__name__)
 
+CHECK_SECONDS = 45
 
-def start(core: Core, library: Library, folders: list[Folder], listens: bool, works: bool) -> None:
+
+def start(core: Core, library: Library, sources: list[DocumentSource], listens: bool, works: bool) -> None:
     settings = core.settings
     if not settings.bot_search_url and settings.bot_docs and not (listens and works):
         raise SetupError("Workers share the search index through PostgreSQL. Set BOT_SEARCH_URL.")
-    location = _verify_index(settings, library, folders if listens else [])
+    location = _verify_index(settings, library)
+    if listens:
+        # A folder that was read before is only away. One that was never read is probably mistyped.
+        known = library.engine.database.sources()
+        _require_folders(each for each in sources if each.source not in known)
     if settings.bot_search_url and settings.bot_search_channels:
         core.store.transact(lambda tx: tx.put(SERVER_BUCKET, SERVER_KEY, location))
 
@@ -30,32 +41,53 @@ def check_search(settings: Settings) -> str:
     core = Core(settings)
     library = Library(core)
     with closing(core.store):
-        folders = configured_folders(settings, core.rules)
+        sources = configured_sources(settings, core.rules)
+        _require_folders(sources)
         try:
-            location = _verify_index(settings, library, folders)
+            location = _verify_index(settings, library)
             passages = sum(source.size for source in library.engine.database.sources().values())
         finally:
             asyncio.run(library.close())
-    counts = {folder.path: sum(1 for _ in folder.files({})) for folder in folders}
-    if empty := [path for path, count in counts.items() if not count]:
-        raise Doubt(f"{empty[0]} holds no document. Hidden files, and links that leave it, are skipped.")
-    for folder in folders if settings.slack_bot_token and settings.discord_token else ():
-        if folder.rules.servers is None and folder.rules.channels is None:
-            raise Doubt(folder.missing_servers_warning)
-    files = [f"{path}: {count:,} to read" for path, count in counts.items()]
-    return "; ".join([*files, f"{passages:,} passages in {location}"])
+    findings = {source: asyncio.run(_check_source(source)) for source in sources}
+    for source, finding in findings.items():
+        if not finding:
+            raise Doubt(
+                f"{source.address} holds no document. Hidden files, and links that leave it, are skipped."
+            )
+        if settings.discord_token and source.is_off_on("discord"):
+            raise Doubt(source.off_on_discord_warning)
+        is_unplaced = source.rules.servers is None and source.rules.channels is None
+        if settings.slack_bot_token and settings.discord_token and is_unplaced:
+            raise Doubt(f"{source.missing_servers_warning}\n{source.address}: {finding}")
+    lines = [f"{source.address}: {finding}" for source, finding in findings.items()]
+    return "; ".join([*lines, f"{passages:,} passages in {location}"])
 
 
-def _verify_index(settings: Settings, library: Library, folders: list[Folder]) -> str:
+async def _check_source(source: DocumentSource) -> str:
+    try:
+        return escape_invisible(await asyncio.wait_for(source.check(), CHECK_SECONDS))
+    except SourceAway as error:
+        raise SetupError(f"BOT_DOCS names {source.address}, but {error}.") from None
+    except TimeoutError:
+        raise Doubt(f"{source.address} gave no document within {CHECK_SECONDS} seconds.") from None
+
+
+def _require_folders(sources: Iterable[DocumentSource]) -> None:
+    for source in sources:
+        if source.kind == "folder" and not os.path.isdir(source.address):  # noqa: PTH112
+            raise SetupError(
+                f"BOT_DOCS names {source.address}, which is not a folder. Check the path. "
+                "A site's address starts with https://."
+            )
+
+
+def _verify_index(settings: Settings, library: Library) -> str:
     """Returns where the index is. Raises `SetupError` if an erase could miss some of it."""
     if settings.bot_search_channels and settings.redis_url and not settings.bot_search_url:
         raise SetupError(
             "With Redis, BOT_SEARCH_CHANNELS needs BOT_SEARCH_URL: an erase in one process could not reach "
             "another's index. Set it to a PostgreSQL URL."
         )
-    for folder in folders:
-        if not folder.path.is_dir():
-            raise SetupError(f"BOT_DOCS names {folder.path}, which is not a folder. Check the path.")
     try:
         library.require_known_server()
         return library.engine.database.location
@@ -64,16 +96,18 @@ def _verify_index(settings: Settings, library: Library, folders: list[Folder]) -
         raise SetupError(f"The search index is out of reach: {error}. Check {setting}.") from None
 
 
-async def drop_unwanted_sources(core: Core, library: Library, folders: list[Folder]) -> None:
+async def drop_unwanted_sources(core: Core, library: Library, documents: list[DocumentSource]) -> None:
     """Removes the sources that the settings no longer name, since nothing would keep them up to date."""
     settings, selection = core.settings, ChannelSelection(core.settings)
     if "terminal" in core.platforms:  # The terminal may have been started with other settings than the bot.
         return
 
+    await asyncio.to_thread(_delete_unwanted_copies, settings, documents)
+
     def drop(database: Database) -> bool:
         sources = database.sources()
         wanted = {name for name, state in states(sources).items() if selection.covers(state.place)}
-        unwanted = sources.keys() - wanted - {folder.source for folder in folders}
+        unwanted = sources.keys() - wanted - {each.source for each in documents}
         for name in unwanted:
             log.info("%s is no longer among the sources, and is taken out of the search index.", name)
             database.drop(name)
@@ -92,3 +126,9 @@ async def drop_unwanted_sources(core: Core, library: Library, folders: list[Fold
         for each in list(file.parent.glob(f"{file.name}*")):
             with suppress(OSError):  # Windows cannot delete an open file, but this one has just been emptied.
                 each.unlink()
+
+
+def _delete_unwanted_copies(settings: Settings, sources: list[DocumentSource]) -> None:
+    wanted = {each.copy for each in sources}
+    for copy in set(copies_folder(settings).glob("[0-9a-f]" * 16)) - wanted:
+        shutil.rmtree(copy, ignore_errors=True)

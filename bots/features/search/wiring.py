@@ -10,11 +10,9 @@ from bots.chat import Person, Place, Platform
 from bots.features.search.answers import Answers
 from bots.features.search.audience import Audience
 from bots.features.search.background import embed_new_passages, repeat_forever
-from bots.features.search.commands import SourcesCommand
+from bots.features.search.commands import VERBS, SourcesCommand
 from bots.features.search.events import IndexUpdater
 from bots.features.search.finder import Finder
-from bots.features.search.folder_reader import FolderReader
-from bots.features.search.folders import configured_folders
 from bots.features.search.freshness import Freshness
 from bots.features.search.history_reader import HistoryReader
 from bots.features.search.indexer import Indexer
@@ -23,6 +21,8 @@ from bots.features.search.location import is_configured
 from bots.features.search.personal import IndexPrivacy, OptOutListener
 from bots.features.search.results import READ_TOOL_NAME, TOOL_NAME
 from bots.features.search.shared_files import UnreadFiles
+from bots.features.search.source_reader import SourceReader
+from bots.features.search.sources.configured import apply_rules, configured_sources
 from bots.features.search.startup import drop_unwanted_sources, start
 from bots.features.search.tool import read_source_tool, search_tool
 from bots.tools.toolbox import Reserved
@@ -32,7 +32,7 @@ from bots.turns.saved_answer import SavedAnswers
 
 
 async def list_sources(core: Core, platform: Platform, place: Place, person: Person) -> list[str]:
-    audience = Audience(core, Library(core), [*configured_folders(core.settings, core.rules)])
+    audience = Audience(core, Library(core), configured_sources(core.settings, core.rules))
     return await audience.names(platform, place, person)
 
 
@@ -47,26 +47,28 @@ def without_index(core: Core, saved: SavedAnswers) -> tuple[Answers, BaseTool]:
 def build_feature(core: Core, saved: SavedAnswers) -> Feature:
     library = Library(core)
     personal = IndexPrivacy(core, library)
-    folders = configured_folders(core.settings, core.rules)
+    documents = configured_sources(core.settings, core.rules)
+    core.rules.checks.append(partial(configured_sources, core.settings))
+    core.rules.on_reload.append(lambda: apply_rules(documents, core.rules.folders))
 
     async def clean_up(role: Role) -> None:
         if role.listens:
-            await drop_unwanted_sources(core, library, folders)
+            await drop_unwanted_sources(core, library, documents)
 
     without_sources = Feature(
         records=[personal.records],
         jobs=personal.jobs,
         tools=[Reserved(TOOL_NAME), Reserved(READ_TOOL_NAME)],
         listener=OptOutListener(personal),
-        start=lambda role: start(core, library, folders, *role),
+        start=lambda role: start(core, library, documents, *role),
         run=clean_up,
         close=library.close,
     )
     if not is_configured(core.settings):
         return without_sources
 
-    indexer, freshness, audience = Indexer(core, library), Freshness(), Audience(core, library, [*folders])
-    folder_readers = [FolderReader(folder, library, core.credentials) for folder in folders]
+    indexer, freshness, audience = Indexer(core, library), Freshness(), Audience(core, library, documents)
+    source_readers = [SourceReader(each, core, library) for each in documents]
     history_readers = {
         name: HistoryReader(core, platform, library, indexer, freshness)
         for name, platform in core.platforms.items()
@@ -74,12 +76,12 @@ def build_feature(core: Core, saved: SavedAnswers) -> Feature:
     }
     updater = IndexUpdater(core, personal, library, indexer, freshness, history_readers)
     unread_files = UnreadFiles(core, library, indexer)
-    answers = Answers(core, audience, Finder(core, library, indexer, freshness), folder_readers, saved)
+    answers = Answers(core, audience, Finder(core, library, indexer, freshness), source_readers, saved)
 
     async def listen() -> None:
-        await drop_unwanted_sources(core, library, folders)
+        await drop_unwanted_sources(core, library, documents)
         await asyncio.gather(
-            *(repeat_forever("read a folder", each.step) for each in folder_readers),
+            *(repeat_forever(f"read {each.source.address}", each.step) for each in source_readers),
             *(repeat_forever(f"read {name}'s history", each.step) for name, each in history_readers.items()),
             *([repeat_forever("read shared files", unread_files.retry)] if history_readers else []),
             repeat_forever("embed passages", partial(embed_new_passages, library)),
@@ -91,12 +93,13 @@ def build_feature(core: Core, saved: SavedAnswers) -> Feature:
             repeat_forever("index a message", updater.apply_next),
             repeat_forever("index a file", updater.read_next_files),
         )
-        await asyncio.gather(*indexing, *([listen()] if role.listens else []))
+        following = (repeat_forever("follow a source", each.follow) for each in source_readers)
+        await asyncio.gather(*indexing, *([listen()] if role.listens else following))
 
-    sources = SourcesCommand(audience, library, core.prefix)
+    sources = SourcesCommand(audience, library, core.prefix, source_readers)
     return replace(
         without_sources,
-        commands=[Command("sources", sources.run, "List what I can search from here")],
+        commands=[Command("sources", sources.run, "List what I can search from here", "action", VERBS)],
         tools=[search_tool(answers), read_source_tool(answers)],
         listener=updater if history_readers else without_sources.listener,
         prepare=answers.search_first,

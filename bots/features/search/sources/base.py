@@ -4,7 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass, field
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import ClassVar, Literal
 from urllib.parse import quote, urljoin
 
@@ -30,24 +30,36 @@ class Document:
     stamp: str  # The source gets this back in the next scan, to tell whether the document has changed.
     changed_at: float
     media_type: str = ""
+    link: str = ""  # It is set if the address does not follow from the name.
 
 
 @dataclass
 class Scan:
-    """One pass over a source. The reader gives `stamps`, and the source fills in the rest."""
+    """One pass over a source. The reader gives the first three fields, and the source fills in the rest."""
 
     stamps: Mapping[str, str] = field(default_factory=dict)  # These are the items that were read before.
     is_requested: bool = False  # An admin asked for this pass, so it takes no short cuts.
+    last_memo: str = ""  # This is the `memo` of the previous pass, if that pass was finished.
+    memo: str = ""
     present: set[str] = field(default_factory=set)  # Any other item leaves the index when the pass ends.
     problems: dict[str, str] = field(default_factory=dict)  # Each is a clause for chat, by item.
     skipped: dict[str, str] = field(default_factory=dict)  # This maps an item to the secrets that it holds.
     unread: int = 0  # This many items are known to be waiting.
+    has_failures: bool = False
+
+    def keep_after_failure(self, item: str, reason: str) -> None:
+        """The item stays in the index as it is, and is tried again soon."""
+        if item in self.stamps:
+            self.present.add(item)
+        self.problems[item] = reason
+        self.has_failures = True
 
 
 class DocumentSource(ABC):
     kind: ClassVar[Literal["folder", "site", "repository", "issues"]]
     is_open_to_all: ClassVar[bool] = False  # Anyone can write there, so it ranks as members' posts do.
     refresh_seconds: float
+    copy: Path | None = None  # This is where it keeps files of its own, if it does.
 
     def __init__(self, address: str, name: str) -> None:
         self.address = address  # This is the entry of BOT_DOCS, without any credentials.
@@ -66,7 +78,7 @@ class DocumentSource(ABC):
 
     @abstractmethod
     async def check(self) -> str:
-        """Reads a little and says what it found, for `doctor`. It may raise `SourceAway`."""
+        """Reads a little and says what it found, for `doctor`. It is empty if there is no document."""
 
     def is_named(self, key: str) -> bool:
         """Whether `key`, from a `[docs."…"]` table, is this source's address."""

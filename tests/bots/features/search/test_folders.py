@@ -1,3 +1,4 @@
+import errno
 import json
 import os
 import shutil
@@ -10,10 +11,10 @@ from bots.admin.backup import backup
 from bots.chat import Person, Place, PlatformUnavailable
 from bots.features.privacy.personal_data import PersonalData
 from bots.features.search.audience import Audience
-from bots.features.search.commands import _folder_lines
 from bots.features.search.documents import pieces_of
-from bots.features.search.folder_reader import FolderReader, FolderState
-from bots.features.search.folders import configured_folders
+from bots.features.search.sources.base import Scan
+from bots.features.search.sources.configured import configured_sources
+from bots.features.search.startup import start
 from bots.settings import SetupError
 from tests.doubles.stub_platform import StubPlatform
 
@@ -25,7 +26,7 @@ def write(files):
 
 
 def folders_of(core):
-    return configured_folders(core.settings, core.rules)
+    return configured_sources(core.settings, core.rules)
 
 
 def test_hidden_files_keys_and_links_that_leave_the_folder_are_skipped(open_core):
@@ -47,50 +48,116 @@ def test_hidden_files_keys_and_links_that_leave_the_folder_are_skipped(open_core
 
     docs, hr = folders_of(open_core(bot_docs="docs/; ./docs/hr, docs"))
 
-    assert {name for name, _, _ in docs.files({})} == {"a.md", "sub/B.TXT", "in.md", "k8s.md"}
-    assert [name for name, _, _ in hr.files({})] == ["pay.md"]
+    assert {each.name for each in docs.files(Scan())} == {"a.md", "sub/B.TXT", "in.md", "k8s.md"}
+    assert [each.name for each in hr.files(Scan())] == ["pay.md"]
 
 
 def test_the_bots_own_files_are_no_documents(open_core):
     write({"a.md": "x", "data/notes.txt": "x"})
     [folder] = folders_of(open_core(bot_docs="."))
-    assert [name for name, _, _ in folder.files({})] == ["a.md"]
+    assert [each.name for each in folder.files(Scan())] == ["a.md"]
 
 
-async def test_added_changed_removed_and_bad_files(open_core):
-    core = open_core(bot_docs="docs", openai_api_key="sk-the-bots-own-key")
-    [folder] = folders_of(core)
-    reader, database = FolderReader(folder, core.library, core.credentials), core.library.engine.database
-
-    async def texts():
-        assert await reader.update() == 0
-        return {each.title: each.text for each in database.find(folder.source)}
-
+async def test_added_changed_removed_and_bad_files(indexed):
+    docs = indexed("docs", openai_api_key="sk-the-bots-own-key")
     write(
         {"docs/a.md": "\ufeff# A\r\none sk-the-bots-own-key", "docs/b.csv": "x,y\n1,2", "docs/empty.md": ""}
     )
-    first = await texts()
-    assert first.keys() == {"a.md › A", "b.csv"} and "sk-the" not in first["a.md › A"]
-    assert list(FolderState.model_validate_json(database.source(folder.source).state).problems) == [
-        "empty.md"
-    ]
+    first = await docs.refresh()
+    assert first.keys() == {"a.md", "b.csv"} and first["a.md"] == "one [redacted]"
+    assert "empty.md: it holds no text" in docs.status()
 
     before = Path("docs/a.md").stat()  # noqa: ASYNC240
     write({"docs/a.md": "two", "docs/empty.md": "full", "docs/b.csv": ""})
     os.utime("docs/a.md", ns=(before.st_atime_ns, before.st_mtime_ns))
-    assert await texts() == {"a.md": "two", "empty.md": "full"}
+    assert await docs.refresh() == {"a.md": "two", "empty.md": "full"}
 
-    ids = [each.id for each in database.find(folder.source)]
-    await FolderReader(folder, core.library, []).update()  # as after a restart
-    assert [each.id for each in database.find(folder.source)] == ids
+    ids = docs.ids()
+    docs.restart()
+    os.utime("docs/a.md")
+    await docs.refresh()
+    assert docs.ids() == ids
 
-    shutil.rmtree("docs")
-    assert await texts() == {}
+    docs.database.drop(docs.source.source)  # A damaged index is emptied like this.
+    Path("docs/empty.md").unlink()  # noqa: ASYNC240
+    assert await docs.refresh() == {"a.md": "two"}
 
 
-async def test_files_of_secrets_are_skipped_and_named_and_other_files_are_redacted(open_core):
-    core = open_core(bot_docs="docs")
-    [folder] = folders_of(core)
+async def test_a_folder_that_is_away_keeps_its_index_and_does_not_stop_a_restart(indexed):
+    docs = indexed("docs")
+    with pytest.raises(SetupError, match="not a folder"):
+        start(docs.core, docs.core.library, [docs.source], True, True)
+    write({"docs/a.md": "one"})
+    texts, ids = await docs.refresh(), docs.ids()
+
+    shutil.move("docs", "unmounted")
+    docs.restart()
+    start(docs.core, docs.core.library, [docs.source], True, True)
+    assert await docs.refresh() == texts and "out of reach" in docs.status() and len(docs.notices()) == 1
+
+    Path("docs").mkdir()  # noqa: ASYNC240
+    assert await docs.refresh() == texts and "vanished" in docs.status()
+
+    Path("unmounted").replace("docs")  # noqa: ASYNC240
+    assert await docs.refresh() == texts and docs.ids() == ids
+    assert docs.status() == "- docs: 1 file, up to date" and not docs.notices()
+
+
+@pytest.mark.parametrize("broken", ["pathlib.Path.read_bytes", "os.scandir"])
+async def test_an_io_error_keeps_a_file_and_it_is_tried_again(indexed, monkeypatch, broken):
+    works = {"pathlib.Path.read_bytes": Path.read_bytes, "os.scandir": os.scandir}[broken]
+
+    def fail(path):
+        if "/docs/sub" in str(path):
+            raise OSError(errno.EIO, "Input/output error")
+        return works(path)
+
+    docs = indexed("docs")
+    write({"docs/a.md": "a", "docs/sub/b.md": "old"})
+    await docs.refresh()
+    write({"docs/sub/b.md": "newer"})
+    with monkeypatch.context() as patch:
+        patch.setattr(broken, fail)
+        assert (await docs.refresh())["sub/b.md"] == "old" and "Input/output error" in docs.status()
+    assert (await docs.refresh())["sub/b.md"] == "newer" and "error" not in docs.status()
+
+
+async def test_a_notion_export_is_named_without_its_ids_and_a_new_url_changes_the_links(indexed):
+    write(
+        {f"docs/Expenses {'1f' * 16}/Travel policy {'0a' * 16}.md": "---\nslug: travel\n---\nTake the train."}
+    )
+    for host in ("a.test", "b.test"):
+        docs = indexed("docs", f'[docs.docs]\nurl = "https://{host}/{{page}}/"')
+        await docs.refresh()
+        [passage] = docs.passages()
+        assert docs.source.label(passage.item) == "Expenses/Travel policy.md"
+        assert passage.address.startswith(f"https://{host}/") and passage.address.endswith("/travel/")
+
+
+@pytest.mark.parametrize(
+    ("url", "file", "published_at", "link"),
+    [
+        ("/{page}/", "install/index.md", "", "/install/"),
+        ("/{page}/", "billing/README.md", "", "/billing/"),
+        ("/d/{page}/", "_index.md", "", "/d/"),
+        ("/{page}", "a/Index.mdx", "", "/a"),
+        ("/{page}.html", "a/README.md", "", "/a/index.html"),
+        ("/{page}.md", "a/README.md", "", "/a/README.md"),
+        ("/{page}/", "v1.2/notes.md", "", "/v1.2/notes/"),
+        ("/d/{page}/", "a/b.md", "c", "/d/a/c/"),
+        ("/d/{page}/", "a/b.md", "/c", "/d/c/"),
+        ("/d/{page}", "a/b.md", "/d/c/", "/d/c/"),
+        ("/d/{page}/", "a/b.md", "https://elsewhere.test/", "/d/a/b/"),
+    ],
+)
+def test_a_page_is_linked_where_site_generators_publish_it(open_core, url, file, published_at, link):
+    [folder] = folders_of(open_core(f'[docs.docs]\nurl = "https://x.test{url}"', bot_docs="docs"))
+    assert folder.link_to(file, published_at) == f"https://x.test{link}"
+
+
+async def test_files_of_secrets_are_skipped_and_named_and_other_files_are_redacted(indexed):
+    docs = indexed("docs")
+    core = docs.core
     key = "-----BEGIN OPENSSH PRIVATE KEY-----\n" + "hunter2AbCdEfGh12345\n" * 90
     by_name = ["secrets.yaml", "env.production", ".env", "a.env.bak", "id_rsa", "TLS.PEM", "secrets/billing"]
     by_text = {"deploy": key, "db_password.txt": "hunter2\n", "k8s.yml": "kind: Secret\ndata:\n  a: hunter2"}
@@ -106,15 +173,13 @@ async def test_files_of_secrets_are_skipped_and_named_and_other_files_are_redact
     backup(core.store, Path("docs/monday"))
     write({"docs/tail.txt": '["history/slack:T1:D1","1","{}",null,null]'})
 
-    reader, database = FolderReader(folder, core.library, []), core.library.engine.database
     for _ in range(2):
-        await reader.update()
-        assert {each.item: each.text for each in database.find(folder.source)} == {
+        assert await docs.refresh() == {
             "secrets.md": "The billing password is [redacted].\n\n[redacted]\n\nRotate it.",
             "env.example": "DB_PASSWORD=<yours>",
             "users.csv": "name,password\nAda,[redacted]",
         }
-        assert _folder_lines(folder, database.source(folder.source)) == [
+        assert docs.status().splitlines() == [
             "- docs: 3 files, up to date",
             f"  - skipped as keys or passwords: {', '.join(sorted([*by_name, *by_text]))}",
             "  - skipped as the bot's own backups or exports: ada.txt, monday, tail.txt",

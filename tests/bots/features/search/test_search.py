@@ -123,7 +123,7 @@ async def test_a_runbook_question_is_answered_with_a_link(world, chat, ada, chan
     assert "journal" not in world.model.requests[-2].text  # the hits lasted only for their turn
 
     sources = (await chat.command(ada, channel, "sources")).text
-    assert "runbooks: 2 files, up to date" in sources and "broken.pdf" in sources and "#plans" in sources
+    assert "runbooks: 2 files" in sources and "broken.pdf" in sources and "#plans" in sources
 
 
 async def test_a_decision_is_found_in_a_thread_from_months_ago(world, chat, ada, channel):

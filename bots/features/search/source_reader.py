@@ -1,0 +1,323 @@
+"""Keeps one source's documents in the index. What cannot be reached is never taken for deleted."""
+
+import asyncio
+import hashlib
+import logging
+import time
+from collections.abc import Collection
+from dataclasses import replace
+
+from pydantic import BaseModel
+
+from bots import clock
+from bots.backoff import Backoff, wait_for
+from bots.chat.cleaning import clean
+from bots.chat.markdown import as_text
+from bots.documents.contents import Unreadable
+from bots.features.search.documents import pieces_of
+from bots.features.search.library import Library
+from bots.features.search.secret_files import SecretFile
+from bots.features.search.sources.base import Document, DocumentSource, Scan, SourceAway
+from bots.i18n import translatable
+from bots.turns.feature import Core
+from memory.search import Database, Passage
+from memory.store import Transaction
+
+log = logging.getLogger(__name__)
+
+BATCH_DOCUMENTS, BATCH_BYTES, BATCH_SECONDS = 64, 8 * 2**20, 3
+FIRST_RETRY_SECONDS = 60
+FOLLOW_SECONDS = 10
+MAX_PROBLEMS = 100
+MIN_GUARDED_ITEMS = 5  # A smaller source may lose most of its items unnoticed, though not all of them.
+AWAY_NOTICE = translatable(
+    "I cannot read {source}: {reason}. I keep searching what I read before, and will try again."
+)
+VANISHED_NOTICE = translatable(
+    "Most of {source} has vanished at once, so I keep searching what I read before. "
+    "If it is meant to be gone, run `{prefix} sources prune`."
+)
+
+
+class SourceState(BaseModel):
+    """This is stored in the index, where every process can read it."""
+
+    files: int = 0
+    unread: int = 0
+    is_reading: bool = False
+    refreshed_at: float = 0  # This is when the last whole pass ended. A folder does not note it.
+    away: str = ""  # This says why the last pass failed.
+    vanished: int = 0  # This many items are kept though the source no longer has them.
+    needs_credentials: bool = True
+    memo: str = ""
+    problems: dict[str, str] = {}  # The source reports these again in each pass.
+    gaps: dict[str, str] = {}  # These items could not be parsed, or only in part.
+    skipped: dict[str, str] = {}  # This maps an item to the kind of secrets that it holds.
+
+
+class SourceReader:
+    """An item's version in the index has three parts: the rules' digest, its text's digest and its stamp."""
+
+    def __init__(self, source: DocumentSource, core: Core, library: Library) -> None:
+        self.source = source
+        self._core = core
+        self._library = library
+        self._state = SourceState()
+        self._loaded: tuple[str, int] | None = None  # This is the rules' digest and the index's size.
+        self._digests: dict[str, str] = {}  # These are the items in the index.
+        self._stamps: dict[str, str] = {}  # These are the items that were read, in the index or not.
+        self._gaps: dict[str, str] = {}
+        self._unreadable: set[str] = set()
+        self._skipped: dict[str, str] = {}  # These items were skipped for their text, not for their names.
+        self._retries = Backoff(FIRST_RETRY_SECONDS, clock.DAY)
+        self._is_requested = asyncio.Event()
+        self._may_prune = False
+        self._is_read = asyncio.Event()
+        # It is true until the first pass ends, and never in a worker, which reads no sources.
+        self.is_behind = False
+
+    async def wait(self, seconds: float) -> None:
+        if self.is_behind:
+            await wait_for(self._is_read, seconds)
+
+    def refresh_now(self, prune: bool = False) -> None:
+        """With `prune`, what has vanished leaves the index, however much it is."""
+        self._may_prune |= prune and self._state.vanished > 0
+        self._is_requested.set()
+
+    async def step(self) -> None:
+        if pause := await self.update():
+            self.is_behind = False
+            self._is_read.set()
+            await wait_for(self._is_requested, pause)
+
+    async def follow(self) -> None:
+        """A worker learns from the index whether the source is private."""
+        if stored := await self._stored_state():
+            self.source.needs_credentials = stored[0].needs_credentials
+        await asyncio.sleep(FOLLOW_SECONDS)
+
+    async def update(self) -> float:
+        """Makes one pass over the source, and returns how many seconds may pass before the next."""
+        self.is_behind = not (self._is_read.is_set() or self._state.refreshed_at)
+        await self._load()
+        self.is_behind &= not self._state.refreshed_at
+        scan = Scan(self._stamps, self._is_requested.is_set(), self._state.memo)
+        may_prune, self._may_prune = self._may_prune, False
+        self._is_requested.clear()
+        count_before = len(self._digests)
+        try:
+            await self._index_changes(scan)
+        except SourceAway as error:
+            await self._save(scan, away=clean(str(error), self._core.credentials), is_reading=False)
+            return max(self._retry_seconds(), min(error.retry_seconds, clock.DAY))
+        vanished = await self._remove_missing(scan, count_before, may_prune)
+        await self._save(
+            scan,
+            away="",
+            is_reading=False,
+            vanished=vanished,
+            memo=scan.memo,
+            files=len(scan.present) - len(self._skipped),
+            refreshed_at=0 if self.source.kind == "folder" else clock.now(),
+        )
+        if scan.unread:
+            return 0
+        if scan.has_failures or vanished:
+            return self._retry_seconds()
+        self._retries.reset()
+        return self.source.refresh_seconds
+
+    def _retry_seconds(self) -> float:
+        return min(self._retries.next_pause(), self.source.refresh_seconds)
+
+    async def _stored_state(self) -> tuple[SourceState, int] | None:
+        stored = await self._library.read(lambda engine: engine.database.source(self.source.source))
+        return (
+            (SourceState.model_validate_json(stored.state), stored.size) if stored and stored.state else None
+        )
+
+    async def _load(self) -> None:
+        """Reads what the index holds: at the start, and if it was rebuilt or the links have changed."""
+        rules = _digest(self.source.rules.url)
+        state, size = await self._stored_state() or (SourceState(), 0)
+        if self._loaded == (rules, size):
+            return
+        versions = await self._library.read(lambda engine: engine.database.versions(self.source.source))
+        parts = {item: [*version.split(" ", 2), "", ""] for item, version in versions.items()}
+        self._digests = {item: each[1] for item, each in parts.items()}
+        self._stamps = {item: each[2] for item, each in parts.items() if each[0] == rules}
+        self._gaps = {item: gap for item, gap in state.gaps.items() if item in self._stamps}
+        self._state = state if len(self._stamps) == len(parts) > 0 else state.model_copy(update={"memo": ""})
+        self._loaded = rules, size
+
+    async def _index_changes(self, scan: Scan) -> None:
+        batch: list[Document] = []
+        until = time.monotonic() + BATCH_SECONDS
+        try:
+            async for document in self.source.changes(scan):
+                batch.append(document)
+                is_full = len(batch) >= BATCH_DOCUMENTS or sum(len(each.data) for each in batch) > BATCH_BYTES
+                if is_full or time.monotonic() > until:
+                    await self._index(batch, scan)
+                    batch, until = [], time.monotonic() + BATCH_SECONDS
+        except SourceAway:
+            await self._index(batch, scan)
+            raise
+        await self._index(batch, scan)
+
+    async def _index(self, documents: list[Document], scan: Scan) -> None:
+        if not documents:
+            return
+        # This is saved first, so that no worker can find a private source's text while it counts as public.
+        files = max(len(self._digests), len(scan.present) - scan.unread)
+        await self._save(scan, is_reading=True, memo="", files=files)
+        source, rules = self.source.source, _digest(self.source.rules.url)
+        results = await asyncio.gather(*map(self._passages_of, documents))
+        digests = await asyncio.to_thread(lambda: [_digest_of_text(each) for each in results])
+
+        def write(database: Database) -> None:
+            new = []
+            for document, passages, digest in zip(documents, results, digests, strict=True):
+                version = f"{rules} {digest} {document.stamp}"
+                if document.item in self._skipped:
+                    database.remove(source, item=document.item)
+                elif passages and self._digests.get(document.item) == digest:
+                    database.set_version(source, document.item, version)  # Its vectors stay.
+                else:
+                    new += [replace(each, version=version) for each in passages]
+            database.put(new)
+            self._note_size(database)
+
+        await self._library.write(write)
+        for document, passages, digest in zip(documents, results, digests, strict=True):
+            self._stamps[document.item] = document.stamp
+            if passages:
+                self._digests[document.item] = digest
+            elif document.item in self._skipped:
+                self._digests.pop(document.item, None)
+
+    async def _passages_of(self, document: Document) -> list[Passage]:
+        source, item = self.source, document.item
+        self._skipped.pop(item, None)
+        self._gaps.pop(item, None)
+        self._unreadable.discard(item)
+        link = (source.link_to(item) if source.rules.url else "") or document.link or source.link_to(item)
+        try:
+            pieces = await pieces_of(
+                item,
+                document.data,
+                self._core.credentials,
+                link=link,
+                link_to=None if document.link else source.link_to,
+                media_type=document.media_type,
+            )
+            if not pieces.pieces:
+                raise Unreadable("it holds no text")
+        except SecretFile as error:
+            self._skipped[item] = str(error)
+            return []
+        except Unreadable as error:
+            self._unreadable.add(item)
+            self._gaps[item] = str(error)
+            return []
+        if pieces.gaps:
+            self._gaps[item] = "; ".join(pieces.gaps)
+        if pieces.address and not document.link:
+            link = source.link_to(item, pieces.address)
+        template = Passage(source.source, item, "", "", item, document.changed_at, address=link)
+        return pieces.passages(template)
+
+    async def _remove_missing(self, scan: Scan, count_before: int, may_prune: bool) -> int:
+        """Returns how many items were kept because too many have vanished at once."""
+        self._unreadable &= scan.present
+        self._gaps = {item: gap for item, gap in self._gaps.items() if item in scan.present}
+        self._skipped = {item: kind for item, kind in self._skipped.items() if item in scan.present}
+        missing = (self._digests.keys() - scan.present) | (self._digests.keys() & self._unreadable)
+        left = len(scan.present) - len(self._unreadable)
+        is_most = 2 * left < count_before and (count_before >= MIN_GUARDED_ITEMS or not scan.present)
+        kept = missing - scan.skipped.keys() if is_most and not may_prune else set()
+        await self._remove(missing - kept)
+        for item in self._stamps.keys() - scan.present - kept:
+            del self._stamps[item]
+        return len(kept)
+
+    async def _remove(self, items: Collection[str]) -> None:
+        def remove(database: Database) -> None:
+            for item in items:
+                database.remove(self.source.source, item=item)
+            self._note_size(database)
+
+        if items:
+            await self._library.write(remove)
+        for item in items:
+            del self._digests[item]
+
+    def _note_size(self, database: Database) -> None:
+        stored = database.source(self.source.source)
+        self._loaded = self._loaded and (self._loaded[0], stored.size if stored else 0)
+
+    async def _save(self, scan: Scan, **changes: object) -> None:
+        before = self._state
+        state = before.model_copy(
+            update={
+                "unread": scan.unread,
+                "needs_credentials": self.source.needs_credentials,
+                "problems": dict(sorted(scan.problems.items())[:MAX_PROBLEMS]),
+                "gaps": dict(sorted(self._gaps.items())[:MAX_PROBLEMS]),
+                "skipped": dict(sorted((scan.skipped | self._skipped).items())),
+                **changes,
+            }
+        )
+        if state == before and self._is_read.is_set():
+            return
+        self._log_changes(before, state)
+        await self._tell_admins(before, state)
+        await self._library.write(lambda database: database.note(self.source.source, state.model_dump_json()))
+        self._state = state
+
+    def _log_changes(self, before: SourceState, state: SourceState) -> None:
+        address = self.source.address
+        for item, problem in (state.problems | state.gaps).items() - (before.problems | before.gaps).items():
+            log.warning("%s in %s cannot be searched in full: %s", item, address, problem)
+        for item in state.skipped.keys() - before.skipped.keys():
+            log.info("%s in %s is skipped, like all %s.", item, address, state.skipped[item])
+        if state.away and (state.away != before.away or not self._is_read.is_set()):
+            log.warning("%s cannot be read, so its index is kept as it is: %s", address, state.away)
+        if state.vanished and not before.vanished:
+            log.warning(
+                "%d documents of %s have vanished at once, and stay in the index. To remove them, run "
+                "`%s sources prune` in chat.",
+                *(state.vanished, address, self._core.prefix),
+            )
+
+    async def _tell_admins(self, before: SourceState, state: SourceState) -> None:
+        admins, source = self._core.admins, self.source
+        values = {
+            "source": as_text(source.address),
+            "reason": as_text(state.away),
+            "prefix": self._core.prefix,
+        }
+        troubles = {
+            "is away": (AWAY_NOTICE, bool(before.away), bool(state.away)),
+            "has vanished": (VANISHED_NOTICE, bool(before.vanished), bool(state.vanished)),
+        }
+
+        def tell(tx: Transaction) -> None:
+            for trouble, (sentence, _, holds) in troubles.items():
+                if holds:
+                    admins.tell_once(tx, f"{source.source} {trouble}", sentence, **values)
+                else:
+                    admins.resolve(tx, f"{source.source} {trouble}")
+
+        if any(held != holds for _, held, holds in troubles.values()):
+            await self._core.store.atransact(tell)
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
+
+
+def _digest_of_text(passages: list[Passage]) -> str:
+    """A rebuilt site changes every page's bytes and date, but only changed text is embedded again."""
+    return _digest(repr([replace(each, at=0) for each in passages]))

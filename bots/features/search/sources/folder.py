@@ -1,0 +1,118 @@
+"""A folder on this machine. It is polled, since mounts and containers may send no file events."""
+
+import asyncio
+import os
+import time
+from collections.abc import AsyncIterator, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from bots.features.search.secret_files import KEYS_REASON, is_named_as_secret
+from bots.features.search.sources.base import Document, DocumentSource, Scan, SourceAway
+from bots.features.search.sources.file_names import MAX_FILE_BYTES, TOO_LARGE_REASON, is_document, is_hidden
+
+PAUSE_SECONDS = 5
+IDLE_SHARE = 0.005  # A large folder is listed less often, so that listing takes only this share of a core.
+WORK_SECONDS = 15  # The folder is then listed again, so that a changed file need not wait for all the others.
+
+
+class File(NamedTuple):
+    name: str  # This is its path within the folder.
+    path: str
+    stamp: str
+    changed_at: float
+    size: int
+
+
+class Folder(DocumentSource):
+    kind = "folder"
+
+    def __init__(self, path: Path, left_out: tuple[Path, ...]) -> None:
+        super().__init__(str(path), path.name or path.resolve().name)
+        self.path = path
+        self.refresh_seconds = PAUSE_SECONDS
+        self._left_out = left_out  # These are the bot's own files, and folders that have rules of their own.
+
+    def is_named(self, key: str) -> bool:
+        return self.path.resolve() == expand_path(key).resolve()
+
+    async def changes(self, scan: Scan) -> AsyncIterator[Document]:
+        due = await asyncio.to_thread(self._changed_files, scan)
+        until = time.monotonic() + WORK_SECONDS
+        while due and time.monotonic() < until:
+            file = due.pop()  # The most recently changed file is read first.
+            scan.unread = len(due)
+            try:
+                data = await asyncio.to_thread(Path(file.path).read_bytes)
+            except OSError as error:
+                scan.keep_after_failure(file.name, _reason(error))
+            else:
+                yield Document(file.name, data, file.stamp, file.changed_at)
+
+    async def check(self) -> str:
+        count = await asyncio.to_thread(lambda: sum(1 for _ in self.files(Scan())))
+        return f"{count:,} to read" if count else ""
+
+    def _changed_files(self, scan: Scan) -> list[File]:
+        started, due = time.thread_time(), []
+        for file in self.files(scan):
+            if file.size > MAX_FILE_BYTES:
+                scan.problems[file.name] = TOO_LARGE_REASON
+                continue
+            scan.present.add(file.name)
+            if scan.stamps.get(file.name) != file.stamp:
+                due.append(file)
+        self.refresh_seconds = max(PAUSE_SECONDS, (time.thread_time() - started) / IDLE_SHARE)
+        return sorted(due, key=lambda file: file.changed_at)
+
+    def files(self, scan: Scan) -> Iterator[File]:
+        """Lists the documents. It works on strings, which are several times quicker than `Path`."""
+        root = self.path.resolve()  # A sync tool may repoint a symbolic link, so this is not cached.
+        left_out = {str(path) for path in map(Path.resolve, self._left_out) if not root.is_relative_to(path)}
+        folders = [("", str(root))]
+        for prefix, folder in folders:  # Each subfolder is added to this list.
+            try:
+                with os.scandir(folder) as listing:
+                    entries = list(listing)
+            except OSError as error:
+                if not prefix:
+                    raise SourceAway(f"it cannot be opened: {_reason(error)}") from None
+                scan.keep_after_failure(prefix.rstrip("/"), _reason(error))
+                scan.present.update(name for name in scan.stamps if name.startswith(prefix))
+                continue
+            for entry in entries:
+                name = prefix + os.fsencode(entry.name).decode(errors="backslashreplace")
+                try:
+                    if entry.is_dir(follow_symlinks=False):
+                        if not is_hidden(entry.name) and entry.path not in left_out:
+                            folders.append((f"{name}/", entry.path))
+                    elif is_named_as_secret(name):
+                        scan.skipped[name] = KEYS_REASON
+                    elif is_document(entry.name) and (path := _real_file(entry, root, left_out)):
+                        stat = entry.stat()
+                        stamp = f"{stat.st_mtime_ns}-{stat.st_size}-{stat.st_ctime_ns}-{stat.st_ino}"
+                        yield File(name, path, stamp, stat.st_mtime, stat.st_size)
+                except OSError as error:
+                    scan.keep_after_failure(name, _reason(error))
+
+
+def expand_path(path: str) -> Path:
+    return Path(os.path.expanduser(os.path.expandvars(path.strip("'\""))))  # noqa: PTH111
+
+
+def _reason(error: OSError) -> str:
+    return error.strerror or "it cannot be opened"
+
+
+def _real_file(entry: os.DirEntry[str], root: Path, left_out: set[str]) -> str | None:
+    """Returns the path of the regular file that the entry is or links to, if that file may be read."""
+    if not entry.is_symlink():
+        return entry.path if entry.is_file() and entry.path not in left_out else None
+    target = Path(os.path.realpath(entry.path))
+    if not target.is_relative_to(root) or left_out.intersection(map(str, [target, *target.parents])):
+        return None
+    inside = target.relative_to(root)
+    # Kubernetes mounts each file as a link into a folder whose name starts with two dots.
+    folders = [name for name in inside.parts[:-1] if not name.startswith("..")]
+    is_refused = is_named_as_secret(inside.as_posix()) or any(map(is_hidden, folders))
+    return str(target) if is_document(target.name) and not is_refused and target.is_file() else None

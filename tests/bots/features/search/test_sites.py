@@ -1,0 +1,170 @@
+import asyncio
+import gzip
+from itertools import pairwise
+
+import pytest
+from aiohttp import encode_basic_auth, web
+
+from bots.documents.batches import run_in_shared_child
+from bots.documents.contents import Unreadable
+from bots.features.search.sources.base import SourceAway
+from tests.doubles.site import SiteDouble, redirect, status
+
+
+def page(text, *links, head=""):
+    anchors = "".join(f'<a href="{link}">more</a> ' for link in links)
+    return f"<html><head><title>{text}</title>{head}</head><body><p>{text}</p>{anchors}</body></html>"
+
+
+def sitemap(kind, entry, urls, extra=""):
+    entries = "".join(f"<{entry}><loc>{url}</loc>{extra}</{entry}>" for url in urls)
+    return f'<{kind} xmlns="http://www.sitemaps.org/schemas/sitemap/0.9">{entries}</{kind}>'
+
+
+async def test_a_mkdocs_site_is_read_from_its_sitemap_and_then_only_what_changed(indexed):
+    async with SiteDouble("mkdocs") as site:
+        docs = indexed(f"{site.url}/docs")
+        texts = await docs.refresh()
+        assert texts.keys() == {"index.html", "guide/install/index.html", "guide/secrets/index.html"}
+        [found] = [each for each in docs.passages() if "vinegar" in each.text]
+        assert f"{found.address}#{found.anchor}" == f"{site.url}/docs/guide/install/#descaling-the-element"
+        assert found.page_title == "Installing Kettle" and f"{site.url}/docs/guide/secrets/" in found.text
+        assert "3 pages, up to date, refreshed" in docs.status() and docs.pause == 24 * 3600
+
+        ids = docs.ids()
+        site.pages["/docs/index.html"] += "<!-- built again -->"
+        for downloads in (["/docs/"], []):
+            site.requests.clear()
+            docs.restart()
+            await docs.refresh()
+            assert site.asked_for(200) == ["/docs/sitemap.xml", *downloads] and docs.ids() == ids
+        assert await docs.source.check() == 'read the page "Kettle", 3 in its sitemap'
+
+    assert await docs.refresh() == texts and docs.pause == 60
+    assert "out of reach (the connection failed" in docs.status() and "I cannot read" in docs.notices()[0]
+
+
+async def test_a_sphinx_site_is_read_by_its_links(indexed):
+    async with SiteDouble("sphinx") as site:
+        docs = indexed(f"{site.url}/docs/index.html")
+        assert (await docs.refresh()).keys() == {"index.html", "usage.html"}
+        [found] = [each for each in docs.passages() if "crumb" in each.text]
+        assert f"{found.address}#{found.anchor}" == f"{site.url}/docs/usage.html#emptying-the-tray"
+
+        # A new page is found behind an unchanged one.
+        site.pages["/docs/usage.html"] = page("Usage", "new.html")
+        site.pages["/docs/new.html"] = page("New")
+        site.requests.clear()
+        docs.restart()
+        assert (await docs.refresh()).keys() == {"index.html", "usage.html", "new.html"}
+        assert site.asked_for(304) == ["/docs/index.html"]
+
+        site.pages["/docs/usage.html"] = status(500)
+        del site.pages["/docs/new.html"]
+        assert (await docs.refresh()).keys() == {"index.html", "usage.html"}
+        assert "usage.html: it answers with HTTP 500" in docs.status() and docs.pause == 60
+
+
+async def test_a_crawl_obeys_the_site_and_stays_on_it(indexed):
+    async with SiteDouble() as site, SiteDouble() as other:
+        pages = {
+            "hidden": page("Hidden", "behind", head='<meta name="ROBOTS" content="NOINDEX, follow">'),
+            "behind": page("Behind", "unfollowed", head='<meta name="robots" content="nofollow">'),
+            "tagged": lambda _: web.Response(
+                text="x", content_type="text/html", headers={"X-Robots-Tag": "none"}
+            ),
+            "copy": page("Copy", head='<link rel="canonical" href="behind">'),
+            "orphan": page("Orphan", head='<link rel="canonical" href="dead">'),
+            "private/a": page("Private"),
+            "to-private": redirect("/docs/private/a"),
+            "away": redirect(f"{other.url}/docs/"),
+            "loop": redirect("/docs/loop"),
+        }
+        site.pages = {f"/docs/{name}": each for name, each in pages.items()} | {
+            "/robots.txt": "User-agent: *\nDisallow: /docs/private/\nCrawl-delay: 0.02",
+            "/docs/index.html": page("Home", *pages, "/docs-old/", other.url, "?page=2", "a.png", "http://["),
+        }
+        texts = await indexed(f"{site.url}/docs/").refresh()
+
+    assert texts.keys() == {"index.html", "behind.html", "orphan.html"} and not other.requests
+    asked = {path for path, _ in site.requests}
+    assert asked.isdisjoint({"/docs/private/a", "/docs-old/", "/docs/unfollowed", "/docs/a.png"})
+    assert min(later - earlier for earlier, later in pairwise(site.times)) >= 0.019
+
+
+async def test_a_sitemap_index_is_read_and_a_redesign_does_not_empty_the_index(indexed):
+    async with SiteDouble() as site, SiteDouble() as other:
+        names = [f"/p{number}" for number in range(6)]
+        listed = sitemap(
+            "urlset",
+            "url",
+            [other.url, *(site.url + each for each in names)],
+            "<lastmod>2020-01-01</lastmod>",
+        )
+        site.pages = {name: page(name) for name in names} | {
+            "/robots.txt": f"Sitemap: {site.url}/all.xml",
+            "/all.xml": sitemap("sitemapindex", "sitemap", [f"{site.url}/a.xml.gz", f"{other.url}/b.xml"]),
+            "/a.xml.gz": gzip.compress(listed.encode()),
+        }
+        docs = indexed(site.url)
+        texts = await docs.refresh()
+        assert len(texts) == 6 and not other.requests
+
+        site.pages |= dict.fromkeys(names[1:], '<div id="root"></div><script src="app.js"></script>')
+        site.requests.clear()
+        await docs.refresh()
+        assert not any(path in names for path, _ in site.requests)  # The sitemap says that nothing changed.
+
+        docs.reader.refresh_now()
+        assert await docs.refresh() == texts
+        assert "5 documents have vanished" in docs.status() and "JavaScript" in docs.status()
+        assert "sources prune" in docs.notices()[0]
+
+        docs.reader.refresh_now(prune=True)
+        assert (await docs.refresh()).keys() == {"p0.html"} and not docs.notices()
+
+
+@pytest.mark.parametrize(
+    ("pages", "reason"),
+    [
+        (
+            {"/docs/index.html": '<noscript>Turn it on</noscript><div id="app"></div><script>1</script>'},
+            "JavaScript",
+        ),
+        ({"/docs/index.html": redirect("/login"), "/login": "<p>Sign in"}, "needs a login"),
+        ({"/docs/index.html": "<form><input type=password></form>"}, "needs a login"),
+        ({"*": status(401)}, "needs a login"),
+        ({"/robots.txt": "User-agent: twiceshy\nDisallow: /"}, "robots.txt forbids"),
+        ({"/robots.txt": status(503)}, "HTTP 503"),
+        ({}, "no page at that address"),
+    ],
+)
+async def test_a_site_that_cannot_be_read_says_why(indexed, pages, reason):
+    async with SiteDouble() as site:
+        site.pages = pages
+        with pytest.raises(SourceAway, match=reason):
+            await indexed(f"{site.url}/docs/").source.check()
+
+
+async def test_a_login_in_the_address_is_sent_and_never_kept(indexed, caplog):
+    def members_only(request):
+        if request.headers.get("Authorization") != encode_basic_auth("ada", "s3cret/word"):
+            return web.Response(status=401)
+        return web.Response(text=page("The word is s3cret/word", "a"), content_type="text/html")
+
+    async with SiteDouble() as site:
+        site.pages = {"/index.html": members_only, "/a": status(500)}
+        docs = indexed(site.url.replace("//", "//ada:s3cret%2Fword@"))
+        assert "[redacted]" in (await docs.refresh())["index.html"]
+    await docs.refresh()
+
+    kept = [docs.passages(), docs.database.sources(), docs.notices(), docs.status(), caplog.text]
+    assert docs.notices() and "s3cret" not in str(kept) and "ada" not in docs.source.source
+    assert docs.source.is_off_on("discord") and not docs.source.is_off_on("slack")
+
+
+async def test_one_file_that_kills_a_shared_child_does_not_fail_the_others():
+    results = await asyncio.gather(
+        *(run_in_shared_child(int, each) for each in "1x3"), return_exceptions=True
+    )
+    assert results[::2] == [1, 3] and isinstance(results[1], Unreadable)
