@@ -1,6 +1,6 @@
 """The store and the embedder, as the settings describe them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
@@ -29,7 +29,9 @@ MAX_RESERVE_BYTES = 50 * 2**20
 OLD_KEY_WARNING = "Older records are not under this key yet. Stop the bot, and run `twiceshy memory encrypt`."
 
 
-def configured_store(settings: Settings, *, changes_key: bool = False) -> GuardedStore:
+def configured_store(
+    settings: Settings, *, changes_key: bool = False, wrap: Callable[[Store], Store] = lambda backend: backend
+) -> GuardedStore:
     redis_url = settings.redis_url.get_secret_value()
     try:
         return open_store(
@@ -38,6 +40,7 @@ def configured_store(settings: Settings, *, changes_key: bool = False) -> Guarde
             verify_tls=settings.redis_verify_tls,
             key=settings.bot_encryption_key.get_secret_value(),
             old_key=settings.bot_old_encryption_key.get_secret_value() if changes_key else "",
+            wrap=wrap,
         )
     except (NewerFormat, WrongKey) as error:
         raise SetupError(str(error)) from None

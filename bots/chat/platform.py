@@ -224,6 +224,12 @@ class Access(Protocol):
     async def people(self, place: Place, ids: Sequence[str]) -> list[Person]:
         """Find the people with these user ids or roles in the place's workspace, if the platform tells."""
 
+    async def named(self, place: Place, name: str) -> list[str]:
+        """Return the ids of the workspace's people who go by this name, or else have it as a first name.
+
+        An empty name gives some of its people, if the platform lists them.
+        """
+
     async def roles(self, place: Place) -> dict[str, str]:
         """Return the roles or user groups of the place's workspace, as id to name. @everyone is left out."""
 

@@ -71,6 +71,9 @@ class DiscordAccess:
     async def people(self, place: Place, ids: Sequence[str]) -> list[Person]:
         return await self._people.with_ids(place.workspace, ids)
 
+    async def named(self, place: Place, name: str) -> list[str]:
+        return await self._people.named(place.workspace, name)
+
     async def roles(self, place: Place) -> dict[str, str]:
         roles = (await self._directory.server(place.workspace)).roles if place.workspace else {}
         return {id: role["name"] for id, role in roles.items() if id != place.workspace}

@@ -10,6 +10,7 @@ from typing import Literal
 
 from bots.chat import Person
 from bots.chat.cache import Cache
+from bots.chat.people_names import ids_named
 from bots.discord.directory import DiscordDirectory
 from bots.discord.pacing import in_background
 from bots.discord.rest import Json, Rest, unless_inaccessible
@@ -106,6 +107,22 @@ class People:
         for user in sorted(wanted - found.keys(), key=ids.index):
             found[user] = await self.as_of_now(Person(user, "", ""), guild)
         return [person for person in found.values() if person.standing == "member"]
+
+    async def named(self, guild: str, name: str) -> list[str]:
+        """Searching by the start of a name needs no intent, but listing all members does."""
+        query: dict[str, object] = {"limit": MEMBERS_A_PAGE}
+        if name:
+            path, query["query"] = "GET /guilds/{guild_id}/members/search", name
+        elif self._rest.may_list_members:
+            path = "GET /guilds/{guild_id}/members"
+        else:
+            return []
+        names = {
+            user["id"]: filter(None, [member.get("nick"), user.get("global_name"), user.get("username")])
+            for member in await self._rest.call(path, query=query, guild_id=guild)
+            if not (user := member["user"]).get("bot")
+        }
+        return ids_named(name, names)
 
     async def _role_holders(self, guild: str, roles: set[str]) -> list[Person]:
         holders: list[Json] = []

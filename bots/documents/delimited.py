@@ -25,22 +25,28 @@ SAMPLE_CHARS = 100_000
 def read(source: InputFile) -> Contents:
     contents = plain_text.read(source)
     text = contents.text
-    hint = SEPARATOR_HINT.match(text)
-    body = text[hint.end() :] if hint else text
-    if body.startswith("```"):  # The table was copied from a chat's code block.
-        body = body.partition("\n")[2].rstrip().removesuffix("```")
-    separator = hint[1] if hint else separator_of(body)
-    if '"' in body and (line := _unclosed_quote(body, separator)):
+    body, separator = unwrap(text)
+    separator = separator or separator_of(body)
+    if '"' in body and (line := unclosed_quote(body, separator)):
         contents.gaps.append(f"it is no table to compute on, as a quote near line {line} is never closed")
         return contents
-    grid = Grid.of_rows(_rows(body, separator))
+    grid = Grid.of_rows(rows_of(body, separator))
     tables = make_tables("", grid, [], decimal_mark="." if separator == "," else "")
     if tables and len(text) > MAX_SHOWN_CHARS:
         return replace(contents, text="", tables=[replace(table, is_in_text=False) for table in tables])
     return replace(contents, tables=tables)
 
 
-def _rows(text: str, separator: str, strict: bool = False) -> "Reader":
+def unwrap(text: str) -> tuple[str, str]:
+    """Returns the table's own lines, and the separator if a first line names it."""
+    hint = SEPARATOR_HINT.match(text)
+    body = text[hint.end() :] if hint else text
+    if body.startswith("```"):  # The table was copied from a chat's code block.
+        body = body.partition("\n")[2].rstrip().removesuffix("```")
+    return body, hint[1] if hint else ""
+
+
+def rows_of(text: str, separator: str, strict: bool = False) -> "Reader":
     csv.field_size_limit(2**30)
     lines = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8")  # a StringIO takes four bytes a character
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
@@ -54,7 +60,7 @@ def separator_of(text: str) -> str:
     sample = text[:SAMPLE_CHARS]
 
     def agreeing(separator: str) -> int:
-        rows = islice(_rows(sample, separator), 200)
+        rows = islice(rows_of(sample, separator), 200)
         return max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
 
     best = max(SEPARATORS, key=agreeing)
@@ -67,10 +73,10 @@ def separator_of(text: str) -> str:
     return ";" if is_one_column else best if agreeing(best) else ","
 
 
-def _unclosed_quote(text: str, separator: str) -> int | None:
+def unclosed_quote(text: str, separator: str) -> int | None:
     """The line from which a stray quote would swallow the rows below it."""
     # With empty lines added, a quote that is left open in the last row also spans several lines.
-    reader, line = _rows(text + "\n\n", separator, strict=True), 0
+    reader, line = rows_of(text + "\n\n", separator, strict=True), 0
     while True:
         try:
             for _ in reader:

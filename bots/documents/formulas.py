@@ -12,6 +12,7 @@ FORMULA_START = re.compile(rf'^(["\s\ufeff]*+)(?=[=@＝＠]|[-+＋－](?!{HARMLE
 # A spreadsheet splits at its own locale's separator, so it may see a new cell inside one of ours.
 INNER_FORMULA_START = re.compile(r"""([,;\t\r\n]"*+)(?=[=＝]|[-+@][\w+*.-]{1,40}[(|])""")
 FORMULA_SIGN = re.compile(r"(?<!\w)[-+=@＝＠＋－]")  # This quick check spares most cells the other two.
+ADDED_APOSTROPHE = re.compile(r"""(^["\s]*+|[,;\t\r\n]"*+)'(?=[-+=@＝＠＋－])""")
 
 
 def without_formulas(text: str) -> str:
@@ -25,6 +26,11 @@ def without_formulas(text: str) -> str:
 def as_text_cells(cells: Iterable[str]) -> list[str]:
     """Does the same for cells that are not yet joined into lines."""
     return [_as_text(cell) if FORMULA_SIGN.search(cell) else cell for cell in cells]
+
+
+def without_apostrophes(cell: str) -> str:
+    """Gives a cell's text back as it was before `without_formulas`."""
+    return ADDED_APOSTROPHE.sub(r"\1", cell)
 
 
 def _as_text(cell: str) -> str:

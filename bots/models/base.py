@@ -24,7 +24,7 @@ from bots.models.endpoint import Endpoint
 from bots.models.errors import BAD_SCHEMA_PATTERN, ProviderError
 from bots.models.failures import Cause, ModelFailure
 from bots.models.ollama import LOOK_UP_SECONDS, Ollama
-from bots.models.prompt import Prompt
+from bots.models.prompt import Prompt, given_prompts
 from bots.models.reasoning import has_unparsed_call
 from bots.models.reply import EchoedFields, ModelReply, Usage
 from bots.models.streaming import Completion, Watchdog
@@ -104,6 +104,8 @@ class ChatModel(BaseChatModel):
 
     async def answer(self, prompt: Prompt, completion: Completion | None = None) -> ModelReply:
         """Calls the model, and retries whenever its error shows what to change. Raises `ModelFailure`."""
+        if (given := given_prompts.get()) is not None:
+            given.append(prompt)
         completion = completion or Completion()
         probes: list[Usage] = []
         is_fresh_start = False

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
@@ -48,6 +49,10 @@ class Prompt:
                 lines += [f"[call] {json.dumps(call, ensure_ascii=False)}" for call in calls]
         lines += ["--- tools ---", *(json.dumps(tool, ensure_ascii=False) for tool in self.tools)]
         return "\n".join(lines)
+
+
+# A task that sets this to a list gets every prompt that it, or a task that it starts, gives to a model.
+given_prompts: ContextVar[list[Prompt] | None] = ContextVar("given_prompts", default=None)
 
 
 def role_of(message: BaseMessage) -> str:

@@ -80,6 +80,9 @@ class SlackAccess:
     async def people(self, place: Place, ids: Sequence[str]) -> list[Person]:
         return await self._directory.users.people(ids)
 
+    async def named(self, place: Place, name: str) -> list[str]:
+        return await self._directory.users.named(name)
+
     async def roles(self, place: Place) -> dict[str, str]:
         return {id: group.handle for id, group in (await self._directory.users.groups.all()).items()}
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from bots.chat import Person, PlatformRefused, PlatformUnavailable
+from bots.chat.people_names import ids_named
 from bots.slack.api import Api, Json, field
 from bots.slack.look_up import LookUp, or_else
 
@@ -30,6 +31,7 @@ class User:
     reads_public_channels: bool  # The user can open this workspace's public channels without an invitation.
     is_admin: bool = False  # an admin or owner of this workspace
     locale: str = ""
+    other_names: tuple[str, ...] = ()  # These are the full name and the handle.
 
 
 class Users:
@@ -76,6 +78,11 @@ class Users:
                 if user.is_active and user.standing != "bot":
                     people.append(await self.person(id))
         return people
+
+    async def named(self, name: str) -> list[str]:
+        everyone = (await self._everyone.get()).items()
+        people = ((id, user) for id, user in everyone if user.is_active and user.standing != "bot")
+        return ids_named(name, {id: (user.name, *user.other_names) for id, user in people})
 
     async def get(self, id: str, max_age: float | None = None) -> User:
         if max_age is None and not self.known(id) and self._api.pacer.share_used("users.info") >= BUSY_SHARE:
@@ -144,7 +151,9 @@ class Users:
         # These flags refer to the user's home workspace, which may be another one in the organisation.
         is_admin = raw.get("team_id") == self._team and bool(raw.get("is_admin") or raw.get("is_owner"))
         timezone, locale = raw.get("tz") or "", raw.get("locale") or ""
-        return User(name, standing, timezone, is_active, is_full_member, is_full_member and is_admin, locale)
+        other_names = tuple(filter(None, [profile.get("real_name"), raw.get("name")]))
+        is_admin &= is_full_member
+        return User(name, standing, timezone, is_active, is_full_member, is_admin, locale, other_names)
 
 
 @dataclass(frozen=True)

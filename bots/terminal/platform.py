@@ -124,6 +124,9 @@ class TerminalAccess:
     async def people(self, place: Place, ids: Sequence[str]) -> list[Person]:
         return []
 
+    async def named(self, place: Place, name: str) -> list[str]:
+        return []
+
     async def roles(self, place: Place) -> dict[str, str]:
         return {}
 

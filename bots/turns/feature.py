@@ -29,18 +29,21 @@ from bots.turns.admin_notices import AdminNotices
 from bots.turns.commands import Command
 from bots.turns.recheck import Recheck
 from memory.store import Transaction
+from memory.store.guarded import GuardedStore
 
 
 class Core:
     """The parts that features share."""
 
-    def __init__(self, settings: Settings, platforms: Sequence[Platform] = ()) -> None:
+    def __init__(
+        self, settings: Settings, platforms: Sequence[Platform] = (), store: GuardedStore | None = None
+    ) -> None:
         self.settings = settings
         self.platforms = {platform.name: platform for platform in platforms}
         self.prefix = f"/{settings.bot_slash_command}"
         self.rules = Rules(settings)
         self.credentials = settings.credentials()  # Features add their own credentials to this list.
-        self.store = configured_store(settings)
+        self.store = store or configured_store(settings)
         self.index = configured_index(settings)  # Its embedding model loads on first use.
         self.jobs = JobQueue()
         self.admins = AdminNotices(settings, self.store, self.jobs, self.platforms, self.credentials)
@@ -127,3 +130,6 @@ class Feature:
     run: Callable[[Role], Coroutine[Any, Any, object]] | None = None  # It is cancelled at shutdown.
     close: Callable[[], Awaitable[object]] | None = None
     check: Callable[[], Awaitable[list[Finding]]] | None = None  # `doctor` runs it on a scratch store.
+    # `eval` runs this in place of `run`, with the places that it will ask in. It finishes indexing what can
+    # be searched, and returns whether there is anything. It may raise `SetupError`.
+    finish_indexing: Callable[[Sequence[Place]], Awaitable[bool]] | None = None

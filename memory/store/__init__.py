@@ -1,6 +1,7 @@
 """The only source of truth: records in buckets, in SQLite or Redis."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 from platformdirs import user_data_path
@@ -67,9 +68,13 @@ def open_store(
     verify_tls: bool = True,
     key: str | None = None,
     old_key: str = "",
+    wrap: Callable[[Store], Store] = lambda backend: backend,
 ) -> GuardedStore:
-    """Open and migrate the store. `key` defaults to BOT_ENCRYPTION_KEY, and takes over from `old_key`."""
-    backend = open_backend(data_dir, redis_url, verify_tls=verify_tls)
+    """Open and migrate the store. `key` defaults to BOT_ENCRYPTION_KEY, and takes over from `old_key`.
+
+    All that is read or written, even by a migration, passes through what `wrap` makes of the backend.
+    """
+    backend = wrap(open_backend(data_dir, redis_url, verify_tls=verify_tls))
     try:
         key = os.environ.get("BOT_ENCRYPTION_KEY", "") if key is None else key
         store = GuardedStore(backend, key.strip(), old_key.strip())

@@ -304,6 +304,17 @@ class Rest:
         members, after = self.world.members[self._guild(guild)], int(query.get("after", 0))
         return [members[user] for user in sorted(members, key=int) if int(user) > after][:limit]
 
+    @route("GET", "/guilds/{guild}/members/search")
+    def search_members(self, query, guild):
+        require(query.get("query"), "query is required")
+        require(1 <= (limit := int(query.get("limit", 1))) <= 1000, "limit must be 1 to 1000")
+
+        def matches(member):
+            names = member.get("nick"), member["user"].get("global_name"), member["user"]["username"]
+            return any(name.lower().startswith(query["query"].lower()) for name in names if name)
+
+        return list(filter(matches, self.world.members[self._guild(guild)].values()))[:limit]
+
     @route("GET", "/guilds/{guild}/members/{user}")
     def member(self, _, guild, user):
         if not (member := self.world.members[self._guild(guild)].get(user)):
