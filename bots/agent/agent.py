@@ -83,6 +83,6 @@ class Agent:
         last = state["messages"][-1]
         turn.notes += loss_notes(turn)
         if was_cut_off(last):
-            turn.notes.append("The answer was cut off at the model's output limit.")
+            turn.notes.append(tr("The answer was cut off at the model's output limit."))
         kept = {message.response_metadata.get("turn") for message in state["messages"]}
         return Answer(last.text, max(turn.history.keys() - kept, default=-1))

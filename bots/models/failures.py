@@ -3,6 +3,7 @@
 from enum import Enum
 from typing import NamedTuple
 
+from bots.i18n import phrase, translatable
 from bots.models.reply import Usage
 
 
@@ -15,30 +16,41 @@ class SettingNames(NamedTuple):
 
 
 class Cause(Enum):
-    CREDENTIALS = "The model provider refused my API key{status}. An admin should check {key}."
-    QUOTA = "The model provider says that our quota is used up{status}. An admin should check its billing."
-    RATE_LIMIT = "The model provider is rate limiting me{status}. Try again in a minute."
-    NO_MODEL = "The model was not found{status}. An admin should check {name} and {url}."
-    OUTAGE = "The model's server failed or could not be reached{status}. Try again in a moment."
-    TIMEOUT = "The model timed out. Try again in a moment."
-    NO_STREAM = "The model's server answers, but does not stream. An admin should turn streaming on there."
-    UNREADABLE = "The model's server sent an answer that I cannot read. If that lasts, check {url}."
-    OVERFLOW = "That is too long for the model's context window. An admin should check BOT_CONTEXT_TOKENS."
-    FILTERED = (
-        "The model provider's content filter refused that, so I have left it out of our conversation."
-        " If it refuses everything here, clear my memory of this conversation."
+    # Translators: Here and below, {status} is empty, or a space and an HTTP status such as " (401)".
+    CREDENTIALS = translatable("The model provider refused my API key{status}. An admin should check {key}.")
+    QUOTA = translatable(
+        "The model provider says that our quota is used up{status}. An admin should check its billing."
     )
-    CUT_OFF = "The model used up its output limit before it answered. An admin should raise the limit."
-    EMPTY = "The model gave an empty answer, twice. Try asking in other words."
-    NO_TOOLS = "The model cannot use tools{status}."
-    NO_IMAGES = "The model cannot see images{status}."
-    BAD_CALL = "The model wrote a tool call that its provider could not read{status}."
+    RATE_LIMIT = translatable("The model provider is rate limiting me{status}. Try again in a minute.")
+    NO_MODEL = translatable("The model was not found{status}. An admin should check {name} and {url}.")
+    OUTAGE = translatable("The model's server failed or could not be reached{status}. Try again in a moment.")
+    TIMEOUT = translatable("The model timed out. Try again in a moment.")
+    NO_STREAM = translatable(
+        "The model's server answers, but does not stream. An admin should turn streaming on there."
+    )
+    UNREADABLE = translatable(
+        "The model's server sent an answer that I cannot read. If that lasts, check {url}."
+    )
+    OVERFLOW = translatable(
+        "That is too long for the model's context window. An admin should check BOT_CONTEXT_TOKENS."
+    )
+    FILTERED = translatable(
+        "The model provider's content filter refused that, so I have left it out of our "
+        "conversation. If it refuses everything here, clear my memory of this conversation."
+    )
+    CUT_OFF = translatable(
+        "The model used up its output limit before it answered. An admin should raise the limit."
+    )
+    EMPTY = translatable("The model gave an empty answer, twice. Try asking in other words.")
+    NO_TOOLS = translatable("The model cannot use tools{status}.")
+    NO_IMAGES = translatable("The model cannot see images{status}.")
+    BAD_CALL = translatable("The model wrote a tool call that its provider could not read{status}.")
     DECLINED = "{detail}"  # The bot itself declined the call, because it has reached a spending limit.
-    REJECTED = "The model provider rejected my request{status}: {detail}"
+    REJECTED = translatable("The model provider rejected my request{status}: {detail}")
 
 
 class ModelFailure(Exception):
-    """A failed model call. Its text can be shown in chat."""
+    """A failed model call. Its text is English, and `translated` gives it for chat."""
 
     def __init__(self, cause: Cause, status: int = 0, detail: str = "", retry_after: float = 0) -> None:
         super().__init__(cause.name)
@@ -54,7 +66,7 @@ class ModelFailure(Exception):
     def __str__(self) -> str:
         status = f" ({self.status})" if self.status else ""
         detail = self.detail if self.cause is Cause.DECLINED else self.detail[:200]
-        return self.cause.value.format(status=status, detail=detail, **self.variables._asdict())
+        return phrase(self.cause.value, status=status, detail=detail, **self.variables._asdict())
 
     @property
     def is_transient(self) -> bool:

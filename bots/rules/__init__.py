@@ -13,6 +13,7 @@ from typing import Any
 
 from bots.chat import Person, Place
 from bots.chat.channel_ids import ids_of
+from bots.i18n import translatable
 from bots.i18n.languages import find_language
 from bots.rules.from_chat import ChatSettings
 from bots.rules.reading import parse_rules, read_text, rules_path
@@ -41,7 +42,9 @@ __all__ = [
     "rules_path",
 ]
 
-NOT_ALLOWED_REPLY = "Sorry, I am not allowed to answer you here. An admin can change that in twiceshy.toml."
+NOT_ALLOWED_REPLY = translatable(
+    "Sorry, I am not allowed to answer you here. An admin can change that in twiceshy.toml."
+)
 NO_RULES = ChannelRules()
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from bots import clock
 from bots.chat import Message, Person
+from bots.i18n import translatable
 from bots.jobs.queue import JobQueue
 from bots.sessions.inbox import INBOX, QUOTE_PREFIX, QUOTE_TOKENS, Entry, is_erased
 from bots.sessions.journal import ATTEMPTS, Outcome, StoredCall, StoredResult
@@ -15,8 +16,10 @@ from memory.history import SUMMARIES, TURNS, UNMINED_TURNS, Said, read_turns, sa
 from memory.store import Bucket, Transaction
 from memory.tokens import clip
 
-CLEARED_NOTICE = "_Stopped, because this conversation was cleared._"
-CHANGED_NOTICE = "_Stopped, because some of this conversation was removed meanwhile. Please ask again._"
+CLEARED_NOTICE = translatable("_Stopped, because this conversation was cleared._")
+CHANGED_NOTICE = translatable(
+    "_Stopped, because some of this conversation was removed meanwhile. Please ask again._"
+)
 WITHDRAWN_RESULT = (
     "What this call gave may have been edited or deleted since. Call it again if you still need it."
 )

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Mapping
 
 from bots.chat import Message, Platform, PlatformRefused, PlatformUnavailable
+from bots.i18n import translatable
 from bots.jobs.scheduler import Lease
 from bots.sessions import inbox
 from bots.sessions.forgetting import without_erased
@@ -30,7 +31,7 @@ class CatchUp:
         self.gap_reader = GapReader(store, gaps, intake, platforms)
 
     async def read_session(self, session: Session, gap: Gap | None, lease: Lease) -> str:
-        """Read a session's missed messages before its turn. Return a note for the reply if that failed."""
+        """Read a session's missed messages before its turn. If that fails, return a note to translate."""
         if await self.gap_reader.has_just_read(session.id):
             return ""  # the caller checks again whether anything is unread
         since = gap.since if gap and session.backfilled else 0
@@ -42,7 +43,11 @@ class CatchUp:
             if isinstance(error, PlatformUnavailable) and lease.failures < TRIES:
                 raise
             log.warning("could not read the thread: %s", error)
-            note = "" if session.backfilled else "I could not read the earlier messages of this thread."
+            note = (
+                ""
+                if session.backfilled
+                else translatable("I could not read the earlier messages of this thread.")
+            )
         for message in messages:
             if gap and message.sent_at > gap.since and not _is_bot_thread_start(message):
                 await self._intake.receive(message, missed=True)

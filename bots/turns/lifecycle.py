@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import takewhile
 
 from bots import clock
+from bots.i18n import speaking, translatable
 from bots.jobs.scheduler import Lease
 from bots.sessions.gaps import Gap, gap_in
 from bots.sessions.inbox import INBOX, Entry, next_turn_keys
@@ -18,7 +19,9 @@ from memory.history import SUMMARIES, Summary, Turn, recent_turns, save_turn
 from memory.store import Transaction
 
 SUSPECT_CRASHES, MAX_CRASHES = 2, 6
-SET_ASIDE_NOTICE = "That message keeps making me crash, so I have set it aside. My log has the cause."
+SET_ASIDE_NOTICE = translatable(
+    "That message keeps making me crash, so I have set it aside. My log has the cause."
+)
 
 
 @dataclass
@@ -128,8 +131,9 @@ class TurnLifecycle:
         to = replace(last.message, text="", attachments=())
         attempt = Attempt(secrets.token_hex(8), keys, to, clock.now())
         attempt.is_scheduled = bool(last.task)
-        if notice := next(filter(None, (refuse(tx, last) for refuse in self._refusals)), None):
-            attempt.outcome = refused(tx, last, notice)
+        with speaking(self._rules.language(to.place, to.author)):
+            if notice := next(filter(None, (refuse(tx, last) for refuse in self._refusals)), None):
+                attempt.outcome = refused(tx, last, notice)
         return attempt
 
     def park(self, tx: Transaction, attempt: Attempt) -> None:

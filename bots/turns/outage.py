@@ -3,12 +3,15 @@
 import random
 
 from bots import clock
+from bots.i18n import translatable
 from bots.models.failures import Cause, ModelFailure
 from bots.sessions.inbox import INBOX
 from bots.sessions.journal import Attempt
 from memory.store import Transaction
 
-WAITING_NOTICE = "_The model is not answering. I keep trying, and will answer here when it is back._"
+WAITING_NOTICE = translatable(
+    "_The model is not answering. I keep trying, and will answer here when it is back._"
+)
 SHORTEST_PAUSE, LONGEST_PAUSE = 1, 30  # seconds
 
 

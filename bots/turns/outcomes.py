@@ -9,7 +9,7 @@ from bots.agent.context import TurnContext
 from bots.agent.middleware.journal import UNKNOWN_OUTCOME_NOTE
 from bots.chat import File
 from bots.chat.markdown import as_text
-from bots.i18n import tr
+from bots.i18n import tr, translated
 from bots.models.failures import Cause, ModelFailure
 from bots.sessions.journal import Outcome, StoredCall
 from bots.tools.for_reply import ForReply
@@ -54,10 +54,10 @@ def failure_outcome(failure: ModelFailure, calls: Sequence[StoredCall] = ()) -> 
     # A message that the model refuses is dropped, or it would break every later turn. Others are kept.
     keep = failure.cause not in (Cause.FILTERED, Cause.OVERFLOW, Cause.REJECTED)
     can_retry = failure.is_transient or failure.cause is Cause.UNREADABLE
-    text = as_text(str(failure))
+    text = as_text(translated(failure))
     if failure.cause is Cause.DECLINED:  # This text is ours, and tools may already have run.
         ran = ", ".join(dict.fromkeys(f"`{call.tool}`" for call in calls if call.started))
-        text = f"{failure} I had already run {ran}." if ran else str(failure)
+        text = f"{failure} {tr('I had already run {tools}.', tools=ran)}" if ran else str(failure)
     return Outcome("failed", f"⚠️ {text}", keep=keep, can_retry=can_retry)
 
 

@@ -12,6 +12,7 @@ from bots import clock, metrics
 from bots.agent.progress import Progress
 from bots.chat import Button, Card, File, Platform, PlatformRefused, PlatformUnavailable
 from bots.chat.platform import MAX_MENTIONS
+from bots.i18n import tr, translatable, translated
 from bots.jobs.queue import Superseded
 from bots.sessions.inbox import Entry
 from bots.sessions.journal import Attempt, Claim
@@ -24,9 +25,13 @@ TYPING_SECONDS = 8
 MAX_PARTS = 5  # a longer answer arrives as a file
 MAX_SEARCHED = 200  # This many messages are searched for a file whose upload was cut off.
 SLOW_RENDER_CHARS = 4000  # Text with more characters is rendered in a thread, to keep the event loop free.
-STOP_BUTTONS = (Button("Stop", "stop this"),)
-WORKING_NOTICE = "_Working on it…_"
-ATTACHED_NOTICE = "_The whole text is in the attached file._"
+WORKING_NOTICE = translatable("_Working on it…_")
+ATTACHED_NOTICE = translatable("_The whole text is in the attached file._")
+
+
+def stop_buttons() -> tuple[Button]:
+    # Translators: This button stops the answer that is being written.
+    return (Button(tr("Stop"), "stop this"),)
 
 
 class Reply:
@@ -73,7 +78,7 @@ class Reply:
             if len(parts) > MAX_PARTS:
                 with suppress(PlatformRefused):  # If the upload is refused, all the parts are posted.
                     await self._upload([File("answer.md", card.text)])
-                    parts = [parts[0], *self._writer.render(f"{ATTACHED_NOTICE}\n\n{notes}".strip())]
+                    parts = [parts[0], *self._writer.render(f"{tr(ATTACHED_NOTICE)}\n\n{notes}".strip())]
             mentions = await self._prepare_mentions(card.mentions if parts else ())
             await self._show_parts(parts, card.buttons, final=True, mentions=mentions)
             self._count_first_text()
@@ -81,7 +86,9 @@ class Reply:
         except PlatformRefused as refusal:
             log.warning("could not deliver the reply: %s", refusal)
             with suppress(PlatformRefused, PlatformUnavailable):
-                notice = Card(f"I could not deliver my answer to you. {refusal}")
+                notice = Card(
+                    tr("I could not deliver my answer to you. {reason}", reason=translated(refusal))
+                )
                 await self._writer.whisper(self._to.place, self._to.author, notice)
             return False
         return True
@@ -122,14 +129,14 @@ class Reply:
                             draft = progress.draft(attempt)
                         if draft and draft != shown and self._writer.may_stream(self._to.place):
                             pause = self._writer.edit_interval
-                            await self._show_parts((await self._render(draft))[:MAX_PARTS], STOP_BUTTONS)
+                            await self._show_parts((await self._render(draft))[:MAX_PARTS], stop_buttons())
                             shown = draft
                             if text:
                                 self._count_first_text()
                         elif not self._posted.handles and time.monotonic() > typing_until:
                             typing_until = time.monotonic() + TYPING_SECONDS
                             if not await self._writer.show_typing(self._to) and not may_stay_silent:
-                                await self._show_parts([WORKING_NOTICE], STOP_BUTTONS)
+                                await self._show_parts([tr(WORKING_NOTICE)], stop_buttons())
 
     async def _show_parts(
         self,
@@ -142,7 +149,7 @@ class Reply:
         place, handles = self._to.place, self._posted.handles
         if final and self._posted.posting_since and len(handles) >= len(parts):
             # A post was cut off. Repeating it finds its handle, so that it can be deleted below.
-            await self._post_part(len(handles), WORKING_NOTICE, STOP_BUTTONS)
+            await self._post_part(len(handles), tr(WORKING_NOTICE), stop_buttons())
         for index, part in enumerate(parts):
             content = (part, buttons if index == len(parts) - 1 else ())
             if index == len(handles):

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Coroutine, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,7 +13,7 @@ from bots.agent.agent import Agent, Answer
 from bots.agent.context import TurnContext
 from bots.agent.progress import Progress
 from bots.chat import Card, Message, Platform, PlatformUnavailable
-from bots.i18n import speaking
+from bots.i18n import speaking, tr, translated
 from bots.jobs.queue import Superseded
 from bots.jobs.scheduler import Handler, Lease
 from bots.models.failures import ModelFailure
@@ -31,7 +32,7 @@ from bots.turns.lifecycle import (
     StartedTurn,
     TurnLifecycle,
 )
-from bots.turns.reply import STOP_BUTTONS, Reply
+from bots.turns.reply import Reply, stop_buttons
 from bots.turns.speaking import is_unaddressed
 from bots.turns.tasks import reminder_heading
 from memory.store import StoreUnavailable, Transaction
@@ -162,12 +163,15 @@ class Runner:
             # A reminder's own words need no model, so they come on time.
             owner = (last.message.author.id,) if last.task else ()
             await reply.finish(
-                Card(reminder_heading(last) + outage.WAITING_NOTICE, STOP_BUTTONS, mentions=owner)
+                Card(reminder_heading(last) + tr(outage.WAITING_NOTICE), stop_buttons(), mentions=owner)
             )
 
     def _reply_card(self, attempt: Attempt) -> Card:
         outcome = attempt.outcome
         card = Card(outcome.text, mentions=tuple(outcome.mentions)) if outcome else Card("")
+        if outcome and outcome.label in ("stopped", "set aside"):
+            # These were written outside the turn, where its language was not known.
+            card = replace(card, text=translated(card.text))
         for change in self._cards:
             card = change(attempt, card)
         return card
@@ -177,7 +181,7 @@ class Runner:
     ) -> None:
         resumed_at = clock.now()
         turn = await self.context_builder.prepare(begun, claim, platform, progress)
-        turn.notes += filter(None, [note, *(entry.note for entry in begun.asked)])
+        turn.notes += filter(None, [translated(note), *(entry.note for entry in begun.asked)])
         try:
             while (answer := await self._answer_unless_steered(turn)) is None:
                 # Features prepare the turn again, so that the new message's files and facts are there.

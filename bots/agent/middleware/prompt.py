@@ -12,6 +12,7 @@ from bots.agent.budget import Budget
 from bots.agent.condensing import Condenser
 from bots.agent.context import Image
 from bots.agent.middleware.base import CallModel, Middleware, Request, Response, turn_of
+from bots.i18n import tr
 from bots.models.failures import Cause, ModelFailure
 from bots.models.prompt import IMAGE_TOKENS
 from bots.models.reply import ModelReply
@@ -54,7 +55,9 @@ class PromptMiddleware(Middleware):
             self._last_tools = list(request.tools), _tool_tokens(request.tools)
         tools, tool_tokens = _tools_that_fit(*self._last_tools, space=(turn.prompt_limit - fixed) * 7 // 8)
         if len(tools) < len(request.tools):
-            turn.notes.append("Some tools did not fit in the model's context window, so I went without them.")
+            turn.notes.append(
+                tr("Some tools did not fit in the model's context window, so I went without them.")
+            )
         fixed += tool_tokens
 
         history, question, scratchpad = transcript.split_messages(request.messages)

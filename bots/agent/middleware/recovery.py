@@ -2,6 +2,7 @@
 
 from bots.agent.middleware.base import CallModel, Middleware, Request, Response, message_of, turn_of
 from bots.agent.middleware.step_limit import EarlyEnd
+from bots.i18n import tr
 from bots.models.failures import Cause, ModelFailure
 
 
@@ -37,14 +38,14 @@ def _simpler_request(request: Request, failure: ModelFailure) -> Request | None:
     turn = turn_of(request)
     if failure.cause is Cause.NO_TOOLS and request.tools:
         turn.tools.hide(turn.tools)
-        turn.notes.append("This model cannot use tools, so I answered without them.")
+        turn.notes.append(tr("This model cannot use tools, so I answered without them."))
         return request.override(tools=[])
     if 0 < failure.prompt_limit < turn.prompt_limit:
         turn.prompt_limit = failure.prompt_limit
         return request
     if turn.images and failure.cause in (Cause.NO_IMAGES, Cause.REJECTED, Cause.OVERFLOW):
         turn.images.clear()
-        turn.notes.append("The model could not take the images, so I answered without them.")
+        turn.notes.append(tr("The model could not take the images, so I answered without them."))
         return request
     if failure.cause is Cause.OVERFLOW and turn.prompt_size:
         # The loop ends when PromptMiddleware cannot shrink further: it then raises with a size of 0.

@@ -7,6 +7,7 @@ from langchain_core.messages import ToolMessage
 
 from bots.agent.middleware.base import CallModel, Middleware, Request, Response, message_of, turn_of
 from bots.chat.markdown import as_code
+from bots.i18n import tr, tr_plural
 from bots.models.failures import Cause, ModelFailure
 from bots.models.reply import ModelReply
 from memory.tokens import clip
@@ -36,6 +37,14 @@ class StepLimitMiddleware(Middleware):
             if failure.is_transient or failure.cause is Cause.FILTERED:  # The runner handles these.
                 raise
             answer = ""
-        turn.notes.append(early_end or f"I reached my limit of {self._max_steps} steps for one answer.")
-        fallback = f"I could not finish. The last tool result was:\n{as_code(clip(str(last.content), 200))}"
+        at_limit = tr_plural(
+            "I reached my limit of {count} step for one answer.",
+            "I reached my limit of {count} steps for one answer.",
+            self._max_steps,
+        )
+        turn.notes.append(early_end or at_limit)
+        fallback = tr(
+            "I could not finish. The last tool result was:\n{result}",
+            result=as_code(clip(str(last.content), 200)),
+        )
         return ModelResponse([ModelReply(content=answer or fallback)])

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 from bots import clock
 from bots.chat import Message
+from bots.i18n import speaking, tr
 from bots.jobs.queue import Job
 from bots.jobs.scheduler import Lease
 from bots.sessions import forgetting, inbox, rate_limit
@@ -76,7 +77,9 @@ class Alerts:
             ]
             if held:
                 tx.delete(INBOX.of(storm.session), held[0].key)
-                inbox.start_follow_up(tx, self.core.jobs, _entry_for_burst(held[0].message, storm.held))
+                first = held[0].message
+                with speaking(self.core.rules.language(first.place)):
+                    inbox.start_follow_up(tx, self.core.jobs, _entry_for_burst(first, storm.held))
 
         await self.core.store.atransact(ask)
 
@@ -84,12 +87,14 @@ class Alerts:
 def _entry_for_burst(first: Message, count: int) -> Entry:
     if count == 1:
         return Entry(first, True)
-    read = f" I read the first and the last {MAX_OVERHEARD}." if count > MAX_OVERHEARD + 1 else ""
+    note = tr("I held {count:,} alerts that came in a burst, and this answers them together.", count=count)
+    if count > MAX_OVERHEARD + 1:
+        note += " " + tr("I read the first and the last {count}.", count=MAX_OVERHEARD)
     return Entry(
         first,
         True,
         instruction=f"This was the first of {count} alerts in a burst; the rest are above. Answer for all.",
-        note=f"I held {count} alerts that came in a burst, and this answers them together.{read}",
+        note=note,
     )
 
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from bots.chat import Button, Card, PlatformRefused
 from bots.chat.cleaning import escape_invisible
 from bots.chat.markdown import as_code, as_text
+from bots.i18n import speaking, tr
 from bots.jobs.queue import Job, JobQueue, queue_of
 from bots.jobs.scheduler import Lease
 from bots.rules import Rules
@@ -51,18 +52,24 @@ def approval_card(attempt: Attempt, card: Card) -> Card:
     if approval.kind == PASS_ON_KIND:
         request = _request_card(
             attempt,
-            f"`{tool}` needs its approvers' yes. Shall I ask them? They would see your name and these "
-            "arguments, and nothing else of our conversation.",
+            tr(
+                "`{tool}` needs its approvers' yes. Shall I ask them? They would see your name and these "
+                "arguments, and nothing else of our conversation.",
+                tool=tool,
+            ),
         )
         return replace(
-            request, buttons=(Button("Ask them", f"pass-on {approval.id}", "primary"), request.buttons[1])
+            request, buttons=(Button(tr("Ask them"), f"pass-on {approval.id}", "primary"), request.buttons[1])
         )
-    who = {(): f"{asker} or an operator", (attempt.to.author.id,): asker}.get(
-        approval.approvers, "Its approvers"
-    )
-    request = _request_card(
-        attempt, f"I need approval to run `{tool}` with these arguments. {who} can decide."
-    )
+    if not approval.approvers:
+        who = tr("{name} or an operator can decide.", name=asker)
+    elif approval.approvers == (attempt.to.author.id,):
+        who = tr("{name} can decide.", name=asker)
+    else:
+        # Translators: "Its" is the tool's.
+        who = tr("Its approvers can decide.")
+    needed = tr("I need approval to run `{tool}` with these arguments.", tool=tool)
+    request = _request_card(attempt, f"{needed} {who}")
     if attempt.to.place.kind == "dm":
         return request
     # Nobody is watching a scheduled turn, so its owner is mentioned if there is no other approver.
@@ -79,15 +86,16 @@ async def notify_approvers(core: Core, lease: Lease) -> None:
         return
     platform = core.platforms[attempt.to.place.platform]
     tool, until = attempt.steps[-1].call(attempt.approval.call).tool, attempt.approval.until
-    card = _request_card(
-        attempt,
-        f"{as_text(attempt.to.author.name)} needs your approval to run `{tool}` with these arguments.",
-    )
+    asker = as_text(attempt.to.author.name)
     for person in (await platform.access.people(attempt.to.place, _other_approvers(attempt)))[:MAX_NOTIFIED]:
         if person.key in (*told, attempt.to.author.key):
             continue
         try:
-            await platform.writer.send_dm(person, card)
+            with speaking(core.rules.private_language(attempt.to.place, person)):
+                words = tr(
+                    "{name} needs your approval to run `{tool}` with these arguments.", name=asker, tool=tool
+                )
+                await platform.writer.send_dm(person, _request_card(attempt, words))
         except PlatformRefused as refusal:
             log.warning("could not tell the approver %s: %s", person.key, refusal)
         told.append(person.key)
@@ -108,7 +116,7 @@ def _request_card(attempt: Attempt, words: str) -> Card:
     return Card(
         f"{words}\n{as_code(exact, 'json')}",
         (
-            Button("Approve", f"approve {approval.id}", "primary"),
-            Button("Deny", f"deny {approval.id}", "danger"),
+            Button(tr("Approve"), f"approve {approval.id}", "primary"),
+            Button(tr("Deny"), f"deny {approval.id}", "danger"),
         ),
     )

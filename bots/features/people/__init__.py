@@ -8,6 +8,7 @@ from bots.chat.markdown import as_text
 from bots.features.people.hand_over import HAND_OVERS, HandOver
 from bots.features.people.mention import mention_tool
 from bots.features.people.notified import MENTION_TIMES, notified_in
+from bots.i18n import tr
 from bots.sessions.journal import Outcome
 from bots.sessions.records import bookkeeping
 from bots.turns.commands import Command
@@ -36,4 +37,5 @@ async def _add_mentions(turn: TurnContext, outcome: Outcome) -> None:
     for each in notified_in(turn):
         outcome.mentions += each.mentions
         if each.hand_over:
-            outcome.notes = f"**Handed over:** {as_text(each.hand_over)}\n\n{outcome.notes}".strip()
+            line = tr("**Handed over:** {question}", question=as_text(each.hand_over))
+            outcome.notes = f"{line}\n\n{outcome.notes}".strip()

@@ -15,7 +15,7 @@ from bots.chat import Button, Card, Message, Person, Place
 from bots.chat.markdown import as_text
 from bots.chat.platform import MAX_MENTIONS
 from bots.features.people.notified import Notified, within_cap
-from bots.i18n import translatable
+from bots.i18n import phrase, speaking, tr, translatable, translated
 from bots.sessions.journal import Attempt
 from bots.sessions.session import SESSIONS
 from bots.tools.context import ToolContext
@@ -29,8 +29,10 @@ COOLDOWN_SECONDS = 7 * 86_400
 CHANNEL_COOLDOWN_SECONDS = 600  # Outside threads, each asker can hand over once in this time.
 POSTING_SECONDS = 30  # After a crash in the middle of a press, the button works again this soon.
 MAX_AN_HOUR = 5  # The limit is for one person, over all conversations.
-ALREADY_TOLD_REPLY = "They have already been told of this conversation."
-TOO_MANY_REPLY = f"Nobody was told: one person can have {MAX_AN_HOUR} questions handed over an hour."
+ALREADY_TOLD_REPLY = phrase("They have already been told of this conversation.")
+TOO_MANY_REPLY = phrase(
+    "Nobody was told: one person can have {limit} questions handed over an hour.", limit=MAX_AN_HOUR
+)
 HAND_OVERS = Bucket("handed-over", str)  # A value names the tool call or press that handed over.
 
 
@@ -56,7 +58,9 @@ class HandOver:
 
             if refusal := await self.core.store.atransact(claim):
                 return refusal, {}
-            asked = Notified(mentions=turn.channel.hand_over_to, hand_over=_short(summary) or "A question.")
+            asked = Notified(
+                mentions=turn.channel.hand_over_to, hand_over=_short(summary) or tr("A question.")
+            )
             return "Your answer will notify them. Tell the asker so, briefly.", asked.artifact()
 
         hand_over.metadata = {
@@ -74,7 +78,7 @@ class HandOver:
             return card
         if people[0] in card.mentions or to.author.standing == "bot" or to.place.kind == "dm":
             return card
-        button = Button("Ask a person", f"hand-over {to.id}/{to.author.id}", needs_place=True)
+        button = Button(tr("Ask a person"), f"hand-over {to.id}/{to.author.id}", needs_place=True)
         return replace(card, buttons=(*card.buttons, button))
 
     def undo_if_not_sent(self, tx: Transaction, attempt: Attempt) -> None:
@@ -89,24 +93,23 @@ class HandOver:
         place, writer, store = request.place, request.platform.writer, self.core.store
         people = self.core.rules.channel(place).hand_over_to
         if not people or place.kind == "dm":
-            return Card("Nobody takes questions over here. The operator names them in `twiceshy.toml`.")
+            return Card(tr("Nobody takes questions over here. The operator names them in `twiceshy.toml`."))
         to, key = Message("", place, request.person, "", clock.now()), secrets.token_hex(8)
         turns = await store.atransact(lambda tx: list(read_turns(tx, place.session).values()))
         asked = [said for turn in turns for said in turn.said if said.to_bot and not said.by_bot]
         message_id, _, author_id = request.argument.partition("/")
         above = [said for said in asked if said.id == message_id]
         if not (request.is_admin or await self._is_asker(request, above, author_id)):
-            return Card("Only the person who asked, or an admin, can hand that over.")
+            return Card(tr("Only the person who asked, or an admin, can hand that over."))
         # In a thread, the first question is handed over. In a channel, it is the one above the button.
         meant = asked if place.thread else above
         question = meant[0] if meant else None
         asker = question.person if question else request.person.key
         claim = partial(_claim_hand_over, place=place, asker=asker, by=request.person, cause=key)
         if refusal := await store.atransact(partial(claim, seconds=POSTING_SECONDS)):
-            return Card(refusal)
-        text = f"**Handed over** by {as_text(request.person.name)}"
-        if question:
-            text += f": {as_text(_short(question.text))}"
+            return Card(translated(refusal))
+        with speaking(self.core.rules.language(place)):
+            text = _announcement(request.person, question)
         try:
             await writer.post(to, writer.render(text)[0], (), key, None, people[:MAX_MENTIONS])
         except Exception:  # The record is removed, so that the button can be pressed again.
@@ -115,7 +118,7 @@ class HandOver:
         await store.atransact(claim)
         logs.audit(request.person.key, place.session, "hand-over", "done")
         await self.on_press(place, question.id if question else "")
-        return Card("I have told them.")
+        return Card(tr("I have told them."))
 
     async def _is_asker(self, request: Request, above: list[Said], author_id: str) -> bool:
         if above:
@@ -124,6 +127,13 @@ class HandOver:
         # Anyone can type a button's command, so that name counts only for someone who took part.
         session = await self.core.store.atransact(lambda tx: tx.get(SESSIONS, request.place.session))
         return author_id == request.person.id and session is not None and request.person.key in session.people
+
+
+def _announcement(by: Person, question: Said | None) -> str:
+    name = as_text(by.name)
+    if not question:
+        return tr("**Handed over** by {name}", name=name)
+    return tr("**Handed over** by {name}: {question}", name=name, question=as_text(_short(question.text)))
 
 
 def _is_offered(context: ToolContext) -> bool:
