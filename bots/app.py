@@ -136,7 +136,9 @@ class App(Core):
         self.toolbox.built_in.update(self.toolbox.fixed)
         self.toolbox.add(load_tools(settings.bot_tools))
         self.check_tool_names()
-        self.router = Router(self.rules, self.prefix, [each for f in features for each in f.commands])
+        commands = [each for feature in features for each in feature.commands]
+        tools = self.toolbox.built_in if settings.model_gets_tools else ()
+        self.router = Router(self.rules, self.prefix, commands, tools)
         self.commands = self.router.listed
         self._configure_platforms()
         self.rules.checks.append(self.check_tool_names)

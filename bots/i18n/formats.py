@@ -15,6 +15,13 @@ def format_day(day: date) -> str:
     return format_date(day, "medium", _locale())
 
 
+def format_weekday(weekday: int) -> str:
+    """Name a day of the week. Monday is 0."""
+    from babel.dates import get_day_names
+
+    return str(get_day_names(locale=_locale())[weekday])
+
+
 def format_moment(moment: datetime) -> str:
     """Write the weekday, date and 24-hour time, in the moment's own zone. The zone is not named."""
     from babel.dates import format_skeleton

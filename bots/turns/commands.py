@@ -35,11 +35,12 @@ class Request:
 class Command:
     name: str
     run: Callable[[Request], Awaitable[Card]]
-    description: str = ""  # This is its help line. A command without one is not listed.
+    description: str = ""  # This is its help line, marked `translatable`. Without one, it is not listed.
     argument: str = ""  # `CommandHelp` explains this and `verbs`.
     verbs: tuple[str, ...] = ()
     # Commands about a person's own data use "anyone", so they work for people who may not use the bot.
     who: Literal["anyone", "users", "admins", "operators"] = "users"
+    on_home: bool = False  # Its answer, with no argument, is a part of Slack's Home tab.
 
     @property
     def help(self) -> CommandHelp:

@@ -6,7 +6,7 @@ import logging
 import threading
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import nullcontext, suppress
-from dataclasses import fields, replace
+from dataclasses import asdict, fields, replace
 from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
@@ -157,14 +157,14 @@ def _error_message(request: ToolCallRequest, call: Call, error: BaseException) -
 
 
 def _refusal(tool_call: ToolCall, call: Call, verdict: Verdict) -> ToolMessage:
-    about = {
+    about: dict[str, object] = {
         "verdict": verdict.ruling,
         "id": verdict.id,
         "reason": verdict.reason,
         "can_try": verdict.can_try,
     }
     if call.scope.timezone and verdict.notice:
-        about["notice"] = verdict.notice
+        about["block"] = asdict(verdict.notice)
     return ToolMessage(
         f"This call was not made. {verdict.reason}",
         name=tool_call["name"],

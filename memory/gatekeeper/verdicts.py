@@ -2,14 +2,15 @@
 
 import math
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import UTC, datetime, tzinfo
 from enum import StrEnum
+from zoneinfo import ZoneInfo
 
 from memory.gatekeeper.calls import Call
 from memory.gatekeeper.kinds import DAY, HOUR, MINUTE
 from memory.gatekeeper.lesson_records import Lesson
 from memory.gatekeeper.lessons import describe_lesson
-from memory.gatekeeper.notices import notice, zone_of
+from memory.gatekeeper.notices import BlockNotice, notice
 from memory.gatekeeper.records import Failure, Ruling
 
 MAX_LESSONS_SHOWN = 5
@@ -46,7 +47,7 @@ class Verdict:
     log_line: str = ""  # This is the reason without anybody's text.
     can_try: bool = False
     probes: tuple[str, ...] = ()  # This call is the one permitted retry of the failures with these keys.
-    notice: str = ""  # For a block, this text is written for the person.
+    notice: BlockNotice | None = None  # Only a block has one.
 
 
 ALLOW = Verdict()
@@ -74,7 +75,7 @@ def stop_verdict(
         "\n".join([what, *details, *_sentences(lessons), advice]),
         f"{what} {advice}",
         can_try=failure.stated_until <= now,
-        notice=notice(call.tool, failure, scope, now) if ruling == "block" else "",
+        notice=notice(call.tool, failure, scope, now) if ruling == "block" else None,
     )
 
 
@@ -97,6 +98,13 @@ def _advice(ruling: Ruling, failure: Failure, now: float, timezone: str) -> str:
         advice = "The service said to try again" if now < failure.stated_until else "Try again"
         return f"{advice} {when}."
     return f"It is being tried again right now. Try again within {duration_text(failure.probe_until - now)}."
+
+
+def zone_of(name: str) -> tzinfo:
+    try:
+        return ZoneInfo(name) if name else UTC
+    except (KeyError, ValueError, OSError):  # An unknown zone must not make the verdict fail.
+        return UTC
 
 
 def moment(timestamp: float, timezone: str = "") -> str:

@@ -9,6 +9,7 @@ from bots.features.blocks.loops import LoopMiddleware
 from bots.features.blocks.notices import note_blocks, with_try_anyway
 from bots.features.blocks.records import RETRY_OFFERS, erase_offers
 from bots.features.blocks.screening import scope_of
+from bots.i18n import translatable
 from bots.sessions.records import RecordKind, bookkeeping, in_transaction
 from bots.turns.commands import Command
 from bots.turns.feature import Core, Feature
@@ -70,7 +71,7 @@ def feature(core: Core, gate: MemoryGatekeeper) -> Feature:
             Command(
                 "blocks",
                 commands.blocks,
-                "Blocked tool calls and lessons; operators can add: lift ID",
+                translatable("Blocked tool calls and lessons; operators can add: lift ID"),
                 "action",
                 ("lift", "remove"),
             ),

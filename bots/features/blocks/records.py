@@ -1,8 +1,9 @@
-"""Stores who may press a "Try anyway" button, and for which blocks."""
+"""Stores who may press a translatable("Try anyway") button, and for which blocks."""
 
 from dataclasses import dataclass
 
 from bots.chat import Message
+from bots.i18n import translatable
 from bots.turns.retry import RetryButton
 from memory.store import Bucket, Transaction
 
@@ -13,7 +14,11 @@ class RetryOffer:
     blocks: list[str]
 
 
-TRY_ANYWAY = RetryButton("Try anyway", "Only the person who asked can try it anyway.", "Trying it once more.")
+TRY_ANYWAY = RetryButton(
+    translatable("Try anyway"),
+    translatable("Only the person who asked can try it anyway."),
+    translatable("Trying it once more."),
+)
 RETRY_OFFERS = Bucket("retry-offers", RetryOffer)  # The keys are attempt ids.
 
 

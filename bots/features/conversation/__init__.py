@@ -9,6 +9,7 @@ from bots.features.conversation.commands import ConversationCommands
 from bots.features.conversation.current_time import current_time
 from bots.features.conversation.stop import stop_command
 from bots.features.conversation.summary import SummaryJob
+from bots.i18n import translatable
 from bots.turns.commands import Command, Request
 from bots.turns.feature import Core, Feature
 from memory.facts.facts import Facts
@@ -18,10 +19,12 @@ def feature(core: Core, facts: Facts, list_facts: Callable[[Request], Awaitable[
     commands, stop = ConversationCommands(core, facts, list_facts), partial(stop_command, core)
     return Feature(
         commands=[
-            Command("show", commands.show, "What I remember here: summary, recent turns and facts"),
-            Command("clear", commands.clear, "Forget this conversation for good"),
-            Command("reset", commands.clear, "Another word for clear"),
-            Command("stop", stop, "Stop the answer that I am working on", who="anyone"),
+            Command(
+                "show", commands.show, translatable("What I remember here: summary, recent turns and facts")
+            ),
+            Command("clear", commands.clear, translatable("Forget this conversation for good")),
+            Command("reset", commands.clear, translatable("Another word for clear")),
+            Command("stop", stop, translatable("Stop the answer that I am working on"), who="anyone"),
             Command("forget-from", commands.forget_from),
             Command("again", partial(retry.retry_command, core)),
         ],

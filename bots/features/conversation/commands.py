@@ -1,15 +1,21 @@
 """Showing and clearing a conversation."""
 
 import secrets
-import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 
 from bots import clock, logs
 from bots.agent import transcript
 from bots.chat import Button, Card, Message, PlatformRefused, PlatformUnavailable
 from bots.chat.markdown import as_text
+from bots.i18n import speaking, tr, tr_plural
+from bots.i18n.formats import (
+    format_moment,
+    format_number,
+    format_percent,
+)
 from bots.sessions import forgetting
 from bots.sessions.inbox import INBOX
 from bots.sessions.session import SESSIONS, Session, sessions_of
@@ -49,32 +55,47 @@ class ConversationCommands:
     async def show(self, request: Request) -> Card:
         for session in (await self.facts.store.atransact(lambda tx: conversations_meant(tx, request)))[:1]:
             await self.core.recheck.sync_session(session.id)
-        text = await self.facts.store.atransact(lambda tx: self._describe(tx, request))
+        remembered, size = await self.facts.store.atransact(lambda tx: self._describe(tx, request))
         facts = await self.list_facts(replace(request, argument=""))
-        return Card(f"{text}\n\n{facts.text}", facts.buttons)
+        return Card("\n\n".join(filter(None, [remembered, facts.text, size])), facts.buttons)
 
-    def _describe(self, tx: Transaction, request: Request) -> str:
+    def _describe(self, tx: Transaction, request: Request) -> tuple[str, str]:
+        """Returns what is remembered of the conversation, and a line about its size."""
         sessions, budget = conversations_meant(tx, request), self.core.budget
         if not sessions:
-            return f"**Conversation**: nothing yet. The history budget is {budget.history:,} tokens."
+            return "", tr("**Conversation**: nothing yet.")
         session = sessions[0]
         self.core.expiry.apply(tx, session)
         turns = recent_turns(tx, session.id)
         live = {number: turn for number, turn in turns.items() if not turn.dropped}
         used = transcript.tokens_in(transcript.history_messages(live, budget))
-        which = f" (the latest of your {len(sessions)} here)" if sessions[1:] else ""
-        summary = tx.get(SUMMARIES, session.id)
-        noun = "turn" if len(turns) == 1 else "turns"
-        lines = [
-            f"**Conversation**{which}: {len(turns)} {noun}, using {used:,} of "
-            f"{budget.history:,} tokens ({used / budget.history:.0%} of the history budget).",
-            f"\n**Summary**: {as_text(summary.text) if summary else 'none yet.'}",
-            "\n**Recent turns**" if turns else "",
-        ]
+        lines = []
+        if sessions[1:]:
+            lines.append(
+                tr_plural(
+                    "This is the latest of your {count} conversation here.",
+                    "This is the latest of your {count} conversations here.",
+                    len(sessions),
+                )
+            )
+        if summary := tx.get(SUMMARIES, session.id):
+            lines.append(tr("**Summary**: {summary}", summary=as_text(summary.text)))
+        if turns:
+            lines += ["", tr("**Recent turns**")]
         for turn in list(turns.values())[-SHOWN_TURNS:]:
             lines += [f"- {_short(said.name)}: {_short(said.text)}" for said in turn.said[-3:] if said.to_bot]
-            lines.append(f"- Me: {_short(turn.answer) or '(no answer)'}")
-        return "\n".join(lines).strip()
+            lines.append("- " + tr("Me: {answer}", answer=_short(turn.answer) or tr("(no answer)")))
+        size = tr_plural(
+            "**Conversation**: {count} turn, using {used} of {budget} tokens "
+            "({share} of the history budget).",
+            "**Conversation**: {count} turns, using {used} of {budget} tokens "
+            "({share} of the history budget).",
+            len(turns),
+            used=format_number(used),
+            budget=format_number(budget.history),
+            share=format_percent(used / budget.history),
+        )
+        return "\n".join(lines).strip(), size
 
     async def clear(self, request: Request) -> Card:
         card, cleared = await self.facts.store.atransact(lambda tx: self._clear(tx, request))
@@ -84,8 +105,13 @@ class ConversationCommands:
                 await listener.cleared(cleared.id, cleared.cleared_at)
         if cleared and cleared.people - {request.person.key}:
             to = Message("", cleared.place, request.person, "", clock.now())
-            notice = f"_{as_text(request.person.name)} cleared my memory of this conversation._"
-            with suppress(PlatformRefused, PlatformUnavailable):
+            with (
+                speaking(self.core.rules.language(cleared.place)),
+                suppress(PlatformRefused, PlatformUnavailable),
+            ):
+                notice = tr(
+                    "_{name} cleared my memory of this conversation._", name=as_text(request.person.name)
+                )
                 writer = request.platform.writer
                 await writer.post(to, writer.render(notice)[0], (), secrets.token_hex(8), None)
         return card
@@ -96,36 +122,50 @@ class ConversationCommands:
             if not named or (
                 request.person.key not in named.people and named.place.audience != request.place.audience
             ):
-                return Card("Nothing was cleared. Run `clear` with no more words, in the conversation."), None
+                return Card(
+                    tr("Nothing was cleared. Run `clear` with no more words, in the conversation.")
+                ), None
             sessions = [named]
         else:
             sessions = conversations_meant(tx, request)
         if not sessions:
-            return Card("Nothing was cleared: there is no conversation of yours here."), None
+            return Card(tr("Nothing was cleared: there is no conversation of yours here.")), None
         if sessions[1:]:
             return _ask_which_to_clear(tx, sessions), None
         session = sessions[0]
         if request.person.key not in session.people and not request.is_operator:
-            return Card("Nothing was cleared: only someone who took part, or an operator, can do that."), None
+            return Card(
+                tr("Nothing was cleared: only someone who took part, or an operator, can do that.")
+            ), None
 
-        is_here = session.id == request.place.session
-        what = "this conversation" if is_here else f"your thread from {_date_label(session)}"
         unanswered = forgetting.clear(tx, self.core.jobs, self.core.records, session, request.missed_at)
-        lines = [f"Cleared {what}: its history and summary are gone for good."]
+        if session.id == request.place.session:
+            lines = [tr("Cleared this conversation: its history and summary are gone for good.")]
+        else:
+            date = _date_label(session)
+            lines = [
+                tr("Cleared your thread from {date}: its history and summary are gone for good.", date=date)
+            ]
         if unanswered:
-            lines.append(f"That includes {unanswered} message(s) that I had not answered yet.")
+            lines.append(
+                tr_plural(
+                    "That includes {count} message that I had not answered yet.",
+                    "That includes {count} messages that I had not answered yet.",
+                    unanswered,
+                )
+            )
         facts = self._facts_from(tx, session.id, request)
         if not facts:
             return Card(" ".join(lines)), session
         lines += [
-            "I still keep these facts from it:",
+            tr("I still keep these facts from it:"),
             *(f"- `{f.id}` {as_text(f.text)}" for f in facts[:SHOWN_FACTS]),
         ]
         if facts[SHOWN_FACTS:]:
-            lines.append(f"- and {len(facts) - SHOWN_FACTS} more")
+            lines.append("- " + tr_plural("and {count} more", "and {count} more", len(facts) - SHOWN_FACTS))
         removable = any(request.may_remove(fact) for fact in facts)
-        buttons = (Button("Forget them too", f"forget-from {session.id}", "danger"),) if removable else ()
-        return Card("\n".join(lines), buttons), session
+        button = Button(tr("Forget them too"), f"forget-from {session.id}", "danger")
+        return Card("\n".join(lines), (button,) if removable else ()), session
 
     async def forget_from(self, request: Request) -> Card:
         def forget(tx: Transaction) -> int:
@@ -133,7 +173,14 @@ class ConversationCommands:
             ids = [fact.id for fact in facts if request.may_remove(fact)]
             return len(self.facts.forget(tx, ids))
 
-        return Card(f"Forgot {await self.facts.store.atransact(forget)} fact(s) from that conversation.")
+        count = await self.facts.store.atransact(forget)
+        return Card(
+            tr_plural(
+                "Forgot {count} fact from that conversation.",
+                "Forgot {count} facts from that conversation.",
+                count,
+            )
+        )
 
     def _facts_from(self, tx: Transaction, session: str, request: Request) -> list[Fact]:
         return [fact for fact in self.facts.from_session(tx, session) if may_see(fact, request.scope)]
@@ -141,20 +188,26 @@ class ConversationCommands:
 
 def _ask_which_to_clear(tx: Transaction, sessions: list[Session]) -> Card:
     lines = [
-        f"Nothing was cleared yet: you have {len(sessions)} conversations here. "
-        "Choose one, or type `!memory clear` in its thread."
+        tr_plural(
+            "Nothing was cleared yet: you have {count} conversation here. "
+            "Choose one, or type `!memory clear` in its thread.",
+            "Nothing was cleared yet: you have {count} conversations here. "
+            "Choose one, or type `!memory clear` in its thread.",
+            len(sessions),
+        )
     ]
     buttons = []
     for number, session in enumerate(sessions[:MAX_CHOICES], start=1):
         turns = read_turns(tx, session.id).values()
         asked = (said.text for turn in turns for said in turn.said if said.to_bot)
         lines.append(f"{number}. {_date_label(session)}: {_short(next(asked, ''), 80)}")
-        buttons.append(Button(f"Clear {number}", f"clear {session.id}", "danger", needs_place=True))
+        label = tr("Clear {number}", number=number)
+        buttons.append(Button(label, f"clear {session.id}", "danger", needs_place=True))
     return Card("\n".join(lines), tuple(buttons))
 
 
 def _date_label(session: Session) -> str:
-    return time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(session.joined_at))
+    return f"{format_moment(datetime.fromtimestamp(session.joined_at, UTC))} UTC"
 
 
 def _short(text: str, characters: int = 120) -> str:

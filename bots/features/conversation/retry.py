@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from bots import clock
 from bots.chat import Card, Message
+from bots.i18n import translatable
 from bots.sessions.journal import Attempt
 from bots.sessions.records import SessionRecordKind
 from bots.turns.commands import Request
@@ -11,7 +12,11 @@ from bots.turns.feature import Core
 from bots.turns.retry import RetryButton
 from memory.store import Bucket, Transaction
 
-RETRY_BUTTON = RetryButton("Retry", "Only the person who asked can retry it.", "Trying again.")
+RETRY_BUTTON = RetryButton(
+    translatable("Retry"),
+    translatable("Only the person who asked can retry it."),
+    translatable("Trying again."),
+)
 RETRY_PROMPT = "An outage left the earlier message unanswered. Answer it now."
 
 

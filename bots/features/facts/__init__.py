@@ -11,6 +11,7 @@ from bots.features.facts.first_fact import FirstFactNotice
 from bots.features.facts.forget import forget_tool
 from bots.features.facts.places import hide_removed, relocate_facts
 from bots.features.facts.remember import RECEIPTS, remember_tool
+from bots.i18n import tr, translatable
 from bots.sessions.inbox import Entry
 from bots.sessions.journal import Attempt
 from bots.sessions.records import RecordKind, bookkeeping, in_transaction
@@ -49,7 +50,7 @@ def feature(core: Core, facts: Facts, commands: FactCommands) -> Feature:
     is_on = core.settings.bot_long_term_memory
     # The built-in model would mistake every message for a fact, even "Hello".
     extracts = is_on and core.settings.model_gets_tools
-    first_fact = FirstFactNotice(facts, core.jobs, core.platforms, core.prefix)
+    first_fact = FirstFactNotice(facts, core.jobs, core.platforms, core.rules, core.prefix)
     facts.on_first_fact = first_fact.schedule
     facts.on_removal = lambda tx: wipe_soon(tx, core.jobs)
     extractor = Extractor(facts, lambda system, user: core.models.complete(system, user))
@@ -95,23 +96,33 @@ def feature(core: Core, facts: Facts, commands: FactCommands) -> Feature:
             bookkeeping(RECEIPTS, holds="which calls of `remember` and `forget` have run", lasts="a week"),
         ],
         commands=[
-            Command("facts", commands.facts, "List the facts usable here, and your own", "page"),
-            Command("forget", commands.forget, "Remove a fact, by its id or by words in it", "fact"),
+            Command(
+                "facts",
+                commands.facts,
+                translatable("List the facts usable here, and your own"),
+                "page",
+                on_home=True,
+            ),
+            Command(
+                "forget", commands.forget, translatable("Remove a fact, by its id or by words in it"), "fact"
+            ),
             Command(
                 "share",
                 commands.share if is_on else _memory_off_card,
-                "Let me use one of your facts wherever you speak",
+                translatable("Let me use one of your facts wherever you speak"),
                 "fact",
             ),
             Command(
                 "pin",
                 commands.pin if is_on else _memory_off_card,
-                "Admins: teach the whole workspace or server a fact",
+                translatable("Admins: teach the whole workspace or server a fact"),
                 "text",
                 who="admins",
             ),
-            Command("off", commands.off, "Stop keeping facts about you", who="anyone"),
-            Command("on", commands.on if is_on else _memory_off_card, "Keep facts about you again"),
+            Command("off", commands.off, translatable("Stop keeping facts about you"), who="anyone"),
+            Command(
+                "on", commands.on if is_on else _memory_off_card, translatable("Keep facts about you again")
+            ),
         ],
         jobs={
             "first-fact": first_fact.send,
@@ -137,4 +148,4 @@ def _queue_for_extraction(tx: Transaction, session_id: str, message: Message) ->
 
 
 async def _memory_off_card(request: Request) -> Card:
-    return Card("The operator has turned long-term memory off, so I keep no facts.")
+    return Card(tr("The operator has turned long-term memory off, so I keep no facts."))

@@ -2,18 +2,32 @@
 
 import re
 from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
 
 from bots.chat import Button, Card
 from bots.chat.markdown import as_text
 from bots.features.facts.pins import PinRule
+from bots.i18n import tr, tr_plural
+from bots.i18n.formats import (
+    format_day,
+    format_list,
+    format_number,
+)
 from bots.rules import AudienceRules
 from bots.turns.commands import Request
 from bots.turns.feature import Listener
 from bots.turns.recheck import Recheck
 from memory.facts import buckets
 from memory.facts.audience import Fact, may_see, may_use
-from memory.facts.facts import ID_PATTERN, REFUSAL_TEXTS, Facts, FactSource
-from memory.facts.recall import date_of
+from memory.facts.facts import (
+    ID_PATTERN,
+    MAX_CHARACTERS,
+    MAX_PER_AUDIENCE,
+    MAX_PER_PERSON,
+    Facts,
+    FactSource,
+    Status,
+)
 from memory.facts.wording import matching_facts
 from memory.scope import Scope
 from memory.store import Transaction
@@ -42,38 +56,48 @@ class FactCommands:
 
     async def facts(self, request: Request) -> Card:
         if not re.fullmatch(r"\d{0,6}", page := request.argument.strip()):
-            return Card(f"Give a page number, as in `{self._prefix} facts 2`.")
+            return Card(tr("Give a page number, as in `{prefix} facts 2`.", prefix=self._prefix))
         scope = await self.pins.scope(request.platform, request.place, request.person)
         # Only the asker sees the list, so a member is also shown the pins that the room does not get.
         in_private = scope if scope.gets_pins else request.scope
         facts, choices = await self._transact(
             lambda tx: (self._facts.visible(tx, in_private), self._facts.choices(tx, scope.person))
         )
-        is_off = choices.off_since is not None
-        off = f"\nMemory is off for you. `{self._prefix} on` turns it on." if is_off else ""
+        notes = []
+        if choices.off_since is not None:
+            notes.append(tr("Memory is off for you. `{prefix} on` turns it on.", prefix=self._prefix))
         if not facts:
-            return Card(f"**Facts**: none.{off}")
+            return Card("\n".join([tr("**Facts**: none."), *notes]))
         pages = _pages(facts, scope)
         number = min(max(int(page or 1), 1), len(pages))
         shown, buttons = await self._recheck.verify_facts(pages[number - 1]), []
         if shown != pages[number - 1]:
-            off += "\nSome are left out, because their messages have changed or are still being checked."
+            notes.append(
+                tr("Some are left out, because their messages have changed or are still being checked.")
+            )
         for fact in shown:
             if request.may_remove(fact):
                 buttons.append(_forget_button(fact, scope))
             if fact.owner == scope.person and not fact.pinned and scope.workspace not in fact.shared_with:
-                buttons.append(Button(f"Share {fact.id}", f"share {fact.id}"))
+                buttons.append(Button(tr("Share {id}", id=fact.id), f"share {fact.id}"))
+        total = format_number(len(facts))
+        title = tr("**Facts**: {total}.", total=total)
+        if pages[1:]:
+            title = tr(
+                "**Facts**: {total}, page {page} of {pages}.", total=total, page=number, pages=len(pages)
+            )
         if number < len(pages):
-            buttons.append(Button("Next page", f"facts {number + 1}", "primary", needs_place=True))
-        more = f" `{self._prefix} facts {number + 1}` shows the next." if number < len(pages) else ""
-        title = f"**Facts**: {len(facts)}" + (f", page {number} of {len(pages)}." if pages[1:] else ".")
-        return Card(f"{title}{more}{off}\n\n{_format_facts(shown, scope)}", tuple(buttons))
+            buttons.append(Button(tr("Next page"), f"facts {number + 1}", "primary", needs_place=True))
+            title += " " + tr("`{prefix} facts {page}` shows the next.", prefix=self._prefix, page=number + 1)
+        return Card("\n".join([title, *notes, "", _format_facts(shown, scope)]), tuple(buttons))
 
     async def forget(self, request: Request) -> Card:
         if not request.argument.strip():
-            return Card(f"Say which fact: `{self._prefix} forget ID`, or some of its words.")
+            return Card(
+                tr("Say which fact: `{prefix} forget ID`, or some of its words.", prefix=self._prefix)
+            )
         if len(_parse_ids(request.argument)) > MAX_IDS:
-            return Card(f"Give at most {MAX_IDS} ids at a time. Nothing was forgotten.")
+            return Card(tr("Give at most {limit} ids at a time. Nothing was forgotten.", limit=MAX_IDS))
         return await self._transact(lambda tx: self._forget(tx, request))
 
     def _forget(self, tx: Transaction, request: Request) -> Card:
@@ -85,34 +109,49 @@ class FactCommands:
         found = named or matching_facts(visible, request.argument)
         allowed = [fact for fact in found if request.may_remove(fact)]
         if not found:
-            return Card(f"No fact matches that. `{self._prefix} facts` lists them.")
+            return Card(tr("No fact matches that. `{prefix} facts` lists them.", prefix=self._prefix))
+        if not allowed and found[0].pinned:
+            return Card(tr("Only its owner or an admin can remove that fact."))
         if not allowed:
-            who = "an admin" if found[0].pinned else "an operator of mine"
-            return Card(f"Only its owner or {who} can remove that fact.")
+            return Card(tr("Only its owner or an operator of mine can remove that fact."))
         if not named and len(allowed) > 1:
             page = _pages(allowed, scope)[0]
-            text = f"{len(allowed)} facts match. Choose one, or add words.\n\n{_format_facts(page, scope)}"
-            return Card(text, tuple(_forget_button(fact, scope) for fact in page))
+            question = tr_plural(
+                "{count} fact matches. Choose one, or add words.",
+                "{count} facts match. Choose one, or add words.",
+                len(allowed),
+            )
+            buttons = tuple(_forget_button(fact, scope) for fact in page)
+            return Card(f"{question}\n\n{_format_facts(page, scope)}", buttons)
         self._facts.forget(tx, [fact.id for fact in allowed])
         # An admin can remove a fact of a room that they are not in, but is not shown it.
         shown = len(allowed) == 1 and may_see(allowed[0], scope)
-        text = "Forgotten: " + (as_text(allowed[0].text) if shown else _in_backticks([f.id for f in allowed]))
+        gone = as_text(allowed[0].text) if shown else _in_backticks([fact.id for fact in allowed])
+        text = tr("Forgotten: {facts}", facts=gone)
         if left := [fact_id for fact_id in ids if named and all(fact.id != fact_id for fact in allowed)]:
-            text += f"\nNot found, or not yours to remove: {_in_backticks(left)}"
+            text += "\n" + tr("Not found, or not yours to remove: {ids}", ids=_in_backticks(left))
         return Card(text)
 
     async def share(self, request: Request) -> Card:
         scope = request.scope
         first, server = [*request.argument.split(maxsplit=1), "", ""][:2]
         if len(ids := _parse_ids(first)) != 1:
-            return Card(f"Say which fact: `{self._prefix} share ID`. `{self._prefix} facts` lists the ids.")
+            return Card(
+                tr(
+                    "Say which fact: `{prefix} share ID`. `{prefix} facts` lists the ids.",
+                    prefix=self._prefix,
+                )
+            )
         fact = await self._transact(lambda tx: buckets.get(tx, ids[0]))
-        not_yours = Card(f"You have no fact `{ids[0]}`. Only its owner can share a fact.")
+        not_yours = Card(tr("You have no fact `{id}`. Only its owner can share a fact.", id=ids[0]))
         if not fact or fact.owner != scope.person or not may_see(fact, scope):
             return not_yours
         if fact.pinned:
-            return Card("That fact is pinned, so its whole workspace or server has it already.")
-        workspace, name = scope.workspace, "this workspace or server"
+            return Card(tr("That fact is pinned, so its whole workspace or server has it already."))
+        workspace = scope.workspace
+        reach = tr(
+            "I can now use it wherever you speak in this workspace or server, except where outsiders may be."
+        )
         if server or not workspace:
             servers = await request.platform.access.workspaces_of(request.person)
             wanted = server.strip().casefold()
@@ -120,49 +159,83 @@ class FactCommands:
             chosen = chosen or [key for key in servers if servers[key].casefold() == wanted]
             if len(chosen) != 1:
                 return self._choose_server(fact, {key: servers[key] for key in chosen} or servers)
-            workspace, name = f"{request.place.platform}:{chosen[0]}", as_text(servers[chosen[0]])
+            workspace = f"{request.place.platform}:{chosen[0]}"
+            reach = tr(
+                "I can now use it wherever you speak in {server}, except where outsiders may be.",
+                server=as_text(servers[chosen[0]]),
+            )
         if not await self._transact(lambda tx: self._facts.share(tx, ids[0], scope.person, workspace)):
             return not_yours
-        return Card(
-            f"Shared: {as_text(fact.text)}\nI can now use it wherever you speak in {name}, except where "
-            f"outsiders may be. `{self._prefix} forget {fact.id}` removes it."
-        )
+        shared = tr("Shared: {fact}", fact=as_text(fact.text))
+        undo = tr("`{prefix} forget {id}` removes it.", prefix=self._prefix, id=fact.id)
+        return Card(f"{shared}\n{reach} {undo}")
 
     def _choose_server(self, fact: Fact, servers: dict[str, str]) -> Card:
         if not servers:
-            return Card("We have no workspace or server in common, so there is nowhere to share it.")
+            return Card(tr("We have no workspace or server in common, so there is nowhere to share it."))
         buttons = [Button(name[:70], f"share {fact.id} {key}") for key, name in servers.items()]
-        text = f"Share it with which server? Choose one, or type `{self._prefix} share {fact.id} NAME`."
+        text = tr(
+            "Share it with which server? Choose one, or type `{prefix} share {id} NAME`.",
+            prefix=self._prefix,
+            id=fact.id,
+        )
         return Card(text, tuple(buttons[:MAX_BUTTONS]))
 
     async def pin(self, request: Request) -> Card:
         if not request.scope.workspace:
-            return Card("A pin belongs to a workspace or server. Run this there.")
+            return Card(tr("A pin belongs to a workspace or server. Run this there."))
         if not request.argument.strip():
-            return Card(f"Say what to pin: `{self._prefix} pin TEXT`.")
+            return Card(tr("Say what to pin: `{prefix} pin TEXT`.", prefix=self._prefix))
         source = FactSource(request.scope, request.person.name)
         outcome = await self._transact(lambda tx: self._facts.add(tx, request.argument, source, pinned=True))
         if outcome.fact is None:
-            return Card(f"Not pinned. {REFUSAL_TEXTS[outcome.status]}")
-        return Card(
-            f"{'Pinned' if outcome.status == 'kept' else 'Already pinned'} as `{outcome.fact.id}`. "
-            f"I use it everywhere in this workspace or server{self.pins.except_clause()}.",
-            (_forget_button(outcome.fact, request.scope),),
-        )
+            return Card(_why_not_pinned(outcome.status))
+        fact = outcome.fact
+        if outcome.status == "kept":
+            pinned = tr("Pinned as `{id}`.", id=fact.id)
+        else:
+            pinned = tr("Already pinned as `{id}`.", id=fact.id)
+        return Card(f"{pinned} {self.pins.reach_in_words()}", (_forget_button(fact, request.scope),))
 
     async def off(self, request: Request) -> Card:
         await self._transact(lambda tx: self._facts.set_off(tx, request.scope.person, True))
         for listener in self._listeners:
             await listener.opted_out(request.scope.person)
         return Card(
-            "Memory is off for you: I keep no new facts of yours, and use none that I have. Conversations "
-            f"still keep their history. `{self._prefix} on` turns it on; "
-            f"`{self._prefix} erase` deletes it all."
+            tr(
+                "Memory is off for you: I keep no new facts of yours, and use none that I have. "
+                "Conversations still keep their history. `{prefix} on` turns it on; "
+                "`{prefix} erase` deletes it all.",
+                prefix=self._prefix,
+            )
         )
 
     async def on(self, request: Request) -> Card:
         await self._transact(lambda tx: self._facts.set_off(tx, request.scope.person, False))
-        return Card("Memory is on for you. I take no facts from what you said while it was off.")
+        return Card(tr("Memory is on for you. I take no facts from what you said while it was off."))
+
+
+def _why_not_pinned(status: Status) -> str:
+    match status:
+        case "too_long":
+            return tr(
+                "Not pinned. A fact has at most {limit} characters. Shorten it or split it.",
+                limit=MAX_CHARACTERS,
+            )
+        case "secret":
+            return tr("Not pinned. It looks like a password, key or token, and those are never kept.")
+        case "off":
+            return tr("Not pinned. You have turned memory off.")
+        case "person_full":
+            return tr(
+                "Not pinned. One person can have {limit} facts. Forget some first.", limit=MAX_PER_PERSON
+            )
+        case "audience_full":
+            limit = format_number(MAX_PER_AUDIENCE)
+            return tr("Not pinned. One place can have {limit} facts. Forget some first.", limit=limit)
+        case "outdated":
+            return tr("Not pinned. A newer fact says otherwise.")
+    return tr("Not pinned. The fact is empty.")
 
 
 def _parse_ids(argument: str) -> list[str]:
@@ -172,11 +245,13 @@ def _parse_ids(argument: str) -> list[str]:
 
 
 def _in_backticks(ids: Sequence[str]) -> str:
-    return ", ".join(f"`{fact_id}`" for fact_id in ids)
+    return format_list(f"`{fact_id}`" for fact_id in ids)
 
 
 def _forget_button(fact: Fact, scope: Scope) -> Button:
-    return Button(f"Forget {fact.id}", f"forget {fact.id}", "danger", needs_place=fact.owner != scope.person)
+    return Button(
+        tr("Forget {id}", id=fact.id), f"forget {fact.id}", "danger", needs_place=fact.owner != scope.person
+    )
 
 
 def _pages(facts: Sequence[Fact], scope: Scope) -> list[list[Fact]]:
@@ -197,11 +272,26 @@ def _format_facts(facts: Sequence[Fact], scope: Scope) -> str:
 
 
 def _fact_line(fact: Fact, scope: Scope) -> str:
-    who = "you" if fact.owner == scope.person else as_text(fact.name)
-    where = "here" if fact.place == scope.audience else "in your DM" if fact.in_dm else "in another channel"
-    notes = [f"pinned by {who}" if fact.pinned else f"said by {who} {where}", date_of(fact)]
+    notes = [_origin(fact, scope), format_day(datetime.fromtimestamp(fact.at, UTC).date())]
     if fact.shared_with and fact.owner == scope.person:
-        notes.append("shared")
+        notes.append(tr("shared"))
     if fact.paused or not may_use(fact, scope):
-        notes.append("not used here")
+        notes.append(tr("not used here"))
     return f"- `{fact.id}` {as_text(fact.text)} ({', '.join(notes)})"
+
+
+def _origin(fact: Fact, scope: Scope) -> str:
+    is_here, name = fact.place == scope.audience, as_text(fact.name)
+    if fact.owner != scope.person:
+        if fact.pinned:
+            return tr("pinned by {name}", name=name)
+        return (
+            tr("said by {name} here", name=name)
+            if is_here
+            else tr("said by {name} in another channel", name=name)
+        )
+    if fact.pinned:
+        return tr("pinned by you")
+    if is_here:
+        return tr("said by you here")
+    return tr("said by you in your DM") if fact.in_dm else tr("said by you in another channel")

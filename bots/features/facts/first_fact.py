@@ -5,8 +5,10 @@ from dataclasses import dataclass
 
 from bots.chat import Button, Card, Person, Place, Platform, PlatformRefused
 from bots.chat.markdown import as_text
+from bots.i18n import speaking, tr
 from bots.jobs.queue import Job, JobQueue, queue_of
 from bots.jobs.scheduler import Lease
+from bots.rules import Rules
 from bots.sessions.session import SESSIONS, SPOKE_IN
 from memory.facts import buckets
 from memory.facts.audience import Fact
@@ -19,6 +21,7 @@ class FirstFactNotice:
     facts: Facts
     jobs: JobQueue
     platforms: Mapping[str, Platform]
+    rules: Rules
     prefix: str
 
     def schedule(self, tx: Transaction, fact: Fact) -> None:
@@ -43,10 +46,18 @@ class FirstFactNotice:
         return None
 
     async def _send_notice(self, place: Place, person: Person, fact: Fact) -> None:
-        where = "only in our DM" if fact.in_dm else "only where you said it, and in our DM"
-        card = Card(
-            f"I have kept a fact about you, for the first time: {as_text(fact.text)}\nI use it {where}. "
-            f"`{self.prefix} show` lists what I keep, and `{self.prefix} off` makes me stop.",
-            (Button(f"Forget {fact.id}", f"forget {fact.id}", "danger"),),
+        with speaking(self.rules.private_language(place, person)):
+            await self.platforms[place.platform].writer.whisper(place, person, self._card(fact))
+
+    def _card(self, fact: Fact) -> Card:
+        kept = tr("I have kept a fact about you, for the first time: {fact}", fact=as_text(fact.text))
+        where = (
+            tr("I use it only in our DM.")
+            if fact.in_dm
+            else tr("I use it only where you said it, and in our DM.")
         )
-        await self.platforms[place.platform].writer.whisper(place, person, card)
+        choices = tr(
+            "`{prefix} show` lists what I keep, and `{prefix} off` makes me stop.", prefix=self.prefix
+        )
+        button = Button(tr("Forget {id}", id=fact.id), f"forget {fact.id}", "danger")
+        return Card(f"{kept}\n{where} {choices}", (button,))

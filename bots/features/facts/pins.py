@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from bots.chat import Person, Place, Platform, PlatformRefused, PlatformUnavailable
 from bots.chat.readers import least_trusted_reader
+from bots.i18n import tr
 from bots.rules import AudienceRules
 from memory.facts import buckets
 from memory.scope import Scope
@@ -36,7 +37,11 @@ class PinRule:
             gets_pins = False
         return replace(scope, gets_pins=gets_pins)
 
-    def except_clause(self) -> str:
+    def reach_in_words(self) -> str:
         if self.reach().outsiders:
-            return ""
-        return f", except where {'outsiders' if self.reach().guests else 'guests or outsiders'} may read"
+            return tr("I use it everywhere in this workspace or server.")
+        if self.reach().guests:
+            return tr("I use it everywhere in this workspace or server, except where outsiders may read.")
+        return tr(
+            "I use it everywhere in this workspace or server, except where guests or outsiders may read."
+        )

@@ -1,6 +1,7 @@
 """The commands with which a person exports or erases everything that is stored about them."""
 
 from bots.features.privacy.personal_data import ERASES_IN_PROGRESS, PersonalData
+from bots.i18n import translatable
 from bots.sessions.records import bookkeeping
 from bots.sessions.wiping import WIPE_JOB, Wiper
 from bots.turns.commands import Command
@@ -13,10 +14,17 @@ def feature(core: Core) -> Feature:
         records=[bookkeeping(ERASES_IN_PROGRESS, holds="how far an erase has got", lasts="until it is done")],
         commands=[
             Command(
-                "export", personal.export, "Get everything that I hold about you, as a file", who="anyone"
+                "export",
+                personal.export,
+                translatable("Get everything that I hold about you, as a file"),
+                who="anyone",
             ),
             Command(
-                "erase", personal.erase, "Remove everything that I hold about you", "confirm", who="anyone"
+                "erase",
+                personal.erase,
+                translatable("Remove everything that I hold about you"),
+                "confirm",
+                who="anyone",
             ),
         ],
         jobs={

@@ -8,6 +8,7 @@ from typing import Any
 
 from bots import clock, logs
 from bots.chat import Button, Card, File
+from bots.i18n import tr, translatable
 from bots.jobs.queue import UPKEEP, Job
 from bots.jobs.scheduler import Lease
 from bots.sessions.session import ERASED, SPOKE_IN
@@ -19,7 +20,7 @@ from memory.store import Bucket, StoreUnavailable, Transaction
 SCRUB_JOB = Job(UPKEEP, "scrub", "all")
 SCRUB_AFTER_SECONDS = 60  # This only matters after a crash, since an erase that finishes scrubs at once.
 RESUME_AFTER_SECONDS = 5
-WHAT_STAYS_NOTE = (
+WHAT_STAYS_NOTE = translatable(
     "What stays: the messages in Slack or Discord themselves, the model provider's copy, backups, Redis's "
     "files (if it is used) until it rewrites them, and words repeated by other people or in answers to them."
 )
@@ -53,17 +54,20 @@ class PersonalData:
         await core.recheck.verify_facts(list(facts.values()), is_urgent=False)
         text = json.dumps(await self.held_about(person), ensure_ascii=False, indent=2)
         return Card(
-            "Here is everything that I hold about you, as a file by DM.",
+            tr("Here is everything that I hold about you, as a file by DM."),
             file=File("twiceshy-export.json", text),
         )
 
     async def erase(self, request: Request) -> Card:
         if request.argument.lower() != "confirm":
             return Card(
-                "This removes your facts, your messages with my answers to them, the summaries built "
-                "on them, your files and your reminders, everywhere. It cannot be undone. "
-                f"Confirm with the button, or with `{self.core.prefix} erase confirm`.",
-                (Button("Erase everything", "erase confirm", "danger"),),
+                tr(
+                    "This removes your facts, your messages with my answers to them, the summaries built "
+                    "on them, your files and your reminders, everywhere. It cannot be undone. "
+                    "Confirm with the button, or with `{prefix} erase confirm`.",
+                    prefix=self.core.prefix,
+                ),
+                (Button(tr("Erase everything"), "erase confirm", "danger"),),
             )
         person = request.person.key
         answer = await self.erase_person(person, by=person, where=request.place.session, at=request.missed_at)
@@ -92,18 +96,22 @@ class PersonalData:
         found = [await store.atransact(begin), await self._erase_the_rest(person)]
         await store.atransact(lambda tx: jobs.cancel(tx, erase_job(person)))
 
-        whose = "your" if by == person else f"{person}'s"
-        done = f"Erased: {whose} facts, messages, files and reminders, and the summaries built on them."
+        if by == person:
+            done = tr("Erased: your facts, messages, files and reminders, and the summaries built on them.")
+        else:  # Only the operator's command line erases someone else.
+            done = (
+                f"Erased: {person}'s facts, messages, files and reminders, and the summaries built on them."
+            )
         # A scrub rewrites the database, so a person with no stored data cannot trigger one.
         needs_scrub = by != person or any(found)
         if not needs_scrub or await asyncio.to_thread(store.scrub) or not store.is_embedded:
             await store.atransact(lambda tx: jobs.cancel(tx, SCRUB_JOB))
         else:
             await store.atransact(lambda tx: jobs.schedule(tx, SCRUB_JOB))
-            done += (
-                " Another program has my database open, so traces remain in its files until that one lets go."
+            done += " " + tr(
+                "Another program has my database open, so traces remain in its files until that one lets go."
             )
-        return f"{done} {WHAT_STAYS_NOTE}"
+        return f"{done} {tr(WHAT_STAYS_NOTE)}"
 
     async def resume(self, lease: Lease) -> None:
         """Finishes an erase that a crash or an outage interrupted."""

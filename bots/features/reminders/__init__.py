@@ -8,6 +8,7 @@ from bots.features.reminders.commands import reminders_command
 from bots.features.reminders.firing import ReminderFiring
 from bots.features.reminders.records import REMINDERS
 from bots.features.reminders.tools import CALL_RECEIPTS, schedule_tools
+from bots.i18n import translatable
 from bots.sessions.records import RecordKind, Relocation, bookkeeping, in_transaction
 from bots.turns.commands import Command
 from bots.turns.feature import Core, Feature
@@ -51,10 +52,11 @@ def feature(core: Core) -> Feature:
             Command(
                 "reminders",
                 partial(reminders_command, core),
-                "Your reminders and recurring tasks; you can add: cancel ID",
+                translatable("Your reminders and recurring tasks; you can add: cancel ID"),
                 "action",
                 ("cancel",),
                 who="anyone",
+                on_home=True,
             )
         ],
         jobs={"reminder": firing.fire},
@@ -65,7 +67,12 @@ def feature(core: Core) -> Feature:
 def _export(tx: Transaction, person: str) -> dict[str, object]:
     return {
         "reminders": [
-            {"id": each.id, "task": each.task, "when": each.when(), "session": each.made_by.place.session}
+            {
+                "id": each.id,
+                "task": each.task,
+                "when": each.when_in_english(),
+                "session": each.made_by.place.session,
+            }
             for each in tx.read(REMINDERS.of(person)).values()
         ]
     }

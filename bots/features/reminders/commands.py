@@ -3,6 +3,7 @@
 from bots.chat import Button, Card
 from bots.chat.markdown import as_text
 from bots.features.reminders.records import REMINDERS, Reminder, reminders_in
+from bots.i18n import tr
 from bots.jobs.queue import JobQueue
 from bots.sessions.removals import is_removed
 from bots.turns.commands import Request
@@ -29,24 +30,28 @@ def _list_or_cancel(tx: Transaction, jobs: JobQueue, request: Request) -> Card:
         theirs = reminders_in(tx, request.place) | theirs
     match request.argument.lower().replace("`", "").split():
         case [] if not theirs:
-            return Card('You have no reminders. Ask me for one: "remind me tomorrow at 9 to call the bank".')
+            return Card(
+                tr('You have no reminders. Ask me for one: "remind me tomorrow at 9 to call the bank".')
+            )
         case []:
             ordered = sorted(theirs.values(), key=lambda reminder: reminder.next_at)
             lines = [_reminder_line(each, request) for each in ordered]
             buttons = (
-                Button(f"Cancel {each.id}", f"reminders cancel {each.id}", "danger") for each in ordered
+                Button(tr("Cancel {id}", id=each.id), f"reminders cancel {each.id}", "danger")
+                for each in ordered
             )
-            return Card("\n".join(["**Reminders**", *lines]), tuple(buttons)[:MAX_BUTTONS])
+            return Card("\n".join([tr("**Reminders**"), *lines]), tuple(buttons)[:MAX_BUTTONS])
         case ["cancel", reminder_id] if reminder_id in theirs:
             theirs[reminder_id].cancel(tx, jobs)
-            return Card("Cancelled.")
+            return Card(tr("Cancelled."))
         case ["cancel", _]:
-            return Card("You have no reminder with that id. `reminders` lists them.")
+            return Card(tr("You have no reminder with that id. `reminders` lists them."))
         case _:
-            return Card("Use `reminders` to list them, or `reminders cancel ID`.")
+            return Card(tr("Use `reminders` to list them, or `reminders cancel ID`."))
 
 
 def _reminder_line(reminder: Reminder, request: Request) -> str:
-    owner = reminder.made_by.author
-    whose = "" if owner.key == request.person.key else f"for {owner.name}; "
-    return f"- `{reminder.id}` {as_text(reminder.task[:200])} ({as_text(whose + reminder.when())})"
+    owner, when = reminder.made_by.author, reminder.when()
+    if owner.key != request.person.key:
+        when = tr("for {name}; {when}", name=owner.name, when=when)
+    return f"- `{reminder.id}` {as_text(reminder.task[:200])} ({as_text(when)})"

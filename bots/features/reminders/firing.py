@@ -9,6 +9,7 @@ from bots import clock
 from bots.chat import Card, Message, Platform, PlatformRefused
 from bots.chat.markdown import as_text
 from bots.features.reminders.records import REMINDERS, Reminder
+from bots.i18n import speaking, tr, translatable
 from bots.jobs.queue import JobQueue
 from bots.jobs.scheduler import Lease
 from bots.rules import Rules
@@ -21,7 +22,7 @@ log = logging.getLogger(__name__)
 
 POSTPONE_SECONDS = 20
 WRONG_BOT_RETRY_SECONDS = 600
-CANCELLED_NOTICE = (
+CANCELLED_NOTICE = translatable(
     "⏰ I have stopped this reminder, because its thread or channel is gone, or you have left it: {task}\n"
     "Ask me to set it again wherever you want it."
 )
@@ -82,8 +83,8 @@ class ReminderFiring:
             later = clock.now() + WRONG_BOT_RETRY_SECONDS
             await self.store.atransact(lambda tx: self.jobs.schedule(tx, lease.job, later))
             return
-        with suppress(PlatformRefused):
-            await platform.writer.send_dm(owner, Card(CANCELLED_NOTICE.format(task=as_text(reminder.task))))
+        with suppress(PlatformRefused), speaking(self.rules.private_language(place, owner)):
+            await platform.writer.send_dm(owner, Card(tr(CANCELLED_NOTICE, task=as_text(reminder.task))))
         await self.store.atransact(lambda tx: reminder.cancel(tx, self.jobs))
         log.info("stopped a reminder of %s, whose place is gone or who has left it", owner.key)
 

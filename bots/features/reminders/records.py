@@ -1,13 +1,19 @@
 """Reminders and recurring tasks, and when each is next due."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from datetime import datetime
-
-from cronsim import CronSim
 
 from bots.chat import Message, Person, Place
-from bots.features.reminders.schedule import Interval, local_time, next_time, zone_of
-from bots.i18n import tr
+from bots.features.reminders.schedule import (
+    Interval,
+    cron_in_words,
+    local_time,
+    next_time,
+    time_for_chat,
+    zone_of,
+)
+from bots.i18n import speaking, tr
+from bots.i18n.languages import ENGLISH
 from bots.jobs.queue import JOBS, Job, JobQueue, queue_of
 from bots.sessions.removals import is_removed
 from memory.store import Bucket, Transaction
@@ -60,18 +66,23 @@ class Reminder:
         tx.delete(REMINDERS.of(self.made_by.author.key), self.id)
         jobs.cancel(tx, self.job)
 
-    def when(self) -> str:
+    def when(self, write_time: Callable[[float, str], str] = time_for_chat) -> str:
         """Says when it is next due, how it repeats and when it ends."""
-        due = local_time(self.next_at, self.timezone)
+        due = write_time(self.next_at, self.timezone)
         if not self.repeats:
             return due
         if self.until is None:
             return tr("{repeat}; next {due}; no end", repeat=self.repeat_in_words(), due=due)
-        end = local_time(self.until, self.timezone)
+        end = write_time(self.until, self.timezone)
         return tr("{repeat}; next {due}; until {end}", repeat=self.repeat_in_words(), due=due, end=end)
 
+    def when_in_english(self) -> str:
+        """Says the same for the model or an export, with ISO dates."""
+        with speaking(ENGLISH):
+            return self.when(local_time)
+
     def repeat_in_words(self) -> str:
-        return self.interval.in_words() if self.interval else CronSim(self.cron, datetime.now()).explain()
+        return self.interval.in_words() if self.interval else cron_in_words(self.cron)
 
 
 REMINDERS = Bucket("reminders", Reminder)  # Each person has their own bucket, keyed by id.

@@ -4,13 +4,15 @@ import re
 from calendar import monthrange
 from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone, tzinfo
-from itertools import count
+from itertools import count, islice
 from typing import Literal
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim
 
-from bots.i18n import tr_plural
+from bots.i18n import current_language, tr, tr_plural
+from bots.i18n.formats import format_list, format_moment, format_weekday
+from bots.i18n.languages import ENGLISH
 
 Unit = Literal["minute", "hour", "day", "week", "month"]
 
@@ -85,3 +87,22 @@ def timestamp(moment: datetime, zone: tzinfo) -> float:
 
 def local_time(at: float, zone_name: str) -> str:
     return f"{datetime.fromtimestamp(at, zone_of(zone_name)):%a %Y-%m-%d %H:%M} {zone_name}"
+
+
+def time_for_chat(at: float, zone_name: str) -> str:
+    return f"{format_moment(datetime.fromtimestamp(at, zone_of(zone_name)))} {zone_name}"
+
+
+def cron_in_words(cron: str) -> str:
+    """The library explains any schedule, but only in English. Other languages get the common ones."""
+    now = datetime.now()
+    if current_language() == ENGLISH:
+        return CronSim(cron, now).explain()
+    fields = re.fullmatch(r"(\d+) (\d+) \* \* [^#L ]+", " ".join(cron.upper().split()))
+    if not fields:
+        return tr("On the cron schedule {cron}", cron=cron)
+    time = f"{int(fields[2]):02}:{int(fields[1]):02}"
+    weekdays = sorted({moment.weekday() for moment in islice(CronSim(cron, now), 7)})
+    if len(weekdays) == 7:
+        return tr("At {time} every day", time=time)
+    return tr("At {time} every {weekdays}", time=time, weekdays=format_list(map(format_weekday, weekdays)))

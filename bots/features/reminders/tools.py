@@ -84,7 +84,9 @@ def schedule_tools(
             if reminder := theirs.get(cancel_id.strip().lower()):
                 reminder.cancel(tx, jobs)
                 return "Cancelled."
-            listed = "\n".join(f"{each.id}: {each.task} ({each.when()})" for each in theirs.values())
+            listed = "\n".join(
+                f"{each.id}: {each.task} ({each.when_in_english()})" for each in theirs.values()
+            )
             return ("No such id. " if cancel_id else "") + (listed or "They have none here.")
 
         return await store.atransact(list_or_cancel)

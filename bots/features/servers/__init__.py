@@ -3,6 +3,7 @@
 from bots.features.servers.commands import STATE_BY_CHOICE, ServerCommands
 from bots.features.servers.decisions import ASK_OWNER_JOB, AcceptedServers
 from bots.features.servers.records import FIRST_START_DONE, SERVERS, WAITING_DAYS
+from bots.i18n import translatable
 from bots.sessions.records import bookkeeping
 from bots.turns.commands import Command
 from bots.turns.feature import Core, Feature
@@ -26,7 +27,7 @@ def feature(core: Core) -> Feature:
             Command(
                 "servers",
                 commands.servers,
-                "Operators: the Discord servers that I serve; add: accept ID, or refuse ID",
+                translatable("Operators: the Discord servers that I serve; add: accept ID, or refuse ID"),
                 "action",
                 verbs=tuple(STATE_BY_CHOICE),
                 who="operators",

@@ -17,7 +17,10 @@ from bots.features.spend.records import (
     this_month,
     used_this_month,
 )
-from bots.i18n import translatable
+from bots.i18n import speaking, tr, translatable
+from bots.i18n.formats import (
+    format_dollars,
+)
 from bots.models.endpoint import Endpoint
 from bots.models.failures import Cause, ModelFailure
 from bots.models.reply import Usage
@@ -29,15 +32,15 @@ log = logging.getLogger(__name__)
 
 WARN_AT_SHARE = 0.8
 MIN_RESERVE_DOLLARS = 1.0  # At least this many US dollars are set aside for each call in flight.
-BUDGET_SPENT_REPLY = (
+BUDGET_SPENT_REPLY = translatable(
     "This month's budget for the model is used up. It renews on the 1st, or an admin can raise it."
 )
-UNPRICED_REPLY = (
+UNPRICED_REPLY = translatable(
     "I do not know the model's price, so I cannot keep to the monthly budget, and have stopped using it. "
     "An admin can give the price in `BOT_MODEL_PRICES`."
 )
 BUDGET_WARNING = translatable(
-    "I have used ${used} of this month's budget of ${budget}. At the budget I stop answering "
+    "I have used {used} of this month's budget of {budget}. At the budget I stop answering "
     "until the 1st (UTC). `BOT_MONTHLY_BUDGET` sets it, and `{prefix} report` shows where it went."
 )
 NO_PRICE_WARNING = translatable(
@@ -117,9 +120,9 @@ class MonthlyBudget:
         if left <= 0:
             # The budget may have been lowered since the last call.
             self._warn_once(tx, this_month(), 1, used)
-            return BUDGET_SPENT_REPLY
+            return tr(BUDGET_SPENT_REPLY)
         if has_no_price(tx, endpoint) and not self._prices.is_listed(endpoint.model):
-            return UNPRICED_REPLY
+            return tr(UNPRICED_REPLY)
         return left
 
     def _warn_once(self, tx: Transaction, month: str, share: float, used: float) -> None:
@@ -127,5 +130,6 @@ class MonthlyBudget:
             tx.put(SENT_WARNINGS, key, True, expires=clock.now() + 32 * clock.DAY)
             percent = round(100 * share)
             tx.on_commit(lambda: log.warning("%d%% of BOT_MONTHLY_BUDGET is used", percent))
-            amounts = {"used": f"{used:,.2f}", "budget": f"{self._dollars:,.2f}"}
+            with speaking(self._core.settings.bot_language):  # The admins are told in that language.
+                amounts = {"used": format_dollars(used), "budget": format_dollars(self._dollars)}
             self._core.admins.tell_once(tx, key, BUDGET_WARNING, prefix=self._core.prefix, **amounts)

@@ -5,6 +5,7 @@ from functools import partial
 from bots.features.usage.allowance import AllowanceMiddleware, DailyAllowance, UpkeepAllowance
 from bots.features.usage.commands import show_usage
 from bots.features.usage.records import USAGE, anonymise, charge, payer, tokens_today
+from bots.i18n import translatable
 from bots.sessions.records import RecordKind, in_transaction
 from bots.turns.commands import Command
 from bots.turns.feature import Core, Feature, Role
@@ -30,7 +31,11 @@ def feature(core: Core) -> Feature:
                 erase=in_transaction(core.store, anonymise),
             )
         ],
-        commands=[Command("usage", partial(show_usage, core.store, allowance), "Model tokens used today")],
+        commands=[
+            Command(
+                "usage", partial(show_usage, core.store, allowance), translatable("Model tokens used today")
+            )
+        ],
         refuse=lambda tx, entry: allowance.refusal(tx, entry.message.author, entry.message.place),
         middleware=[AllowanceMiddleware(allowance, core.store)],
         start=start,

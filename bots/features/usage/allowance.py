@@ -10,6 +10,7 @@ from bots.agent.context import TurnContext
 from bots.agent.middleware.base import CallModel, Middleware, Request, Response, turn_of
 from bots.chat import Person, Place
 from bots.features.usage.records import charge, charge_upkeep, payer, tokens_today
+from bots.i18n import tr, translatable
 from bots.models.failures import Cause, ModelFailure
 from bots.models.reply import Usage
 from bots.rules import Rules
@@ -18,10 +19,10 @@ from bots.settings import Settings
 from memory.scope import Scope
 from memory.store import Store, StoreUnavailable, Transaction
 
-USED_UP_REPLY = (
+USED_UP_REPLY = translatable(
     "You have used your allowance of {tokens:,} model tokens for today. It renews at midnight UTC."
 )
-ALERTS_USED_UP_REPLY = (
+ALERTS_USED_UP_REPLY = translatable(
     "This channel's alerts have used their {tokens:,} model tokens for today, until midnight UTC."
 )
 
@@ -45,7 +46,8 @@ class DailyAllowance:
         limit = self.limit_for(person, place)
         if not limit or tokens_today(tx, payer(person, place).key) < limit:
             return None
-        return (ALERTS_USED_UP_REPLY if person.standing == "bot" else USED_UP_REPLY).format(tokens=limit)
+        reply = ALERTS_USED_UP_REPLY if person.standing == "bot" else USED_UP_REPLY
+        return tr(reply, tokens=limit)
 
 
 class UpkeepAllowance:

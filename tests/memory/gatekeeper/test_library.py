@@ -242,30 +242,9 @@ def test_calls_saved_leaves_out_what_ran_after_all(gate, clock):
     assert gate.calls_saved(since=clock.now) == {"get": 2}
 
 
-@pytest.mark.parametrize(
-    ("zone", "error", "ending"),
-    [
-        (
-            "Asia/Tokyo",
-            "404",
-            "about 2 minutes ago (“404”). I can try again at 18:00 Tokyo time, in about an hour.",
-        ),
-        (
-            "America/New_York",
-            "429, retry after 150s",
-            "asked me to come back at 03:02 New York time, in 30 seconds.",
-        ),
-        ("UTC", "429, retry after 20 hours", "tomorrow at 04:00 UTC, in about 20 hours."),
-        ("Nowhere/Land", "404", "at 09:00 UTC, in about an hour."),
-    ],
-)
-def test_a_notice_is_in_plain_words_and_the_readers_time(gate, clock, zone, error, ending):
-    gate.fail("get", {}, error, ANN)
-    clock.now += 120
-    notice = gate.peek("get", {}, scope=replace(ANN, timezone=zone)).notice
-    assert notice.startswith("Blocked for now: I didn't run get, because the same call ")
-    assert notice.endswith(ending)
-    assert error not in gate.peek("get", {}, scope=BOB).notice
+def test_a_notice_has_the_error_only_for_its_audience(gate):
+    gate.fail("get", {}, "404", ANN)
+    assert [gate.peek("get", {}, scope=each).notice.error for each in (ANN, BOB)] == ["404", ""]
 
 
 def test_a_failure_as_the_first_release_stored_it_still_blocks(make_gate, store):

@@ -74,8 +74,10 @@ async def test_a_notice_is_plain_and_in_the_askers_time(world):
     slack = world.slack
     ada, channel = await slack.add_user("Ada", timezone="Asia/Tokyo"), await slack.add_channel("c")
     notice = (await blocked(world, slack, ada, channel, "tokyo")).text.partition("⛔")[2]
-    assert re.search(r"I didn't run fail.* a moment ago.* at \d\d:\d\d Tokyo time, in about an hour", notice)
-    assert "JST" in (await slack.command(ada, channel, "blocks")).text
+    assert re.search(
+        r"I didn't run fail.* seconds? ago.* in (59|60) minutes \(.*\d\d:\d\d Asia/Tokyo\)", notice
+    )
+    assert "Asia/Tokyo" in (await slack.command(ada, channel, "blocks")).text
 
 
 async def test_nobody_approves_a_call_that_is_blocked_or_held_by_a_lesson(world, admins):
@@ -92,8 +94,8 @@ async def test_nobody_approves_a_call_that_is_blocked_or_held_by_a_lesson(world,
     answer = await chat.ask(ben, channel, "deploy")
     assert "Write label as a string, not as a list." in answer.text and "⛔ Blocked" in answer.text
     listing = (await chat.command(ben, channel, "blocks")).text
-    assert "walrus" not in answer.text + listing and "deploy: invalid arguments, until" in listing
-    [lesson] = re.findall(r"(\w+)  deploy: Write label", listing)
+    assert "walrus" not in answer.text + listing and "deploy is blocked, because it failed" in listing
+    [lesson] = re.findall(r"`(\w+)` deploy: Write label", listing)
     assert (await chat.command(admins["discord"], channel, f"blocks lift {lesson}")).text == "Lifted."
     assert "Write label" not in (await chat.command(ben, channel, "blocks")).text
 
@@ -121,7 +123,7 @@ async def test_only_an_admin_lifts_a_block(world, chat, ada, channel, admins):
     label = f"lift-{chat.name}"
     answer = await blocked(world, chat, ada, channel, label)
     listing = (await chat.command(ada, channel, "blocks")).text
-    [block] = re.findall(rf"(\w+)  fail.*{label}.*not found, until", listing)
+    [block] = re.findall(rf"`(\w+)` fail.*{label}.* is blocked, .*It found nothing", listing)
     assert "Only the bot" in (await chat.command(ada, channel, f"blocks lift {block}")).text
 
     admin = admins[chat.name]

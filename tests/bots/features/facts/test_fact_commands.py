@@ -39,8 +39,8 @@ async def test_a_listing_has_the_rooms_facts_and_the_askers_own(facts):
     other = add(facts, "Keeps *bees*", BEN, messages={"m2": 1}).fact
     card = await run(facts, "facts")
     assert card.text.splitlines()[2:] == [
-        f"- `{own.id}` My locker is 4417 (said by you in your DM, 1970-01-01, not used here)",
-        f"- `{other.id}` Keeps \\*bees\\* (said by Ben here, 1970-01-01)",
+        f"- `{own.id}` My locker is 4417 (said by you in your DM, Jan 1, 1970, not used here)",
+        f"- `{other.id}` Keeps \\*bees\\* (said by Ben here, Jan 1, 1970)",
     ]
     assert [button.command for button in card.buttons] == [f"forget {own.id}", f"share {own.id}"]
     assert "4417" not in (await run(facts, "facts", BEN, admin=True)).text

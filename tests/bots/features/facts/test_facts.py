@@ -49,7 +49,7 @@ async def test_a_dm_fact_stays_there_until_its_owner_shares_it(world, chat, ada,
     assert ": none." in (await chat.command(ben, channel, "show")).text
 
     listing = await chat.command(ada, channel, "show")
-    assert re.search(rf"{secret} \(said by you in your DM, [\d-]+, not used here", listing.text)
+    assert re.search(rf"{secret} \(said by you in your DM, \w+ \d+, \d+, not used here", listing.text)
     fact_id = button(listing, "Share").split()[1]
     for command in (f"share {fact_id}", f"forget {fact_id}", f"forget {secret}"):
         assert re.match("You have no fact|No fact", (await chat.command(ben, channel, command)).text)
@@ -217,10 +217,13 @@ async def test_someone_whom_the_notice_did_not_reach_is_told_at_their_next_fact(
     await told(chat, ada, "first time")
 
 
-async def test_help_lists_the_commands_and_no_command_calls_the_model(world, chat, ada, channel):
+async def test_help_lists_the_commands_and_no_command_calls_the_model(world, chat, ada, channel, admins):
     await at_rest(world)
     world.model.requests.clear()
-    text = (await chat.command(ada, channel, "help")).text
+    own, text = [(await chat.command(each, channel, "help")).text for each in (ada, admins[chat.name])]
+    assert own.lstrip("*").startswith("Things to ask") and "Remind me" in own and "our docs" not in own
+    for admins_only in ("/memory pin", "/memory report", "/memory servers", "answer without a mention"):
+        assert admins_only in text and admins_only not in own
     for name in ("show", "clear", "reset", "forget", "share", "pin", "off", "on", "export", "erase"):
         assert f"/memory {name}" in text
         await chat.command(ada, channel, name + " x" * (name in ("forget", "share", "pin")))

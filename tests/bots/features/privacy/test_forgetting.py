@@ -126,7 +126,7 @@ async def test_nothing_running_pending_or_read_again_undoes_a_clear(world, chat,
     await turn.reached()
     await chat.say(ada, thread, f"still {topic}", mention=True)
     await eventually(lambda: f"still {topic}" in stored(world, "inbox/"))
-    assert "2 message(s)" in (await chat.command(ada, thread, "clear")).text
+    assert "2 messages" in (await chat.command(ada, thread, "clear")).text
     world.model.requests.clear()
     upkeep.release(), turn.release()
     await at_rest(world)
