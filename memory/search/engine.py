@@ -1,6 +1,7 @@
 """Ranks passages by their words and their meaning. docs/search.md has the method."""
 
 import math
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -9,8 +10,8 @@ import numpy as np
 from memory.index import Index, IndexUnavailable
 from memory.search.copies import without_copies
 from memory.search.database import Database
-from memory.search.keywords import MAX_CANDIDATES, MAX_QUERY_TERMS, match_keywords
-from memory.search.meaning import Meaning, language_of
+from memory.search.keywords import MAX_CANDIDATES, MAX_QUERY_TERMS, KeywordMatches, match_keywords
+from memory.search.meaning import OTHER_LATIN, Meaning, language_of
 from memory.search.neighbours import neighbours
 from memory.search.passages import Hit, Passage, Query
 from memory.search.terms import author_terms, terms, visible
@@ -24,8 +25,11 @@ SHARE_TO_NEXT = (0.5, 0.25)  # The next two passages get these shares of a passa
 SHARE_TO_PREVIOUS = (0.25, 0.25)
 SHARE_TO_THREAD = 0.6  # Each message gets this share of the best score in its thread.
 NAMED_AUTHOR_BOOST = 1.5
+SAME_DOCUMENT_FACTOR = 0.85
 # A margin is how much of the gap between an unrelated text's cosine and 1 a passage closes.
 MIN_MARGIN = 0.22  # Below this, meaning alone does not find a passage.
+ON_TOPIC_SHARE = 0.7  # A passage with this share of the query's terms is a match, whatever the embedder says.
+ON_TOPIC_EVIDENCE = 0.5  # Otherwise, half the best share and the best margin must add up to this.
 LANGUAGE_SAMPLE = 5  # The language of the sources is told from this many of the best passages.
 
 
@@ -71,17 +75,20 @@ class Engine:
             if self.database.lack_vectors(by_words):
                 # A passage that has a vector would beat a better one that has none yet. So words decide.
                 last_resort = [Hit(each, nearest.margins[id]) for id, each in found.items()]
+            elif not query.is_narrowed and self._is_off_topic(text, keywords, nearest):
+                return []
             else:
+                own |= {id: WORDS_WEIGHT * keywords.score(passage) for id, passage in found.items()}
                 for id, passage in (by_words | found).items():
                     weight = MEANING_WEIGHT_IN_DOCUMENTS if passage.is_document else 1
-                    own[id] = own.get(id, 0) + weight * nearest.scores.get(id, 0)
+                    own[id] += weight * nearest.scores.get(id, 0)
 
         hits = self._with_neighbours(own, query, numbers, among)
         listed, lowest = {hit.passage.id for hit in hits}, hits[-1].score if hits else 1
         hits += _best_first(
             [Hit(hit.passage, hit.score * lowest / 2) for hit in last_resort if hit.passage.id not in listed]
         )
-        return without_copies(hits, text)[:limit]
+        return _spread_over_documents(without_copies(hits, text))[:limit]
 
     def around(self, passages: Collection[Passage]) -> dict[int, list[Passage]]:
         """Map each passage's id to the passages next to it."""
@@ -127,14 +134,17 @@ class Engine:
     def _nearest(
         self, query: Query, sources: Ids, among: Ids | None, sample: list[Passage]
     ) -> _Nearest | None:
-        """Returns None if the embedder is away, or does not know the language of the `sample` passages."""
+        """Returns None if the embedder is away, or does not know the language of the query or the `sample`."""
         text = query.text[:MAX_QUERY_CHARS]
         if not (self._embedder and self._meaning and text.strip()):
             return None
         if self.database.embedder() != self._embedder.name:
             return None
         try:
-            if not self._meaning.knows(language_of(" ".join(map(visible, sample)) or text)):
+            # An English embedder still helps a Spanish question to English text, since many words are alike.
+            languages = {language_of(text)} - {OTHER_LATIN}
+            languages.add(language_of(" ".join(map(visible, sample)) or text))
+            if not all(map(self._meaning.knows, languages)):
                 return None
             asked, chance = self._meaning.embed(text)
         except IndexUnavailable:
@@ -151,6 +161,18 @@ class Engine:
             {id: (cosine - low) / spread for cosine, id in best},
             {id: (cosine - chance) / gap for cosine, id in best},
         )
+
+    def _is_off_topic(self, text: str, keywords: KeywordMatches, nearest: _Nearest) -> bool:
+        """Some passage is always the best. It counts only if its words and its meaning add up to a match."""
+        if not (self._meaning and nearest.margins) or keywords.has_what_is_named:
+            return False
+        try:
+            if not self._meaning.knows(language_of(text)):
+                return False
+        except IndexUnavailable:
+            return False
+        share = max(keywords.shares.values(), default=0)
+        return share < ON_TOPIC_SHARE and share / 2 + max(nearest.margins.values()) < ON_TOPIC_EVIDENCE
 
     def _with_neighbours(
         self, own: dict[int, float], query: Query, sources: Ids, among: Ids | None
@@ -178,6 +200,17 @@ class Engine:
             boost = 1 if named.isdisjoint(author_terms(each.name)) else NAMED_AUTHOR_BOOST
             hits.append(Hit(each, score * boost))
         return _best_first(hits)
+
+
+def _spread_over_documents(hits: list[Hit]) -> list[Hit]:
+    """A document's second passage tells less that is new than another document's first."""
+    earlier = Counter[tuple[str, str]]()
+    spread = []
+    for hit in hits:
+        key = hit.passage.source, hit.passage.item
+        spread.append(Hit(hit.passage, hit.score * SAME_DOCUMENT_FACTOR ** min(earlier[key], 3)))
+        earlier[key] += hit.passage.is_document
+    return sorted(spread, key=lambda hit: -hit.score)
 
 
 def _best_first(hits: list[Hit]) -> list[Hit]:

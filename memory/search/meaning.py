@@ -50,7 +50,7 @@ PARAPHRASES = {
         "السعر مرتفع|هذا غال جدا",
     ),
 }
-MIN_PARAPHRASE_MARGIN = 0.25
+MIN_PARAPHRASE_MARGIN = 0.3  # MiniLM scores up to 0.21, and a multilingual model 0.55 or more.
 _ENGLISH_WORDS = frozenset(
     """the and of to is are was were what which who how why when where does did with for from that this you
     your it not can be have has by my""".split()  # noqa: SIM905

@@ -15,7 +15,7 @@ from tqdm import tqdm
 
 from memory import index as module
 from memory.index import Embedder, Index, IndexUnavailable
-from tests.doubles.model import ModelDouble
+from tests.doubles.model import Failure, ModelDouble
 
 WORDS = {"city": "New York", "fruit": "a ripe banana", "tool": "a claw hammer"}
 
@@ -176,3 +176,31 @@ async def test_a_cached_model_loads_quietly_without_the_network(vectors, tmp_pat
         run = await asyncio.to_thread(subprocess.run, command, env=env, cwd=home, capture_output=True)
     assert (run.returncode, run.stdout, run.stderr, asked) == (0, b"", b"", [])
     assert not list(home.iterdir())
+
+
+@pytest.mark.parametrize("status", [400, 500])
+async def test_a_text_that_an_endpoint_refuses_is_shortened_or_skipped(status):
+    class Strict(ModelDouble):
+        async def _embeddings(self, http):
+            if any(len(text) > 300 or "poison" in text for text in (await http.json())["input"]):
+                return self._refuse(Failure(status, "input is too large to process"))
+            return await super()._embeddings(http)
+
+    async with Strict() as server:
+        index = Index(Embedder(server.embedder, f"{server.url}/v1", server.key))
+        made = await asyncio.to_thread(index.embed, ["quince", "long " * 200, "poison", "pear"])
+        assert [made[0], made[1], made[3]] == await asyncio.to_thread(
+            index.embed, ["quince", "long " * 50, "pear"]
+        )
+        assert not any(module._unpack_vector(made[2]))
+
+
+def test_a_host_without_the_network_uses_the_file_that_it_has(vectors, tmp_path, monkeypatch):
+    name = "models/models--Xenova--all-MiniLM-L6-v2"
+    source = next((module._cache_dir() / name).glob("snapshots/*"))
+    folder = tmp_path / name / "snapshots" / source.name
+    shutil.copytree(source, folder, ignore=shutil.ignore_patterns("model.onnx"))
+    (folder / "onnx/model_quantized.onnx").rename(folder / "onnx/model.onnx")
+    monkeypatch.setattr(module, "_cache_dir", lambda: tmp_path)
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    assert Index().embed(["New York"]) == [vectors["city"]]

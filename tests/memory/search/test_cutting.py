@@ -1,7 +1,8 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from memory.search.cutting import PIECE_CHARS, cut
+from memory.search import Passage
+from memory.search.cutting import PIECE_CHARS, cut, join
 
 RUNBOOK = """\
 # Disk full
@@ -48,3 +49,18 @@ def test_no_text_is_lost_and_no_piece_is_too_long(parts):
     pieces = [piece.text[piece.repeated :] for piece in cut("".join(parts))]
     assert "".join("".join(pieces).split()) == "".join("".join(parts).split())
     assert all(0 < len(piece) <= PIECE_CHARS for piece in pieces)
+
+
+@settings(derandomize=True, max_examples=60, deadline=None, database=None)
+@given(
+    st.lists(
+        st.sampled_from(["## Part", "|a|b|\n|-|-|" + "\n|1|2|" * 200, "Do:\n" + "- it\n" * 300, "語" * 1500])
+    )
+)
+def test_the_pieces_join_into_the_document(blocks):
+    text = "\n\n".join(block.strip() for block in blocks)
+    passages = [
+        Passage("docs", "a", each.text, part=n, parts=99, before=each.before, repeated=each.repeated)
+        for n, each in enumerate(cut(text), 1)
+    ]
+    assert join(reversed(passages)) == text
