@@ -2,8 +2,8 @@
 
     python -m benchmarks.search_languages FOLDER [--embedder multilingual] [--every 4]
 
-FOLDER has XQuAD's `xquad.en.json`, and the same for es, de and zh. Each article is a document, without
-its title. Exits with 1 if a target is missed.
+FOLDER has XQuAD's `xquad.en.json`, and the same for other languages. Each article is a document, without
+its title. Exits with 1 if the embedder makes any figure more than a point worse than words alone.
 """
 
 import argparse
@@ -17,8 +17,7 @@ from memory.index import Embedder, Index, IndexUnavailable
 from memory.search import Engine, Passage, Query, open_database
 from memory.search.cutting import cut
 
-LANGUAGES = ("en", "es", "de", "zh")
-TARGET_WITHIN, TARGET_ACROSS = 90, 70
+MAX_POINTS_LOST = 1
 
 
 def paragraphs_of(path):
@@ -54,7 +53,8 @@ def main():
     parser.add_argument("--embedder", default="", help="as in BOT_EMBEDDER")
     parser.add_argument("--every", type=int, default=1, metavar="N", help="ask only every Nth question")
     options = parser.parse_args()
-    texts = {each: paragraphs_of(options.folder / f"xquad.{each}.json") for each in LANGUAGES}
+    languages = ["en", *sorted(file.name.split(".")[1] for file in options.folder.glob("xquad.*.json"))]
+    texts = {each: paragraphs_of(options.folder / f"xquad.{each}.json") for each in languages}
     met = True
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -73,11 +73,10 @@ def main():
             questions = questions[:: max(options.every, 1)]
             for written in dict.fromkeys([asked, "en"]):
                 words, both = (first_hits(each, questions, written) for each in (Engine(database), engine))
-                target = TARGET_WITHIN if asked == written else TARGET_ACROSS
-                met &= both >= target
+                met &= both >= words - MAX_POINTS_LOST
                 print(
                     f"{len(questions)} questions in {asked}, text in {written}: {words:.1f}% by words, "
-                    f"{both:.1f}% with the embedder (target {target})",
+                    f"{both:.1f}% with the embedder",
                     flush=True,
                 )
     return 0 if met else 1

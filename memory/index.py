@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 MULTILINGUAL_MODEL = "ibm-granite/granite-embedding-97m-multilingual-r2"
 MAX_TEXT_TOKENS = 512  # The multilingual model would read 32,768, and take minutes over them.
+DEFAULT_MODEL_TOKENS = 256  # MiniLM was made to read this many, so more would only cost time.
 MAX_CACHED_AUDIENCES = 128
 MAX_CACHED_VECTORS = 20_000
 RETRY_SECONDS = 60
@@ -279,8 +280,9 @@ def _onnx_encoder(embedder: Embedder) -> Encoder:
     )
     gc.collect()  # The hub leaves its progress bars open until they are collected, which garbles later lines.
     tokenizer = getattr(model.model, "tokenizer", None)
-    if tokenizer and tokenizer.truncation["max_length"] > MAX_TEXT_TOKENS:
-        tokenizer.enable_truncation(MAX_TEXT_TOKENS)
+    limit = DEFAULT_MODEL_TOKENS if name == DEFAULT_MODEL else MAX_TEXT_TOKENS
+    if tokenizer and tokenizer.truncation["max_length"] > limit:
+        tokenizer.enable_truncation(limit)
     # On one thread, batches are no faster, take more memory, and make an int8 model's vectors vary by batch.
     return lambda texts, _: model.embed(texts, batch_size=1)
 

@@ -25,6 +25,8 @@ OTHER_WORDS = {
 }
 _NUMBER = re.compile(r"v?(\d{1,9}(?:\.\d{1,9})*)(?:\.x)?")
 _PATH_WORD = re.compile(rf"{_NUMBER.pattern}(?![^\W_])|[^\W_]+")
+# A plain number in a file's name, as in invoice-17.pdf, tells documents apart. A year or a "(2)" does not.
+_SERIAL_NUMBER = re.compile(r"(?<![^-_ #])(?!(?:19|20)\d\d(?!\d))\d++(?!\.[\dx](?![a-z]))")
 
 
 @dataclass
@@ -84,9 +86,10 @@ def without_copies(hits: list[Hit], query: str) -> list[Hit]:
 
 def _section(passage: Passage) -> tuple[frozenset[str], str]:
     """The file's name without any version, and the passage's own heading."""
-    name = _path_words(passage.item.rstrip("/").rpartition("/")[2])
+    name = passage.item.rstrip("/").rpartition("/")[2]
     _, _, heading = passage.title.removeprefix(passage.item).rpartition(TITLE_SEPARATOR)
-    return frozenset(word for word in name if not _names_version(word)), heading
+    words = {word for word in _path_words(name) if not _names_version(word)}
+    return frozenset(words.union(_SERIAL_NUMBER.findall(name))), heading
 
 
 def _path_words(path: str) -> set[str]:

@@ -84,11 +84,13 @@ class Engine:
                     own[id] += weight * nearest.scores.get(id, 0)
 
         hits = self._with_neighbours(own, query, numbers, among)
-        listed, lowest = {hit.passage.id for hit in hits}, hits[-1].score if hits else 1
-        hits += _best_first(
-            [Hit(hit.passage, hit.score * lowest / 2) for hit in last_resort if hit.passage.id not in listed]
-        )
-        return _spread_over_documents(without_copies(hits, text))[:limit]
+        listed = {hit.passage.id for hit in hits}
+        hits = _spread_over_documents(without_copies(hits, text))
+        lowest = hits[-1].score if hits else 1
+        rest = [
+            Hit(hit.passage, hit.score * lowest / 2) for hit in last_resort if hit.passage.id not in listed
+        ]
+        return [*hits, *without_copies(_best_first(rest), text)][:limit]
 
     def around(self, passages: Collection[Passage]) -> dict[int, list[Passage]]:
         """Map each passage's id to the passages next to it."""
@@ -134,7 +136,7 @@ class Engine:
     def _nearest(
         self, query: Query, sources: Ids, among: Ids | None, sample: list[Passage]
     ) -> _Nearest | None:
-        """Returns None if the embedder is away, or does not know the language of the query or the `sample`."""
+        """Returns None if the embedder is away, or does not know the query's or the `sample`'s language."""
         text = query.text[:MAX_QUERY_CHARS]
         if not (self._embedder and self._meaning and text.strip()):
             return None

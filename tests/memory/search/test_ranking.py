@@ -51,7 +51,12 @@ def test_a_version_or_code_finds_its_own_entry(database, names, queries):
 
 @pytest.mark.parametrize(
     ("old", "current"),
-    [("v{}/jobs.md", "jobs.md"), ("1.{}/jobs.md", "1.11/jobs.md"), ("old/jobs-{}.md", "latest/jobs.md")],
+    [
+        ("v{}/jobs.md", "jobs.md"),
+        ("1.{}/jobs.md", "1.11/jobs.md"),
+        ("old/jobs-v{}.md", "latest/jobs.md"),
+        ("jobs 20{:02}.md", "jobs 2026.md"),
+    ],
 )
 def test_the_current_page_comes_before_its_old_copies(database, old, current):
     text = "A failed job is retried {} times, and is then moved to the dead letter queue."
@@ -67,6 +72,14 @@ def test_a_named_version_and_pages_that_are_merely_alike_keep_their_place(databa
     database.put([page(name, text.format(20 + n)) for n, name in enumerate(names)])
     assert ranked(Engine(database), "paid leave in v2")[0].item == "v2/leave.md"
     assert {each.item for each in ranked(Engine(database), "paid leave")[:3]} == set(names[1:])
+
+
+@pytest.mark.parametrize("name", ["invoice-{}.xlsx", "issues/{}", "notes/2026-03-0{}.md"])
+def test_numbered_documents_are_no_versions_of_each_other(database, name):
+    text = "An order from {} for {} crates, to be paid by transfer within thirty days."
+    names = [name.format(n) for n in range(1, 7)]
+    database.put([page(each, text.format("Acme" if n < 3 else "Zorb", n)) for n, each in enumerate(names)])
+    assert {each.item for each in ranked(Engine(database), "orders from Acme")[:3]} == set(names[:3])
 
 
 def test_a_half_embedded_index_keeps_the_order_of_the_words(database):
