@@ -20,7 +20,7 @@ class PlatformUnavailable(Exception):
 
 
 class PlatformRefused(Exception):
-    """Trying again will not help. The text names the cause and the fix, and is fit to show in chat."""
+    """Trying again will not help. The text names the cause and the fix, and chat shows it `translated`."""
 
 
 @dataclass(frozen=True)
@@ -91,6 +91,9 @@ class Intake(Protocol):
 
     async def command(self, place: Place, person: Person, text: str) -> Card:
         """Run the words after `/memory`, or a button's command. Show the answer to that person only."""
+
+    def language(self, place: Place, reader: Person | None = None) -> str:
+        """The language for an adapter's own words. Pass `reader` if nobody else will see them."""
 
 
 class Writer(Protocol):

@@ -12,6 +12,7 @@ from bots.discord.people import People
 from bots.discord.permissions import MANAGE_THREADS, VIEW, DiscordServer, needed_to_read, overwrites_of
 from bots.discord.reading import Reader
 from bots.discord.rest import Json, Rest, unless_inaccessible
+from bots.i18n import phrase
 
 MAX_AGE_SECONDS = 2.0  # This limits what the gateway does not update: members' roles, and a worker's caches.
 MAX_PRIVATE_THREADS = 20  # Checking each private thread costs a request.
@@ -208,7 +209,7 @@ class DiscordAccess:
 
     def _raise_if_down(self, guild: str) -> None:
         if self._directory.mirror.is_down(guild):
-            raise PlatformUnavailable("That Discord server is unavailable.")
+            raise PlatformUnavailable(phrase("That Discord server is unavailable."))
 
 
 def _readable_by_bot(server: DiscordServer, place: Place) -> Json | None:

@@ -8,11 +8,12 @@ from urllib.parse import unquote, urlsplit
 
 from bots.chat import Attachment
 from bots.discord.rest import Json
+from bots.i18n import phrase
 
 log = logging.getLogger(__name__)
 
 VOICE_MESSAGE_FLAG = 1 << 13
-NO_AUDIO_REASON = "it is a voice message, and I cannot listen to audio; please type it"
+NO_AUDIO_REASON = phrase("it is a voice message, and I cannot listen to audio; please type it")
 UNREADABLE_NOTE = "[part of this message could not be read]"
 PAYLOAD_ERRORS = (AttributeError, LookupError, TypeError, ValueError)
 

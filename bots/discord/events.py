@@ -11,19 +11,20 @@ from bots.chat import Intake
 from bots.chat.cache import Cache
 from bots.discord.content import attachments_of, full_text
 from bots.discord.deliveries import Deliveries, Work, is_outage, retry_policy
-from bots.discord.directory import DiscordDirectory, session_id
+from bots.discord.directory import DiscordDirectory, place_of, session_id
 from bots.discord.incoming import Incoming
 from bots.discord.interactions import DiscordInteractions
 from bots.discord.invitations import Invitations
 from bots.discord.people import People
 from bots.discord.rest import Json, Rest, time_of
 from bots.discord.sending import DiscordWriter
+from bots.i18n import speaking, tr, translatable
 
 log = logging.getLogger(__name__)
 
 FRESH_EDIT_SECONDS = 600
 RATINGS: dict[str, Literal["up", "down"]] = {"👍": "up", "👎": "down"}
-MENTION_ME_HINT = (
+MENTION_ME_HINT = translatable(
     "Discord shows me only messages that mention me, since my Message Content intent is off. "
     "Mention me by name, not by role, or reply to me."
 )
@@ -151,4 +152,5 @@ class DiscordEvents:
         names_role = server and not server.managed_roles.isdisjoint(data.get("mention_roles", ()))
         if (in_own_thread or names_role) and not data["author"].get("bot") and not self._hinted.peek(room):
             self._hinted.put(room, True)
-            await self.writer.send_notice(room, MENTION_ME_HINT)
+            with speaking(self.intake.language(place_of(await self.incoming.room_of(data)))):
+                await self.writer.send_notice(room, tr(MENTION_ME_HINT))

@@ -8,6 +8,7 @@ from bots.chat.proxy import proxy_for
 from bots.discord.content import attachments_of
 from bots.discord.reading import Reader
 from bots.discord.rest import platform_errors
+from bots.i18n import phrase
 
 TIMEOUT = aiohttp.ClientTimeout(total=120)
 
@@ -24,7 +25,7 @@ async def download(reader: Reader, message: Message, attachment: Attachment, max
     for each in attachments_of(data) + attachments_of(data.get("referenced_message") or {}):
         if each.id == attachment.id and (content := await _fetch(each.url, max_bytes)) is not None:
             return content
-    raise PlatformRefused("The file is no longer on Discord. Attach it again.")
+    raise PlatformRefused(phrase("The file is no longer on Discord. Attach it again."))
 
 
 async def _fetch(url: str, max_bytes: int) -> bytes | None:
@@ -34,11 +35,15 @@ async def _fetch(url: str, max_bytes: int) -> bytes | None:
             session.get(url, proxy=proxy_for(url)) as response,
         ):
             if response.status >= 500 or response.status == 429:
-                raise PlatformUnavailable(f"Discord's file host answered HTTP {response.status}.")
+                raise PlatformUnavailable(
+                    phrase("Discord's file host answered HTTP {status}.", status=response.status)
+                )
             if not response.ok:
                 return None
             return await read_at_most(response.content.iter_any(), max_bytes, _too_large_error(max_bytes))
 
 
 def _too_large_error(max_bytes: int) -> PlatformRefused:
-    return PlatformRefused(f"The file is larger than {max_bytes:,} bytes, the most that I read.")
+    return PlatformRefused(
+        phrase("The file is larger than {limit:,} bytes, the most that I read.", limit=max_bytes)
+    )

@@ -25,6 +25,7 @@ from bots.discord.incoming import Incoming
 from bots.discord.pacing import in_background
 from bots.discord.reading import PAGE_SIZE, Reader, history, is_message, last_id, page_of, take_matching
 from bots.discord.rest import Json, Refused, Rest, last_id_at, time_of, unless_gone
+from bots.i18n import phrase
 
 REQUESTS_A_PAGE = 10
 MAX_ID = 2**63 - 1
@@ -38,7 +39,7 @@ NOT_A_LINK_ERROR = "That is not a link to a Discord message or thread. Use Copy 
 LINK_REFUSAL = (
     "I cannot read that link here: it is gone, or not everyone here may read it. Ask me in its channel."
 )
-HISTORY_REFUSAL = "I cannot read this channel's history here, since not everyone here may read it."
+HISTORY_REFUSAL = phrase("I cannot read this channel's history here, since not everyone here may read it.")
 
 
 class Cursor(NamedTuple):

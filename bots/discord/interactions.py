@@ -5,7 +5,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from bots.chat import Card, Intake, Place, PlatformRefused, PlatformUnavailable
+from discord import Locale
+
+from bots.chat import Card, Intake, Person, Place, PlatformRefused, PlatformUnavailable
 from bots.chat.commands import CommandHelp
 from bots.discord.directory import DiscordDirectory, place_of
 from bots.discord.invitations import NOT_SERVED_NOTICE, Invitations
@@ -13,14 +15,19 @@ from bots.discord.outgoing import EPHEMERAL, card_bodies, command_of
 from bots.discord.people import People
 from bots.discord.rest import Json, Rest
 from bots.discord.sending import DiscordWriter
+from bots.i18n import current_language, speaking, tr, translatable
+from bots.i18n.languages import find_language
 
 log = logging.getLogger(__name__)
 
 SLASH_COMMAND, BUTTON = 2, 3
 DEFERRED_RESPONSE = 5
 MAX_SUBCOMMANDS = 25
-DESCRIPTION = "See and manage what I remember"  # This also identifies our command after a rename.
-FAILED_CARD = Card("That did not work. Please try again; if it keeps failing, the bot's log has the cause.")
+DESCRIPTION = translatable("See and manage what I remember")  # It also identifies our command after a rename.
+MAX_DESCRIPTION_CHARS = 100
+FAILED_REPLY = translatable(
+    "That did not work. Please try again; if it keeps failing, the bot's log has the cause."
+)
 
 
 def command_definition(name: str, commands: Sequence[CommandHelp]) -> Json:
@@ -30,18 +37,31 @@ def command_definition(name: str, commands: Sequence[CommandHelp]) -> Json:
         log.warning("Discord lists %d subcommands, so these must be typed: %s", MAX_SUBCOMMANDS, left_out)
     subcommands = []
     for command in commands[:MAX_SUBCOMMANDS]:
-        subcommand: Json = {"type": 1, "name": command.name, "description": command.description[:100]}
+        subcommand: Json = {"type": 1, "name": command.name, **_described(command.description)}
         if command.argument:
             option = "-".join(re.findall(r"[a-z0-9_]+", command.argument.lower()))[:32]
             subcommand["options"] = [{"type": 3, "name": option, "description": command.argument[:100]}]
         subcommands.append(subcommand)
-    return {"type": 1, "name": name, "description": DESCRIPTION, "options": subcommands}
+    return {"type": 1, "name": name, **_described(DESCRIPTION), "options": subcommands}
+
+
+def _described(sentence: str) -> Json:
+    """Describe a command in English, and in the bot's language for those whose app speaks it.
+
+    The other languages are left out, since every start would have to load their catalogues.
+    """
+    english, own = sentence[:MAX_DESCRIPTION_CHARS], tr(sentence)[:MAX_DESCRIPTION_CHARS]
+    if own == english:
+        return {"description": english}
+    locales = [each.value for each in Locale if find_language(each.value) == current_language()]
+    return {"description": english, "description_localizations": dict.fromkeys(locales, own)}
 
 
 def _comparable_fields(command: Json) -> object:
     """Reduce a command to the fields that we set, so that it can be compared with Discord's copy."""
     options = [_comparable_fields(option) for option in command.get("options", ())]
-    return command["type"], command["name"], command["description"], bool(command.get("required")), options
+    descriptions = command["description"], command.get("description_localizations") or {}
+    return command["type"], command["name"], descriptions, bool(command.get("required")), options
 
 
 @dataclass
@@ -79,11 +99,12 @@ class DiscordInteractions:
             webhook_id=event["id"],
             webhook_token=event["token"],
         )
-        try:
-            card = await self._run(intake, event)
-        except Exception as error:
-            log.error("A Discord command failed: %s", type(error).__name__)
-            card = FAILED_CARD
+        with speaking(find_language(event.get("locale", "")) or current_language()):
+            try:
+                card = await self._run(intake, event)
+            except Exception as error:
+                log.error("A Discord command failed: %s", type(error).__name__)
+                card = Card(tr(FAILED_REPLY))
         bodies = card_bodies(card)
         webhook = {"webhook_id": event["application_id"], "webhook_token": event["token"]}
         for body in bodies:
@@ -96,7 +117,7 @@ class DiscordInteractions:
 
     async def _run(self, intake: Intake, event: Json) -> Card:
         if not await self.invitations.is_served(event.get("guild_id", "")):
-            return Card(NOT_SERVED_NOTICE)
+            return Card(tr(NOT_SERVED_NOTICE))
         if member := event.get("member"):
             person = await self.people.of_member(member, event["guild_id"])
         else:
@@ -107,14 +128,21 @@ class DiscordInteractions:
         else:
             (chosen,) = event["data"]["options"]
             text = " ".join([chosen["name"], *(option["value"] for option in chosen.get("options", ()))])
-        card = await intake.command(await self._place(event), person, text)
+        place = await self._place(event)
+        card = await intake.command(place, person, text)
         if not card.file:
             return card
+        with speaking(intake.language(place, person)):
+            return await self._send_file_by_dm(person, card)
+
+    async def _send_file_by_dm(self, person: Person, card: Card) -> Card:
         try:
-            await self.writer.send_dm(person, Card("Here is the file that you asked for.", file=card.file))
+            await self.writer.send_dm(
+                person, Card(tr("Here is the file that you asked for."), file=card.file)
+            )
         except (PlatformRefused, PlatformUnavailable):
-            text = f"{card.text}\n\nI could not send you a DM, so the file is attached here."
-            return replace(card, text=text)
+            note = tr("I could not send you a DM, so the file is attached here.")
+            return replace(card, text=f"{card.text}\n\n{note}")
         return replace(card, file=None)
 
     async def _place(self, event: Json) -> Place:

@@ -9,9 +9,10 @@ from bots.discord.directory import DiscordDirectory
 from bots.discord.pacing import in_background
 from bots.discord.people import People
 from bots.discord.rest import Rest
+from bots.i18n import translatable
 
 REVIEW_SECONDS = 60  # Activity in an unaccepted server triggers a new review at most this often.
-NOT_SERVED_NOTICE = "My operator has not accepted this server, so I do nothing here."
+NOT_SERVED_NOTICE = translatable("My operator has not accepted this server, so I do nothing here.")
 
 
 class Invitations:

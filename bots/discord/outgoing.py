@@ -7,6 +7,7 @@ from bots.chat import Button, Card
 from bots.chat.markdown import outside_code, tables_to_code
 from bots.chat.splitting import split_markdown
 from bots.discord.rest import Json
+from bots.i18n import tr
 
 MAX_CHARACTERS = 2000
 SUPPRESS_EMBEDS, EPHEMERAL = 4, 64
@@ -78,4 +79,5 @@ def command_of(button_id: str) -> str:
 
 def thread_name(text: str) -> str:
     words = " ".join(re.sub(r"https?://|[`*~|]", "", text[:400]).split())
-    return (words if len(words) <= 60 else words[:60].rsplit(" ", 1)[0] + "…") or "Conversation"
+    # Translators: This names a thread whose first message has no text.
+    return (words if len(words) <= 60 else words[:60].rsplit(" ", 1)[0] + "…") or tr("Conversation")

@@ -20,6 +20,7 @@ from bots.chat import File, PlatformRefused, PlatformUnavailable
 from bots.chat.platform_time import clock_checks
 from bots.chat.proxy import proxy_for
 from bots.discord.pacing import GlobalRateLimiter
+from bots.i18n import phrase
 from bots.settings import Settings
 
 Json = dict[str, Any]
@@ -43,22 +44,26 @@ NO_INTENT_ERROR = (
     "its Bot page, save, and restart the bot. From 10,000 users on, Discord reviews that request."
 )
 CAUSE_BY_CODE = {
-    10003: "That Discord channel or thread no longer exists.",
-    UNKNOWN_MESSAGE: "That Discord message no longer exists.",
-    40005: "The file is larger than Discord allows here.",
-    50001: "I cannot see that channel. A server admin can give me View Channel there.",
-    50007: "I cannot send you a DM. Allow direct messages in this server's Privacy Settings.",
-    50008: "A forum takes messages only inside its posts.",
-    50013: "I lack a permission there. A server admin can give me Send Messages, Send Messages in Threads, "
-    "Create Public Threads, Read Message History and Attach Files.",
-    50278: "I cannot send you a DM, since we share no server.",
-    THREAD_LOCKED: "That thread is locked. A moderator can unlock it.",
+    10003: phrase("That Discord channel or thread no longer exists."),
+    UNKNOWN_MESSAGE: phrase("That Discord message no longer exists."),
+    40005: phrase("The file is larger than Discord allows here."),
+    50001: phrase("I cannot see that channel. A server admin can give me View Channel there."),
+    50007: phrase("I cannot send you a DM. Allow direct messages in this server's Privacy Settings."),
+    50008: phrase("A forum takes messages only inside its posts."),
+    50013: phrase(
+        "I lack a permission there. A server admin can give me Send Messages, Send Messages in "
+        "Threads, Create Public Threads, Read Message History and Attach Files."
+    ),
+    50278: phrase("I cannot send you a DM, since we share no server."),
+    THREAD_LOCKED: phrase("That thread is locked. A moderator can unlock it."),
 }
 
 
 class Refused(PlatformRefused):
     def __init__(self, status: int, code: int) -> None:
-        unknown = f"Discord refused the request (HTTP {status}, error code {code})."
+        unknown = phrase(
+            "Discord refused the request (HTTP {status}, error code {code}).", status=status, code=code
+        )
         super().__init__(BAD_TOKEN_ERROR if status == 401 else CAUSE_BY_CODE.get(code, unknown))
         self.status, self.code = status, code
 
@@ -72,10 +77,14 @@ def platform_errors() -> Iterator[None]:
         raise Refused(401, 0) from None
     except discord.HTTPException as error:
         if error.status >= 500 or error.status in (408, 429):
-            raise PlatformUnavailable(f"Discord answered HTTP {error.status}.") from None
+            raise PlatformUnavailable(
+                phrase("Discord answered HTTP {status}.", status=error.status)
+            ) from None
         raise Refused(error.status, error.code) from None
     except (aiohttp.ClientError, OSError) as error:
-        raise PlatformUnavailable(f"Discord could not be reached ({type(error).__name__}).") from None
+        raise PlatformUnavailable(
+            phrase("Discord could not be reached ({cause}).", cause=type(error).__name__)
+        ) from None
 
 
 class _SuppressRefusal:

@@ -16,6 +16,7 @@ from bots.backoff import Backoff
 from bots.chat import PlatformUnavailable
 from bots.chat.platform_time import clock_checks
 from bots.chat.proxy import proxy_for
+from bots.i18n import phrase
 from bots.settings import Settings
 from bots.slack.errors import BAD_TOKEN_CODES, RATE_LIMIT_CODES, RETRY_CODES, SlackRefused, network_errors
 from bots.slack.pacing import Pacer, bucket_of
@@ -79,11 +80,17 @@ class Api:
             except SlackApiError as error:
                 response = error.response
             if not isinstance(response, AsyncSlackResponse):
-                raise PlatformUnavailable(f"Slack's answer to {method} was not JSON.")
+                raise PlatformUnavailable(phrase("Slack's answer to {method} was not JSON.", method=method))
             code = response.data.get("error") if isinstance(response.data, dict) else None
             if response.status_code != 429 and code not in RATE_LIMIT_CODES:
                 if not code or code in RETRY_CODES or response.status_code >= 500:
-                    raise PlatformUnavailable(f"Slack failed {method} ({code or response.status_code}).")
+                    raise PlatformUnavailable(
+                        phrase(
+                            "Slack failed {method} ({code}).",
+                            method=method,
+                            code=code or response.status_code,
+                        )
+                    )
                 if code in BAD_TOKEN_CODES and not token and self.token_works is not None:
                     self.token_works = False  # The token was revoked. Pending work waits for a new one.
                     raise PlatformUnavailable(str(SlackRefused(method, code)))
@@ -91,7 +98,7 @@ class Api:
             seconds = float(response.headers.get("Retry-After", backoff.next_pause()))
             log.info("Slack limits %s for %g s", method, seconds)
             self.pacer.note_pause(bucket, seconds)
-        raise PlatformUnavailable("The connection to Slack has been closed.")
+        raise PlatformUnavailable(phrase("The connection to Slack has been closed."))
 
     async def get(self, method: str, name: str, kind: type[T], /, **arguments: Any) -> T:
         """Call the method, and return the field `name` of its answer."""
@@ -129,7 +136,7 @@ def field(answer: AsyncSlackResponse | Json, name: str, kind: type[T]) -> T:
     """Return a field of the answer. A missing field is treated as a temporary fault."""
     value = answer.get(name)
     if not isinstance(value, kind):
-        raise PlatformUnavailable(f"An answer from Slack lacked its {name}.")
+        raise PlatformUnavailable(phrase("An answer from Slack lacked its {name}.", name=name))
     return value
 
 

@@ -9,6 +9,7 @@ from yarl import URL
 from bots.chat import Attachment, PlatformRefused, PlatformUnavailable
 from bots.chat.downloads import read_at_most
 from bots.chat.proxy import proxy_for
+from bots.i18n import phrase
 from bots.slack.api import Api, Json, scopes_of
 from bots.slack.blocks import cards_of
 from bots.slack.errors import SCOPE_FIX, network_errors
@@ -68,13 +69,13 @@ def _transcript_preview(file: Json) -> Json:
 
 def _why_unreadable(file: Json) -> str:
     if file.get("mode") == "hidden_by_limit":
-        return "Slack's free plan hides files of that age"
+        return phrase("Slack's free plan hides files of that age")
     if file.get("file_access") in ("access_denied", "file_not_found", "not_visible"):
-        return "Slack does not let the bot open it"
+        return phrase("Slack does not let the bot open it")
     if file.get("is_external") or file.get("mode") == "external":
-        return "it is kept outside Slack, so upload a copy of it"
+        return phrase("it is kept outside Slack, so upload a copy of it")
     if file.get("mimetype") == LIST_TYPE:
-        return "it is a Slack list, so export it as CSV and upload that"
+        return phrase("it is a Slack list, so export it as CSV and upload that")
     return ""
 
 
@@ -82,10 +83,10 @@ async def download(api: Api, attachment: Attachment, max_bytes: int) -> bytes:
     if attachment.size > max_bytes:
         raise _too_large_error(max_bytes)
     if attachment.problem:
-        raise PlatformRefused(f"That file cannot be read: {attachment.problem}.")
+        raise PlatformRefused(phrase("That file cannot be read: {reason}.", reason=attachment.problem))
     url = URL(attachment.url or attachment_of(await _fetch_file_info(api, attachment.id)).url)
     if not is_slack_host(url, api.root):
-        raise PlatformRefused("That file is kept outside Slack. Upload a copy of it.")
+        raise PlatformRefused(phrase("That file is kept outside Slack. Upload a copy of it."))
     with network_errors():
         for _ in range(MAX_REDIRECTS):
             headers = {"Authorization": f"Bearer {api.token}"} if is_slack_host(url, api.root) else {}
@@ -94,7 +95,7 @@ async def download(api: Api, attachment: Attachment, max_bytes: int) -> bytes:
                 if "Location" not in response.headers:
                     return await _read_body(api, response, attachment, max_bytes)
                 url = url.join(URL(response.headers["Location"]))
-    raise PlatformRefused("Slack kept redirecting the request for that file. Upload it again.")
+    raise PlatformRefused(phrase("Slack kept redirecting the request for that file. Upload it again."))
 
 
 def is_slack_host(url: URL, api_root: str) -> bool:
@@ -108,19 +109,23 @@ async def _fetch_file_info(api: Api, id: str) -> Json:
 
 async def _read_body(api: Api, response: ClientResponse, attachment: Attachment, max_bytes: int) -> bytes:
     if response.status == 429 or response.status >= 500:
-        raise PlatformUnavailable(f"Slack's file host failed ({response.status}).")
+        raise PlatformUnavailable(phrase("Slack's file host failed ({status}).", status=response.status))
     if response.status != 200:
-        raise PlatformRefused(f"Slack would not hand over that file ({response.status}). Upload it again.")
+        raise PlatformRefused(
+            phrase("Slack would not hand over that file ({status}). Upload it again.", status=response.status)
+        )
     data = await read_at_most(response.content.iter_any(), max_bytes, _too_large_error(max_bytes))
     # Slack answers an unauthorised request with its login page and status 200.
     if response.content_type == "text/html" and len(data) != attachment.size:
         if "files:read" not in scopes_of(await api.call("auth.test")):
-            raise PlatformRefused(f"Slack sent its login page: the app lacks files:read. {SCOPE_FIX}")
+            raise PlatformRefused(
+                phrase("Slack sent its login page: the app lacks files:read. {fix}", fix=SCOPE_FIX)
+            )
         is_canvas = attachment.media_type == "text/html" and not attachment.size
         if not (is_canvas and is_slack_host(response.url, api.root)):
-            raise PlatformRefused("Slack sent a web page in place of that file. Upload a copy of it.")
+            raise PlatformRefused(phrase("Slack sent a web page in place of that file. Upload a copy of it."))
     return data
 
 
 def _too_large_error(max_bytes: int) -> PlatformRefused:
-    return PlatformRefused(f"That file is larger than the limit of {max_bytes:,} bytes.")
+    return PlatformRefused(phrase("That file is larger than the limit of {limit:,} bytes.", limit=max_bytes))

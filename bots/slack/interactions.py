@@ -6,8 +6,9 @@ from dataclasses import dataclass, field, replace
 
 from slack_bolt.async_app import AsyncAck
 
-from bots.chat import Card, Intake, Place, PlatformRefused, PlatformUnavailable
+from bots.chat import Card, Intake, Person, Place, PlatformRefused, PlatformUnavailable
 from bots.chat.tasks import Tasks
+from bots.i18n import speaking, tr, translated
 from bots.slack.api import Json
 from bots.slack.directory import Directory, is_dm
 from bots.slack.incoming import SlackIncoming, thread_of
@@ -57,19 +58,23 @@ class SlackInteractions:
         place = await self._place(channel, thread)
         users = self.directory.users
         person = await or_else(users.person(user), users.sketch(user))
+        with speaking(self.intake.language(place, person)):
+            await self._answer(place, person, text, body.get("response_url", ""), is_typed)
+
+    async def _answer(self, place: Place, person: Person, text: str, url: str, is_typed: bool) -> None:
         try:
             text = (await self.incoming.readable(text)).strip() if is_typed else text
             card = await self.intake.command(place, person, text)
         except Exception:
             log.exception("A command failed in %s", place.session)
-            card = Card("That command failed. Try it again; the cause is in the bot's log.")
-        url = body.get("response_url", "")
+            card = Card(tr("That command failed. Try it again; the cause is in the bot's log."))
         try:
             await self.writer.whisper(place, person, card, url)
         except (PlatformRefused, PlatformUnavailable) as error:
             log.warning("A command's answer was not delivered in %s: %s", place.session, error)
             with suppress(PlatformRefused, PlatformUnavailable):
-                await self.writer.whisper(place, person, Card(f"The answer could not be sent. {error}"), url)
+                notice = tr("The answer could not be sent. {reason}", reason=translated(error))
+                await self.writer.whisper(place, person, Card(notice), url)
 
     async def _place(self, channel: str, thread: str) -> Place:
         """Build the command's place. It may be one that the bot is not in, such as two other people's DM."""

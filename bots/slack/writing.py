@@ -11,6 +11,7 @@ from slack_sdk.web.async_slack_response import AsyncSlackResponse
 
 from bots.chat import Button, Card, File, Message, Person, Place, PlatformRefused, PlatformUnavailable
 from bots.chat.messages import for_dm, has_stop
+from bots.i18n import tr
 from bots.slack import markdown_block, mrkdwn
 from bots.slack.api import Api, Json, field
 from bots.slack.directory import Directory
@@ -54,7 +55,8 @@ class SlackWriter:
         place = to.place
         if place.thread:
             where = {"channel_id": place.channel, "thread_ts": place.thread}
-            status = self._api.call("assistant.threads.setStatus", status="is thinking…", **where)
+            # Translators: Slack shows this after the bot's name.
+            status = self._api.call("assistant.threads.setStatus", status=tr("is thinking…"), **where)
             if await or_else(status, None) is not None:
                 return True
         # False makes the caller post a placeholder, so we return it only if a later edit fits the limit.

@@ -17,6 +17,7 @@ from rich.text import Text
 
 from bots.chat import Button, Card, File, Message, Person, Place
 from bots.chat.messages import has_stop
+from bots.i18n import tr
 
 # Controls could move the cursor or set the clipboard, and direction overrides could disguise a command.
 UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -135,5 +136,5 @@ def _save_file(name: str, file: File) -> str:
         with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as output:
             output.write(file.to_bytes())
     except OSError as error:
-        return f"Could not save {path.absolute()}: {error.strerror}."
-    return f"Saved {path.absolute()}"
+        return tr("Could not save {path}: {reason}.", path=path.absolute(), reason=error.strerror)
+    return tr("Saved {path}", path=path.absolute())

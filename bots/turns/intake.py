@@ -128,6 +128,10 @@ class EventIntake:
             await self._store.offload(self._store.empty_log)
         return card
 
+    def language(self, place: Place, reader: Person | None = None) -> str:
+        rules = self._core.rules
+        return rules.private_language(place, reader) if reader else rules.language(place)
+
     def clean_message(self, message: Message) -> Message:
         text = clip(clean(message.text, self._credentials), MAX_MESSAGE_TOKENS)
         author = replace(message.author, name=" ".join(clean(message.author.name, ()).split()))

@@ -54,8 +54,8 @@ class ChatDouble(Server, ABC):
         """How many sockets are open and ready for events."""
 
     @abstractmethod
-    async def add_user(self, name, *, timezone="UTC", roles=(), outsider=False, guest=False):
-        """Return a new user's id."""
+    async def add_user(self, name, *, timezone="UTC", roles=(), outsider=False, guest=False, locale=""):
+        """Return a new user's id. `locale` is their app's; by default, it has none that the bot speaks."""
 
     @abstractmethod
     async def add_channel(self, name, *, private=False, members=(), topic=""):

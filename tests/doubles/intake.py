@@ -48,6 +48,9 @@ class RecordingIntake:
     async def deleted(self, sessions, message_id, sent_at):
         await self._store(self.deletions, (list(sessions), message_id, sent_at), "deleted")
 
+    def language(self, place, reader=None):
+        return "en"
+
     async def command(self, place, person, text):
         await self._store(self.commands, (place, person, text), "command")
         return self.card

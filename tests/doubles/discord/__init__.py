@@ -35,6 +35,7 @@ class DiscordDouble(ChatDouble):
         self._alerter = self.world.add_user("Alertmanager", bot=True)
         self._shown, self._written = {}, {}  # by message id
         self._whispers = defaultdict(list)
+        self._locales = {}  # by user. Discord sends one only with an interaction.
         self._memberships = {}  # the bot's, in servers that have removed it
 
     async def __aenter__(self):
@@ -54,9 +55,12 @@ class DiscordDouble(ChatDouble):
     def connections(self):
         return sum(session.outbox is not None for session in self.gateway.sessions.values())
 
-    async def add_user(self, name, *, timezone="UTC", roles=(), outsider=False, guest=False, nick=None):
+    async def add_user(
+        self, name, *, timezone="UTC", roles=(), outsider=False, guest=False, locale="", nick=None
+    ):
         """Discord has no guests or time zones. A role is an id if it is all digits, and else a name."""
         user = self.world.add_user(name)
+        self._locales[user] = locale
         if not outsider:
             self.world.join(self.guild, user, [self.role(role) for role in roles], nick)
         return user
@@ -299,11 +303,12 @@ class DiscordDouble(ChatDouble):
         interaction = self.rest.interactions[token] = Interaction(self.world.snowflake(), user, channel)
         event = {"id": interaction.id, "application_id": self.bot, "token": token, "version": 1}
         event |= {"channel_id": channel["id"], "channel": channel, "attachment_size_limit": 10 * 2**20}
+        event["locale"] = self._locales.get(user) or "ko"
         if channel["type"] == DM:
             event["user"] = self.world.users[user]
         else:
             guild = channel["guild_id"]
-            event |= {"guild_id": guild, "member": self.world.members[guild][user]}
+            event |= {"guild_id": guild, "member": self.world.members[guild][user], "guild_locale": "en-US"}
         self.gateway.emit("INTERACTION_CREATE", event | fields)
         await eventually(lambda: interaction.flags is not None, "a response within 3 seconds", timeout=3.5)
         await eventually(lambda: interaction.answers, "the answer to an interaction")

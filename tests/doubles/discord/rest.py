@@ -7,6 +7,7 @@ from collections import defaultdict, deque
 from dataclasses import dataclass, field
 
 from aiohttp import web
+from discord import Locale
 
 from tests.doubles.discord.world import (
     DM,
@@ -91,6 +92,8 @@ def stored_command(command):
     """Check a command, and return it without the defaults, which Discord leaves out."""
     require(re.fullmatch(r"[-_a-z0-9]{1,32}", command["name"]), f"command name {command['name']!r}")
     require(1 <= len(command["description"]) <= 100, "description must be 1 to 100 in length")
+    for locale, text in (command.get("description_localizations") or {}).items():
+        require(locale in {each.value for each in Locale} and 1 <= len(text) <= 100, f"localization {locale}")
     options = [stored_command(option) for option in command.get("options", [])]
     require(len({option["name"] for option in options}) == len(options) <= 25, "25 options, named apart")
     return {key: value for key, value in (command | {"options": options}).items() if value}

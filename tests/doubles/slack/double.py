@@ -60,7 +60,7 @@ class SlackDouble(ChatDouble):
     def connections(self):
         return len(self.events.sockets)
 
-    async def add_user(self, name, *, timezone="UTC", roles=(), outsider=False, guest=False):
+    async def add_user(self, name, *, timezone="UTC", roles=(), outsider=False, guest=False, locale=""):
         """Members of the workspace are in every channel. Guests and outsiders join by speaking."""
         id = self.workspace.new_id("U")
         self.workspace.users[id] = {
@@ -68,6 +68,7 @@ class SlackDouble(ChatDouble):
             "team_id": "T2" if outsider else TEAM,
             "name": name.lower(),
             "tz": timezone,
+            "locale": locale or "ko-KR",
             "is_bot": False,
             "is_restricted": guest,
             "profile": {"display_name": name, "real_name": name},
