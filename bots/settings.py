@@ -412,8 +412,8 @@ class Settings(BaseSettings):
         secrets += [unquote(login.partition(":")[2]) for login in logins]
         for found in filter(None, (re.match(r".*?://([^/]*)@", each) for each in self.bot_docs)):
             user, _, password = found[1].partition(":")
-            # A token may stand in the name's place, with no password or a fixed one.
-            is_token = "ssh://" not in found[0] and password in ("", "x-oauth-basic")
+            # A token may stand in the name's place, with no password or a fixed one. A name is shorter.
+            is_token = len(user) >= 20 and "ssh://" not in found[0] and password in ("", "x-oauth-basic")
             secret = user if is_token else password
             secrets += dict.fromkeys([secret, unquote(secret)])
         for url in (self.openai_base_url, self.bot_fallback_base_url):
