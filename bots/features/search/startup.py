@@ -49,18 +49,22 @@ def check_search(settings: Settings) -> str:
         finally:
             asyncio.run(library.close())
     findings = {source: asyncio.run(_check_source(source)) for source in sources}
-    for source, finding in findings.items():
-        if not finding:
-            raise Doubt(
-                f"{source.address} holds no document. Hidden files, and links that leave it, are skipped."
-            )
-        if settings.discord_token and source.is_off_on("discord"):
-            raise Doubt(source.off_on_discord_warning)
-        is_unplaced = source.rules.servers is None and source.rules.channels is None
-        if settings.slack_bot_token and settings.discord_token and is_unplaced:
-            raise Doubt(f"{source.missing_servers_warning}\n{source.address}: {finding}")
-    lines = [f"{source.address}: {finding}" for source, finding in findings.items()]
-    return "; ".join([*lines, f"{passages:,} passages in {location}"])
+    lines = [f"{source.address}: {finding}" for source, finding in findings.items() if finding]
+    doubts = [_doubt(settings, source, finding) for source, finding in findings.items()]
+    if any(doubts):
+        raise Doubt("\n".join(filter(None, [*doubts, *lines])))
+    return "\n".join([*lines, f"{passages:,} passages in {location}"])
+
+
+def _doubt(settings: Settings, source: DocumentSource, finding: str) -> str:
+    if not finding:
+        return f"{source.address} holds no document. Hidden files, and links that leave it, are skipped."
+    if settings.discord_token and source.is_off_on("discord"):
+        return source.off_on_discord_warning
+    is_unplaced = source.rules.servers is None and source.rules.channels is None
+    if settings.slack_bot_token and settings.discord_token and is_unplaced:
+        return source.missing_servers_warning
+    return ""
 
 
 async def _check_source(source: DocumentSource) -> str:
@@ -77,7 +81,7 @@ def _require_folders(sources: Iterable[DocumentSource]) -> None:
         if source.kind == "folder" and not os.path.isdir(source.address):  # noqa: PTH112
             raise SetupError(
                 f"BOT_DOCS names {source.address}, which is not a folder. Check the path. "
-                "A site's address starts with https://."
+                "For a site or a repository, start with https://."
             )
 
 
