@@ -3,6 +3,7 @@
 An empty row or column alone does not start a new table, because people also use them as spacing.
 """
 
+from collections.abc import Sequence
 from itertools import pairwise
 
 from bots.documents.grid import Area, Grid, Row
@@ -93,7 +94,7 @@ def _stacked(grid: Grid, area: Area, bands: list[range]) -> list[Area]:
     return [Area(range(*ends), area.columns) for ends in pairwise([*starts, area.rows.stop])]
 
 
-def _starts_a_table(rows: list[Row], header_above: Row) -> bool:
+def _starts_a_table(rows: Sequence[Row], header_above: Row) -> bool:
     if len(rows) < 2 or rows[0] == header_above or has_values(rows[0]):
         return False
     header, *below = rows

@@ -156,7 +156,7 @@ def _draw_pie(figure: Figure, axes: Axes, chart: Chart) -> list[Any]:
         rest = slices[MAX_SLICES - 1 :]
         slices[MAX_SLICES - 1 :] = [(sum(value for value, _ in rest), f"{len(rest)} others")]
     colours = _colours_of([label for _, label in slices], chart)
-    wedges, _, shares = axes.pie(  # type: ignore[misc]
+    wedges, _, shares = axes.pie(
         [value for value, _ in slices],
         colors=colours,
         autopct=lambda share: f"{share:.0f}%" if share >= 4 else "",

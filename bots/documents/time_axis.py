@@ -26,9 +26,8 @@ FORMS = [
 def label_time_axis(axes: Axes, times: list[datetime.datetime]) -> None:
     distinct = sorted(set(times))
     locator: Any = dates.AutoDateLocator(minticks=min(len(distinct) - 1, 4), maxticks=MAX_TICKS)  # type: ignore[no-untyped-call]
-    ticks = [
-        each.replace(tzinfo=None) for each in dates.num2date(locator.tick_values(distinct[0], distinct[-1]))
-    ]  # type: ignore[no-untyped-call]
+    located = dates.num2date(locator.tick_values(distinct[0], distinct[-1]))  # type: ignore[no-untyped-call]
+    ticks = [each.replace(tzinfo=None) for each in located]
     ticks = [each for each in ticks if distinct[0] <= each <= distinct[-1]]
     # Daily values get no ticks at noon, and monthly values none in the middle of a month.
     if len(ticks) < 2 or _smallest_unit(ticks) > _smallest_unit(distinct):

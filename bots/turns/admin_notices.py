@@ -45,7 +45,7 @@ class AdminNotices:
         `sentence` is Markdown that is marked `translatable`, and `values` fill in its placeholders.
         """
         key, platforms = _key(topic), self.platforms.keys() - {"terminal"}
-        if not platforms or tx.get(NOTICES, key):
+        if not platforms or tx.get(NOTICES, key) is not None:
             return
         texts = {name: clean(str(value), self.credentials) for name, value in values.items()}
         tx.put(NOTICES, key, Notice(sentence, texts), expires=clock.now() + QUIET_SECONDS)
@@ -62,9 +62,8 @@ class AdminNotices:
         if notice is None:
             return
         platform = self.platforms[lease.job.queue]
-        place = Place(
-            platform.name, "", "", ""
-        )  # It has no workspace, because the notice is the whole bot's.
+        # The place has no workspace, because the notice is the whole bot's.
+        place = Place(platform.name, "", "", "")
         with speaking(self.settings.bot_language):
             card = Card(tr(notice.sentence, **notice.values))
         with suppress(PlatformRefused):

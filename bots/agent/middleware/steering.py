@@ -7,9 +7,9 @@ from bots.sessions.steering import Steered, can_be_steered, steering_keys, take_
 class SteeringMiddleware(Middleware):
     async def awrap_model_call(self, request: Request, handler: CallModel) -> Response:
         claim = turn_of(request).claim
-        if can_be_steered(claim.attempt) and await claim.transact(
-            lambda tx: steering_keys(tx, claim.attempt)
-        ):
-            await claim.update(take_steering)
-            raise Steered
+        if can_be_steered(claim.attempt):
+            added = await claim.transact(lambda tx: steering_keys(tx, claim.attempt))
+            if added:
+                await claim.update(take_steering)
+                raise Steered
         return await handler(request)

@@ -147,9 +147,10 @@ def with_card(attempt: Attempt, card: Card) -> Card:
     )
     if not (attempt.outcome and last):
         return card
-    is_alone = last.settings_alone or (last.settings_buttons and len(card.text) > MAX_TEXT_BESIDE_CARD)
+    is_too_long = bool(last.settings_buttons) and len(card.text) > MAX_TEXT_BESIDE_CARD
     # An answer that leaves a code block open would swallow the card.
-    is_alone = is_alone or card.text.count("```") % 2
+    leaves_code_open = card.text.count("```") % 2 == 1
+    is_alone = last.settings_alone or is_too_long or leaves_code_open
     text = last.settings_text if is_alone else f"{card.text}\n\n{last.settings_text}".strip()
     return replace(card, text=text, buttons=tuple(last.settings_buttons) or card.buttons)
 
