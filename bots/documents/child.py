@@ -14,6 +14,7 @@ from typing import TypeVar, cast
 from weakref import WeakValueDictionary
 
 from bots.documents.contents import ReaderBroken, Unreadable
+from bots.i18n import phrase
 
 log = logging.getLogger(__name__)
 
@@ -87,7 +88,7 @@ async def _spawn_and_call(function: Callable[[A], R], argument: A, background: b
         # NumPy would reserve memory for a thread on every core, and that counts against the cap.
         env=environment | {"PYTHONPATH": os.pathsep.join(filter(None, paths)), "OPENBLAS_NUM_THREADS": "1"},
     )
-    too_slow = Unreadable("it takes too long to read")
+    too_slow = Unreadable(phrase("it takes too long to read"))
     try:
         async with asyncio.timeout(MAX_BACKGROUND_SECONDS if background else MAX_SECONDS):
             output = await _exchange(child, (function, argument, background))
@@ -102,10 +103,10 @@ async def _spawn_and_call(function: Callable[[A], R], argument: A, background: b
         raise too_slow
     if child.returncode in (-signal.SIGABRT, -signal.SIGKILL):  # This is how a lack of memory ends a process.
         log.warning("the process that reads a file ran out of memory, or was killed")
-        raise Unreadable("it is too complex to read")
+        raise Unreadable(phrase("it is too complex to read"))
     if child.returncode:
         log.error("the process that reads a file crashed with status %s", child.returncode)
-        raise Unreadable("my software for reading it crashed")
+        raise Unreadable(phrase("my software for reading it crashed"))
     return output
 
 

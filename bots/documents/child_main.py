@@ -8,6 +8,7 @@ import sys
 from contextlib import suppress
 
 from bots.documents.contents import ReaderBroken, Unreadable
+from bots.i18n import phrase
 
 MAX_MEMORY_BYTES = 2**30
 MAX_CPU_SECONDS = 30
@@ -30,7 +31,7 @@ def main() -> None:
     except Unreadable as error:
         answer = error
     except MemoryError:
-        answer = Unreadable("it is too complex to read")
+        answer = Unreadable(phrase("it is too complex to read"))
     except Exception as error:
         answer = ReaderBroken.of(error)
     pickle.dump(answer, answers)

@@ -5,8 +5,11 @@ import traceback
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from bots.i18n import phrase
+
 BLOCK_PATTERN = re.compile(rb"(?s).{1,262144}[^\n]{0,65536}\S*")  # A block ends at the end of a line or word.
-DAMAGED_REASON = "it is damaged, or not the kind of file that its name says"
+# Translators: Each clause in this folder follows "I could not read FILE:" or "I read only part of FILE:".
+DAMAGED_REASON = phrase("it is damaged, or not the kind of file that its name says")
 
 
 def blocks_of(data: bytes) -> Iterator[str]:
@@ -15,7 +18,7 @@ def blocks_of(data: bytes) -> Iterator[str]:
 
 
 class Unreadable(Exception):
-    """A file cannot be read. The text is a clause for a chat message, such as "it holds no text"."""
+    """A file cannot be read. The text is a `phrase` that gives the reason, such as "it holds no text"."""
 
 
 class ReaderBroken(Unreadable):
@@ -27,7 +30,9 @@ class ReaderBroken(Unreadable):
         self.details = details  # These are for the log.
 
     def __str__(self) -> str:
-        return f"my software for reading it is broken ({self.cause}); please tell whoever runs me"
+        return phrase(
+            "my software for reading it is broken ({cause}); please tell whoever runs me", cause=self.cause
+        )
 
     @classmethod
     def of(cls, error: BaseException) -> "ReaderBroken":
@@ -41,7 +46,9 @@ class ReaderBroken(Unreadable):
 
 
 def encoding_note(encoding: str) -> str:
-    return f"it is not Unicode, so I assumed {encoding}, and some characters may be wrong"
+    return phrase(
+        "it is not Unicode, so I assumed {encoding}, and some characters may be wrong", encoding=encoding
+    )
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from bots.documents import text as plain_text
 from bots.documents.contents import Contents, InputFile
 from bots.documents.grid import Grid
 from bots.documents.tables import make_tables
+from bots.i18n import phrase
 
 if TYPE_CHECKING:
     from _csv import Reader
@@ -28,7 +29,9 @@ def read(source: InputFile) -> Contents:
     body, separator = unwrap(text)
     separator = separator or separator_of(body)
     if '"' in body and (line := unclosed_quote(body, separator)):
-        contents.gaps.append(f"it is no table to compute on, as a quote near line {line} is never closed")
+        contents.gaps.append(
+            phrase("it is no table to compute on, as a quote near line {line} is never closed", line=line)
+        )
         return contents
     grid = Grid.of_rows(rows_of(body, separator))
     tables = make_tables("", grid, [], decimal_mark="." if separator == "," else "")

@@ -7,11 +7,12 @@ from importlib import import_module
 
 from bots.documents import suffixes
 from bots.documents.contents import DAMAGED_REASON, Contents, InputFile, ReaderBroken, Unreadable
+from bots.i18n import phrase
 
 MAX_CHARS = 30_000_000
 LARGE_FILE_BYTES = 2**20
 MAX_TABLE_BYTES = 40 * 2**20
-DAMAGED_IMAGE_REASON = "it is damaged, or not a PNG, JPEG, GIF, WebP, BMP, TIFF or AVIF image"
+DAMAGED_IMAGE_REASON = phrase("it is damaged, or not a PNG, JPEG, GIF, WebP, BMP, TIFF or AVIF image")
 
 
 class Format(Enum):
@@ -73,16 +74,18 @@ def convert(source: InputFile) -> Contents:
     except Unreadable:
         raise
     except MemoryError:
-        raise Unreadable("it takes too much memory to read") from None
+        raise Unreadable(phrase("it takes too much memory to read")) from None
     except Exception as error:  # Parsers raise all kinds on a damaged file.
         raise _cause_of(error, kind, source) from error
     if not (contents.text.strip() or contents.tables or contents.images):
-        raise Unreadable("it holds no text")
+        raise Unreadable(phrase("it holds no text"))
     if sum(len(table.csv) for table in contents.tables) > MAX_TABLE_BYTES:
-        raise Unreadable(f"its tables take more than {MAX_TABLE_BYTES // 2**20} MB as CSV")
+        raise Unreadable(
+            phrase("its tables take more than {limit} MB as CSV", limit=MAX_TABLE_BYTES // 2**20)
+        )
     max_chars = source.max_chars or MAX_CHARS
     if len(contents.text) > max_chars:
-        contents.gaps.append(f"it was cut short after {max_chars:,} characters")
+        contents.gaps.append(phrase("it was cut short after {limit:,} characters", limit=max_chars))
     # A PDF can yield half of a surrogate pair, which no store or request takes.
     data = contents.text[:max_chars].encode(errors="replace")
     if len(data) > LARGE_FILE_BYTES and not source.max_chars:

@@ -14,6 +14,7 @@ from bots.documents.columns import (
     pack_cells,
 )
 from bots.documents.contents import Unreadable
+from bots.i18n import phrase
 
 Row = Sequence[str]
 
@@ -36,7 +37,7 @@ class Grid:
             is_filled = any(text.strip(CELL_SEPARATOR) for text in block)
             filled_height += count if is_filled else 0
             if filled_height * width > MAX_CELLS:
-                raise Unreadable(f"it has more than {MAX_CELLS:,} cells")
+                raise Unreadable(phrase("it has more than {limit:,} cells", limit=MAX_CELLS))
             self._blocks.append(block if is_filled else block[:1])
         self.area = Area(range(height), range(width))
 
@@ -47,7 +48,7 @@ class Grid:
         def pack(block: list[Row]) -> list[str]:
             lengths.update(map(len, block))
             if max(lengths) > MAX_COLUMNS:
-                raise Unreadable(f"it has more than {MAX_COLUMNS:,} columns")
+                raise Unreadable(phrase("it has more than {limit:,} columns", limit=MAX_COLUMNS))
             return _pack_rows(block)
 
         grid = cls(map(pack, batches(rows)))

@@ -7,6 +7,7 @@ import math
 from PIL import Image, ImageOps
 
 from bots.documents.contents import Contents, InputFile, Unreadable
+from bots.i18n import phrase
 
 MAX_PIXELS = 50_000_000
 MAX_SIDE = 1568  # providers scale larger images down anyway
@@ -16,10 +17,14 @@ FORMATS = ("PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF", "AVIF")
 
 def read(source: InputFile) -> Contents:
     if not source.with_images:
-        raise Unreadable("it is an image" if source.url else "I am not set up to see images")
+        raise Unreadable(phrase("it is an image") if source.url else phrase("I am not set up to see images"))
     if source.data[4:11] == b"ftyphei":
-        raise Unreadable("it is a HEIC photo, which I cannot open; send it as JPEG, or send a screenshot")
-    too_large = Unreadable(f"it is too large (the limit is {MAX_PIXELS // 10**6} megapixels)")
+        raise Unreadable(
+            phrase("it is a HEIC photo, which I cannot open; send it as JPEG, or send a screenshot")
+        )
+    too_large = Unreadable(
+        phrase("it is too large (the limit is {limit} megapixels)", limit=MAX_PIXELS // 10**6)
+    )
     try:
         image = Image.open(io.BytesIO(source.data), formats=FORMATS)
         if image.width * image.height > MAX_PIXELS:
@@ -28,7 +33,7 @@ def read(source: InputFile) -> Contents:
         has_more = image.format != "MPO" and getattr(image, "is_animated", False)
         image.draft("RGB", (MAX_SIDE, MAX_SIDE))
         ImageOps.exif_transpose(image, in_place=True)
-        gaps = ["I looked at only its first frame or page"] if has_more else []
+        gaps = [phrase("I looked at only its first frame or page")] if has_more else []
         return Contents(images=[data_url(image)], gaps=gaps)
     except Image.DecompressionBombError:
         raise too_large from None

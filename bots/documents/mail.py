@@ -5,6 +5,7 @@ from typing import cast
 
 from bots.documents import html, text
 from bots.documents.contents import Contents, InputFile
+from bots.i18n import phrase
 
 HEADERS = ("From", "To", "Cc", "Date", "Subject")
 
@@ -19,5 +20,5 @@ def read(source: InputFile) -> Contents:
         lines += ["", contents.text]
     contents.text = "\n".join(lines)
     if any(part.get_filename() for part in message.walk()):
-        contents.gaps.append("I did not open the files that are attached inside it")
+        contents.gaps.append(phrase("I did not open the files that are attached inside it"))
     return contents

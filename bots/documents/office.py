@@ -7,9 +7,10 @@ import anydoc
 from bots.documents import markup, open_document, other_kinds, sheets
 from bots.documents.contents import Contents, InputFile, Unreadable
 from bots.documents.package import Package
+from bots.i18n import phrase
 
-PASSWORD_REASON = "it has a password; send a copy without one"
-OLD_FORMAT_NOTE = (
+PASSWORD_REASON = phrase("it has a password; send a copy without one")
+OLD_FORMAT_NOTE = phrase(
     "in this old format I miss raised text, headers, comments and charts; DOCX, PPTX or PDF is read whole"
 )
 MARKDOWN_ESCAPE = re.compile(r"\\([\[\]_^*#.<>$~\\])")
@@ -47,10 +48,10 @@ def read(source: InputFile) -> Contents:
         raise Unreadable(PASSWORD_REASON) from None
     except anydoc.UnsupportedError:
         raise Unreadable(
-            "it is in a version of its format that I cannot open; save it again as PDF, DOCX or XLSX"
+            phrase("it is in a version of its format that I cannot open; save it again as PDF, DOCX or XLSX")
         ) from None
     except anydoc.ResourceLimitError:
-        raise Unreadable("it is too complex to read") from None
+        raise Unreadable(phrase("it is too complex to read")) from None
 
 
 def _to_markdown(data: bytes, kind: anydoc.Format) -> str:

@@ -3,23 +3,35 @@
 from bots.documents import suffixes
 from bots.documents.contents import DAMAGED_REASON, InputFile
 from bots.documents.package import Package
+from bots.i18n import phrase
 
-OUTLOOK_REASON = (
+OUTLOOK_REASON = phrase(
     "it is an Outlook mail (.msg), which I cannot open; save it as .eml or PDF, or paste its text"
 )
+VISIO_REASON = phrase("it is a Visio drawing, which I cannot open; export it as PDF")
+APPLE_REASON = phrase(
+    "it is a Pages, Numbers or Keynote file, which I cannot open; export it as PDF, or a table as XLSX or CSV"
+)
+XPS_REASON = phrase("it is an XPS document, which I cannot open; export it as PDF")
 # A compound file names its streams in UTF-16, and an archive lists its parts.
-KIND_BY_STREAM = {
-    "VisioDocument": "a Visio drawing",
-    "Quill": "a Publisher file",
-    "DRMContent": "protected by rights management",
+REASON_BY_STREAM = {
+    "VisioDocument": VISIO_REASON,
+    "Quill": phrase("it is a Publisher file, which I cannot open; export it as PDF"),
+    "DRMContent": phrase(
+        "it is protected by rights management, which I cannot open; export it as PDF, or a table "
+        "as XLSX or CSV"
+    ),
 }
-KIND_BY_PART = {
-    "visio/document.xml": "a Visio drawing",
-    "Index/Document.iwa": "a Pages, Numbers or Keynote file",
-    "Index.zip": "a Pages, Numbers or Keynote file",
-    "FixedDocumentSequence.fdseq": "an XPS document",
-    "FixedDocSeq.fdseq": "an XPS document",
-    "content.xml": "an OpenDocument drawing, formula or database",
+REASON_BY_PART = {
+    "visio/document.xml": VISIO_REASON,
+    "Index/Document.iwa": APPLE_REASON,
+    "Index.zip": APPLE_REASON,
+    "FixedDocumentSequence.fdseq": XPS_REASON,
+    "FixedDocSeq.fdseq": XPS_REASON,
+    "content.xml": phrase(
+        "it is an OpenDocument drawing, formula or database, which I cannot open; export it as "
+        "PDF, or a table as XLSX or CSV"
+    ),
 }
 COMPOUND_FILE_START = b"\xd0\xcf\x11\xe0"
 
@@ -35,12 +47,12 @@ def is_outlook_mail(source: InputFile, is_also_office: bool) -> bool:
 
 
 def reason_not_read(source: InputFile, package: Package | None) -> str:
-    kinds = [kind for name, kind in KIND_BY_STREAM.items() if has_stream(source.data, name)]
-    kinds += [kind for name, kind in KIND_BY_PART.items() if package and name in package.names]
-    if kinds:
-        return f"it is {kinds[0]}, which I cannot open; export it as PDF, or a table as XLSX or CSV"
+    reasons = [each for name, each in REASON_BY_STREAM.items() if has_stream(source.data, name)]
+    reasons += [each for name, each in REASON_BY_PART.items() if package and name in package.names]
+    if reasons:
+        return reasons[0]
     if package:
-        return "it is an archive; send the files in it one by one"
+        return phrase("it is an archive; send the files in it one by one")
     if suffixes.suffix_of(source.name) in suffixes.OFFICE:
         return DAMAGED_REASON
-    return "it is in a format that I cannot open; export it as PDF, or a table as XLSX or CSV"
+    return phrase("it is in a format that I cannot open; export it as PDF, or a table as XLSX or CSV")

@@ -8,6 +8,7 @@ import zipfile
 from lxml import etree
 
 from bots.documents.contents import Unreadable
+from bots.i18n import phrase
 
 MAX_UNPACKED_BYTES = 250 * 2**20
 RELATION_ID = "{http://schemas.openxmlformats.org/officeDocument/2006/relationships}id"
@@ -22,7 +23,7 @@ class Package:
         self._changed: dict[str, bytes] = {}
         self.names = dict.fromkeys(self._archive.namelist())
         if sum(member.file_size for member in self._archive.infolist()) > MAX_UNPACKED_BYTES:
-            raise Unreadable(f"it unpacks to more than {MAX_UNPACKED_BYTES // 2**20} MB")
+            raise Unreadable(phrase("it unpacks to more than {limit} MB", limit=MAX_UNPACKED_BYTES // 2**20))
 
     def matching(self, pattern: str) -> list[str]:
         return [name for name in self.names if re.fullmatch(pattern, name)]

@@ -12,6 +12,7 @@ from bots.documents.contents import Contents, InputFile, Unreadable
 from bots.documents.layout import Layout, Run
 from bots.documents.marks import aside, checkbox
 from bots.documents.pdf_runs import runs_of
+from bots.i18n import phrase
 
 MAX_PAGES = 1000
 MAX_CPU_SECONDS = 20  # After this, the pages read so far are returned, well before the child is killed.
@@ -30,7 +31,7 @@ def read(source: InputFile) -> Contents:
         pdf = pdfium.PdfDocument(source.data)
     except pdfium.PdfiumError as error:
         if error.err_code == raw.FPDF_ERR_PASSWORD:
-            raise Unreadable("it has a password; send a copy without one") from None
+            raise Unreadable(phrase("it has a password; send a copy without one")) from None
         raise
     pdf.init_forms()
     contents, layout, deadline = Contents(), Layout(), time.process_time() + MAX_CPU_SECONDS
@@ -51,16 +52,20 @@ def read(source: InputFile) -> Contents:
         pages.append(f"[PDF page {number}]\n{text.strip() or '(no text)'}")
         page.close()
     if not has_text and not contents.images:
-        raise Unreadable("it has no text layer, as with a scan; send its pages as images, or run OCR on it")
+        raise Unreadable(
+            phrase("it has no text layer, as with a scan; send its pages as images, or run OCR on it")
+        )
     if unread_scans:
-        listed = ", ".join(map(str, unread_scans[:10])) + (" and more" if unread_scans[10:] else "")
-        contents.gaps.append(f"I could not read the scans or pictures on page {listed}")
+        listed = ", ".join(map(str, unread_scans[:10])) + (", …" if unread_scans[10:] else "")
+        contents.gaps.append(phrase("I could not read the scans or pictures on page {pages}", pages=listed))
     if len(pages) < len(pdf):
-        contents.gaps.append(f"it was cut short after page {len(pages)} of {len(pdf)}")
+        contents.gaps.append(
+            phrase("it was cut short after page {page} of {total}", page=len(pages), total=len(pdf))
+        )
     if pdf.get_formtype() == raw.FORMTYPE_XFA_FULL:
-        contents.gaps.append("it is an XFA form, whose values I cannot read; print it to a plain PDF")
+        contents.gaps.append(phrase("it is an XFA form, whose values I cannot read; print it to a plain PDF"))
     if pdf.count_attachments():
-        contents.gaps.append("I did not open the files that are attached inside it")
+        contents.gaps.append(phrase("I did not open the files that are attached inside it"))
     contents.text = "\n\n".join(pages)
     return contents
 

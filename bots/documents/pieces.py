@@ -12,6 +12,7 @@ from bots.documents.contents import DataTable
 from bots.documents.delimited import separator_of
 from bots.documents.front_matter import FrontMatter, split_front_matter
 from bots.documents.markdown_page import visible_text
+from bots.i18n import phrase
 from memory.search.cutting import MAX_HEADING_CHARS, Piece, cut
 from memory.search.passages import Passage
 from memory.search.redaction import redact_passages
@@ -77,7 +78,11 @@ def split_document(file: Text) -> Pieces:
     for count, piece in enumerate(pieces):
         room -= sum(map(len, (file.name, *piece.headings, piece.text))) + OVERHEAD_CHARS
         if room < 0:
-            return replace(whole, pieces=pieces[:count], gaps=[f"it was cut short after {count:,} passages"])
+            return replace(
+                whole,
+                pieces=pieces[:count],
+                gaps=[phrase("it was cut short after {count:,} passages", count=count)],
+            )
     return whole
 
 

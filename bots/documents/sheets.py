@@ -20,6 +20,7 @@ from bots.documents.open_document import Box
 from bots.documents.package import RELATION_ID, Package, text_of
 from bots.documents.references import column_letters
 from bots.documents.tables import make_tables
+from bots.i18n import phrase
 
 MAX_SHOWN_CELLS = 50_000
 MAX_SHEETS = 100
@@ -59,12 +60,14 @@ def read(data: bytes, package: Package | None, as_shown: Callable[[bytes], str])
     workbook, cells = CalamineWorkbook.from_filelike(io.BytesIO(data)), 0
     sheets = [each for each in workbook.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
     if sheets[MAX_SHEETS:]:
-        contents.gaps.append(f"I read only the first {MAX_SHEETS} of its {len(sheets)} sheets")
+        contents.gaps.append(
+            phrase("I read only the first {limit} of its {total} sheets", limit=MAX_SHEETS, total=len(sheets))
+        )
     for about in sheets[:MAX_SHEETS]:
         sheet = workbook.get_sheet_by_name(about.name)
         cells += sheet.height * sheet.width
         if cells > MAX_CELLS:
-            raise Unreadable(f"it has more than {MAX_CELLS:,} cells")
+            raise Unreadable(phrase("it has more than {limit:,} cells", limit=MAX_CELLS))
         boxes = merged.get(about.name) or [(*first, *last) for first, last in sheet.merged_cell_ranges or []]
         if sheet.start is None:
             continue
@@ -157,7 +160,12 @@ def _spell_out_excel(package: Package, gaps: list[str]) -> list[str]:
         if b"</f>" in xml and any(each in xml for each in EMPTY_RESULT_XML):
             xml, formulas = _keep_formulas(xml)
             if formulas:
-                gaps.append(f"no result is saved for {formulas:,} of its formulas; open it and save it again")
+                gaps.append(
+                    phrase(
+                        "no result is saved for {count:,} of its formulas; open it and save it again",
+                        count=formulas,
+                    )
+                )
         if xml != original:
             package.write(name, xml)
         _mark_cells(package, title, name, xml, struck_styles)
@@ -191,7 +199,7 @@ def _mark_cells(package: Package, title: str, name: str, xml: bytes, struck_styl
     def values() -> tuple[Rows, tuple[int, int]]:
         sheet = CalamineWorkbook.from_filelike(io.BytesIO(package.data())).get_sheet_by_name(title)
         if sheet.height * sheet.width > MAX_CELLS:
-            raise Unreadable(f"it has more than {MAX_CELLS:,} cells")
+            raise Unreadable(phrase("it has more than {limit:,} cells", limit=MAX_CELLS))
         return sheet.to_python(), sheet.start or (0, 0)
 
     def text_at(row: int, column: int) -> str:

@@ -5,6 +5,7 @@ from contextlib import suppress
 import chardet
 
 from bots.documents.contents import Contents, InputFile, Unreadable
+from bots.i18n import phrase
 
 
 def read(source: InputFile) -> Contents:
@@ -15,7 +16,7 @@ def read(source: InputFile) -> Contents:
         sample, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=len(sample), prefer_superset=True
     )["encoding"]  # fmt: skip
     if encoding is None:
-        raise Unreadable("it is not text, a PDF, an Office document or an image")
+        raise Unreadable(phrase("it is not text, a PDF, an Office document or an image"))
     text = source.data.decode(f"whatwg-{declared}" if declared else encoding, "replace")
     return Contents(
         text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"),

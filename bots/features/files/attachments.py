@@ -5,6 +5,7 @@ from bots.documents import suffixes
 from bots.documents.contents import Contents, Unreadable
 from bots.documents.reading import read
 from bots.features.files.heap import release_large_blocks
+from bots.i18n import phrase
 
 # These are text: TypeScript shares the suffix .ts with a video format, and SVG is XML.
 TEXT_MEDIA_TYPES = ("video/mp2t", "image/svg+xml")
@@ -19,22 +20,28 @@ async def read_attachment(
     if attachment.transcript:
         return Contents(f"[The platform's transcript of this recording]\n{attachment.transcript}")
     if attachment.problem:
-        raise Unreadable(attachment.problem.rstrip("."))
+        raise Unreadable(attachment.problem)
     if kind == "audio" or suffix in suffixes.AUDIO:
-        raise Unreadable("it is audio, which I cannot listen to; please type it, or send a transcript")
+        raise Unreadable(
+            phrase("it is audio, which I cannot listen to; please type it, or send a transcript")
+        )
     if kind == "video" or suffix in suffixes.VIDEO:
-        raise Unreadable("it is a video, which I cannot watch; please send a screenshot or a transcript")
+        raise Unreadable(
+            phrase("it is a video, which I cannot watch; please send a screenshot or a transcript")
+        )
     if kind == "image" and not vision:
-        raise Unreadable("I am not set up to see images")
+        raise Unreadable(phrase("I am not set up to see images"))
     if attachment.size > max_bytes:
-        raise Unreadable(f"it is too large (the limit is {max_bytes / 2**20:.3g} MB)")
+        raise Unreadable(
+            phrase("it is too large (the limit is {limit} MB)", limit=f"{max_bytes / 2**20:.3g}")
+        )
     release_large_blocks(attachment.size)
     try:
         data = await platform.history.download(message, attachment, max_bytes)
     except PlatformUnavailable:
-        raise Unreadable("the download failed; please send it again") from None
+        raise Unreadable(phrase("the download failed; please send it again")) from None
     except PlatformRefused as error:
-        raise Unreadable(str(error).rstrip(".")) from None
+        raise Unreadable(str(error)) from None
     return await read(
         data,
         name=attachment.name,

@@ -14,6 +14,7 @@ from bots.documents.contents import Contents
 from bots.features.files import records
 from bots.features.files.heap import release_large_blocks
 from bots.features.files.records import DOCUMENTS, Document, Packed
+from bots.i18n import phrase
 from bots.rules import Rules
 from bots.sessions.journal import Claim
 from bots.sessions.session import SESSIONS
@@ -26,7 +27,7 @@ log = logging.getLogger(__name__)
 
 MAX_KEPT_FILES = 20  # A conversation keeps this many each of shared files, tool results and unreadable files.
 MAX_STEM_CHARS = 55  # A character takes up to four bytes, and a file name may have 255.
-NO_ROOM_REASON = "my storage is full; please ask whoever runs me to enlarge it"
+NO_ROOM_REASON = phrase("my storage is full; please ask whoever runs me to enlarge it")
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from bots.documents.formats import MAX_CHARS
 from bots.features.files.library import NO_ROOM_REASON, FileLibrary
 from bots.features.files.pages import paginate
 from bots.features.files.records import Document, Packed, pack
+from bots.i18n import tr, translated
 from bots.tools.for_reply import ForReply
 from bots.tools.results import text_of
 from bots.turns.feature import Core
@@ -54,7 +55,13 @@ class LongResultMiddleware(Middleware):
         )
         packed, start = await asyncio.to_thread(self._file_and_preview, document, text, file_tools)
         if not await self._library.keep(turn.claim, {f"{document.message_id}/{document.name}": packed}):
-            turn.notes.append(f"I read only part of the long result of `{name}`: {NO_ROOM_REASON}.")
+            turn.notes.append(
+                tr(
+                    "I read only part of the long result of `{tool}`: {reason}.",
+                    tool=name,
+                    reason=translated(NO_ROOM_REASON),
+                )
+            )
             return response
         turn.has_documents = True
         if "read_file" in file_tools and "read_file" not in turn.tools:

@@ -38,6 +38,7 @@ class Document:
     gaps: list[str] = field(default_factory=list)  # Each gap describes a part that was not read.
     assumed_encoding: str = ""
     problem: str = ""  # This says why the file could not be read at all.
+    reasons: list[str] = field(default_factory=list)  # These are the gaps or the problem, translated.
     tool: str = ""  # If the file is a long tool result, this names the tool.
     personal: bool = False  # If it is true, only `person` may open the file.
 

@@ -5,12 +5,13 @@ from dataclasses import replace
 
 from bots.agent.context import Image, TurnContext
 from bots.chat import Attachment, Message
-from bots.documents.contents import Contents, Unreadable, encoding_note
+from bots.documents.contents import Contents, Unreadable
 from bots.documents.file_names import safe_name
 from bots.features.files import previews
 from bots.features.files.attachments import read_attachment
 from bots.features.files.library import FileLibrary, StoredFile
 from bots.features.files.records import Document, Packed, pack
+from bots.i18n import phrase, tr, translated
 from bots.turns.feature import Core
 
 MAX_ATTACHMENTS = 10
@@ -39,7 +40,8 @@ class SharedFiles:
         recent = [file for file in files if file.document.message_id in ids]
         shared = [file for file in recent if not file.document.tool]
         turn.shows_outside_text |= bool(shared)
-        turn.notes += left_out + [
+        turn.notes += map(translated, left_out)
+        turn.notes += [
             note for file in shared if file.document.message_id in new_ids for note in _notes(file.document)
         ]
 
@@ -61,12 +63,23 @@ class SharedFiles:
             return []
         notes = []
         if messages[MAX_MESSAGES_READ:]:
-            notes.append(f"I read only the files of the last {MAX_MESSAGES_READ} messages that had any.")
+            notes.append(
+                phrase(
+                    "I read only the files of the last {limit} messages that had any.",
+                    limit=MAX_MESSAGES_READ,
+                )
+            )
         # A turn that is resumed, as after an approval, has read some files already.
         done = {file.key for file in await self._library.listing(turn) if not file.document.problem}
         for message in messages[-MAX_MESSAGES_READ:]:
             if (count := len(message.attachments)) > MAX_ATTACHMENTS:
-                notes.append(f"I read only the first {MAX_ATTACHMENTS} of the {count} files.")
+                notes.append(
+                    phrase(
+                        "I read only the first {limit} of the {count} files.",
+                        limit=MAX_ATTACHMENTS,
+                        count=count,
+                    )
+                )
             for attachment in message.attachments[:MAX_ATTACHMENTS]:
                 if (key := f"{message.id}/{attachment.id}") not in done:
                     packed = await self._read_file(turn, message, attachment)
@@ -84,7 +97,10 @@ class SharedFiles:
                 turn.platform, message, attachment, max_bytes=max_bytes, vision=settings.bot_vision
             )
         except Unreadable as error:
-            document, contents = replace(document, problem=str(error)), Contents()
+            problem, reason = str(error).rstrip("."), translated(error).rstrip(".。")
+            document, contents = replace(document, problem=problem, reasons=[reason]), Contents()
+        else:
+            document = replace(document, reasons=[*map(translated, contents.gaps)])
         return await asyncio.to_thread(pack, document, contents, self._core.credentials)
 
     async def _show_texts(self, turn: TurnContext, shared: list[StoredFile], new_ids: set[str]) -> list[str]:
@@ -113,13 +129,13 @@ class SharedFiles:
             blocks.append(block)
             in_part += [] if is_whole else [file]
         if not can_page and any(not (has_python and file.document.tables) for file in in_part):
-            turn.notes.append("I read only parts of the files: they are long, and read_file is off here.")
+            turn.notes.append(tr("I read only parts of the files: they are long, and read_file is off here."))
         return blocks
 
     async def _show_images(self, turn: TurnContext, shared: list[StoredFile], new_ids: set[str]) -> list[str]:
         files = [file for file in shared if file.document.images or file.document.image]
         if sum(file.document.images for file in files if file.document.message_id in new_ids) > MAX_SHOWN:
-            turn.notes.append(f"I looked at only the last {MAX_SHOWN} images.")
+            turn.notes.append(tr("I looked at only the last {limit} images.", limit=MAX_SHOWN))
         found = [(file, url) for file in files[-MAX_SHOWN:] for url in await self._library.images(turn, file)]
         turn.images = [Image(url) for _, url in found[-MAX_SHOWN:]]
         shown = [file for file, _ in found[-MAX_SHOWN:]]
@@ -134,9 +150,19 @@ class SharedFiles:
 
 def _notes(document: Document) -> list[str]:
     if document.problem:
-        return [f"I could not read `{document.name}`: {document.problem}."]
-    notes = [f"I read only part of `{document.name}`: {gap}." for gap in document.gaps]
+        (reason,) = document.reasons or [translated(document.problem)]
+        return [tr("I could not read `{file}`: {reason}.", file=document.name, reason=reason)]
+    notes = [
+        tr("I read only part of `{file}`: {reason}.", file=document.name, reason=reason)
+        for reason in document.reasons or document.gaps
+    ]
     if document.assumed_encoding:
-        note = encoding_note(document.assumed_encoding)
-        notes.append(f"About `{document.name}`: {note}. If they are, save it as UTF-8 and send it again.")
+        notes.append(
+            tr(
+                "About `{file}`: it is not Unicode, so I assumed {encoding}, and some characters may be "
+                "wrong. If they are, save it as UTF-8 and send it again.",
+                file=document.name,
+                encoding=document.assumed_encoding,
+            )
+        )
     return notes

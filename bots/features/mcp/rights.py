@@ -16,6 +16,7 @@ from bots.chat.readers import least_trusted_reader
 from bots.features.mcp.accounts.sign_in import SignIns
 from bots.features.mcp.servers import McpServers, could_belong_to
 from bots.features.mcp.tools import NO_SIGN_IN_RESULT
+from bots.i18n import tr, translatable
 from bots.rules import is_among
 from bots.sessions.journal import Attempt, Outcome, StoredResult
 from bots.tools.context import ToolContext
@@ -25,7 +26,7 @@ log = logging.getLogger(__name__)
 
 TIMEOUT_SECONDS = 10
 WITHDRAWN_RESULT = StoredResult("This result is withdrawn: it may no longer be shown here.", failed=True)
-UNCHECKED_NOTE = (
+UNCHECKED_NOTE = translatable(
     "I could not check who can read this, so I left out the tools of MCP servers. Ask again later."
 )
 
@@ -132,7 +133,7 @@ class OperatorsRights:
                 check.asker, check.reader = await asyncio.wait_for(_look_up_audience(turn), TIMEOUT_SECONDS)
             except (PlatformRefused, PlatformUnavailable, TimeoutError) as error:
                 log.warning("could not check who can read %s: %r", turn.place.audience, error)
-                turn.notes.append(UNCHECKED_NOTE)
+                turn.notes.append(tr(UNCHECKED_NOTE))
             check.is_done = True
         return check
 

@@ -17,6 +17,8 @@ from bots.chat import Card
 from bots.chat.cleaning import clean
 from bots.chat.markdown import as_text
 from bots.features.mcp.results import images_of, text_of
+from bots.i18n import current_language, speaking, tr, translatable
+from bots.i18n.languages import find_language
 from bots.tools.results import text_of_parts
 from memory.words import one_line
 
@@ -33,8 +35,8 @@ NO_SIGN_IN_RESULT = "Not run: the person has not signed in to this service."
 LINK_SENT_RESULT = (
     "Not run: the service first needs the person to open a link. They have been sent it in private."
 )
-SHARED_LOGIN_NOTE = (
-    " Everyone here shares this connection, so an account that you link there may serve them all."
+SHARED_LOGIN_NOTE = translatable(
+    "Everyone here shares this connection, so an account that you link there may serve them all."
 )
 
 
@@ -93,8 +95,12 @@ class McpTool(BaseTool):
             turn.progress.details[self.name] = as_text(f"{share} {words}".strip())
 
     async def _send_links(self, turn: TurnContext, links: list[str]) -> None:
-        warning = "" if turn.policy(self.name).personal else SHARED_LOGIN_NOTE
-        text = f"{as_text(self.server)} needs you to open this, and then to ask me again.{warning}"
+        with speaking(find_language(turn.person.locale) or current_language()):
+            text = tr(
+                "{server} needs you to open this, and then to ask me again.", server=as_text(self.server)
+            )
+            if not turn.policy(self.name).personal:
+                text += " " + tr(SHARED_LOGIN_NOTE)
         await turn.platform.writer.whisper(turn.place, turn.person, Card("\n".join([text, *links])))
 
 

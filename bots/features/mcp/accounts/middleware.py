@@ -18,6 +18,7 @@ from bots.features.mcp.accounts.waiting import CONSENT, LINK_SECONDS, SIGN_IN, c
 from bots.features.mcp.sdk import load_sdk
 from bots.features.mcp.servers import McpServers, could_belong_to
 from bots.features.mcp.tools import NO_SIGN_IN_RESULT, McpTool
+from bots.i18n import speaking, tr, translated
 from bots.sessions.journal import Approval, Attempt, Parked, StoredCall
 from bots.turns.feature import Core
 from memory.store import Transaction
@@ -103,7 +104,13 @@ class AccountsMiddleware(Middleware):
                 person, server, self._tools.challenges.pop((person, server), None)
             )
         except SignInFailed as failure:
-            turn.notes.append(f"I could not start your sign-in to {as_text(server)}. {failure}")
+            turn.notes.append(
+                tr(
+                    "I could not start your sign-in to {server}. {reason}",
+                    server=as_text(server),
+                    reason=translated(failure),
+                )
+            )
             return
         approval = self._approval(turn, refused[0], f"{SIGN_IN}:{server}")
 
@@ -115,8 +122,10 @@ class AccountsMiddleware(Middleware):
 
         # This is stored before the link is sent, so that even an instant sign-in finds the turn to resume.
         await turn.claim.update(park)
+        with speaking(self._core.rules.private_language(turn.place, turn.person)):
+            card = link_card(self._core, server, link)
         with suppress(PlatformRefused, PlatformUnavailable):  # the card has a button for the link
-            await turn.platform.writer.whisper(turn.place, turn.person, link_card(self._core, server, link))
+            await turn.platform.writer.whisper(turn.place, turn.person, card)
         raise Parked
 
     async def _get_consent(self, turn: TurnContext, accounts: dict[str, McpAccount]) -> None:

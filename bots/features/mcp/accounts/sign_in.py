@@ -14,6 +14,7 @@ from bots.features.mcp.accounts.waiting import LINK_SECONDS, resume_after_sign_i
 from bots.features.mcp.config import ServerEntry
 from bots.features.mcp.sdk import load_sdk
 from bots.features.mcp.servers import McpServers
+from bots.i18n import phrase
 from bots.turns.feature import Core
 from memory.store import Transaction
 
@@ -25,33 +26,34 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 REVOKE_SECONDS = 10
-NEEDS_KEY_REPLY = "I keep sign-ins only when they are encrypted. The operator must set BOT_ENCRYPTION_KEY."
-BAD_LINK_REPLY = (
+NEEDS_KEY_REPLY = phrase(
+    "I keep sign-ins only when they are encrypted. The operator must set BOT_ENCRYPTION_KEY."
+)
+BAD_LINK_REPLY = phrase(
     "That address is not from a link that I sent you, or it is used or too old. Ask for a new link."
 )
-DOCTOR_ADVICE = "Whoever runs me can run `twiceshy doctor`, which says what to change."
 
 # A new link fixes none of these. REASONS has the SDK's reasons, and ERROR_CODES the service's OAuth errors.
-UNREGISTERED_TEXT = "the service wants me registered by hand"
+UNREGISTERED_TEXT = phrase("the service wants me registered by hand")
 TEXT_BY_REASON = {
     "registration_not_supported": UNREGISTERED_TEXT,
     "registration_refused": UNREGISTERED_TEXT,
-    "issuer_mismatch": "the service names another issuer than its server does",
-    "issuer_not_listed": 'the server names another issuer than the "issuer" in my MCP file',
-    "iss_mismatch": "the service answered as another issuer than it should",
-    "pkce_not_advertised": "the service does not say that it supports PKCE",
-    "client_rejected": 'the service refuses the "clientId" or "clientSecret" in my MCP file',
+    "issuer_mismatch": phrase("the service names another issuer than its server does"),
+    "issuer_not_listed": phrase('the server names another issuer than the "issuer" in my MCP file'),
+    "iss_mismatch": phrase("the service answered as another issuer than it should"),
+    "pkce_not_advertised": phrase("the service does not say that it supports PKCE"),
+    "client_rejected": phrase('the service refuses the "clientId" or "clientSecret" in my MCP file'),
 }
 TEXT_BY_ERROR_CODE = {
-    "invalid_scope": 'the service refuses the "scopes" that I ask for',
-    "invalid_target": 'the service does not know the server by the "url" in my MCP file',
-    "unauthorized_client": "the service does not let my registration sign people in",
+    "invalid_scope": phrase('the service refuses the "scopes" that I ask for'),
+    "invalid_target": phrase('the service does not know the server by the "url" in my MCP file'),
+    "unauthorized_client": phrase("the service does not let my registration sign people in"),
 }
 TEMPORARY_ERRORS = ("server_error", "temporarily_unavailable")
 
 
 class SignInFailed(Exception):
-    """A sign-in failed. The text can be shown in chat."""
+    """A sign-in failed. Chat shows the text `translated`."""
 
 
 class NotSetUp(SignInFailed):
@@ -185,15 +187,25 @@ def _failure(server: str, error: "OAuthError", *, is_start: bool) -> SignInFaile
     log.warning("a sign-in to %s failed: %s (%s)", server, type(error).__name__, error.reason)
     cause = TEXT_BY_ERROR_CODE.get(error.error_code or "") or TEXT_BY_REASON.get(error.reason)
     if error.reason == "access_denied":
-        return SignInFailed("The sign-in was declined, so nothing is connected.")
+        return SignInFailed(phrase("The sign-in was declined, so nothing is connected."))
     if isinstance(error, OAuthUnavailableError) or error.error_code in TEMPORARY_ERRORS:
-        return SignInFailed("The service's sign-in cannot be reached now. Try again in a moment.")
+        return SignInFailed(phrase("The service's sign-in cannot be reached now. Try again in a moment."))
     if is_start:
         cause = cause or error.reason.replace("_", " ")
-        return NotSetUp(f"Nobody can sign in there yet: {cause}. {DOCTOR_ADVICE}")
+        return NotSetUp(
+            phrase(
+                "Nobody can sign in there yet: {cause}. Whoever runs me can run `twiceshy doctor`, which "
+                "says what to change.",
+                cause=cause,
+            )
+        )
     if cause:
-        return SignInFailed(f"The sign-in failed: {cause}. Only whoever runs me can fix that.")
-    return SignInFailed(f"The sign-in failed ({error.reason.replace('_', ' ')}). Ask for a new link.")
+        return SignInFailed(
+            phrase("The sign-in failed: {cause}. Only whoever runs me can fix that.", cause=cause)
+        )
+    return SignInFailed(
+        phrase("The sign-in failed ({cause}). Ask for a new link.", cause=error.reason.replace("_", " "))
+    )
 
 
 def _digest(state: str) -> str:

@@ -4,6 +4,7 @@ from bots import clock
 from bots.chat import Button, Card, Place
 from bots.chat.markdown import as_text
 from bots.features.mcp.accounts.records import SIGN_IN_WAITS
+from bots.i18n import tr
 from bots.jobs.queue import JobQueue
 from bots.sessions.journal import ATTEMPTS, Attempt
 from memory.store import Transaction
@@ -46,13 +47,22 @@ def sign_in_or_consent_card(attempt: Attempt, card: Card) -> Card:
     skip = f"deny {number}"
     if kind == SIGN_IN:
         return Card(
-            f"{asker}, I have sent you a private link to sign in to {as_text(server)}. I go on after that.",
-            (Button("Get a new link", f"accounts connect {server}"[:90]), Button("Skip", skip)),
+            tr(
+                "{name}, I have sent you a private link to sign in to {server}. I go on after that.",
+                name=asker,
+                server=as_text(server),
+            ),
+            (Button(tr("Get a new link"), f"accounts connect {server}"[:90]), Button(tr("Skip"), skip)),
         )
     if kind == CONSENT:
         return Card(
-            f"{asker}, may I use your own {as_text(server)} account in this channel? Everyone who can read "
-            "it will see my answers, with what I find there. This holds until you disconnect the account.",
-            (Button("Allow", f"accounts allow {number}", "primary"), Button("Deny", skip, "danger")),
+            tr(
+                "{name}, may I use your own {server} account in this channel? Everyone who can read it "
+                "will see my answers, with what I find there. This holds until you disconnect the "
+                "account.",
+                name=asker,
+                server=as_text(server),
+            ),
+            (Button(tr("Allow"), f"accounts allow {number}", "primary"), Button(tr("Deny"), skip, "danger")),
         )
     return card
