@@ -1,16 +1,24 @@
-"""The yardstick for speed.py: the smallest slack-bolt bot around a streamed create_agent."""
+"""The yardstick for benchmarks.speed: the smallest slack-bolt bot around a streamed create_agent."""
 
 import asyncio
 import os
 from collections import defaultdict
 
 from langchain.agents import create_agent
-from langchain_openai import ChatOpenAI
+from langchain.chat_models import init_chat_model
 from slack_bolt.adapter.socket_mode.async_handler import AsyncSocketModeHandler
 from slack_bolt.async_app import AsyncApp
 from slack_sdk.web.async_client import AsyncWebClient
 
-agent = create_agent(ChatOpenAI(model=os.environ["BOT_MODEL"]), system_prompt="You are a helpful teammate.")
+PROVIDER, OPTIONS = {
+    "chat": ("openai", {}),
+    "responses": ("openai", {"use_responses_api": True}),
+    "anthropic": ("anthropic", {}),
+    "gemini": ("google_genai", {"base_url": os.environ.get("GOOGLE_GEMINI_BASE_URL")}),
+}[os.environ.get("BOT_MODEL_API", "chat")]
+
+model = init_chat_model(os.environ["BOT_MODEL"], model_provider=PROVIDER, **OPTIONS)
+agent = create_agent(model, system_prompt="You are a helpful teammate.")
 app = AsyncApp(client=AsyncWebClient(os.environ["SLACK_BOT_TOKEN"], base_url=os.environ["SLACK_API_URL"]))
 histories = defaultdict(list)
 
@@ -21,7 +29,7 @@ async def answer(event, say):
     history = histories[thread]
     history.append({"role": "user", "content": event["text"]})
     stream = agent.astream({"messages": history[-31:]}, stream_mode="messages")
-    text = "".join([chunk.content async for chunk, _ in stream])
+    text = "".join([chunk.text async for chunk, _ in stream])
     history.append({"role": "assistant", "content": text})
     await say(text, thread_ts=thread)
 

@@ -38,6 +38,7 @@ class AnthropicWriter(Writer):
     def __init__(self, double, request, reply):
         super().__init__(double, request, reply)
         self.prefixes, self.prefix = double.prefixes, _prefix(request.raw, len(request.raw["messages"]))
+        self.optional_fields = double.optional_fields
 
     def _open(self, **block):
         yield from self._close()
@@ -90,7 +91,7 @@ class AnthropicWriter(Writer):
                 "output_tokens_details": {"thinking_tokens": self.reasoning},
                 **self.cost,
             },
-            "context_management": {"applied_edits": []},
+            **self.optional_fields,
         }
         yield {"type": "message_stop"}
 
@@ -102,6 +103,7 @@ class AnthropicDouble(NativeDouble):
     def __init__(self, *args, **options):
         super().__init__(*args, **options)
         self.prefixes = {}  # by signature: all that came before that thinking, which must not change
+        self.optional_fields = {"context_management": {"applied_edits": []}}  # of a stream's last delta
 
     @property
     def env(self):

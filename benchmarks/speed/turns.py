@@ -1,9 +1,7 @@
-"""Drives the installed command from outside, beside the baseline bot: python -m benchmarks.speed [PART …]"""
+"""Plain turns on Slack, beside the baseline bot, and how their cost grows."""
 
 import asyncio
-import compileall
 import json
-import sys
 import tempfile
 import time
 from contextlib import AsyncExitStack
@@ -12,31 +10,26 @@ from os.path import commonprefix
 from pathlib import Path
 from statistics import median
 
-from benchmarks.rig import LONG_ANSWER, ONE_LINE, Baseline, rig
+from benchmarks.rig import APIS, LONG_ANSWER, ONE_LINE, Baseline, rig
+from benchmarks.speed.report import compare, report
 from memory.tokens import count_tokens
 from tests.doubles.bot import Bot
 from tests.doubles.redis_server import RedisServer
 from tests.end_to_end.world import is_turn
 
-THREADS = 100
-
-missed = []
-
-
-def report(measure, figure, target, is_met):
-    print(f"{measure:<46} {figure:<38} {target:<14} {'met' if is_met else 'MISSED'}", flush=True)
-    if not is_met:
-        missed.append(measure)
-
-
-def compare(measure, ours, other, unit, limit):
-    figure = f"{ours:.4g} against {other:.4g} {unit}, {ours / other:.2f}×"
-    report(measure, figure, f"≤ {limit}×", ours / other <= limit)
+THREADS = 30
+EARLIER_TURNS = 8
+# Each answer's chunks, and the most that its CPU may be of the baseline's.
+ANSWERS = {
+    "one line": (ONE_LINE, 1),
+    "40 chunks": (LONG_ANSWER, 1),
+    "400 chunks": (["word "] * 360 + LONG_ANSWER, 0.5),
+}
 
 
 async def start():
     seconds, megabytes = {Bot: [], Baseline: []}, {Bot: [], Baseline: []}
-    for kind in (Bot, Baseline) * 5:
+    for kind in (Bot, Baseline) * 3:
         async with rig(kind) as each:
             await asyncio.sleep(1)
             seconds[kind].append(each.start_seconds)
@@ -45,29 +38,29 @@ async def start():
     compare("memory when idle", median(megabytes[Bot]), median(megabytes[Baseline]), "MB", 1.1)
 
 
-async def turn():
-    async with rig() as ours, rig(Baseline) as baseline:
-        threads = {each: await each.conversations(THREADS, turns=14) for each in (ours, baseline)}
-        for name, chunks, messages, limit in (
-            ("one line", ONE_LINE, 30, 1.2),
-            ("40 chunks", LONG_ANSWER, 32, 1),
-        ):
-            ours.chunks = baseline.chunks = chunks
-            cpu, delays = await one_more_turn(threads, messages)
-            compare(f"CPU per turn, {name}", *cpu, "ms", limit)
-            compare(f"event to model request, p50, {name}", *delays, "ms", 1.2)
+async def turn(*apis):
+    for api in apis or APIS:
+        async with rig(api=api) as ours, rig(Baseline, api) as baseline:
+            ours.chunks = baseline.chunks = ONE_LINE
+            threads = {each: await each.conversations(THREADS, EARLIER_TURNS) for each in (ours, baseline)}
+            await asyncio.sleep(1.5)
+            for name, (chunks, limit) in ANSWERS.items():
+                ours.chunks = baseline.chunks = chunks
+                cpu, delays = await more_turns(threads, rounds=3 if chunks is ONE_LINE else 1)
+                compare(f"`{api}`: CPU per turn, {name}", *cpu, "ms", limit)
+                if chunks is ONE_LINE:
+                    compare(f"`{api}`: event to model request, p50", *delays, "ms", 1.2)
 
 
-async def one_more_turn(threads, messages):
+async def more_turns(threads, rounds):
     """Each bot's CPU for a turn and its delay to the model, in ms. They take turns, to share any noise."""
-    await asyncio.sleep(2)
     before, delays = {each: each.cpu_seconds() for each in threads}, {each: [] for each in threads}
-    for number in range(THREADS):
+    for number in [*range(THREADS)] * rounds:
         for each, rooms in threads.items():
             delays[each].append((await each.turn(rooms[number]))[1] * 1000)
-            assert len(each.model.requests[-1].messages) == messages
-    await asyncio.sleep(1)  # what is written behind counts too
-    cpu = [(each.cpu_seconds() - before[each]) * 1000 / THREADS for each in threads]
+        assert len({len(each.model.requests[-1].messages) for each in threads}) == 1, "the histories differ"
+    await asyncio.sleep(1.5)  # What is written behind counts too.
+    cpu = [(each.cpu_seconds() - before[each]) * 1000 / (THREADS * rounds) for each in threads]
     return cpu, map(median, delays.values())
 
 
@@ -134,18 +127,4 @@ async def workers():
             begun = time.perf_counter()
             await intake.conversations(48, turns=1, at_once=48)
             rate = 48 / (time.perf_counter() - begun)
-            print(
-                f"{count} worker(s), 2 calls each, model taking 1 s:   {rate:.2f} turns a second", flush=True
-            )
-
-
-PARTS = {part.__name__: part for part in (start, turn, burst, prompt, scale, memory, workers)}
-
-if __name__ == "__main__":
-    if unknown := set(sys.argv[1:]) - PARTS.keys():
-        sys.exit(f"No such part: {', '.join(unknown)}. Choose from: {', '.join(PARTS)}.")
-    for package in ("bots", "memory"):  # as an installation does, and has done for the baseline's libraries
-        compileall.compile_dir(Path(__file__).parents[1] / package, quiet=1)
-    for name in sys.argv[1:] or PARTS:
-        asyncio.run(PARTS[name]())
-    sys.exit(1 if missed else 0)
+            report(f"turns a second with {count} worker(s), of at most {2 * count}", f"{rate:.2f}")

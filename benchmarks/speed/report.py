@@ -1,0 +1,24 @@
+"""Prints the results as rows of Markdown, in the form that docs/performance.md has them."""
+
+missed = []
+
+
+def row(*cells):
+    print("|", " | ".join(cells), "|", flush=True)
+
+
+def heading(*columns):
+    print()
+    row(*columns)
+    print("|---" * len(columns) + "|")
+
+
+def report(measure, figure, target="", is_met=True):
+    row(measure, figure, target if is_met else f"{target}, missed")
+    if not is_met:
+        missed.append(measure)
+
+
+def compare(measure, ours, other, unit, limit):
+    figure = f"{ours:.3g} {unit} against {other:.3g} {unit}: {ours / other:.2f}×"
+    report(measure, figure, f"{limit}×", ours / other <= limit)
