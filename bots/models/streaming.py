@@ -97,4 +97,6 @@ class Watchdog:
         self.timeout = asyncio.timeout(seconds)
 
     def feed(self) -> None:
-        self.timeout.reschedule(asyncio.get_running_loop().time() + self._seconds)
+        deadline = asyncio.get_running_loop().time() + self._seconds
+        if deadline - (self.timeout.when() or 0) > self._seconds / 100:  # A new timer for each chunk is slow.
+            self.timeout.reschedule(deadline)

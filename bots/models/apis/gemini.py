@@ -2,19 +2,23 @@
 
 import json
 from collections.abc import AsyncIterator
+from contextvars import ContextVar
+from functools import cached_property
 from typing import Any
 
 from google.genai import Client, types
+from google.genai.models import AsyncModels
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessageChunk, BaseMessage, ToolMessage
 from langchain_google_genai import ChatGoogleGenerativeAI
 
 from bots.models.apis.gemini_calls import with_whole_calls
+from bots.models.apis.gemini_text import with_text_joined
 from bots.models.apis.native import NativeModel
 from bots.models.base import LOOK_UP_ERRORS
 from bots.models.failures import Cause, ModelFailure
 from bots.models.prompt import Prompt
-from bots.models.streaming import Completion
+from bots.models.streaming import Completion, Watchdog
 
 # LangChain takes these parameters as its own arguments. The values are its names for them.
 PARAM_NAMES = {
@@ -24,10 +28,16 @@ PARAM_NAMES = {
 }
 BAD_CALL_REASONS = ("MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL", "TOO_MANY_TOOL_CALLS")
 
+current_call: ContextVar[tuple[Completion, Watchdog]] = ContextVar("current_call")
+
 
 class Gemini(NativeModel):
+    @cached_property
+    def params(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        return self.split_params(PARAM_NAMES)
+
     def connect(self) -> BaseChatModel:
-        fields, params = self.split_params(PARAM_NAMES)
+        fields, _ = self.params
         model = ChatGoogleGenerativeAI(
             model=self.endpoint.model,
             api_key=self.endpoint.token,
@@ -41,30 +51,29 @@ class Gemini(NativeModel):
             base_url=self.endpoint.url,
             api_version="v1beta",  # v1 lacks the preview models
             headers=self.endpoint.headers,
-            extra_body=params,
             httpx_async_client=self.http,
         )
         model.client = Client(vertexai=False, api_key=self.endpoint.token, http_options=options)
-        generate = model.client.aio.models.generate_content_stream
-
-        async def stream(**request: Any) -> AsyncIterator[types.GenerateContentResponse]:
-            return with_whole_calls(await generate(**request))
-
-        vars(model.client.aio.models)["generate_content_stream"] = stream  # LangChain has no hook for it
+        _take_short_cuts(model.client.aio.models)
         return model
+
+    async def stream_into(self, completion: Completion, prompt: Prompt, watchdog: Watchdog) -> None:
+        current_call.set((completion, watchdog))
+        await super().stream_into(completion, prompt, watchdog)
 
     def arguments(self, prompt: Prompt) -> dict[str, Any]:
         # Tools are sent as JSON Schema, because LangChain's conversion to Gemini's own format is lossy.
         functions = [
-            types.FunctionDeclaration(
-                name=each["name"],
-                description=each.get("description"),
-                parameters_json_schema=each["parameters"],
-            )
+            {
+                "name": each["name"],
+                "description": each.get("description", ""),
+                "parametersJsonSchema": each["parameters"],
+            }
             for each in (tool["function"] for tool in prompt.tools)
         ]
+        body = {"tools": [{"functionDeclarations": functions}]} if functions else {}
         return {
-            "tools": [types.Tool(function_declarations=functions)] if functions else None,
+            "http_options": types.HttpOptions(extra_body=body | self.params[1]),
             "automatic_function_calling": {"disable": True},
         }
 
@@ -103,3 +112,26 @@ class Gemini(NativeModel):
             }
         except LOOK_UP_ERRORS:
             return {}
+
+
+def _take_short_cuts(models: AsyncModels) -> None:
+    """Replaces two methods of the SDK, since neither it nor LangChain has a hook for requests or chunks."""
+    send = models._api_client.async_request_streamed
+
+    async def generate(*, model: str, contents: list[types.Content], config: Any) -> AsyncIterator[Any]:
+        # The SDK tries many types on each message, and copies the tools twice. `extra_body` skips both.
+        # LangChain puts a text in a field for bytes, as a stand-in signature, which would cause a warning.
+        messages = [
+            each.model_dump(mode="json", by_alias=True, exclude_none=True, warnings=False)
+            for each in contents
+        ]
+        config.http_options.extra_body["contents"] = messages
+        return with_whole_calls(
+            models._generate_content_stream_with_continuation(model=model, contents="-", config=config)
+        )
+
+    async def send_and_join(*request: Any) -> AsyncIterator[types.HttpResponse]:
+        return with_text_joined(await send(*request), *current_call.get())
+
+    vars(models)["generate_content_stream"] = generate
+    vars(models._api_client)["async_request_streamed"] = send_and_join

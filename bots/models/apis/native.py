@@ -38,7 +38,7 @@ class NativeModel(ChatModel):
 
     @abstractmethod
     def arguments(self, prompt: Prompt) -> dict[str, Any]:
-        """Returns the keyword arguments for `astream`, such as the tools."""
+        """Returns the keyword arguments for LangChain's call, such as the tools."""
 
     @abstractmethod
     def read_finish(self, completion: Completion, metadata: dict[str, Any]) -> None:
@@ -84,21 +84,22 @@ class NativeModel(ChatModel):
         metadata: dict[str, Any] = {}
         # Building the client takes up to a second, so it is done in a thread the first time.
         client = self.client if "client" in vars(self) else await asyncio.to_thread(lambda: self.client)
-        stream = client.astream([*map(self.as_sent, prompt.messages)], **self.arguments(prompt))
+        # `astream` would wrap this in callbacks and merge all chunks for them. The bot has no callbacks.
+        stream = client._astream([*map(self.as_sent, prompt.messages)], **self.arguments(prompt))
         try:
-            async with aclosing(cast(AsyncGenerator[AIMessageChunk], stream)):
-                async for chunk in stream:
-                    chunks.append(chunk)
-                    metadata |= chunk.response_metadata
+            async with aclosing(cast(AsyncGenerator[object], stream)):
+                async for generation in stream:
+                    chunks.append(chunk := cast(AIMessageChunk, generation.message))
+                    metadata |= (generation.generation_info or {}) | chunk.response_metadata
                     if chunk.content or chunk.tool_call_chunks:
                         watchdog.feed()
                         _add_chunk(chunk, completion)
         except Exception as error:
-            if "No generation chunks" in str(error):  # The server sent a web page, or another API's stream.
-                raise ModelFailure(Cause.UNREADABLE) from None
             if type(error) in (ValueError, TypeError, ValidationError) and not chunks:
                 raise ProviderError(_error_text(error), 400) from None
             raise _as_provider_error(error) from None
+        if not chunks:  # The server sent a web page, or another API's stream.
+            raise ModelFailure(Cause.UNREADABLE)
         completion.usage = replace(_total_usage(chunks), served_by=metadata.get("model_name") or "")
         self.read_finish(completion, metadata)
         self.read_text(completion, chunks)

@@ -50,6 +50,8 @@ class Responses(NativeModel):
         create = responses.create
 
         async def create_with_cost(**request: Any) -> AbstractAsyncContextManager[AsyncIterator[Any]]:
+            # `extra_body` skips the SDK's slow conversion of every field.
+            request["extra_body"] = {"input": request.pop("input"), **request["extra_body"]}
             return _with_cost(await create(**request))
 
         vars(responses)["create"] = create_with_cost  # LangChain has no hook for the raw events.
@@ -74,8 +76,7 @@ class Responses(NativeModel):
         arguments, params = self.params
         body |= params
         if prompt.tools:
-            # Tools go in `extra_body`, which skips the SDK's slow conversion of every field. Strict mode,
-            # which is this API's default, would make every argument required.
+            # Strict mode, which is this API's default, would make every argument required.
             body["tools"] = [
                 {"type": "function", "strict": False, **tool["function"]} for tool in prompt.tools
             ]
