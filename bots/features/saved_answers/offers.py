@@ -52,23 +52,32 @@ class Offers:
     async def _send(self, lease: Lease, place: Place, person: Person) -> None:
         platform, id = self.core.platforms[place.platform], id_of(place.session)
         url, writer = platform.history.link_to(place, place.thread), platform.writer
-        buttons = (Button(tr("Save as answer"), f"answers save {id}", "primary"),)
         if lease.job.kind == CHANGED_JOB:
             text = tr(
                 "A message in [this thread]({url}) was edited or deleted, so I removed the answer that you "
                 "saved from it. You can save it again.",
                 url=url,
             )
-            await writer.send_dm(person, Card(text, buttons))
+            await writer.send_dm(person, Card(text, _save_button(id)))
             return
-        text = tr(
-            "Once [this thread]({url}) has its answer, I can give it to the next person who asks. "
-            "You see the text before it is saved.",
-            url=url,
-        )
         try:
-            await writer.whisper(place, person, Card(text, buttons))
+            await writer.whisper(place, person, _offer_card(id, url))
         except PlatformRefused:  # On Discord a whisper is a DM, and many people take none from a server.
             to = Message("", place, person, "", clock.now())
             tried_since = clock.now() - clock.DAY if lease.failures else None
-            await writer.post(to, writer.render(text)[0], buttons, f"offer{id}", tried_since)
+            with speaking(self.core.rules.language(place)):
+                card = _offer_card(id, url)
+            await writer.post(to, writer.render(card.text)[0], card.buttons, f"offer{id}", tried_since)
+
+
+def _save_button(id: str) -> tuple[Button]:
+    return (Button(tr("Save as answer"), f"answers save {id}", "primary"),)
+
+
+def _offer_card(id: str, url: str) -> Card:
+    text = tr(
+        "Once [this thread]({url}) has its answer, I can give it to the next person who asks. "
+        "You see the text before it is saved.",
+        url=url,
+    )
+    return Card(text, _save_button(id))
