@@ -3,26 +3,36 @@
 New sentences are added without a translation, and those that the source no longer has are removed.
 """
 
+import ast
+import re
+from collections.abc import Iterator
+from io import StringIO
 from pathlib import Path
 
 from babel.messages.catalog import Catalog
-from babel.messages.extract import extract_from_file
 from babel.messages.pofile import read_po, write_po
 
 from bots.i18n import CATALOGUES
 from bots.i18n.languages import ENGLISH, LANGUAGES
 
 ROOT = Path(__file__).parent.parent
-KEYWORDS = {"tr": (1,), "tr_plural": (1, 2), "translatable": (1,), "phrase": (1,)}
+FORMS = {"tr": 1, "tr_plural": 2, "translatable": 1, "phrase": 1}  # This many arguments are sentences.
+COMMENT_PATTERN = re.compile(r"# (Translators: .*(?:\n *# .*)*)")
 # Babel's own header has a date, which would change each time, and blanks for a translator's name.
 HEADER = r"""# Model-translated. No native speaker has checked these sentences.
 msgid ""
 msgstr ""
-"Language: {catalogue.locale}\n"
-"Plural-Forms: {catalogue.plural_forms}\n"
+"Language: {locale}\n"
+"Plural-Forms: {plural_forms}\n"
 "Content-Type: text/plain; charset=utf-8\n"
 
 """
+# Babel gives these languages a third form, for round millions. The plural reads well enough there.
+PLURAL_FORMS = {
+    "es": "nplurals=2; plural=(n != 1);",
+    "fr": "nplurals=2; plural=(n > 1);",
+    "pt-BR": "nplurals=2; plural=(n > 1);",
+}
 TRANSLATED = [language for language in LANGUAGES if language != ENGLISH]
 
 
@@ -30,30 +40,51 @@ def source_files() -> list[Path]:
     return [path for path in sorted((ROOT / "bots").rglob("*.py")) if b"bots.i18n" in path.read_bytes()]
 
 
+def sentences_in(source: str) -> Iterator[tuple[tuple[str, ...], list[str]]]:
+    """Yield each sentence's forms, with the `# Translators:` comments since the sentence before it.
+
+    Babel's own extractor misses calls inside an f-string, and those among another call's arguments.
+    """
+    comments = {source.count("\n", 0, each.start()): each[1] for each in COMMENT_PATTERN.finditer(source)}
+    calls = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Call)]
+    for call in sorted(calls, key=lambda node: (node.lineno, node.col_offset)):
+        count = FORMS.get(call.func.id, 0) if isinstance(call.func, ast.Name) else 0
+        if forms := tuple(str(each.value) for each in call.args[:count] if isinstance(each, ast.Constant)):
+            above = [comments.pop(line) for line in list(comments) if line < call.lineno]
+            yield forms, [re.sub(r"\n *# ", " ", comment) for comment in above]
+
+
 def sentences_in_source() -> Catalog:
     template = Catalog()
     for path in source_files():
-        for _, sentence, comments, _ in extract_from_file("python", path, KEYWORDS, ["Translators:"]):
-            template.add(sentence, locations=[(path.relative_to(ROOT).as_posix(), 0)], auto_comments=comments)
+        location = (path.relative_to(ROOT).as_posix(), 0)
+        for forms, comments in sentences_in(path.read_text(encoding="utf-8")):
+            template.add(forms if forms[1:] else forms[0], locations=[location], auto_comments=comments)
     return template
+
+
+def _header(language: str) -> str:
+    locale = language.replace("-", "_")
+    return HEADER.format(locale=locale, plural_forms=PLURAL_FORMS.get(language, Catalog(locale).plural_forms))
 
 
 def read_catalogue(language: str) -> Catalog:
     path, locale = CATALOGUES / f"{language}.po", language.replace("-", "_")
     if not path.exists():
-        return Catalog(locale)
+        return read_po(StringIO(_header(language)), locale)
     with path.open("rb") as file:
         return read_po(file, locale)
 
 
 def write_catalogue(language: str, catalogue: Catalog) -> None:
     with (CATALOGUES / f"{language}.po").open("wb") as file:
-        file.write(HEADER.format(catalogue=catalogue).encode())
+        file.write(_header(language).encode())
         write_po(file, catalogue, width=0, omit_header=True, ignore_obsolete=True, include_lineno=False)
 
 
 def main() -> None:
     template = sentences_in_source()
+    CATALOGUES.mkdir(exist_ok=True)
     for language in TRANSLATED:
         catalogue = read_catalogue(language)
         catalogue.update(template, no_fuzzy_matching=True)
