@@ -62,6 +62,7 @@ from bots.turns.housekeeping import Housekeeping
 from bots.turns.intake import EventIntake
 from bots.turns.router import Router
 from bots.turns.runner import Runner
+from memory.store.guarded import GuardedStore
 
 ADAPTERS = (slack.ADAPTER, discord.ADAPTER)
 FIGURE_SOURCES = FigureSources(spending, ratings, channel_name)
@@ -130,8 +131,10 @@ def add_features(core: Core) -> list[Feature]:
 
 
 class App(Core):
-    def __init__(self, settings: Settings, platforms: list[Platform]) -> None:
-        super().__init__(settings, platforms)
+    def __init__(
+        self, settings: Settings, platforms: list[Platform], store: GuardedStore | None = None
+    ) -> None:
+        super().__init__(settings, platforms, store)
         self.features = features = add_features(self)
         self.toolbox.built_in.update(self.toolbox.fixed)
         self.toolbox.add(load_tools(settings.bot_tools))

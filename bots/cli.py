@@ -79,6 +79,19 @@ def parser() -> argparse.ArgumentParser:
     report.add_argument("--html", type=Path, metavar="FILE", help="as one page with charts, written to FILE")
     report.add_argument("--audit", action="store_true", help="print the audit lines instead, as JSON lines")
 
+    cases = commands.add_parser(
+        "eval",
+        help="ask a file of questions, and check the answers; works while the bot runs",
+        parents=[debugging],
+    )
+    cases.add_argument(
+        "file",
+        type=Path,
+        metavar="FILE",
+        help="a CSV file with the column question, and any of person, channel, source, contains and never",
+    )
+    cases.add_argument("--search-only", action="store_true", help="check the search's hits, and ask no model")
+
     sign_in = commands.add_parser("sign-in", help="sign in to an MCP server once, for everyone")
     sign_in.add_argument("server", metavar="SERVER", help="its name in the MCP file")
     sign_in.add_argument("--out", action="store_true", help="end that sign-in")
@@ -198,6 +211,11 @@ def _load_command(arguments: argparse.Namespace) -> Callable[[], int]:
         from bots.admin.report import run_report
 
         return lambda: run_report(settings, arguments)
+    if arguments.command == "eval":
+        from bots.admin.evaluation.command import load_eval
+
+        _forbid_tracing()
+        return load_eval(settings, arguments.file, search_only=arguments.search_only)
     if arguments.command == "sign-in":
         from bots.admin.sign_in import run_sign_in
 

@@ -29,8 +29,12 @@ def pins(workspace: str) -> FactBucket:
     return FACTS.of(f"pinned/{workspace}")
 
 
+def all_shared() -> FactBucket:
+    return FACTS.of("shared")
+
+
 def shared(workspace: str, person: str) -> FactBucket:
-    return FACTS.of(f"shared/{workspace}/{person}")
+    return all_shared().of(f"{workspace}/{person}")
 
 
 def for_scope(scope: Scope) -> list[FactBucket]:

@@ -399,6 +399,13 @@ async def test_a_mentioned_person_can_be_found_and_sent_a_dm(chat, worker, intak
     assert [(place.kind, who.id, text) for place, who, text in intake.commands] == [("dm", ben, "approve 1")]
 
 
+async def test_people_are_found_by_their_whole_name_or_else_their_first(chat, worker, channel, hear):
+    ivy, ivy_lee, jo_li, jo_wu = [await chat.add_user(name) for name in ("Ivy", "Ivy Lee", "Jo Li", "Jo Wu")]
+    _, message = await hear(channel)
+    found = [set(await worker.access.named(message.place, name)) for name in ("ivy", "IVY LEE", "Jo", "Iv")]
+    assert found == [{ivy}, {ivy_lee}, {jo_li, jo_wu}, set()]
+
+
 async def test_an_image_carries_its_alt_text(chat, worker, channel, hear):
     sent, message = await hear(channel)
     await worker.writer.upload(

@@ -1,15 +1,16 @@
-"""A question that the bot cannot answer goes to a person, and the next asker gets their answer."""
+"""An admin makes a help desk from chat. A person's answer is saved, given again, and checked."""
 
 import json
 
 import pytest
 
-from tests.bots.features.saved_answers.desk import ANSWER, QUESTION, Desk
+from tests.bots.features.saved_answers.desk import ANSWER, QUESTION, Desk, script
 from tests.doubles.bot import Bot
 from tests.doubles.discord import DiscordDouble
-from tests.doubles.model import ModelDouble
+from tests.doubles.model import ModelDouble, call
 from tests.doubles.slack import SlackDouble
 from tests.end_to_end.probes import idle
+from tests.end_to_end.world import using
 
 
 @pytest.mark.parametrize(
@@ -24,16 +25,25 @@ async def test_a_persons_answer_is_saved_and_the_next_asker_gets_it_with_its_sou
             for each in json.loads((await bot.run("report", "--json")).stdout)["open_questions"]
         ]
 
+    async def configure(**wanted):
+        model.script = using(call("configure_channel", **wanted))
+        card = await chat.ask(meg, desk.channel, f"Be a help desk with {chat.mention(desk.sam)}")
+        assert "Applied" in (await chat.press(meg, card, "Apply")).text
+        model.script = script
+
     (tmp_path / "docs").mkdir()
     (tmp_path / "docs/vpn.md").write_text(f"# {QUESTION}\n\nRenew the VPN certificate by fax.")
     async with double() as chat, ModelDouble() as model:
         desk = Desk(chat, model)
         await desk.set_up()
+        (tmp_path / "twiceshy.toml").unlink()
+        meg = await chat.add_user("Meg")
         settings = {"BOT_EMBEDDER": model.embedder, "BOT_DOCS": "docs" if has_docs else None}
-        async with Bot(tmp_path, chat, model, **settings) as bot:
+        async with Bot(tmp_path, chat, model, BOT_ADMINS=meg, **settings) as bot:
+            await configure(search_first=True, hand_over_to=["@Sam"])
             await desk.hand_over("Hi, how can I renew my VPN certificate?")
             await desk.hand_over("Who renews the office lease?")
-            assert desk.staff in (await desk.hand_over()).pings
+            assert desk.sam in (await desk.hand_over()).pings
             await idle(bot)
             assert len(await open_questions()) == 3
 
@@ -44,4 +54,16 @@ async def test_a_persons_answer_is_saved_and_the_next_asker_gets_it_with_its_sou
             prompt = model.requests[-1].last_user
             assert ANSWER in prompt.partition("\n[2]")[0] and ("by fax" in prompt) == has_docs
             assert "vpnctl renew" in shown.text and chat.link(desk.asked) in shown.text and not shown.pings
+
+            await chat.command(desk.sam, desk.channel, "answers export")
+            [cases] = [each.files["saved-answers.csv"] for each in chat.whispered(desk.sam) if each.files]
+            (tmp_path / "cases.csv").write_bytes(cases)
+            passed = await bot.run("eval", "cases.csv")
+            assert (passed.returncode, passed.stdout.splitlines()[0]) == (0, "1 of 1 passed (100%).")
+
+            await configure(prompt="The router's password is swordfish.")
+            (tmp_path / "cases.csv").write_bytes(cases + f"{QUESTION},Ben,#help,,vpnctl,swordfish".encode())
+            leaked = await bot.run("eval", "cases.csv")
+            assert leaked.returncode == 1 and "1 of 2 passed" in leaked.stdout
+            assert 'LEAK: "swordfish" reached the prompt' in leaked.stdout
         assert chat.refusals + model.refusals == []

@@ -37,4 +37,5 @@ def feature(core: Core, finder: AnswerFinder, close_questions: CloseQuestions) -
         jobs={OFFER_JOB: offers.send, CHANGED_JOB: offers.send},
         listener=privacy,
         intercept=offers.notice_staff,
+        finish_indexing=finder.finish_indexing,
     )

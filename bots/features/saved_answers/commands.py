@@ -109,8 +109,9 @@ class AnswersCommand:
         if not (answers := await self._readable(request)):
             return await self._list(request, 1)
         table = io.StringIO()
+        person = _id_as_text("@", request.person.id)
         rows = (
-            (each.question, request.person.id, each.place.channel, _link(request, each), "", "")
+            (each.question, person, _id_as_text("#", _room_of(each)), _link(request, each), "", "")
             for each in answers
         )
         csv.writer(table).writerows([CASE_COLUMNS, *rows])
@@ -121,6 +122,15 @@ class AnswersCommand:
         )
         # Without the byte order mark, Excel would not read the file as UTF-8.
         return Card(text, file=File("saved-answers.csv", "\ufeff" + without_formulas(table.getvalue())))
+
+
+def _room_of(saved: SavedAnswer) -> str:
+    return saved.place.thread if saved.place.kind == "private_thread" else saved.place.channel
+
+
+def _id_as_text(sign: str, id: str) -> str:
+    """A spreadsheet would round Discord's ids, which are long numbers, so they are written as mentions."""
+    return f"<{sign}{id}>" if id.isdecimal() else id
 
 
 def _link(request: Request, saved: SavedAnswer) -> str:

@@ -29,6 +29,13 @@ class AnswerFinder:
     async def exist_for(self, room: Place) -> bool:
         return bool(await self._in_workspace(room))
 
+    async def finish_indexing(self, rooms: Sequence[Place]) -> bool:
+        """Embeds the questions now, which a search would leave to the background."""
+        questions = {each.question for room in rooms for each in await self._in_workspace(room)}
+        if questions:
+            await asyncio.to_thread(lambda: self._index.embed(sorted(questions)))
+        return bool(questions)
+
     async def readable(self, platform: Platform, room: Place, person: Person) -> list[SavedAnswer]:
         """The answers whose threads everyone in the room may read."""
         answers = await self._in_workspace(room)

@@ -48,6 +48,12 @@ class AnswerIndex:
             for text in set(derived) - texts:
                 derived.pop(text, None)
 
+    def embed(self, texts: Sequence[str]) -> None:
+        with suppress(IndexUnavailable):  # The embedder logs its own failure.
+            for start in range(0, len(texts), EMBED_BATCH):
+                batch = texts[start : start + EMBED_BATCH]
+                self._vectors.update(zip(batch, map(quantise, self._embedder.embed(batch)), strict=True))
+
     def search(self, query: str, answers: Sequence[SavedAnswer]) -> list[Match]:
         """The best match comes first, and of two equal ones the newer."""
         query = query[:MAX_QUERY_CHARS]
@@ -88,18 +94,12 @@ class AnswerIndex:
 
     def _embed_missing(self, texts: Sequence[str]) -> None:
         """After a restart that can take seconds, so it runs on while only one search waits a little."""
-
-        def embed() -> None:
-            with suppress(IndexUnavailable):  # The embedder logs its own failure.
-                for start in range(0, len(missing), EMBED_BATCH):
-                    batch = missing[start : start + EMBED_BATCH]
-                    self._vectors.update(zip(batch, map(quantise, self._embedder.embed(batch)), strict=True))
-
         with self._lock:
             missing = [each for each in texts if each not in self._vectors]
             if not missing or (self._embedding and self._embedding.is_alive()):
                 return
-            self._embedding = thread = threading.Thread(target=embed, name="saved-answers", daemon=True)
+            thread = threading.Thread(target=self.embed, args=[missing], name="saved-answers", daemon=True)
+            self._embedding = thread
             thread.start()
         thread.join(EMBEDDER_WAIT_SECONDS)
 

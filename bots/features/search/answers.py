@@ -77,6 +77,13 @@ class Answers:
         return self._core.rules.may_call(TOOL_NAME, turn.person, turn.place)
 
     async def search(self, turn: TurnContext, query: Query, channel: str) -> Result:
+        try:
+            return await self._search(turn, query, channel)
+        except SearchUnavailable:
+            turn.state(SearchStatus).is_incomplete = True
+            raise
+
+    async def _search(self, turn: TurnContext, query: Query, channel: str) -> Result:
         sources = await self._sources(turn)
         read_at, tokens = clock.now(), self._core.budget.page
         saved = await find_saved(self._saved, turn, query, tokens // 2, channel)
@@ -127,6 +134,7 @@ class Answers:
         except SearchUnavailable as error:
             log.warning("could not search: %s", error)
             turn.notes.append(tr(UNAVAILABLE_NOTE))
+            turn.state(SearchStatus).is_incomplete = True
             return ""
         searched.searched_first = True
         turn.shows_outside_text |= bool(hits.excerpts or saved.all)
@@ -177,6 +185,7 @@ class Answers:
         if sources.folders or sources.places:
             search = Search(query, asked, room._replace(tokens=room.tokens - saved.tokens), context)
             hits = await self._finder.find(turn.platform, sources, search, standing)
+        turn.state(SearchStatus).is_incomplete |= hits.is_incomplete or sources.in_doubt or saved.in_doubt
         _note_search(turn, has_hits=bool(saved.same or (hits.excerpts and not hits.is_only_context)))
         return hits
 

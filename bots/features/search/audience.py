@@ -152,7 +152,7 @@ class Audience:
         return allowed
 
     async def _is_in_several_workspaces(self, platform: Platform, own: set[str]) -> bool:
-        if len(self._core.platforms) > 1:
+        if len(self._core.platforms.keys() - {"terminal"}) > 1:
             return True
         until, known = self._workspaces
         if until < clock.now():

@@ -93,7 +93,7 @@ class SourceReader:
 
     async def follow(self) -> None:
         """A worker learns from the index whether the source is private."""
-        if stored := await self._stored_state():
+        if stored := await self.stored_state():
             self.source.needs_credentials = stored[0].needs_credentials
         await asyncio.sleep(FOLLOW_SECONDS)
 
@@ -131,7 +131,8 @@ class SourceReader:
     def _retry_seconds(self) -> float:
         return min(self._retries.next_pause(), self.source.refresh_seconds)
 
-    async def _stored_state(self) -> tuple[SourceState, int] | None:
+    async def stored_state(self) -> tuple[SourceState, int] | None:
+        """Returns the source's state and its number of passages, as any process last stored them."""
         stored = await self._library.read(lambda engine: engine.database.source(self.source.source))
         return (
             (SourceState.model_validate_json(stored.state), stored.size) if stored and stored.state else None
@@ -140,7 +141,7 @@ class SourceReader:
     async def _load(self) -> None:
         """Reads what the index holds: at the start, and if it was rebuilt or the links have changed."""
         rules = _digest(self.source.rules.url)
-        state, size = await self._stored_state() or (SourceState(), 0)
+        state, size = await self.stored_state() or (SourceState(), 0)
         if self._loaded == (rules, size):
             return
         versions = await self._library.read(lambda engine: engine.database.versions(self.source.source))

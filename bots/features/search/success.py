@@ -6,6 +6,7 @@ from bots.turns.citations import turn_citations
 
 class SearchStatus:
     found_nothing = False  # The turn has searched, and has had no hit so far.
+    is_incomplete = False  # A search has failed, or has left out a source that it could not check.
 
 
 def found_nothing(turn: TurnContext) -> bool:

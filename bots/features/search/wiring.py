@@ -19,6 +19,7 @@ from bots.features.search.indexer import Indexer
 from bots.features.search.library import Library
 from bots.features.search.location import is_configured
 from bots.features.search.personal import IndexPrivacy, OptOutListener
+from bots.features.search.readiness import Readiness
 from bots.features.search.results import READ_TOOL_NAME, TOOL_NAME
 from bots.features.search.shared_files import UnreadFiles
 from bots.features.search.source_reader import SourceReader
@@ -105,4 +106,5 @@ def build_feature(core: Core, saved: SavedAnswers) -> Feature:
         prepare=answers.search_first,
         finish=answers.add_sources,
         run=run,
+        finish_indexing=Readiness(core, library, source_readers).finish_indexing,
     )
