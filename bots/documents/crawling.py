@@ -14,6 +14,7 @@ from protego import Protego
 
 from bots.documents.contents import InputFile, Unreadable
 from bots.documents.text import declared_charset
+from bots.i18n import phrase
 
 AGENT = "Twiceshy"
 MAX_SITEMAP_BYTES = 50 * 2**20  # This is the sitemap protocol's own limit.
@@ -21,6 +22,7 @@ MAX_LINKS = 10_000
 MAX_TITLE_CHARS = 200
 # A page with less text than this may be only a shell for a script, or a form to sign in.
 SHELL_CHARS, LOGIN_FORM_CHARS = 40, 600
+NO_SITEMAP_REASON = phrase("it is damaged, or no sitemap")
 APP_ROOTS = "#root, #app, #__next, #___gatsby, #__nuxt, app-root"
 REFRESH_TARGET = re.compile(r"url\s*=\s*['\"]?([^'\"]+)", re.IGNORECASE)
 
@@ -83,9 +85,9 @@ def parse_sitemap(data: bytes) -> Sitemap:
             data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_SITEMAP_BYTES)
         root = etree.fromstring(data.lstrip(), etree.XMLParser(resolve_entities=False))
     except (etree.XMLSyntaxError, OSError, EOFError, zlib.error):
-        raise Unreadable("it is damaged, or no sitemap") from None
+        raise Unreadable(NO_SITEMAP_REASON) from None
     if etree.QName(root).localname not in ("urlset", "sitemapindex"):
-        raise Unreadable("it is no sitemap")
+        raise Unreadable(NO_SITEMAP_REASON)
     pages = {
         (each.findtext("{*}loc") or "").strip(): (each.findtext("{*}lastmod") or "").strip()
         for each in root.iterfind("{*}url")

@@ -27,6 +27,7 @@ from dulwich.refs import Ref
 from dulwich.repo import Repo
 
 from bots.documents.contents import Unreadable
+from bots.i18n import phrase
 
 MAX_DOWNLOAD_BYTES = 200 * 2**20
 MAX_FILES = 100_000
@@ -60,8 +61,10 @@ def find_head(remote: Remote) -> Head:
         found = client.get_refs(path.encode())
     names = [f"refs/heads/{remote.branch}", f"refs/tags/{remote.branch}"] if remote.branch else ["HEAD"]
     commit = next(filter(None, (found.refs.get(Ref(name.encode())) for name in names)), None)
+    if commit is None and remote.branch:
+        raise Unreadable(phrase("it has no branch or tag {name}", name=remote.branch))
     if commit is None:
-        raise Unreadable(f"it has no branch or tag {remote.branch}" if remote.branch else "it has no commit")
+        raise Unreadable(phrase("it has no commit"))
     default = found.symrefs.get(Ref(b"HEAD"), b"HEAD").decode(errors="replace").removeprefix("refs/heads/")
     return Head(remote.branch or default, commit.decode())
 
@@ -101,7 +104,7 @@ def _fetch(client: GitClient, path: str, wanted: ObjectID, copy: Repo) -> Tree:
     files = {}
     for count, entry in enumerate(iter_tree_contents(copy.object_store, commit.tree)):
         if count >= MAX_FILES:
-            raise Unreadable(f"it has more than {MAX_FILES:,} files")
+            raise Unreadable(phrase("it has more than {count:,} files", count=MAX_FILES))
         if stat.S_ISREG(entry.mode):
             files[entry.path.decode(errors="backslashreplace")] = entry.sha.decode()
     return Tree(commit.commit_time, files)
@@ -119,14 +122,17 @@ def _connected(remote: Remote) -> Iterator[tuple[GitClient, str]]:
     except Unreadable:
         raise
     except HTTPUnauthorized:
-        raise Unreadable("it needs a login, and has none or a wrong one in its address") from None
+        raise Unreadable(phrase("it needs a login, and has none or a wrong one in its address")) from None
     except NotGitRepository:
-        raise Unreadable("there is no repository at that address, or it is private") from None
+        raise Unreadable(phrase("there is no repository at that address, or it is private")) from None
     except Exception as error:
         if isinstance(error, OSError) and error.errno == errno.EFBIG:
-            raise Unreadable(f"one commit of it is larger than {MAX_DOWNLOAD_BYTES // 2**20} MB") from None
-        hint = ". Check that `ssh` reaches it without asking anything" if remote.url.startswith("ssh") else ""
-        raise Unreadable(f"it could not be fetched ({type(error).__name__}){hint}") from None
+            reason = phrase("one commit of it is larger than {size} MB", size=MAX_DOWNLOAD_BYTES // 2**20)
+        elif remote.url.startswith("ssh"):
+            reason = phrase("it could not be fetched. Check that ssh reaches it without asking anything")
+        else:
+            reason = phrase("it could not be fetched ({error})", error=type(error).__name__)
+        raise Unreadable(reason) from None
 
 
 def _pool(url: str) -> Any:
@@ -136,7 +142,7 @@ def _pool(url: str) -> Any:
 
     def open_within_origin(method: str, target: str, *arguments: Any, **options: Any) -> Any:
         if urlsplit(target)[:2] != urlsplit(url)[:2]:
-            raise Unreadable(f"it redirects to another host, {urlsplit(target).hostname}")
+            raise Unreadable(phrase("it redirects to another host, {host}", host=urlsplit(target).hostname))
         return urlopen(method, target, *arguments, **options)
 
     pool.urlopen = open_within_origin

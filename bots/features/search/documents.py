@@ -13,6 +13,7 @@ from bots.documents.page_content import ContentOnly
 from bots.documents.pieces import Pieces, Text, split_document, table_lines
 from bots.documents.reading import read
 from bots.features.search.secret_files import KEYS_REASON, SecretFile, is_named_as_secret, refuse_secret_text
+from bots.i18n import phrase
 from memory.search.cutting import Piece
 
 HIDDEN_NOTE = "This sheet is hidden."
@@ -45,7 +46,7 @@ async def pieces_of(
         contents = await read(data, name=name, media_type=media_type, background=True, max_chars=MAX_CHARS)
     await asyncio.to_thread(_add_large_sheets, contents)
     if not contents.text.strip():
-        raise Unreadable(next(iter(contents.gaps), "it holds no text"))
+        raise Unreadable(next(iter(contents.gaps), phrase("it holds no text")))
     await asyncio.to_thread(refuse_secret_text, name, contents.text)
     text = await asyncio.to_thread(clean, contents.text, credentials)
     file = Text(name, text, is_html, bool(link))
@@ -75,7 +76,7 @@ def _add_large_sheets(contents: Contents) -> None:
     lines, room = [contents.text], MAX_CHARS - len(contents.text)
     for line in (line for sheet in sheets for line in table_lines(sheet)):
         if (room := room - len(line) - 1) < 0:
-            contents.gaps.append(f"it was cut short after {MAX_CHARS:,} characters")
+            contents.gaps.append(phrase("it was cut short after {count:,} characters", count=MAX_CHARS))
             break
         lines.append(line)
     contents.text = "\n".join(lines)

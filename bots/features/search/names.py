@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from bots import clock
 from bots.chat import Message, Person, Place, Platform, PlatformRefused, PlatformUnavailable
+from bots.i18n import phrase
 from memory.words import one_line
 
 NAME_CACHE_SECONDS = 3600
@@ -44,7 +45,7 @@ class PeopleNames:
 async def place_names(platform: Platform, places: Mapping[str, Place]) -> dict[str, str]:
     async def name(place: Place) -> str:
         if place.kind == "dm":
-            return "this DM"
+            return phrase("this DM")
         with suppress(PlatformRefused, PlatformUnavailable):
             if (info := await platform.access.describe(place)).name:
                 title = f" › {info.title}" if place.thread and info.title else ""

@@ -19,6 +19,7 @@ from bots.features.search.names import place_names
 from bots.features.search.saved import SavedHits, saved_lines
 from bots.features.search.sources.base import DocumentSource
 from bots.features.search.standing import Standing
+from bots.i18n import translated
 from bots.tools.for_reply import QuotedMessages
 from bots.turns.citations import StoredCitations, message_label, turn_citations
 from bots.turns.saved_answer import FoundAnswer
@@ -83,7 +84,8 @@ class Labels:
 
     def _message(self, passage: Passage) -> str:
         author = self.turn.speakers.label(passage.author, passage.name)
-        return message_label(author, self.channels[passage.source], passage.at, ZoneInfo(self.turn.timezone))
+        channel = translated(self.channels[passage.source])
+        return message_label(author, channel, passage.at, ZoneInfo(self.turn.timezone))
 
 
 def format_excerpts(

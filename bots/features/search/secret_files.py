@@ -6,9 +6,10 @@ from pathlib import PurePosixPath
 
 from bots.documents import suffixes
 from bots.documents.contents import Unreadable
+from bots.i18n import phrase
 
-KEYS_REASON = "keys or passwords"
-OWN_DATA_REASON = "the bot's own backups or exports"
+KEYS_REASON = phrase("keys or passwords")
+OWN_DATA_REASON = phrase("the bot's own backups or exports")
 
 KEY_SUFFIXES = {".key", ".pem", ".p8", ".p12", ".pfx", ".ppk", ".jks", ".keystore", ".kdbx", ".ovpn"}
 KEY_SUFFIXES |= {".env", ".tfstate", ".htpasswd", ".netrc", ".pgpass"}

@@ -66,6 +66,7 @@ class DocumentSource(ABC):
         self.name = name
         self.rules = FolderRules()
         self.needs_credentials = False
+        self.was_private = False  # The index may still hold what was read with credentials.
 
     @property
     def source(self) -> str:
@@ -87,7 +88,7 @@ class DocumentSource(ABC):
     def is_off_on(self, platform: str) -> bool:
         """Anyone may be able to join a Discord server, so a private source must name its audience there."""
         names_audience = self.rules.servers is not None or self.rules.channels is not None
-        return platform == "discord" and self.needs_credentials and not names_audience
+        return platform == "discord" and (self.needs_credentials or self.was_private) and not names_audience
 
     def label(self, item: str) -> str:
         """An item's name as its readers know it."""

@@ -13,6 +13,7 @@ from yarl import URL
 from bots.chat.downloads import read_at_most
 from bots.chat.proxy import proxy_for
 from bots.features.search.sources.base import SourceAway
+from bots.i18n import phrase
 
 AGENT = "Twiceshy"
 MAX_BYTES = 20 * 2**20  # The limit applies after decompression.
@@ -24,7 +25,7 @@ REDIRECT_STATUSES = (301, 302, 303, 307, 308)
 LOGIN_ADDRESS = re.compile(
     r"\b(?:log_?in|sign[-_]?in|sso|saml2?|o?auth2?|authorize|accounts)\b", re.IGNORECASE
 )
-LOGIN_REASON = "it needs a login"
+LOGIN_REASON = phrase("it needs a login")
 
 
 class Refused(SourceAway):
@@ -70,9 +71,14 @@ class Fetcher:
             if not self.is_own(url):
                 if looks_like_login(url):
                     raise Refused(LOGIN_REASON)
-                raise Refused(f"it redirects to {url.origin()}. If it has moved, name that address instead")
+                raise Refused(
+                    phrase(
+                        "it redirects to {address}. If it has moved, name that address instead",
+                        address=str(url.origin()),
+                    )
+                )
             if not self.may_fetch(url):
-                raise Refused("its robots.txt forbids reading it")
+                raise Refused(phrase("its robots.txt forbids reading it"))
             response = await self._request(url, headers)
             if response.status in (429, 503) and 0 < response.retry_seconds <= MAX_WAIT_SECONDS:
                 await asyncio.sleep(response.retry_seconds)
@@ -80,13 +86,13 @@ class Fetcher:
             if response.status not in REDIRECT_STATUSES:
                 return response
             if (target := parse_url(response.headers.get("Location", ""), url)) is None:
-                raise Refused("it redirects to no web address")
+                raise Refused(phrase("it redirects to no web address"))
             url = target
-        raise Refused(f"it redirects more than {MAX_REDIRECTS} times")
+        raise Refused(phrase("it redirects more than {count} times", count=MAX_REDIRECTS))
 
     async def _request(self, url: URL, headers: Mapping[str, str] | None) -> Response:
         await asyncio.sleep(max(0, self._last_request + self.pause_seconds - time.monotonic()))
-        too_large = Refused(f"it is larger than {MAX_BYTES // 2**20} MB")
+        too_large = Refused(phrase("it is larger than {size} MB", size=MAX_BYTES // 2**20))
         try:
             request = self._session.get(
                 url, headers=headers, allow_redirects=False, proxy=proxy_for(str(url))
@@ -99,12 +105,22 @@ class Fetcher:
                     url, response.status, response.headers, body, URL(next_page) if next_page else None
                 )
         except TimeoutError:
-            raise SourceAway(f"it did not answer within {TIMEOUT_SECONDS} seconds") from None
+            raise SourceAway(
+                phrase("it did not answer within {count} seconds", count=TIMEOUT_SECONDS)
+            ) from None
         except (aiohttp.ClientError, OSError, ValueError) as error:
-            # Only the error's type is shown, because its text can hold the proxy's password.
-            raise SourceAway(f"the connection failed ({type(error).__name__})") from None
+            raise SourceAway(_failure(error)) from None
         finally:
             self._last_request = time.monotonic()
+
+
+def _failure(error: Exception) -> str:
+    """The error's own text is never shown, because it can hold the proxy's password."""
+    if isinstance(error, aiohttp.ClientConnectorDNSError):
+        return phrase("the name of its host cannot be found")
+    if isinstance(error, aiohttp.ClientConnectorCertificateError):
+        return phrase("its certificate is not trusted. For a private authority, set SSL_CERT_FILE")
+    return phrase("the connection failed ({error})", error=type(error).__name__)
 
 
 def parse_url(text: str, base: URL | None = None) -> URL | None:

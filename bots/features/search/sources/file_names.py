@@ -3,11 +3,13 @@
 import mimetypes
 from functools import lru_cache
 
+from bots.i18n import phrase
+
 # These are the assets of an exported site, archives, and the files of SQLite and Redis.
 NOT_DOCUMENTS = {".css", ".js", ".map", ".lock", ".zip", ".gz", ".db", ".db-wal", ".db-shm", ".aof", ".rdb"}
 IGNORED_TYPES = ("image/", "audio/", "video/", "font/")
 MAX_FILE_BYTES = 50 * 2**20
-TOO_LARGE_REASON = f"it is larger than {MAX_FILE_BYTES // 2**20} MB"
+TOO_LARGE_REASON = phrase("it is larger than {size} MB", size=MAX_FILE_BYTES // 2**20)
 
 
 def is_hidden(name: str) -> bool:

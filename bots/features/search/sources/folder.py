@@ -10,6 +10,7 @@ from typing import NamedTuple
 from bots.features.search.secret_files import KEYS_REASON, is_named_as_secret
 from bots.features.search.sources.base import Document, DocumentSource, Scan, SourceAway
 from bots.features.search.sources.file_names import MAX_FILE_BYTES, TOO_LARGE_REASON, is_document, is_hidden
+from bots.i18n import phrase
 
 PAUSE_SECONDS = 5
 IDLE_SHARE = 0.005  # A large folder is listed less often, so that listing takes only this share of a core.
@@ -76,7 +77,7 @@ class Folder(DocumentSource):
                     entries = list(listing)
             except OSError as error:
                 if not prefix:
-                    raise SourceAway(f"it cannot be opened: {_reason(error)}") from None
+                    raise SourceAway(_reason(error)) from None
                 scan.keep_after_failure(prefix.rstrip("/"), _reason(error))
                 scan.present.update(name for name in scan.stamps if name.startswith(prefix))
                 continue
@@ -101,7 +102,7 @@ def expand_path(path: str) -> Path:
 
 
 def _reason(error: OSError) -> str:
-    return error.strerror or "it cannot be opened"
+    return phrase("it cannot be opened: {cause}", cause=error.strerror or type(error).__name__)
 
 
 def _real_file(entry: os.DirEntry[str], root: Path, left_out: set[str]) -> str | None:

@@ -12,6 +12,7 @@ from yarl import URL
 from bots import clock
 from bots.features.search.sources.base import Document, DocumentSource, Scan, SourceAway
 from bots.features.search.sources.fetcher import Fetcher, Refused, Response
+from bots.i18n import phrase
 from memory.words import one_line
 
 T = TypeVar("T")
@@ -25,6 +26,8 @@ FULL_LIST_SECONDS = clock.DAY  # Only the full list shows that an issue was dele
 HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
 STATES = {"completed": "closed as completed", "not_planned": "closed as not planned"}
 STATES |= {"duplicate": "closed as a duplicate"}
+RATE_REASON = phrase("GitHub's rate limit is used up")
+RATE_WITHOUT_TOKEN_REASON = phrase("GitHub's rate limit is used up. Set GITHUB_TOKEN to raise it")
 MAINTAINERS = ("OWNER", "MEMBER", "COLLABORATOR")
 
 
@@ -123,8 +126,8 @@ class Issues(DocumentSource):
                 if url is None:
                     break
                 if page == MAX_LIST_PAGES or (is_full and len(scan.present) >= MAX_ISSUES):
-                    scan.problems[self.name] = (
-                        f"only the {len(scan.present):,} with the latest activity are read"
+                    scan.problems[self.name] = phrase(
+                        "only the {count:,} issues with the latest activity are read", count=len(scan.present)
                     )
                     break
                 issues, url = await self._get(fetcher, url, ISSUES)
@@ -150,7 +153,7 @@ class Issues(DocumentSource):
                 is_private = (await anonymous.get(self._url)).status != 200
         self.needs_credentials = is_private
         if not project.has_issues:
-            raise SourceAway("its issues are turned off")
+            raise SourceAway(phrase("its issues are turned off"))
 
     async def _read(self, fetcher: Fetcher, issue: Issue, scan: Scan) -> Document | None:
         item = f"{issue.number}.md"
@@ -177,7 +180,7 @@ class Issues(DocumentSource):
         try:
             return await asyncio.to_thread(shape.validate_json, response.body), response.next_page
         except ValidationError:
-            raise SourceAway("the answer is not GitHub's. Check GITHUB_API_URL") from None
+            raise SourceAway(phrase("the answer is not GitHub's. Check GITHUB_API_URL")) from None
 
     def _require_success(self, response: Response) -> None:
         status, headers = response.status, response.headers
@@ -185,16 +188,20 @@ class Issues(DocumentSource):
         if status == 429 or (status == 403 and (is_spent or response.retry_seconds)):
             reset = headers.get("X-RateLimit-Reset", "")
             wait = int(reset) - clock.now() if is_spent and reset.isdecimal() else response.retry_seconds
-            hint = "" if self._has_token else ". Set GITHUB_TOKEN to raise it"
-            raise SourceAway(f"GitHub's rate limit is used up{hint}", max(wait, 60))
+            raise SourceAway(RATE_REASON if self._has_token else RATE_WITHOUT_TOKEN_REASON, max(wait, 60))
         if status in (401, 403):
             raise SourceAway(
-                f"GitHub refuses access (HTTP {status}). Check that GITHUB_TOKEN may read issues"
+                phrase(
+                    "GitHub refuses access (HTTP {status}). Check that GITHUB_TOKEN may read issues",
+                    status=status,
+                )
             )
         if status in (404, 410):
-            raise Refused("GitHub has no such repository, or it is private and GITHUB_TOKEN may not read it")
+            raise Refused(
+                phrase("GitHub has no such repository, or it is private and GITHUB_TOKEN may not read it")
+            )
         if status != 200:
-            raise SourceAway(f"GitHub answers with HTTP {status}")
+            raise SourceAway(phrase("it answers with HTTP {status}", status=status))
 
 
 def _markdown(issue: Issue, comments: list[Post], is_cut: bool) -> str:

@@ -17,11 +17,13 @@ from bots.documents.git_copy import Head, Remote, Tree, find_head, read_files, u
 from bots.features.search.secret_files import KEYS_REASON, is_named_as_secret
 from bots.features.search.sources.base import Document, DocumentSource, Scan, SourceAway
 from bots.features.search.sources.file_names import MAX_FILE_BYTES, TOO_LARGE_REASON, is_document, is_hidden
+from bots.i18n import phrase
 
 A = TypeVar("A")
 R = TypeVar("R")
 
 BATCH_FILES, BATCH_BYTES = 500, 8 * 2**20
+EMPTY_FILE_ID = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"  # Code has many, which are not worth a warning.
 PASSED_VARIABLES = ("SSH_AUTH_SOCK", "GIT_SSH_COMMAND", "SSL_CERT_FILE", "SSL_CERT_DIR")
 # This is where a host shows a file. GitHub and GitLab use "blob".
 FILE_VIEWS = {"bitbucket.org": "src", "codeberg.org": "src", "gitea.com": "src", "git.sr.ht": "tree"}
@@ -71,7 +73,8 @@ class Repository(DocumentSource):
     async def changes(self, scan: Scan) -> AsyncIterator[Document]:
         head = await _in_child(find_head, self._remote)
         self._branch = head.branch
-        if self._last and self._last[0] == head and not self._changed_files(self._last[1], scan):
+        known = self._last[1] if self._last and self._last[0] == head else None
+        if known and not await asyncio.to_thread(self._changed_files, known, scan):
             return
         try:
             tree = await _in_child(update_copy, (self._remote, head.commit, self.copy))
@@ -99,12 +102,12 @@ class Repository(DocumentSource):
                 continue
             if is_named_as_secret(path):
                 scan.skipped[name] = KEYS_REASON
-            elif is_document(file):
+            elif is_document(file) and id != EMPTY_FILE_ID:
                 scan.present.add(name)
                 if scan.stamps.get(name) != id:
                     due.append((name, id))
         if self._prefix and not (scan.present or scan.stamps):
-            raise SourceAway(f"it has no document under {self._prefix}")
+            raise SourceAway(phrase("it has no document under {folder}", folder=self._prefix))
         return due
 
 

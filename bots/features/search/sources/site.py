@@ -31,6 +31,7 @@ from bots.features.search.sources.fetcher import (
     parse_url,
 )
 from bots.features.search.sources.file_names import is_document
+from bots.i18n import phrase
 
 PAUSE_SECONDS = 0.25  # A site's robots.txt may set another pause, with Crawl-delay.
 MAX_PAUSE_SECONDS = 60
@@ -41,10 +42,15 @@ MAX_ROBOTS_BYTES = 500 * 2**10
 MAX_FAILURES_IN_A_ROW = 5
 MAX_MEMO_PAGES = 100
 BATCH_PAGES, BATCH_BYTES, BATCH_SECONDS = 64, 8 * 2**20, 5
-SCRIPT_REASON = "it needs JavaScript to show its text. Name the repository or folder that it is built from"
+SCRIPT_REASON = phrase(
+    "it needs JavaScript to show its text. Name the repository or folder that it is built from"
+)
 FILE_SUFFIXES = {".pdf", ".md", ".txt", *suffixes.HTML, *suffixes.OFFICE, *suffixes.CSV}
 # Site generators add these beside the pages. They are copies of the pages, or lists of their words.
 BY_PRODUCTS = re.compile(r"(?:^|/)(?:_sources/|_static/|(?:genindex|py-modindex|search|404|print)\.html$)")
+
+# The sitemap of Read the Docs lists only the first page of each version, such as /en/stable/.
+VERSION_ROOT = re.compile(r"/[a-z]{2}(?:[-_]\w+)?/[^/]+/$")
 
 
 class Stamp(NamedTuple):
@@ -80,8 +86,16 @@ class Site(DocumentSource):
             crawl = Crawl(self, Scan(), fetcher, batch_pages=1)
             async with aclosing(crawl.documents()) as documents:
                 first = await anext(documents)
-        how = "its links will be followed" if crawl.follows_links else f"{len(crawl.listed):,} in its sitemap"
-        return f'read the page "{crawl.last_title or first.item}", {how}'
+        found = f'read the page "{crawl.last_title or first.item}"'
+        if not crawl.follows_links:
+            return f"{found}, {len(crawl.listed):,} in its sitemap"
+        if crawl.queue:
+            return f"{found}, which links to {len(crawl.queue):,} more"
+        return f"{found}, which links to no other under {self.base.path}. To read more, shorten the address"
+
+    def is_named(self, key: str) -> bool:
+        url = parse_url(key)
+        return bool(url) and super().is_named(str(url))
 
     def link_to(self, item: str, published_at: str = "") -> str:
         return super().link_to(item) or f"{self.base}{quote(item.removesuffix('index.html'))}"
@@ -101,7 +115,7 @@ class Crawl:
     def __init__(self, site: Site, scan: Scan, fetcher: Fetcher, batch_pages: int) -> None:
         self._site, self._scan, self._fetcher, self._batch_pages = site, scan, fetcher, batch_pages
         self._stamps = {item: Stamp(*json.loads(stamp)) for item, stamp in scan.stamps.items()}
-        self._queue: deque[URL] = deque()
+        self.queue: deque[URL] = deque()
         self._queued: set[str] = set()
         self._settled: set[str] = set()  # These items have given a clear answer in this pass.
         self._unindexed: list[str] = []  # These pages are not in the index, but may lead to others.
@@ -116,22 +130,22 @@ class Crawl:
         scan = self._scan
         await self._plan()
         for obeys_canonical in (True, False):
-            while self._queue:
+            while self.queue:
                 responses = await self._fetch_some()
                 inspected = await asyncio.gather(*map(_inspect, responses))
-                scan.unread = len(self._queue)
+                scan.unread = len(self.queue)
                 for response, facts in zip(responses, inspected, strict=True):
                     if document := self._document_of(response, facts, obeys_canonical):
                         yield document
             # A copy is read after all if the page that it names as canonical could not be.
-            self._queue.extend(url for url, item in self._copies.items() if item not in scan.present)
-            self._settled -= {self._site.item_of(url) for url in self._queue}
+            self.queue.extend(url for url, item in self._copies.items() if item not in scan.present)
+            self._settled -= {self._site.item_of(url) for url in self.queue}
             self._copies.clear()
         scan.unread = 0
         if scan.has_failures and self.follows_links:  # A page that failed may be the only way to others.
             scan.present |= self._stamps.keys() - self._settled
         if not scan.present and (scan.problems or not self._stamps):
-            raise SourceAway(next(iter(scan.problems.values()), "it has no page that may be indexed"))
+            raise SourceAway(next(iter(scan.problems.values()), phrase("it has no page that may be indexed")))
         if self.follows_links and len(self._unindexed) <= MAX_MEMO_PAGES:
             scan.memo = json.dumps(self._unindexed)
 
@@ -141,15 +155,15 @@ class Crawl:
         usual = [site.base / "sitemap.xml", *declared, site.base.with_path("/sitemap.xml")]
         for sitemap in [site.start] if site.is_sitemap else dict.fromkeys(usual):
             pages = await self._read_sitemap(sitemap)
-            # Read the Docs lists only the first page of each version.
-            if site.is_sitemap or len(pages) > 1:
+            lists_versions = all(VERSION_ROOT.search(url.path) for url in pages)
+            if site.is_sitemap or (len(pages) > 1 and not lists_versions):
                 self.listed = {site.item_of(url): modified for url, modified in pages.items()}
                 self._enqueue(pages)
-                if not self._queue:
-                    raise SourceAway("its sitemap lists no page on this host that robots.txt allows")
+                if not self.queue:
+                    raise SourceAway(phrase("its sitemap lists no page on this host that robots.txt allows"))
                 return
         self.follows_links = True
-        self._queue.append(site.start)
+        self.queue.append(site.start)
         self._queued.add(site.item_of(site.start))
         # An unchanged page does not repeat its links, so the last pass must say where they led.
         self._is_conditional = bool(scan.last_memo)
@@ -167,7 +181,7 @@ class Crawl:
         except Refused:
             return []
         except Unreadable as error:
-            raise SourceAway(f"its robots.txt cannot be read: {error}") from None
+            raise SourceAway(_cannot_read("/robots.txt", error)) from None
         self._fetcher.may_fetch = lambda url: robots.can_fetch(str(url), AGENT)
         if (delay := robots.crawl_delay(AGENT)) is not None:
             self._fetcher.pause_seconds = min(delay, MAX_PAUSE_SECONDS)
@@ -183,13 +197,15 @@ class Crawl:
             except (Refused, Unreadable) as error:
                 if url == first and not self._site.is_sitemap:
                     return {}
-                raise SourceAway(f"its sitemap {url.path} cannot be read: {error}") from None
+                raise SourceAway(_cannot_read(url.path, error)) from None
             pages |= await asyncio.to_thread(self._pages_in_scope, sitemap.pages)
             for more in filter(None, map(parse_url, sitemap.sitemaps[: MAX_SITEMAPS + 1])):
                 if self._fetcher.is_own(more) and more not in sitemaps:
                     sitemaps.append(more)
             if sitemaps[MAX_SITEMAPS + 1 :]:
-                self._scan.problems[first.name] = f"only its first {MAX_SITEMAPS} sitemaps are read"
+                self._scan.problems[first.name] = phrase(
+                    "only its first {count} sitemaps are read", count=MAX_SITEMAPS
+                )
                 del sitemaps[MAX_SITEMAPS + 1 :]
             if len(pages) > MAX_PAGES:
                 break
@@ -208,23 +224,25 @@ class Crawl:
             if item in self._queued or BY_PRODUCTS.search(item) or not is_document(url.name):
                 continue
             if len(self._queued) >= MAX_PAGES:
-                self._scan.problems[self._site.name] = f"only its first {MAX_PAGES:,} pages are read"
+                self._scan.problems[self._site.name] = phrase(
+                    "only its first {count:,} pages are read", count=MAX_PAGES
+                )
                 return
             if self._fetcher.may_fetch(url):
                 self._queued.add(item)
-                self._queue.append(url)
+                self.queue.append(url)
 
     async def _fetch_some(self) -> list[Response]:
         responses: list[Response] = []
         until, enough = clock.now() + BATCH_SECONDS, self._fetcher.total_bytes + BATCH_BYTES
-        while self._queue and len(responses) < self._batch_pages:
+        while self.queue and len(responses) < self._batch_pages:
             if self._fetcher.total_bytes > MAX_TOTAL_BYTES:
-                self._scan.problems[self._site.name] = (
-                    f"only {MAX_TOTAL_BYTES // 2**30} GB are read at a time"
+                self._scan.problems[self._site.name] = phrase(
+                    "at most {size} GB is read at a time", size=MAX_TOTAL_BYTES // 2**30
                 )
                 self._scan.present |= self._stamps.keys() - self._settled
-                self._queue.clear()
-            elif response := await self._fetch(self._queue.popleft()):
+                self.queue.clear()
+            elif response := await self._fetch(self.queue.popleft()):
                 responses.append(response)
             if clock.now() > until or self._fetcher.total_bytes > enough:
                 break
@@ -243,7 +261,11 @@ class Crawl:
             if response.status != 304:
                 _require_page(response)
             if not self._is_in_scope(response.url):
-                elsewhere = f"it redirects to {response.url.path}, which is not under {site.base.path}"
+                elsewhere = phrase(
+                    "it redirects to {page}, which is not under {path}",
+                    page=response.url.path,
+                    path=site.base.path,
+                )
                 raise Refused(LOGIN_REASON if looks_like_login(response.url) else elsewhere)
         except Refused as error:
             self._failures = 0
@@ -316,19 +338,27 @@ class Missing(Refused):
     """The server has no such page."""
 
 
+def _cannot_read(path: str, error: Exception) -> str:
+    return phrase("{file} cannot be read: {reason}", file=path, reason=str(error))
+
+
+def _status_reason(response: Response) -> str:
+    return phrase("it answers with HTTP {status}", status=response.status)
+
+
 def _require_answer(response: Response) -> None:
     if response.status >= 500 or response.status in (408, 429):
-        raise SourceAway(f"it answers with HTTP {response.status}", response.retry_seconds)
+        raise SourceAway(_status_reason(response), response.retry_seconds)
 
 
 def _require_page(response: Response) -> None:
     _require_answer(response)
     if response.status in (404, 410):
-        raise Missing(f"there is no page at that address (HTTP {response.status})")
+        raise Missing(phrase("there is no page at that address (HTTP {status})", status=response.status))
     if response.status in (401, 403):
-        raise Refused(f"{LOGIN_REASON}, or turns bots away (HTTP {response.status})")
+        raise Refused(phrase("it needs a login, or turns bots away (HTTP {status})", status=response.status))
     if response.status != 200:
-        raise Refused(f"it answers with HTTP {response.status}")
+        raise Refused(_status_reason(response))
 
 
 def _is_html(response: Response) -> bool:
