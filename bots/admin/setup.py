@@ -77,8 +77,8 @@ Those whom you name get your rights: they approve tools, lift blocks and get the
 of a Discord application always has them. With none, a workspace's own admins manage its pins and report.
 In Slack, a profile has Copy member ID. In Discord, turn on Developer Mode and right-click someone."""
 SEARCH_HELP = """\
-Documents can be a folder, a site (https://docs.example.com/), a repository (git+https://host/owner/repo) or
-its issues (github:owner/repo).
+Documents can be a folder, a site (https://docs.example.com/), a repository (https://github.com/owner/repo,
+or git+https://… on any host) or its issues (https://github.com/owner/repo/issues).
 The bot keeps a copy of the messages in the channels that you name, so tell the people there. `all` is every
 channel that it is in, private ones too, and `dm` lets people search their own DM with it."""
 
@@ -214,7 +214,7 @@ class Wizard:
 
     def _ask_sources(self) -> None:
         self._ask_or_none("BOT_DOCS", "Documents, with commas between them, or none")
-        if "github:" in self._value("BOT_DOCS").lower():
+        if re.search(r"(?i)github:|github\.com/[^/]+/[^/]+/issues", self._value("BOT_DOCS")):
             token = self._value("GITHUB_TOKEN")
             self._answers["GITHUB_TOKEN"] = ask("GitHub token that may read issues", token, secret=True)
         self._ask_or_none("BOT_SEARCH_CHANNELS", "Channel ids, all, dm, or none")

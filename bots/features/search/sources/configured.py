@@ -9,14 +9,17 @@ from pathlib import Path
 
 from yarl import URL
 
+from bots.features.search.sources.addresses import in_standard_form
 from bots.features.search.sources.base import DocumentSource
 from bots.features.search.sources.folder import Folder, expand_path
 from bots.rules import FolderRules, Rules, nearest
 from bots.settings import Settings, SetupError
 
-ADDRESS = re.compile(r"[a-z][\w+]+://|git\+|github:|git@", re.IGNORECASE)
+# The last form is a login with no scheme before it, which must not be printed as a folder's name.
+ADDRESS = re.compile(r"[a-z][\w+]+://|https?:|git\+|github:|git@|[^/\\:]+:[^/\\]*@", re.IGNORECASE)
+SECOND_ADDRESS = re.compile(r"\s\S*(?:://|github:|git@)", re.IGNORECASE)
 ISSUES_ADDRESS = re.compile(r"github: ?([\w-]+/[\w.-]+?)(?:\.git)?/?", re.IGNORECASE)
-LOGIN = re.compile(r"(?<=://).*@(?=[^@/]*(?:/|$))")
+LOGIN = re.compile(r"(?<=://)[^/]*@")
 LOOPBACK_HOSTS = ("localhost", "127.0.0.1", "::1")
 FORMS_HINT = (
     "Write a site as https://docs.example.com/, a repository as git+https://host/owner/repo or "
@@ -45,7 +48,7 @@ def apply_rules(sources: Sequence[DocumentSource], tables: Mapping[str, FolderRu
     """Gives each source its `[docs."…"]` table. If this raises `SetupError`, nothing has changed."""
     given: dict[DocumentSource, FolderRules] = {}
     for written, table in tables.items() if sources else ():
-        key = LOGIN.sub("", written)
+        key = LOGIN.sub("", in_standard_form(written) or written)
         named = [each for each in sources if each.is_named(key)]
         named = named or [each for each in sources if each.name == key]
         # A mistyped name would leave its source open to everyone.
@@ -66,6 +69,9 @@ def copies_folder(settings: Settings) -> Path:
 def _remote_source(entry: str, number: int, settings: Settings) -> DocumentSource:
     # An address that cannot be parsed is not repeated, since any part of it may be a password.
     unknown = SetupError(f"Entry {number} of BOT_DOCS is not an address that can be read. {FORMS_HINT}")
+    if SECOND_ADDRESS.search(entry):
+        raise SetupError(f"Entry {number} of BOT_DOCS holds several addresses. Put commas between them.")
+    entry = in_standard_form(entry)
     if found := ISSUES_ADDRESS.fullmatch(entry):
         from bots.features.search.sources.issues import Issues
 
@@ -90,8 +96,6 @@ def _remote_source(entry: str, number: int, settings: Settings) -> DocumentSourc
         # The copy cannot be encrypted, so under a key it lasts only while it is being read.
         return Repository(url, copies_folder(settings), not settings.bot_encryption_key.get_secret_value())
     if not is_repository and url.scheme in ("https", "http") and url.host:
-        if url.path.endswith(".git"):
-            raise SetupError(f"Entry {number} of BOT_DOCS is a repository. Put git+ before its address.")
         from bots.features.search.sources.site import Site
 
         return Site(url)

@@ -112,8 +112,9 @@ async def test_a_repository_is_not_followed_to_another_origin(indexed):
         "git+ftp://ada:hunter2@git.test/a",
         "https://ada:hunter2/x@docs.test/",
         "https://docs.test/?token=hunter2",
-        "https://ada:hunter2@git.test/a.git",
-        "git@git.test:hunter2/a.git",
+        "ada:hunter2@docs.test/",
+        "https://docs.test/ https://ada:hunter2@git.test/a.git",
+        "https://ada:hunter2@github.com/acme/kettle/pulls",
         "github:hunter2",
     ],
 )
@@ -121,6 +122,39 @@ def test_a_bad_address_is_refused_and_not_repeated(indexed, address):
     with pytest.raises(SetupError, match="Entry 1 of BOT_DOCS") as refusal:
         indexed(address)
     assert "hunter2" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("typed", "address"),
+    [
+        ("https://github.com/acme/kettle", "git+https://github.com/acme/kettle"),
+        (
+            "<HTTPS://www.GitHub.com/acme/kettle/?tab=readme-ov-file#usage>",
+            "git+https://github.com/acme/kettle",
+        ),
+        (
+            "https://github.com/acme/kettle/tree/v2/a/b",
+            "git+https://github.com/acme/kettle@v2#subdirectory=a/b",
+        ),
+        ("git+https://github.com/a/b@v2/x#subdirectory=c", "git+https://github.com/a/b@v2/x#subdirectory=c"),
+        ("https://github.com/acme/kettle/issues?q=is%3Aopen", "github:acme/kettle"),
+        ("https://gitlab.com/a/b/c/-/tree/main?ref_type=heads", "git+https://gitlab.com/a/b/c@main"),
+        ("https://codeberg.org/a/b/src/branch/main/c", "git+https://codeberg.org/a/b@main#subdirectory=c"),
+        ("https://ada:hunter2@git.test/a.git", "git+https://git.test/a.git"),
+        ("git@git.test:acme/kettle.git", "git+ssh://git.test/acme/kettle.git"),
+        ("ssh://git@git.test:2222/a", "git+ssh://git.test:2222/a"),
+        ("https://acme.github.io/kettle/#top", "https://acme.github.io/kettle/"),
+    ],
+)
+def test_an_address_is_taken_as_people_copy_it_also_in_a_rule(indexed, typed, address):
+    source = indexed(typed, f'[docs."{typed.strip("<>")}"]\nguests = true').source
+    assert source.address == address and source.rules.guests
+
+
+def test_a_name_in_a_clone_address_is_no_secret_but_a_token_is(open_core):
+    token = "ghp_" + "a1" * 18
+    core = open_core(bot_docs=f"https://acme-corporation@git.test/a.git,https://{token}@git.test/b.git")
+    assert core.credentials == [token]
 
 
 def test_a_rule_names_a_private_repositorys_audience(indexed):
