@@ -6,6 +6,7 @@ from bots.documents.batches import run_in_shared_child
 from bots.documents.child import LARGE_INPUT_BYTES, log_broken, run_in_child
 from bots.documents.contents import Contents, InputFile, ReaderBroken
 from bots.documents.formats import Format, convert, format_of
+from bots.documents.text import is_utf8_text
 
 MAX_THREAD_BYTES = 2**17
 
@@ -28,7 +29,8 @@ async def read(
     """
     source = InputFile(data, name, media_type, url, with_images, with_markup, max_chars)
     # Only small plain text skips the child. A few kilobytes of CSV can expand to millions of empty cells.
-    if len(data) <= MAX_THREAD_BYTES and format_of(source) is Format.TEXT:
+    # Guessing another encoding than UTF-8 loads models, which would stay in this process's memory.
+    if len(data) <= MAX_THREAD_BYTES and format_of(source) is Format.TEXT and is_utf8_text(data):
         try:
             return await asyncio.to_thread(convert, source)
         except ReaderBroken as error:

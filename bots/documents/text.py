@@ -1,5 +1,6 @@
 """Plain text, in whatever encoding it was saved."""
 
+import re
 from contextlib import suppress
 
 import chardet
@@ -7,14 +8,14 @@ import chardet
 from bots.documents.contents import Contents, InputFile, Unreadable
 from bots.i18n import phrase
 
+# Binary data, UTF-16 and ISO-2022 can pass for UTF-8, but have these. A log's colour codes are let through.
+_CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]|\x1b(?!\[)")
+
 
 def read(source: InputFile) -> Contents:
     """No detector is right about every file, so a guess other than Unicode is reported with the text."""
     declared = declared_charset(source)
-    sample = source.data.replace(b"\x1b[", b" [")  # chardet takes a log with colour codes for binary data.
-    encoding = declared or chardet.detect(
-        sample, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=len(sample), prefer_superset=True
-    )["encoding"]  # fmt: skip
+    encoding = declared or ("utf-8" if is_utf8_text(source.data) else _guess_encoding(source.data))
     if encoding is None:
         raise Unreadable(phrase("it is not text, a PDF, an Office document or an image"))
     text = source.data.decode(f"whatwg-{declared}" if declared else encoding, "replace")
@@ -22,6 +23,21 @@ def read(source: InputFile) -> Contents:
         text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"),
         assumed_encoding="" if declared else uncertain_encoding(encoding, text),
     )
+
+
+def is_utf8_text(data: bytes) -> bool:
+    try:
+        data.decode()
+    except UnicodeDecodeError:
+        return False
+    return not _CONTROL_BYTE.search(data)
+
+
+def _guess_encoding(data: bytes) -> str | None:
+    sample = data.replace(b"\x1b[", b" [")  # chardet takes a log with colour codes for binary data.
+    return chardet.detect(
+        sample, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=len(sample), prefer_superset=True
+    )["encoding"]
 
 
 def uncertain_encoding(guess: str, text: str) -> str:

@@ -2,7 +2,7 @@ from email.message import EmailMessage
 
 import pytest
 
-from bots.documents import formats
+from bots.documents import formats, reading
 from bots.documents.contents import Unreadable
 from tests.doubles.files import docx, pdf
 
@@ -17,6 +17,7 @@ CHINESE = "图书馆今天关门，明天上午九点开门。\n"
         ("city;price\nZürich;12 €\n", "cp1252"),
         (CHINESE, "utf-8"),
         (CHINESE, "gbk"),
+        ("東京の会議室は明日休みです。\n", "iso2022_jp"),
         ("Имя;Город\nИван;Москва\n", "cp1251"),
         ("\x1b[31mERROR\x1b[0m ✗ 🎉\n", "utf-8"),
         ("\x1b[32mINFO\x1b[0m started\n\x1b[2K\x1b[1;31mERROR\x1b[m disk full\n", "ascii"),
@@ -27,6 +28,12 @@ CHINESE = "图书馆今天关门，明天上午九点开门。\n"
 )
 def test_text_as_people_save_it(read, text, encoding):
     assert read("a.txt", text.replace("\n", "\r\n").encode(encoding)).text == text
+
+
+async def test_the_detectors_models_never_load_in_the_bots_own_process(monkeypatch):
+    monkeypatch.delattr("chardet.detect")
+    for encoding in ("utf-8", "gbk"):
+        assert (await reading.read(CHINESE.encode(encoding), name="a.md")).text == CHINESE
 
 
 @pytest.mark.parametrize("name", ["a.txt", "a.csv", "a.html"])
