@@ -11,7 +11,7 @@ from memory.index import Index, IndexUnavailable
 from memory.search.copies import without_copies
 from memory.search.database import Database
 from memory.search.keywords import MAX_CANDIDATES, MAX_QUERY_TERMS, KeywordMatches, match_keywords
-from memory.search.meaning import OTHER_LATIN, Meaning, language_of
+from memory.search.meaning import Meaning, language_of
 from memory.search.neighbours import neighbours
 from memory.search.passages import Hit, Passage, Query
 from memory.search.terms import author_terms, terms, visible
@@ -29,6 +29,7 @@ SAME_DOCUMENT_FACTOR = 0.85
 # A margin is how much of the gap between an unrelated text's cosine and 1 a passage closes.
 MIN_MARGIN = 0.22  # Below this, meaning alone does not find a passage.
 ON_TOPIC_SHARE = 0.7  # A passage with this share of the query's terms is a match, whatever the embedder says.
+ON_TOPIC_MARGIN = 0.35  # So is one with this margin, whatever its words.
 ON_TOPIC_EVIDENCE = 0.5  # Otherwise, half the best share and the best margin must add up to this.
 LANGUAGE_SAMPLE = 5  # The language of the sources is told from this many of the best passages.
 
@@ -75,7 +76,7 @@ class Engine:
             if self.database.lack_vectors(by_words):
                 # A passage that has a vector would beat a better one that has none yet. So words decide.
                 last_resort = [Hit(each, nearest.margins[id]) for id, each in found.items()]
-            elif not query.is_narrowed and self._is_off_topic(text, keywords, nearest):
+            elif not query.is_narrowed and _is_off_topic(keywords, nearest):
                 return []
             else:
                 own |= {id: WORDS_WEIGHT * keywords.score(passage) for id, passage in found.items()}
@@ -143,9 +144,7 @@ class Engine:
         if self.database.embedder() != self._embedder.name:
             return None
         try:
-            # An English embedder still helps a Spanish question to English text, since many words are alike.
-            languages = {language_of(text)} - {OTHER_LATIN}
-            languages.add(language_of(" ".join(map(visible, sample)) or text))
+            languages = {language_of(text), language_of(" ".join(map(visible, sample)) or text)}
             if not all(map(self._meaning.knows, languages)):
                 return None
             asked, chance = self._meaning.embed(text)
@@ -163,18 +162,6 @@ class Engine:
             {id: (cosine - low) / spread for cosine, id in best},
             {id: (cosine - chance) / gap for cosine, id in best},
         )
-
-    def _is_off_topic(self, text: str, keywords: KeywordMatches, nearest: _Nearest) -> bool:
-        """Some passage is always the best. It counts only if its words and its meaning add up to a match."""
-        if not (self._meaning and nearest.margins) or keywords.has_what_is_named:
-            return False
-        try:
-            if not self._meaning.knows(language_of(text)):
-                return False
-        except IndexUnavailable:
-            return False
-        share = max(keywords.shares.values(), default=0)
-        return share < ON_TOPIC_SHARE and share / 2 + max(nearest.margins.values()) < ON_TOPIC_EVIDENCE
 
     def _with_neighbours(
         self, own: dict[int, float], query: Query, sources: Ids, among: Ids | None
@@ -202,6 +189,14 @@ class Engine:
             boost = 1 if named.isdisjoint(author_terms(each.name)) else NAMED_AUTHOR_BOOST
             hits.append(Hit(each, score * boost))
         return _best_first(hits)
+
+
+def _is_off_topic(keywords: KeywordMatches, nearest: _Nearest) -> bool:
+    """Some passage is always the best. It counts only if its words, its meaning or their sum make a match."""
+    if keywords.has_what_is_named or not nearest.margins:
+        return False
+    share, margin = max(keywords.shares.values(), default=0), max(nearest.margins.values())
+    return share < ON_TOPIC_SHARE and margin < ON_TOPIC_MARGIN and share / 2 + margin < ON_TOPIC_EVIDENCE
 
 
 def _spread_over_documents(hits: list[Hit]) -> list[Hit]:

@@ -52,15 +52,15 @@ PARAPHRASES = {
 }
 MIN_PARAPHRASE_MARGIN = 0.3  # MiniLM scores up to 0.21, and a multilingual model 0.55 or more.
 _ENGLISH_WORDS = frozenset(
-    """the and of to is are was were what which who how why when where does did with for from that this you
+    """the and of to is are were what which who how why when where does did with for from that this you
     your it not can be have has by my""".split()  # noqa: SIM905
 )
 # These are common in other languages with Latin letters, and are no words of English or of code.
 _OTHER_WORDS = frozenset(
-    """el la las los del que qué una por para cual como con es se en y das der die und ist nicht wie wer ein
-    eine von zu im mit wird wurde welche les le est une pas dans pour quel quelle du il di che per sono uma
-    com em não het een van niet wat hoe och att är det og er ikke jak nie się jest na bir ve bu ne için yang
-    dan ini apa untuk și în este care cu của là và có không""".split()  # noqa: SIM905
+    """el la las los que qué una por para cual como con es se das der und ist nicht wie wer ein eine von zu
+    im mit wird wurde welche sich dem bei auf zur vor sind les le une pas dans quel quelle il di che sono
+    uma em não het een van niet wat hoe och att är det og er ikke jak nie się na bir bu ne için yang apa
+    untuk și în este cu của là và có không""".split()  # noqa: SIM905
 )
 
 
@@ -75,6 +75,7 @@ def language_of(text: str) -> str:
     if (script := max(scripts, key=scripts.__getitem__, default=OTHER_LATIN)) != OTHER_LATIN:
         return script
     words = re.findall(r"[^\W\d]+", text)
+    words[:1] = map(str.lower, words[:1])
     english = sum(word.lower() in _ENGLISH_WORDS for word in words)
     # An accent in a word with a capital may only be part of a name.
     other = sum(word.lower() in _OTHER_WORDS or (word.islower() and not word.isascii()) for word in words)

@@ -122,10 +122,11 @@ def test_an_embedder_is_not_asked_in_a_language_that_it_does_not_know(database, 
         "备份保存三十天",
         "年假是二十天",
         "Die Sicherung läuft in der Nacht und wird geprüft",
+        "Kubernetes restarts a pod that fails.",
     ]
     database.put([page(f"{n}.md", text) for n, text in enumerate(texts)])
     engine = embedded(database, minilm)
-    for query in ("备份保存多久", "Wann läuft eigentlich unsere tägliche Sicherung?"):
+    for query in ("备份保存多久", "Wann läuft eigentlich unsere tägliche Sicherung?", "Kubernetes ne için?"):
         assert engine.search(Query(query), ["docs"]) == Engine(database).search(Query(query), ["docs"]) != []
 
 
@@ -133,8 +134,11 @@ def test_an_embedder_is_not_asked_in_a_language_that_it_does_not_know(database, 
     ("text", "language"),
     [
         ("ray serve autoscaling", "ENGLISH"),
+        ("I've hit 5 requests per second on example.com", "ENGLISH"),
         ("Where is José's café?", "ENGLISH"),
         ("¿Dónde está la copia?", "LATIN"),
+        ("¿Cómo financiaba Tesla su trabajo?", "LATIN"),
+        ("Was steht auf Seite drei?", "LATIN"),
         ("如何重启 kubernetes 集群", "CJK"),
         ("Как перезапустить nginx?", "CYRILLIC"),
     ],
