@@ -59,9 +59,11 @@ class Agent:
             ],
             around_tools=[journal, *of_features, ToolRunMiddleware(settings.bot_tool_timeout)],
         )
-        middleware = [layers, TrimMiddleware(self.budget)]
+        self._trim = TrimMiddleware(self.budget)
         # Tools are given per request, as they depend on the person, the channel and the MCP servers.
-        self._graph = create_agent(models.main, middleware=middleware, context_schema=TurnContext)
+        self._graph = create_agent(models.main, middleware=[layers, self._trim], context_schema=TurnContext)
+        # The trim is a step of its own in the graph. Most conversations are too short to need it.
+        self._graph_without_trim = create_agent(models.main, middleware=[layers], context_schema=TurnContext)
 
     async def answer(self, turn: TurnContext) -> Answer:
         """Run the agent for one turn. This can raise `ModelFailure`, `Parked`, `Steered` or `Superseded`."""
@@ -78,7 +80,8 @@ class Agent:
             HumanMessage(question, id=transcript.CURRENT_MESSAGE_ID),
             *transcript.scratchpad_messages(turn.claim.attempt.steps, turn.added_texts),
         ]
-        state = await self._graph.ainvoke({"messages": messages}, context=turn)
+        graph = self._graph if self._trim.may_trim(messages) else self._graph_without_trim
+        state = await graph.ainvoke({"messages": messages}, context=turn)
 
         last = state["messages"][-1]
         turn.notes += loss_notes(turn)

@@ -14,6 +14,7 @@ ZERO_WIDTH = "\u200b"
 EDGE = "\0"  # This marks where a style begins or ends. The parser removes any NUL from the text itself.
 
 INLINE_PARSER = MarkdownIt("commonmark", {"html": False}).enable("strikethrough").disable("text_join")
+INLINE_MARKUP = re.compile(r"[\\`*_~\[<&\0\r\n]")  # The parser leaves a line without these as it is.
 STYLE_MARKS = {"strong": "*", "em": "_", "s": "~"}
 LINE_START = re.compile(r"((?:[ \t]*>)*)([ \t]*)(?:(#{1,6}) +|([-*+]) +)?")
 CJK_PUNCTUATION = "\u3001-\u303f\uff01-\uff65“”"
@@ -81,6 +82,8 @@ def _convert_line(line: str) -> str:
 
 
 def _convert_inline(markdown: str, is_bold: bool) -> str:
+    if not INLINE_MARKUP.search(markdown):
+        return _escape(markdown)
     pieces: list[str] = []
     link_start = None
     for token in INLINE_PARSER.parseInline(markdown)[0].children or ():

@@ -3,7 +3,7 @@
 from typing import Any
 
 from langchain.agents.middleware import AgentState
-from langchain_core.messages import AIMessage, RemoveMessage
+from langchain_core.messages import AIMessage, AnyMessage, RemoveMessage
 from langgraph.runtime import Runtime
 
 from bots import logs
@@ -16,6 +16,12 @@ from bots.agent.middleware.base import Middleware
 class TrimMiddleware(Middleware):
     def __init__(self, budget: Budget) -> None:
         self._budget = budget
+
+    def may_trim(self, messages: list[AnyMessage]) -> bool:
+        """Whether any answer to these messages, however long, could put the history over its budget."""
+        history, question, _ = transcript.split_messages(messages)
+        tokens = sum(map(transcript.tokens_in, [*history, [question]])) + self._budget.history // 2
+        return not self._budget.fits_history(tokens, len(history) + 1)
 
     async def aafter_model(
         self, state: AgentState[Any], runtime: Runtime[TurnContext]

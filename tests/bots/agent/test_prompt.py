@@ -102,6 +102,18 @@ async def test_a_tool_too_large_for_the_window_is_left_out():
     assert "did not fit" in turn.notes[0]
 
 
+@pytest.mark.parametrize("history_messages", [0, 6])
+async def test_the_trim_is_left_out_only_while_no_answer_could_need_it(history_messages):
+    trim = TrimMiddleware(Budget(Settings(bot_history_tokens=500, bot_history_messages=history_messages)))
+    messages, verdicts = [HumanMessage("Ada: hi", id=transcript.CURRENT_MESSAGE_ID)], set()
+    for number in range(20):
+        update = await trim.aafter_model({"messages": [*messages, AIMessage("word " * 1000)]}, None)
+        verdicts.add((trim.may_trim(messages), bool(update)))
+        marks = {"id": str(number), "response_metadata": {"dropped": False}}
+        messages[:0] = [HumanMessage("Ada: and then?", **marks), AIMessage("It went well.", **marks)]
+    assert verdicts == {(False, False), (True, True)}
+
+
 @pytest.mark.parametrize("seed", range(30))
 async def test_the_trim_drops_the_oldest_whole_turns_and_only_over_the_budget(seed):
     rng = random.Random(seed)
