@@ -92,6 +92,9 @@ class Intake(Protocol):
     async def command(self, place: Place, person: Person, text: str) -> Card:
         """Run the words after `/memory`, or a button's command. Show the answer to that person only."""
 
+    async def home(self, dm: Place, person: Person, pressed: str = "") -> list[Card]:
+        """Return the cards of a person's own page, after running the command of a button pressed there."""
+
     def language(self, place: Place, reader: Person | None = None) -> str:
         """The language for an adapter's own words. Pass `reader` if nobody else will see them."""
 

@@ -15,6 +15,7 @@ from bots.chat import Intake, PlatformUnavailable
 from bots.slack.api import Api, Json, sdk_log
 from bots.slack.directory import Directory
 from bots.slack.files import files_of
+from bots.slack.home import BLOCK_ID_PREFIX, SlackHome
 from bots.slack.incoming import SlackIncoming, text_of, thread_of
 from bots.slack.interactions import SlackInteractions
 from bots.slack.look_up import or_else
@@ -51,6 +52,8 @@ def bolt_app(
     app.event(MATCH_ANYTHING)(events.on_event)
     app.command(MATCH_ANYTHING)(interactions.on_slash_command)  # The operator can rename the slash command.
     app.shortcut(MATCH_ANYTHING)(interactions.on_shortcut)
+    in_home = {"block_id": re.compile(f"^{BLOCK_ID_PREFIX}"), "action_id": MATCH_ANYTHING}
+    app.action(in_home)(events.home.on_press)  # Bolt runs the first listener that matches.
     app.action(MATCH_ANYTHING)(interactions.on_press)
     app.error(_on_error)
     return app
@@ -69,8 +72,11 @@ async def dispatch_payload(app: AsyncApp, events: "SlackEvents", payload: Json) 
 
 
 class SlackEvents:
-    def __init__(self, directory: Directory, incoming: SlackIncoming, intake: Intake) -> None:
+    def __init__(
+        self, directory: Directory, incoming: SlackIncoming, intake: Intake, home: SlackHome
+    ) -> None:
         self._directory, self._incoming, self._intake = directory, incoming, intake
+        self.home = home
         self._places = PlaceEvents(directory, intake)
         self._channel_locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         # Slack sends each mention twice, as `message` and as `app_mention`. The intake would drop the second
@@ -84,6 +90,8 @@ class SlackEvents:
                 await self._on_message(event, event["channel"], body.get("is_ext_shared_channel"))
         elif event["type"] in ("reaction_added", "reaction_removed"):
             await self._on_reaction(event)
+        elif event["type"] == "app_home_opened":
+            self.home.on_opened(event)
         else:
             await self._places.changed(event)
 

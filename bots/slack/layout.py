@@ -21,21 +21,10 @@ def message_body(
 ) -> Json:
     if mentions := " ".join(filter(None, map(_mention, list(dict.fromkeys(pinged))[:MAX_MENTIONS]))):
         parts = [mentions, *parts]
-    blocks = [_block(part) for part in parts if part]
+    blocks = [text_block(part) for part in parts if part]
     if buttons:
-        elements = [
-            {
-                "type": "button",
-                "action_id": str(number),
-                "text": {"type": "plain_text", "text": button.label[:75]},
-                "value": button.command,
-            }
-            | ({} if button.style == "plain" else {"style": button.style})
-            for number, button in enumerate(buttons)
-        ]
         # A press on an ephemeral message does not name its thread, so the block's id records it.
-        block_id = f"{place.channel}:{place.thread}"
-        blocks.append({"type": "actions", "block_id": block_id, "elements": elements})
+        blocks.append(actions_block(buttons, f"{place.channel}:{place.thread}"))
     # Notifications and screen readers use `text`. Edits reportedly count its limit in bytes.
     text = "\n".join(map(_notification_text, parts)).encode()[:4000].decode(errors="ignore").strip()
     return {"text": text or "…", "blocks": blocks, "parse": "none"}
@@ -58,7 +47,21 @@ def _mention(id: str) -> str:
     return f"<!subteam^{id}>" if id.startswith("S") else f"<@{id}>"
 
 
-def _block(part: str) -> Json:
+def actions_block(buttons: Sequence[Button], block_id: str) -> Json:
+    elements = [
+        {
+            "type": "button",
+            "action_id": str(number),
+            "text": {"type": "plain_text", "text": button.label[:75]},
+            "value": button.command,
+        }
+        | ({} if button.style == "plain" else {"style": button.style})
+        for number, button in enumerate(buttons)
+    ]
+    return {"type": "actions", "block_id": block_id, "elements": elements}
+
+
+def text_block(part: str) -> Json:
     if isinstance(part, MarkdownPart):
         return {"type": "markdown", "text": part}
     # Without `verbatim`, Slack turns a plain "@here" into a ping. Without `expand`, it folds long text.

@@ -55,7 +55,11 @@ def manifest(name: str = "Twiceshy", command: str = "memory", request_url: str =
     return {
         "display_information": {"name": name, "description": "An AI teammate that remembers"},
         "features": {
-            "app_home": {"messages_tab_enabled": True, "messages_tab_read_only_enabled": False},
+            "app_home": {
+                "home_tab_enabled": True,
+                "messages_tab_enabled": True,
+                "messages_tab_read_only_enabled": False,
+            },
             "bot_user": {"display_name": name, "always_online": True},
             "shortcuts": [
                 {"type": "message", "callback_id": words, "name": label, "description": description}
@@ -70,6 +74,7 @@ def manifest(name: str = "Twiceshy", command: str = "memory", request_url: str =
                     *MESSAGE_EVENTS,
                     *_PLACE_EVENTS,
                     *_RIGHTS_EVENTS,
+                    "app_home_opened",
                     "reaction_added",
                     "reaction_removed",
                 ],

@@ -17,6 +17,7 @@ from bots.slack.api import Api
 from bots.slack.diagnose import describe, identify, require_http_settings
 from bots.slack.directory import Directory
 from bots.slack.events import SlackEvents, bolt_app, dispatch_payload
+from bots.slack.home import SlackHome
 from bots.slack.incoming import SlackIncoming
 from bots.slack.interactions import SlackInteractions
 from bots.slack.reading import SlackHistory
@@ -63,7 +64,8 @@ class SlackPlatform:
         return describe(identity)
 
     async def listen(self, intake: Intake) -> None:
-        events = SlackEvents(self._directory, self._incoming, intake)
+        home = SlackHome(self._api, self._directory, intake)
+        events = SlackEvents(self._directory, self._incoming, intake, home)
         interactions = SlackInteractions(self._directory, self._incoming, self.writer, intake)
         signing_secret = self._settings.slack_signing_secret.get_secret_value()
         app = bolt_app(self._api, signing_secret, events, interactions)
@@ -80,6 +82,7 @@ class SlackPlatform:
         finally:
             self._http_app = None
             await interactions.close()
+            await home.close()
 
     async def _serve_http(self, request: Request) -> Response:
         if not (app := self._http_app):

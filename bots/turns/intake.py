@@ -132,6 +132,10 @@ class EventIntake:
         rules = self._core.rules
         return rules.private_language(place, reader) if reader else rules.language(place)
 
+    async def home(self, dm: Place, person: Person, pressed: str = "") -> list[Card]:
+        with speaking(self._core.rules.private_language(dm, person)):
+            return await self.router.home(dm, person, pressed, partial(self.command, dm, person))
+
     def clean_message(self, message: Message) -> Message:
         text = clip(clean(message.text, self._credentials), MAX_MESSAGE_TOKENS)
         author = replace(message.author, name=" ".join(clean(message.author.name, ()).split()))

@@ -1,7 +1,7 @@
 """Finds the command that typed words or a button refer to, and checks who may run it."""
 
 import logging
-from collections.abc import Collection, Iterable
+from collections.abc import Awaitable, Callable, Collection, Iterable
 from difflib import get_close_matches
 
 from bots.chat import Card, Message, Person, Place, Platform, PlatformRefused, PlatformUnavailable
@@ -59,7 +59,9 @@ class Router:
             log.exception("%s failed", name)
             return Card(tr("That failed because of a fault of mine. An admin can find the cause in my log."))
 
-    async def home(self, platform: Platform, dm: Place, person: Person, pressed: str) -> list[Card]:
+    async def home(
+        self, dm: Place, person: Person, pressed: str, run: Callable[[str], Awaitable[Card]]
+    ) -> list[Card]:
         """Run a pressed button's command, if any, and then each command that is a part of the Home tab."""
         parts = {each.name: each.name for each in self._open_to(person, dm) if each.on_home}
         name = pressed.partition(" ")[0]
@@ -67,9 +69,9 @@ class Router:
         if name in parts and self._commands[name].argument == "page":
             parts[name] = pressed  # That page takes the place of the first.
         elif pressed:
-            cards.append(await self.run(platform, dm, person, pressed))
+            cards.append(await run(pressed))
         cards.append(Card(self._things_to_ask(person, dm)))
-        return cards + [await self.run(platform, dm, person, text) for text in parts.values()]
+        return cards + [await run(text) for text in parts.values()]
 
     def _refusal(self, command: Command, person: Person, place: Place) -> str:
         """Say why the person may not run the command, or return "" if they may."""

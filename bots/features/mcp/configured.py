@@ -63,6 +63,7 @@ def configured_feature(core: Core, config: Path) -> Feature:
                 "action",
                 ("connect", "disconnect"),
                 who="anyone",
+                on_home=True,
             )
         ],
         routes=callback_routes(core.settings.bot_public_url) if core.settings.bot_public_url else (),

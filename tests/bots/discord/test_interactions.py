@@ -2,6 +2,7 @@ import asyncio
 
 from bots.chat import Card, File
 from bots.chat.commands import CommandHelp
+from scripts.reference import built_app
 from tests.doubles.server import eventually
 
 
@@ -13,6 +14,15 @@ async def test_without_a_list_of_commands_none_is_touched(discord, start, intake
     await start(intake, commands=[])
     await intake.got(await discord.say(ann, general, "hi"))
     assert not {"get_commands", "put_commands"} & set(discord.calls)
+
+
+async def test_with_every_feature_on_each_command_is_listed_whole(discord, start, intake):
+    commands = built_app().router.listed
+    assert {"accounts", "answers", "skills", "sources"} <= {each.name for each in commands}
+    await start(intake, commands=commands)
+    [registered] = await eventually(lambda: discord.rest.commands)
+    listed = [(each["name"], each["description"]) for each in registered["options"]]
+    assert listed == [(each.name, each.description) for each in commands]
 
 
 async def test_past_25_commands_help_is_kept_and_the_rest_are_named(discord, start, intake, caplog):

@@ -96,7 +96,15 @@ def stored_command(command):
         require(locale in {each.value for each in Locale} and 1 <= len(text) <= 100, f"localization {locale}")
     options = [stored_command(option) for option in command.get("options", [])]
     require(len({option["name"] for option in options}) == len(options) <= 25, "25 options, named apart")
+    require(_characters_in(command) <= 4000, "a command's names and descriptions are too long in all")
     return {key: value for key, value in (command | {"options": options}).items() if value}
+
+
+def _characters_in(command):
+    """Of a description's translations, only the longest counts."""
+    descriptions = [command["description"], *(command.get("description_localizations") or {}).values()]
+    own = len(command["name"]) + max(map(len, descriptions))
+    return own + sum(map(_characters_in, command.get("options", [])))
 
 
 class Rest:

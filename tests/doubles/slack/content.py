@@ -31,6 +31,24 @@ def checked(args, text_limit=40_000):
     return content
 
 
+def checked_view(text):
+    """A Home view, by docs.slack.dev/reference/views/home-tab-views and the page of `views.publish`."""
+    if len(text.encode()) > 250_000:
+        raise SlackError("view_too_large")
+    view = json.loads(text)
+    blocks = view["blocks"]
+    if not (
+        view["type"] == "home"
+        and set(view) <= {"type", "blocks", "private_metadata", "callback_id", "external_id"}
+        and len(view.get("private_metadata", "")) <= 3000
+        and len(view.get("callback_id", "")) <= 255
+        and all(block.get("type") != "markdown" for block in blocks)  # That block is for messages only.
+        and _are_valid(blocks, limit=100)
+    ):
+        raise SlackError("invalid_arguments")
+    return view
+
+
 def pings(content):
     """The mentions in it that would notify someone."""
     found = re.findall(r"<[!@][^<>]*>", content.get("text", ""))
@@ -53,14 +71,16 @@ def _text_of(block):
     return {"text": block["text"]} if block["type"] == "markdown" else block.get("text", {})
 
 
-def _are_valid(blocks):
+def _are_valid(blocks, limit=50):
     ids = [block["block_id"] for block in blocks if "block_id" in block]
     unique = len(set(ids)) == len(ids) and all(0 < len(each) <= 255 for each in ids)
     markdown = sum(len(block.get("text", "")) for block in blocks if block.get("type") == "markdown")
-    return unique and len(blocks) <= 50 and markdown <= 12_000 and all(map(_is_block, blocks))
+    return unique and len(blocks) <= limit and markdown <= 12_000 and all(map(_is_block, blocks))
 
 
 def _is_block(block):
+    if block.get("type") == "divider":
+        return set(block) <= {"type", "block_id"}
     if block.get("type") == "markdown":
         return isinstance(block.get("text"), str) and bool(block["text"].strip())
     if block.get("type") == "section":

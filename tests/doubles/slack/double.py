@@ -158,6 +158,7 @@ class SlackDouble(ChatDouble):
     def use_first_manifest(self):
         """Become an app that was installed from the manifest of version 0.1."""
         self.api.scopes.discard("reactions:read")
+        self.api.has_home_tab = False
         self.events.subscribed = {"app_mention"}
 
     async def dm(self, user):
@@ -245,6 +246,35 @@ class SlackDouble(ChatDouble):
         if not shown.only_for:  # Slack keeps no ephemeral message, so it cannot send one back
             payload["message"] = message
         return await self._interact("interactive", user, shown.room, payload)
+
+    def open_tab(self, user, tab):
+        """Open the app's "home" or "messages" tab."""
+        dm = self.workspace.dm(user)
+        self.events.emit(dm, {"type": "app_home_opened", "user": user, "channel": dm.id, "tab": tab})
+
+    async def open_home(self, user):
+        """Open the Home tab, and return it as a Shown once it has been published anew."""
+        seen = len(self.workspace.homes[user])
+        self.open_tab(user, "home")
+        return await self._home_after(user, seen)
+
+    async def press_in_home(self, user, label):
+        """Such a press has no channel, message or response URL. Returns the tab once it is refreshed."""
+        homes = self.workspace.homes[user]
+        seen, view = len(homes), self.workspace.drawn[homes[-1].id][1]
+        [action] = [
+            button | {"block_id": block["block_id"]}
+            for block in view["blocks"]
+            for button in block.get("elements", ())
+            if button["text"]["text"] == label
+        ]
+        payload = {"type": "block_actions", "api_app_id": APP_ID, "team": {"id": TEAM}, "user": {"id": user}}
+        payload |= {"container": {"type": "view", "view_id": view["id"]}, "view": view, "actions": [action]}
+        assert await self.events.send("interactive", payload), "the bot did not acknowledge within 3 seconds"
+        return await self._home_after(user, seen)
+
+    async def _home_after(self, user, seen):
+        return (await eventually(lambda: self.workspace.homes[user][seen:], f"the Home tab of {user}"))[-1]
 
     async def _interact(self, kind, user, room, payload):
         seen = len(self.workspace.whispered[user])

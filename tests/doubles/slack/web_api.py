@@ -10,7 +10,7 @@ from aiohttp import web
 
 from bots.slack.manifest import manifest
 from tests.doubles.chat import Room
-from tests.doubles.slack.content import SlackError, checked, pings
+from tests.doubles.slack.content import SlackError, checked, checked_view, pings
 from tests.doubles.slack.workspace import APP_ID, APP_TOKEN, BOT, BOT_ID, BOT_TOKEN, TEAM
 
 # Method: (its scope, calls a minute). "{}" stands for the kind of conversation.
@@ -34,6 +34,7 @@ METHODS = {
     "users.conversations": ("channels:read", 50),
     "users.info": ("users:read", 100),
     "users.list": ("users:read", 20),
+    "views.publish": ("", 100),
 }
 ACTIONS = {
     "chat.postMessage": "post",
@@ -50,6 +51,7 @@ CIRCUMSTANCES = {
     "invalid_auth",
     "is_archived",
     "message_not_found",
+    "not_enabled",
     "not_in_channel",
     "restricted_action_non_threadable_channel",
     "thread_not_found",
@@ -79,6 +81,7 @@ class WebApi:
         self.server, self.workspace, self.events = server, workspace, events
         self.rate_limits = rate_limits
         self.scopes = set(manifest()["oauth_config"]["scopes"]["bot"])
+        self.has_home_tab = manifest()["features"]["app_home"]["home_tab_enabled"]
         self.page_size = 1000  # Slack may give fewer items than were asked for
         self.calls = Counter()
         self.rate_limited = Counter()
@@ -294,6 +297,15 @@ class WebApi:
                 for id, users in groups
             ]
         }
+
+    def views_publish(self, args):
+        if args["user_id"] not in self.workspace.users:
+            raise SlackError("invalid_arguments")
+        view = checked_view(args["view"])
+        if not self.has_home_tab:
+            raise SlackError("not_enabled")
+        self.server.pings += pings(view)
+        return {"view": self.workspace.publish_home(args["user_id"], view)}
 
     def files_info(self, args):
         if args["file"] not in self.workspace.files:

@@ -59,6 +59,7 @@ class Workspace:
         self.files = {}  # id: (file object, content)
         self.shown = defaultdict(dict)  # Room: {ts: Shown}
         self.whispered = defaultdict(list)
+        self.homes = defaultdict(list)  # user: each Home tab that was published for them, as a Shown
         self.drawn = {}  # ts: (Shown, the message that it shows)
         self._numbers = itertools.count(1001)
         self._last_microsecond = 0
@@ -101,6 +102,11 @@ class Workspace:
         if not room.thread or self.channels[room.channel].replies.get(room.thread):
             self.whispered[user].append(self._draw(Shown(message["ts"], room, "", only_for=user), message))
         return message
+
+    def publish_home(self, user, view):
+        view = {"id": self.new_id("V"), "team_id": TEAM, "private_metadata": "", "app_id": APP_ID} | view
+        self.homes[user].append(self._draw(Shown(view["id"], Room(""), "", only_for=user), view))
+        return view
 
     def notice(self, channel, subtype, user, **fields):
         """A line such as "Ada has joined". An event of its own goes only to apps that subscribe to it."""

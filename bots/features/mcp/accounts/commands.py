@@ -3,16 +3,21 @@
 from datetime import UTC, datetime
 
 from bots import logs
-from bots.chat import Card, Person, Place
+from bots.chat import Button, Card, Person, Place
 from bots.chat.markdown import as_text
 from bots.features.mcp.accounts.records import ACCOUNTS
 from bots.features.mcp.accounts.sign_in import SignInFailed, SignIns
 from bots.features.mcp.accounts.waiting import CONSENT, awaited_server, consent_key, resume_turn
+from bots.i18n import tr
+from bots.i18n.formats import format_day
 from bots.rules import NOT_ALLOWED_REPLY
 from bots.sessions.journal import ATTEMPTS
 from bots.turns.commands import Request
 from bots.turns.feature import Core
 from memory.store import StoreUnavailable, Transaction
+
+MAX_BUTTONS = 25
+MAX_COMMAND_CHARS = 90
 
 
 def link_card(core: Core, server: str, link: str) -> Card:
@@ -59,13 +64,20 @@ class AccountCommands:
     async def _accounts_card(self, person: Person) -> Card:
         accounts = await self._core.store.atransact(lambda tx: tx.read(ACCOUNTS.of(person.key)))
         if not accounts:
-            return Card("You have connected no account. I send you a link when a question needs one.")
-        lines = [
-            f"- {as_text(server)}, since {datetime.fromtimestamp(account.since, UTC):%Y-%m-%d}. "
-            f"Channels where you allow it: {len(account.rooms)}."
-            for server, account in accounts.items()
-        ]
-        return Card("\n".join([*lines, f"\nTo remove one: `{self._core.prefix} accounts disconnect NAME`"]))
+            return Card(tr("You have connected no account. I send you a link when a question needs one."))
+        lines, buttons = [tr("**Accounts**")], []
+        for server, account in accounts.items():
+            line = tr(
+                "{server}, since {day}. Channels where you allow it: {count}.",
+                server=as_text(server),
+                day=format_day(datetime.fromtimestamp(account.since, UTC).date()),
+                count=len(account.rooms),
+            )
+            lines.append(f"- {line}")
+            if len(command := f"accounts disconnect {server}") <= MAX_COMMAND_CHARS:
+                buttons.append(Button(tr("Disconnect {server}", server=server), command, "danger"))
+        lines += ["", tr("To remove one: `{prefix} accounts disconnect NAME`", prefix=self._core.prefix)]
+        return Card("\n".join(lines), tuple(buttons[:MAX_BUTTONS]))
 
     async def _connect(self, request: Request, name: str) -> Card:
         if not self._core.rules.admits(request.person, request.place):

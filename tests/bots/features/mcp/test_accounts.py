@@ -188,6 +188,13 @@ class TestOnOnePlatform:
         assert "The mail of fine" in (await chat.ask(ben, dms[1], "look")).text
         assert_no_secret_got_out(world, chat, *dms)
 
+    async def test_slacks_home_tab_lists_an_account_and_disconnects_it(self, world, chat, ada):
+        await connect(world, chat, ada, ada)
+        assert "mail, since" in (await chat.open_home(ada)).text
+        home = await chat.press_in_home(ada, "Disconnect mail")
+        assert home.text.startswith("Disconnected from mail") and "no account" in home.text
+        assert ada not in [held.subject for held in world.mail.provider.access.values()]
+
     @pytest.mark.parametrize("command", ["accounts disconnect mail", "erase confirm"])
     async def test_leaving_revokes_and_removes_the_tokens(self, world, chat, ada, command):
         dm = await connect(world, chat, ada, ada)
