@@ -26,8 +26,12 @@ async def main(command: Path) -> None:
                 1
             ]
             assert site.is_relative_to(command.parents[1]), f"it runs the code in {site}"
-            for prompt in (*ROOT.glob("bots/**/*.md"), *ROOT.glob("memory/**/*.md")):
-                assert (site / prompt.relative_to(ROOT)).is_file(), f"{prompt.name} was not installed"
+            for file in (
+                *ROOT.glob("bots/**/*.md"),
+                *ROOT.glob("memory/**/*.md"),
+                *ROOT.glob("bots/**/*.po"),
+            ):
+                assert (site / file.relative_to(ROOT)).is_file(), f"{file.name} was not installed"
             answer = await asyncio.to_thread(run, command, "chat", stdin="What is 1233*1087?\n")
             assert answer == "1340271", answer
             print(f"{run(command, '--version')}, installed in {site}, has its prompts and answers.")

@@ -8,6 +8,7 @@ HELP_DESK, ALERTS, ONLY_WHEN_MENTIONED = "help-desk", "alerts", "mentions"
 
 def preset_buttons() -> tuple[Button, ...]:
     labels = {
+        # Translators: These three buttons choose how the bot works in a channel.
         HELP_DESK: tr("Help desk"),
         ALERTS: tr("Alerts"),
         ONLY_WHEN_MENTIONED: tr("Only when mentioned"),

@@ -59,7 +59,9 @@ def approval_card(attempt: Attempt, card: Card) -> Card:
             ),
         )
         return replace(
-            request, buttons=(Button(tr("Ask them"), f"pass-on {approval.id}", "primary"), request.buttons[1])
+            # Translators: This button sends the request on to the approvers.
+            request,
+            buttons=(Button(tr("Ask them"), f"pass-on {approval.id}", "primary"), request.buttons[1]),
         )
     if not approval.approvers:
         who = tr("{name} or an operator can decide.", name=asker)

@@ -38,7 +38,9 @@ class BlockCommands:
                 ids = [*(each.id for each in blocks), *(each.id for each in blocks.lessons)]
                 liftable = ids[:MAX_BUTTONS] if request.is_operator else []
                 buttons = (
-                    Button(tr("Lift {id}", id=id), f"blocks lift {id}", needs_place=True) for id in liftable
+                    # Translators: This button removes the block on a tool call.
+                    Button(tr("Lift {id}", id=id), f"blocks lift {id}", needs_place=True)
+                    for id in liftable
                 )
                 return Card(_listing(blocks), tuple(buttons))
             case ["lift" | "remove", _] if not request.is_operator:
@@ -73,6 +75,7 @@ def _listing(blocks: Blocks) -> str:
     lines = [tr("**Blocked calls**"), *lines] if lines else [tr("Nothing is blocked.")]
     if blocks.lessons:  # A lesson is shown as the model reads it, which is in English.
         lessons = [f"`{each.id}` {as_text(f'{each.tool}: {each.text}')}" for each in blocks.lessons]
+        # Translators: These are what the bot has learned from failed calls.
         lines += ["", tr("**Lessons**"), *_bullets(lessons)]
     return "\n".join(lines)
 

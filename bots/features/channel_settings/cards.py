@@ -16,6 +16,7 @@ from bots.i18n.languages import LANGUAGES
 from bots.turns.feature import Core
 
 LABELS = {
+    # Translators: These name a channel's settings, as in "Instructions: none".
     "prompt": translatable("Instructions"),
     "answer_without_mention": translatable("Answer without a mention"),
     "search_first": translatable("Search before answering"),
@@ -46,6 +47,7 @@ class Wording:
     def value(self, key: str, value: Any) -> str:
         """Say a value in a few words. The text of a prompt is shown apart, by `prompt_block`."""
         if isinstance(value, bool):
+            # Translators: The words from here to "other instructions" are values of a setting.
             return tr("yes") if value else tr("no")
         match key:
             case "prompt":

@@ -152,6 +152,7 @@ def _origin(is_in_file: bool, setting: Setting | None, wording: Wording) -> str:
     if is_in_file:
         return tr("`twiceshy.toml`, which wins over a change from chat") if setting else "`twiceshy.toml`"
     if not setting:
+        # Translators: This is the value of a setting that nobody has changed.
         return tr("default")
     day = format_day(datetime.fromtimestamp(setting.at, UTC).date())
     if not setting.by:

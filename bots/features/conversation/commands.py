@@ -84,6 +84,7 @@ class ConversationCommands:
             lines += ["", tr("**Recent turns**")]
         for turn in list(turns.values())[-SHOWN_TURNS:]:
             lines += [f"- {_short(said.name)}: {_short(said.text)}" for said in turn.said[-3:] if said.to_bot]
+            # Translators: "Me" is the bot.
             lines.append("- " + tr("Me: {answer}", answer=_short(turn.answer) or tr("(no answer)")))
         size = tr_plural(
             "**Conversation**: {count} turn, using {used} of {budget} tokens "
@@ -201,6 +202,7 @@ def _ask_which_to_clear(tx: Transaction, sessions: list[Session]) -> Card:
         turns = read_turns(tx, session.id).values()
         asked = (said.text for turn in turns for said in turn.said if said.to_bot)
         lines.append(f"{number}. {_date_label(session)}: {_short(next(asked, ''), 80)}")
+        # Translators: This button makes the bot forget the conversation with that number.
         label = tr("Clear {number}", number=number)
         buttons.append(Button(label, f"clear {session.id}", "danger", needs_place=True))
     return Card("\n".join(lines), tuple(buttons))

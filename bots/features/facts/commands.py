@@ -79,6 +79,7 @@ class FactCommands:
             if request.may_remove(fact):
                 buttons.append(_forget_button(fact, scope))
             if fact.owner == scope.person and not fact.pinned and scope.workspace not in fact.shared_with:
+                # Translators: This button makes a fact usable in other places. {id} is its short code.
                 buttons.append(Button(tr("Share {id}", id=fact.id), f"share {fact.id}"))
         total = format_number(len(facts))
         title = tr("**Facts**: {total}.", total=total)
@@ -274,6 +275,7 @@ def _format_facts(facts: Sequence[Fact], scope: Scope) -> str:
 def _fact_line(fact: Fact, scope: Scope) -> str:
     notes = [_origin(fact, scope), format_day(datetime.fromtimestamp(fact.at, UTC).date())]
     if fact.shared_with and fact.owner == scope.person:
+        # Translators: This describes a fact.
         notes.append(tr("shared"))
     if fact.paused or not may_use(fact, scope):
         notes.append(tr("not used here"))

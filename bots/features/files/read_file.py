@@ -39,6 +39,7 @@ def read_file_tool(library: FileLibrary, page_tokens: int = pages.PAGE_TOKENS) -
     read_file.metadata = {
         "safe_to_repeat": True,
         "read_only": True,
+        # Translators: This is a line of progress, and {name} is a file.
         "progress": (translatable("Reading {name}"), translatable("Reading a file")),
         "offered": lambda context: context.has_documents,
     }

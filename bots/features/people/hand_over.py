@@ -59,7 +59,9 @@ class HandOver:
             if refusal := await self.core.store.atransact(claim):
                 return refusal, {}
             asked = Notified(
-                mentions=turn.channel.hand_over_to, hand_over=_short(summary) or tr("A question.")
+                # Translators: This stands in for a summary of the question that is handed over.
+                mentions=turn.channel.hand_over_to,
+                hand_over=_short(summary) or tr("A question."),
             )
             return "Your answer will notify them. Tell the asker so, briefly.", asked.artifact()
 

@@ -84,6 +84,7 @@ class AnswersCommand:
             if self.core.rules.is_staff(request.person, each.place):
                 buttons.append(Button(tr("Remove {id}", id=each.id), f"answers remove {each.id}", "danger"))
         if page < pages:
+            # Translators: This button shows the next page.
             buttons.append(Button(tr("More"), f"answers {page + 1}", needs_place=True))
         return Card("\n".join(lines), tuple(buttons))
 

@@ -21,6 +21,7 @@ MAX_BUTTONS = 25
 STATE_BY_CHOICE: dict[str, State] = {"accept": "accepted", "refuse": "refused"}
 STATE_LABELS: dict[State, str] = {  # The list shows the servers in this order.
     "waiting": translatable("waits for you"),
+    # Translators: These are states of a Discord server. In a "served" one, the bot answers.
     "accepted": translatable("served"),
     "vouched": translatable("served, since a rule names it or an operator manages it"),
     "refused": translatable("refused"),

@@ -27,6 +27,7 @@ async def show_usage(store: Store, allowance: DailyAllowance, request: Request) 
         here = sorted((each for each in used if each[0]), reverse=True)
         lines += ["", tr("**Everyone**: {tokens}", tokens=format_number(sum(tokens for tokens, _ in here)))]
         for tokens, name in here[:MAX_LISTED]:
+            # Translators: This stands for the name of a person who has erased their data.
             who = as_text(name) or tr("(erased)")
             lines.append(f"- {who}: {format_number(tokens)}")
     return Card("\n".join(lines))

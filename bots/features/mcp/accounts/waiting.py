@@ -52,6 +52,7 @@ def sign_in_or_consent_card(attempt: Attempt, card: Card) -> Card:
                 name=asker,
                 server=as_text(server),
             ),
+            # Translators: "Skip" goes on without a sign-in.
             (Button(tr("Get a new link"), f"accounts connect {server}"[:90]), Button(tr("Skip"), skip)),
         )
     if kind == CONSENT:
