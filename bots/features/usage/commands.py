@@ -22,15 +22,19 @@ async def show_usage(store: Store, allowance: DailyAllowance, request: Request) 
         lines.append(tr("Run this in a server to see everyone's use there."))
     elif request.is_operator:
         used = [
-            (each.tokens if everywhere else each.tokens_in(workspace), each.name) for each in today.values()
+            (each.tokens if everywhere else each.tokens_in(workspace), _payer_name(key, each))
+            for key, each in today.items()
         ]
         here = sorted((each for each in used if each[0]), reverse=True)
         lines += ["", tr("**Everyone**: {tokens}", tokens=format_number(sum(tokens for tokens, _ in here)))]
-        for tokens, name in here[:MAX_LISTED]:
-            # Translators: This stands for the name of a person who has erased their data.
-            who = as_text(name) or tr("(erased)")
-            lines.append(f"- {who}: {format_number(tokens)}")
+        lines += [f"- {name}: {format_number(tokens)}" for tokens, name in here[:MAX_LISTED]]
     return Card("\n".join(lines))
+
+
+def _payer_name(key: str, usage: DailyUsage) -> str:
+    if key.startswith("alerts:"):
+        return tr("alerts in {channel}", channel=as_text(key.rpartition(":")[2]))
+    return as_text(usage.name) or tr("(erased)")
 
 
 def _own_use(tokens: int, limit: int) -> str:

@@ -11,7 +11,8 @@ from bots.chat import Message
 from bots.features.reminders import tools as module
 from bots.features.reminders.firing import ReminderFiring
 from bots.features.reminders.records import REMINDERS
-from bots.features.reminders.schedule import next_time
+from bots.features.reminders.schedule import cron_in_words, next_time
+from bots.i18n import speaking
 from bots.jobs.queue import JobQueue
 from bots.jobs.scheduler import Scheduler
 from bots.rules import Rules
@@ -193,3 +194,18 @@ async def test_many_workers_fire_it_once_with_the_owners_roles_of_now(call, sche
     (entry,) = store.transact(lambda tx: tx.read(INBOX.of(context.place.session))).values()
     assert (entry.task, entry.message.author.roles, len(looked_up)) == ("tea", ("S2",), 1)
     assert stored()[0].next_at > time.time()
+
+
+@pytest.mark.parametrize(
+    ("cron", "shown", "left_out"),
+    [
+        ("30 9 * * MON,5", ("09:30", "Montag und Freitag"), "Dienstag"),
+        ("0 18 * * *", ("18:00",), "Montag"),
+        ("0 9 1 * *", ("0 9 1 * *",), "09:00"),
+        ("0 9 * * 1#2", ("0 9 * * 1#2",), "Montag"),
+    ],
+)
+def test_a_cron_schedule_in_another_language_is_put_in_words_only_if_it_is_weekly(cron, shown, left_out):
+    with speaking("de"):
+        words = cron_in_words(cron)
+    assert all(each in words for each in shown) and left_out not in words
