@@ -16,6 +16,7 @@ from bots.features.mcp.checks import check_servers
 from bots.features.mcp.rights import OperatorsRights
 from bots.features.mcp.servers import McpServers
 from bots.findings import Finding
+from bots.i18n import translatable
 from bots.turns.commands import Command
 from bots.turns.feature import Core, Feature, Role
 
@@ -59,7 +60,7 @@ def configured_feature(core: Core, config: Path) -> Feature:
             Command(
                 "accounts",
                 commands.run,
-                "Your sign-ins; you can add: connect NAME, disconnect NAME",
+                translatable("Your sign-ins; you can add: connect NAME, disconnect NAME"),
                 "action",
                 ("connect", "disconnect"),
                 who="anyone",
