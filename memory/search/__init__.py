@@ -4,9 +4,19 @@ from pathlib import Path
 
 from memory.search.database import Database
 from memory.search.engine import Engine
-from memory.search.passages import Hit, Passage, Query, SearchUnavailable
+from memory.search.passages import Hit, IndexLost, Passage, Query, SearchUnavailable, ServerAway
 
-__all__ = ["Database", "Engine", "Hit", "Passage", "Query", "SearchUnavailable", "open_database"]
+__all__ = [
+    "Database",
+    "Engine",
+    "Hit",
+    "IndexLost",
+    "Passage",
+    "Query",
+    "SearchUnavailable",
+    "ServerAway",
+    "open_database",
+]
 
 
 def open_database(where: Path | str, key: str = "") -> Database:

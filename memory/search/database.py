@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import fields
 from typing import Any
 
@@ -51,6 +51,7 @@ class Database(ABC):
 
     location: str  # This is shown to people, and never holds a password.
     schema: str
+    was_damaged = False  # It could not be read when it was opened, so it was emptied.
 
     @abstractmethod
     def reading(self) -> AbstractContextManager[Sql]: ...
@@ -74,6 +75,9 @@ class Database(ABC):
     def close(self) -> None: ...
 
     @abstractmethod
+    def _has_tables(self) -> bool: ...
+
+    @abstractmethod
     def _ids(self, query: str) -> Ids: ...
 
     @abstractmethod
@@ -88,7 +92,21 @@ class Database(ABC):
     def _vectors_changed(self) -> None:  # noqa: B027
         """A subclass that caches vectors drops them here, after they were deleted."""
 
+    def _slowly(self) -> AbstractContextManager[object]:
+        """Inside a write, allow for statements that change every row."""
+        return nullcontext()
+
+    def verify(self) -> None:  # noqa: B027
+        """Read the whole index, and raise `IndexLost` if it is damaged. A server checks its own files."""
+
     def _prepare(self) -> None:
+        # An index that is ready is opened without the write lock, which another process may hold for long.
+        if not (self._has_tables() and self._meta("format") == str(FORMAT)):
+            self._create_tables()
+        if self._meta("upgraded") and self.scrub():
+            self._meta("upgraded", "")
+
+    def _create_tables(self) -> None:
         with self.writing() as sql:
             sql(CREATE_META_SQL)
             found = int(self._meta("format") or 0)
@@ -103,8 +121,6 @@ class Database(ABC):
                 if found:  # These marks make sure that the old data is scrubbed, even after a crash.
                     self._meta("removals", "1")
                     self._meta("upgraded", "1")
-        if self._meta("upgraded") and self.scrub():
-            self._meta("upgraded", "")
 
     def sources(self) -> dict[str, IndexedSource]:
         with self.reading() as sql:
@@ -206,7 +222,7 @@ class Database(ABC):
     def unembedded(self, embedder: str, limit: int) -> list[Passage]:
         """The newest passages that have no vector. A change of embedder first drops all vectors."""
         if self.embedder() != embedder:
-            with self.writing() as sql:
+            with self.writing() as sql, self._slowly():
                 sql("DELETE FROM search_vectors")
                 sql("UPDATE search_passages SET embedded = 0 WHERE embedded = 1")
                 self._meta("embedder", embedder)
@@ -230,8 +246,7 @@ class Database(ABC):
 
     def embedder(self) -> str:
         """The name of the embedder that made the stored vectors."""
-        with self.reading() as sql:
-            return "".join(value for (value,) in sql("SELECT value FROM search_meta WHERE key = 'embedder'"))
+        return self._meta("embedder")
 
     def put_vectors(self, embedder: str, vectors: Mapping[int, Quantised]) -> None:
         with self.writing() as sql:
@@ -276,9 +291,10 @@ class Database(ABC):
 
     def _meta(self, key: str, value: str | None = None) -> str:
         """Read a value, or set it."""
-        with self.writing() as sql:
-            if value is None:
+        if value is None:
+            with self.reading() as sql:
                 return "".join(value for (value,) in sql("SELECT value FROM search_meta WHERE key = ?", key))
+        with self.writing() as sql:
             upsert = "INSERT INTO search_meta VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET value = ?"
             sql(upsert, key, value, value)
             return value

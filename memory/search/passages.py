@@ -8,6 +8,14 @@ class SearchUnavailable(Exception):
     """The index cannot be read or written for now. The text names the cause, and holds no password."""
 
 
+class ServerAway(SearchUnavailable):
+    """The server is down, frozen or out of reach. Unlike a refusal, this may pass by itself."""
+
+
+class IndexLost(SearchUnavailable):
+    """The index file was damaged or deleted. Open the database again, and read the sources again."""
+
+
 @dataclass(frozen=True)
 class Passage:
     """A message, or a piece of a long one or of a document."""

@@ -1,20 +1,25 @@
 """The index that workers share. It needs PostgreSQL 14 or later, and no extension."""
 
+import logging
 import re
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import Any
 
 import numpy as np
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
-from psycopg_pool import ConnectionPool
+from psycopg_pool import ConnectionPool, PoolTimeout
 
-from memory.search.database import SCHEMA, TABLES, Database, Sql, sql_list
-from memory.search.passages import SearchUnavailable
+from memory.search.database import BATCH_ROWS, SCHEMA, TABLES, Database, Sql, sql_list
+from memory.search.passages import SearchUnavailable, ServerAway
+from memory.search.postgres_connection import Connection
 from memory.search.vectors import SOURCE_BITS, Ids, Quantised
+
+# The pool warns of every try to reconnect. Its callers are given the error, and report it once.
+logging.getLogger("psycopg.pool").setLevel(logging.ERROR)
 
 MIN_SERVER_VERSION = 140_000  # Version 14 added bit_count.
 URL_DEFAULTS = {"host": "localhost", "port": 5432, "dbname": ""}
@@ -23,9 +28,11 @@ FOREIGN_OPTION_PATTERN = re.compile(
     r"(pgbouncer|connection_limit|pool_timeout|statement_cache_size|supa)=.*|schema=public"
 )
 WAIT_SECONDS = 5
-WRITE_LOCK_ID = int.from_bytes(b"twiceshy")
-
-Connection = psycopg.Connection[Any]
+SLOW_STATEMENT_SECONDS = 600
+# The SQLSTATE classes of a lost connection, and of a server that is stopping or starting.
+AWAY_STATES = ("08", "57P")
+# A failure to connect has no SQLSTATE. With these words, the server is there, and the URL is at fault.
+REFUSAL_PATTERN = re.compile(r"password|authentication|does not exist|pg_hba|support SSL|certificate|invalid")
 
 
 class PostgresDatabase(Database):
@@ -36,33 +43,26 @@ class PostgresDatabase(Database):
 
     def __init__(self, url: str) -> None:
         url = _libpq_url(url)
-        try:
-            parts = conninfo_to_dict(url)
-        except psycopg.Error as error:  # The error's message may quote the password.
-            if unknown := re.search(r'invalid URI query parameter: "(\w+)"', str(error)):
-                raise SearchUnavailable(
-                    f"PostgreSQL has no option {unknown[1]}; remove it from the URL"
-                ) from None
-            raise SearchUnavailable(
-                "it is no PostgreSQL URL, such as postgresql://user:password@host/db"
-            ) from None
-        self.location = "PostgreSQL at {host}:{port}/{dbname}".format_map(URL_DEFAULTS | parts)
+        self.location = server_location(url)
+        self._closing = threading.Event()
         self._held = threading.local()  # It holds the connection of this thread's transaction.
         # Prepared statements are off: their plans suit only an average term, and poolers may lack them.
         options: dict[str, Any] = {"autocommit": True, "prepare_threshold": None, "client_encoding": "utf8"}
-        options["connect_timeout"] = parts.get("connect_timeout", WAIT_SECONDS)
+        options["connect_timeout"] = conninfo_to_dict(url).get("connect_timeout", WAIT_SECONDS)
         # We connect once directly, because the pool would report a wrong password only as a timeout.
         with self._translating_errors(), psycopg.connect(url, **options) as first:
             if first.info.server_version < MIN_SERVER_VERSION:
                 raise SearchUnavailable(f"{self.location} is older than version 14")
         self._pool = ConnectionPool(
             url,
+            connection_class=Connection,
+            configure=lambda connection: setattr(connection, "closing", self._closing),
             kwargs=options,
             min_size=1,
             max_size=6,
             timeout=WAIT_SECONDS,
             reconnect_timeout=WAIT_SECONDS,
-            check=ConnectionPool.check_connection,
+            check=Connection.ping,
             open=True,
         )
         try:
@@ -78,7 +78,10 @@ class PostgresDatabase(Database):
         except psycopg.Error as error:
             # Only the first line is kept, since the details below it may quote a row.
             cause = str(error).partition("\n")[0]
-            raise SearchUnavailable(f"cannot use {self.location}: {cause}") from None
+            if isinstance(error, PoolTimeout):
+                cause = f"it gave no answer in {WAIT_SECONDS} s"
+            kind = ServerAway if _is_outage(error) else SearchUnavailable
+            raise kind(f"cannot use {self.location}: {cause}") from None
 
     @contextmanager
     def reading(self) -> Iterator[Sql]:
@@ -94,7 +97,8 @@ class PostgresDatabase(Database):
             yield partial(_run_query, held)
             return
         with self._translating_errors(), self._pool.connection() as connection, connection.transaction():
-            connection.execute("SELECT pg_advisory_xact_lock(%s)", [WRITE_LOCK_ID])
+            if not connection.take_write_lock():
+                raise SearchUnavailable(f"cannot write to {self.location}: another process is writing to it")
             self._held.connection = connection
             try:
                 yield partial(_run_query, connection)
@@ -115,12 +119,25 @@ class PostgresDatabase(Database):
 
     def _scrub(self) -> bool:
         """Free the deleted rows. The server's log and backups still hold them, which no client can change."""
-        with self.reading() as sql:
-            sql(f"VACUUM {', '.join(TABLES)}")
+        with (
+            self._translating_errors(),
+            self._pool.connection() as connection,
+            connection.allowing(SLOW_STATEMENT_SECONDS),
+        ):
+            connection.execute(f"VACUUM {', '.join(TABLES)}")
         return True
 
     def close(self) -> None:
-        self._pool.close()
+        self._closing.set()
+        self._pool.close(timeout=0)  # Its threads may be waiting for a frozen server.
+
+    def _slowly(self) -> AbstractContextManager[object]:
+        connection: Connection = self._held.connection
+        return connection.allowing(SLOW_STATEMENT_SECONDS)
+
+    def _has_tables(self) -> bool:
+        with self.reading() as sql:
+            return bool(sql("SELECT to_regclass('search_meta')")[0][0])
 
     def _ids(self, query: str, *values: object) -> Ids:
         with self.reading() as sql:  # Fetching one string is several times quicker than a row per id.
@@ -135,12 +152,32 @@ class PostgresDatabase(Database):
         self._copy("search_vectors", [(id, _sign_bits(each), each.tobytes()) for id, each in vectors.items()])
 
     def _delete_terms(self, ids: Sequence[int]) -> None:
-        _run_query(self._held.connection, "DELETE FROM search_terms WHERE id = ANY(?)", list(ids))
+        for start in range(0, len(ids), BATCH_ROWS):  # No one statement may take long.
+            batch = list(ids[start : start + BATCH_ROWS])
+            _run_query(self._held.connection, "DELETE FROM search_terms WHERE id = ANY(?)", batch)
 
     def _copy(self, table: str, rows: Sequence[tuple[object, ...]]) -> None:
         with self._held.connection.cursor().copy(f"COPY {table} FROM STDIN") as copy:
             for row in rows:
                 copy.write_row(row)
+
+
+def server_location(url: str) -> str:
+    """Name the server without connecting to it."""
+    try:
+        parts = conninfo_to_dict(_libpq_url(url))
+    except psycopg.Error as error:  # The error's message may quote the password.
+        cause = "it is no PostgreSQL URL, such as postgresql://user:password@host/db"
+        if unknown := re.search(r'invalid URI query parameter: "(\w+)"', str(error)):
+            cause = f"PostgreSQL has no option {unknown[1]}; remove it from the URL"
+        raise SearchUnavailable(cause) from None
+    return "PostgreSQL at {host}:{port}/{dbname}".format_map(URL_DEFAULTS | parts)
+
+
+def _is_outage(error: psycopg.Error) -> bool:
+    if error.sqlstate:
+        return error.sqlstate.startswith(AWAY_STATES)
+    return isinstance(error, psycopg.OperationalError) and not REFUSAL_PATTERN.search(str(error))
 
 
 def _libpq_url(url: str) -> str:

@@ -4,22 +4,24 @@ import hashlib
 import logging
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import sqlcipher3  # Python's own SQLite may be too old to take deleted words out of FTS5.
 from filelock import FileLock
 
 from memory.search.database import SCHEMA, Database, Sql
-from memory.search.passages import SearchUnavailable
+from memory.search.passages import IndexLost, SearchUnavailable
 from memory.search.vectors import Ids, Quantised, Signs
 
 log = logging.getLogger(__name__)
 
 UNREADABLE_CODES = ("SQLITE_NOTADB", "SQLITE_CORRUPT")
+# Some kinds of damage have no code of their own.
+DAMAGE_TEXTS = ("Could not decode to UTF-8", "unsupported file format", "invalid fts5 file format")
 
 SETUP_SQL = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON;"
 LOCK_WAIT_SECONDS = 60  # Another process may be rewriting the file after an erase.
@@ -45,27 +47,72 @@ class SqliteDatabase(Database):
         self._signs: Signs | None = None
         self._data_version = 0
         self._writing_thread: int | None = None
-        with self._translating_errors():
-            path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-            with FileLock(f"{path}.lock"):
-                try:
-                    self._writer = _connect(path, key)
-                except sqlcipher3.DatabaseError as error:
-                    if not getattr(error, "sqlite_errorname", "").startswith(UNREADABLE_CODES):
-                        raise
-                    log.warning("%s has another key or is damaged, so it is built again.", path)
-                    for suffix in ("", "-wal", "-shm"):
-                        Path(f"{path}{suffix}").unlink(missing_ok=True)
-                    self._writer = _connect(path, key)
+        self._path, self._key = path, key
+        self._inode: int | None = None
+        self._checker: Any = None
+        # Only one process at a time may create the file, or delete it.
+        self._file_lock = FileLock(f"{path}.lock", timeout=LOCK_WAIT_SECONDS)
+        try:
+            self._open()
+        except IndexLost:
+            self.was_damaged = True
+            self._open()
+
+    def _open(self) -> None:
+        self._inode = None
+        with self._translating_errors(), ExitStack() as on_failure:
+            self._path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+            with self._file_lock:
+                if not self._path.exists():
+                    self._delete_files()  # An earlier file's log must not be applied to the new one.
+                    self._path.touch(mode=0o600)
+                self._inode = self._path.stat().st_ino
+                self._writer = on_failure.enter_context(closing(_connect(self._path, self._key)))
+                # With its own connection, a search waits for no write.
+                self._reader = on_failure.enter_context(closing(_connect(self._path, self._key)))
                 self._prepare()
-                self._reader = _connect(path, key)  # With its own connection, a search waits for no write.
+            on_failure.pop_all()
 
     @contextmanager
     def _translating_errors(self) -> Iterator[None]:
         try:
-            yield
+            if self._is_replaced():
+                raise IndexLost(f"{self.location} was deleted, so it is built again")
+            try:
+                yield
+            except (sqlcipher3.Error, UnicodeDecodeError, MemoryError) as error:
+                if _is_damage(error, is_encrypted=bool(self._key)):
+                    self._discard()
+                raise
         except (sqlcipher3.Error, OSError) as error:
             raise SearchUnavailable(f"cannot use {self.location}: {error}") from error
+
+    def _is_replaced(self) -> bool:
+        """Another process may have found damage. An open file keeps its inode, so a new file has another."""
+        try:
+            return self._inode is not None and self._path.stat().st_ino != self._inode
+        except FileNotFoundError:
+            return True
+
+    def _discard(self) -> NoReturn:
+        problem = f"{self.location} has another key or is damaged, so it is built again"
+        with self._file_lock:
+            if not self._is_replaced():
+                log.warning("%s.", problem)
+                self._delete_files()
+        raise IndexLost(problem) from None  # The database's own message may quote a row.
+
+    def _delete_files(self) -> None:
+        for suffix in ("", "-wal", "-shm"):
+            Path(f"{self._path}{suffix}").unlink(missing_ok=True)
+
+    def verify(self) -> None:
+        with self._translating_errors():
+            with self._file_lock:  # It has its own connection, so that neither searches nor writes wait.
+                checker = self._checker = _connect(self._path, self._key)
+            with closing(checker):
+                if _run_query(checker, "PRAGMA integrity_check(1)") != [("ok",)]:
+                    self._discard()
 
     @contextmanager
     def reading(self) -> Iterator[Sql]:
@@ -118,9 +165,16 @@ class SqliteDatabase(Database):
         return not busy
 
     def close(self) -> None:
-        with self._translating_errors(), self._write_lock, self._read_lock:
+        if self._checker:
+            with suppress(sqlcipher3.ProgrammingError):  # The check has ended already.
+                self._checker.interrupt()
+        with self._write_lock, self._read_lock:
             self._reader.close()
             self._writer.close()
+
+    def _has_tables(self) -> bool:
+        with self.reading() as sql:
+            return bool(sql("SELECT 1 FROM sqlite_schema WHERE name = 'search_meta'"))
 
     def _ids(self, query: str, *values: object) -> Ids:
         with self.reading() as sql:  # Fetching one string is several times quicker than a row per id.
@@ -169,10 +223,18 @@ def _run_query(connection: Any, query: str, *values: object) -> list[Any]:
     return list(connection.execute(query, values).fetchall())
 
 
+def _is_damage(error: Exception, *, is_encrypted: bool) -> bool:
+    if isinstance(error, MemoryError):  # SQLCipher reports some pages that fail their checksum this way.
+        return is_encrypted
+    has_code = getattr(error, "sqlite_errorname", "").startswith(UNREADABLE_CODES)
+    return has_code or isinstance(error, UnicodeDecodeError) or str(error).startswith(DAMAGE_TEXTS)
+
+
 def _connect(path: Path, key: str) -> Any:
-    if not path.exists():
-        path.touch(mode=0o600)
-    connection = sqlcipher3.connect(path, LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False)
+    uri = f"{path.absolute().as_uri()}?mode=rw"  # SQLite would create a missing file that others can read.
+    connection = sqlcipher3.connect(
+        uri, LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+    )
     try:
         connection.execute("PRAGMA cipher_log_level = NONE")  # SQLCipher would report a wrong key on stderr.
         if key:  # The key is hashed to be safe in SQL, because a pragma takes no bound value.

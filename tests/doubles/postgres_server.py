@@ -6,6 +6,7 @@ import signal
 import subprocess
 import tempfile
 import time
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
@@ -83,6 +84,25 @@ class PostgresServer:
         self.stop()
         raise AssertionError(f"PostgreSQL did not start: {(self._folder / 'log').read_text()}")
 
+    @contextmanager
+    def frozen(self):
+        """Connections stay open, and new ones are accepted, but nothing is answered."""
+        with psycopg.connect(self.url) as connection:
+            self._process.send_signal(signal.SIGSTOP)
+            others = connection.execute("SELECT pid FROM pg_stat_activity WHERE pid <> pg_backend_pid()")
+            children = [pid for (pid,) in others]
+        try:
+            _signal_all(children, signal.SIGSTOP)
+            yield
+        finally:
+            _signal_all([*children, self._process.pid], signal.SIGCONT)
+
     def stop(self):
         self._process.send_signal(signal.SIGINT)  # which does not wait for clients to leave
         self._process.wait()
+
+
+def _signal_all(pids, number):
+    for pid in pids:
+        with suppress(ProcessLookupError):
+            os.kill(pid, number)

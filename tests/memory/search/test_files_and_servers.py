@@ -1,12 +1,22 @@
 """What is particular to each database."""
 
 import random
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import numpy as np
+import psycopg
 import pytest
 
-from memory.search import Engine, Passage, Query, SearchUnavailable, open_database
+from memory.search import (
+    Engine,
+    IndexLost,
+    Passage,
+    Query,
+    SearchUnavailable,
+    ServerAway,
+    open_database,
+    postgres_connection,
+)
 from memory.search.sqlite import MAX_WIPED_SINGLY
 from tests.doubles.postgres_server import PASSWORD
 
@@ -64,6 +74,7 @@ def test_a_wrong_password_or_url_is_named_without_the_password(postgres_url):
         open_database(postgres_url.replace(PASSWORD, "wrong-secret"))
     with pytest.raises(SearchUnavailable, match="no PostgreSQL URL") as unreadable:
         open_database("wrong-secret")
+    assert not isinstance(refused.value, ServerAway)
     assert "wrong-secret" not in f"{refused.value} {unreadable.value}"
 
 
@@ -88,3 +99,76 @@ def test_it_carries_on_after_a_restart_of_postgres(postgres_server, postgres_url
         postgres_server.stop()
         postgres_server.start()
         assert Engine(database).search(Query("kept"), ["c"])
+
+
+def filled(path, key=""):
+    with closing(open_database(path, key)) as database:
+        database.put(Passage("c", str(n), f"fruit {n**9} " * 20, author=f"a{n % 5}") for n in range(200))
+    return path.read_bytes()
+
+
+DAMAGES = {
+    "head": lambda data: bytes(60) + data[60:],
+    "middle": lambda data: data[: len(data) // 2] + b"\xff" * 9000 + data[len(data) // 2 + 9000 :],
+    "end": lambda data: data[: len(data) // 2],
+}
+
+
+@pytest.mark.parametrize("key", ["", "key"])
+@pytest.mark.parametrize("part", DAMAGES)
+def test_a_damaged_file_is_found_and_replaced(tmp_path, part, key):
+    path = tmp_path / "odd #name?" / "search.db"
+    path.write_bytes(DAMAGES[part](filled(path, key)))
+    with closing(open_database(path, key)) as database:
+        if not database.was_damaged:
+            with pytest.raises(IndexLost, match="damaged"):
+                database.verify()
+    with closing(open_database(path, key)) as database:
+        database.verify()
+        assert database.sources() == {}
+
+
+def test_a_process_notices_that_another_has_replaced_the_file_and_spares_the_new_one(tmp_path):
+    path = tmp_path / "search.db"
+    path.write_bytes(DAMAGES["middle"](filled(path)))
+    with closing(open_database(path)) as bot, closing(open_database(path)) as command:
+        with pytest.raises(IndexLost):
+            command.remove(author="a1")
+            command.scrub()
+        with closing(open_database(path)) as new:
+            new.put([Passage("c", "1", "kept")])
+            with pytest.raises(IndexLost):
+                bot.sources()
+            bot.close()
+            with closing(open_database(path)) as later:
+                assert [each.text for each in later.find("c")] == ["kept"]
+
+
+def test_a_frozen_server_is_given_up_on_and_used_again_when_it_wakes(
+    postgres_server, postgres_url, monkeypatch
+):
+    monkeypatch.setattr(postgres_connection, "STATEMENT_SECONDS", 0.5)
+    with closing(open_database(postgres_url)) as database:
+        with ExitStack() as thaw, pytest.raises(ServerAway, match="no answer"), database.writing():
+            thaw.enter_context(postgres_server.frozen())
+            database.put([Passage("c", "1", "lost")])
+        monkeypatch.undo()
+        database.put([Passage("c", "2", "kept")])
+        assert [each.text for each in database.find("c")] == ["kept"]
+
+
+@pytest.mark.parametrize("is_copying", [False, True])
+def test_a_dead_writer_holds_up_no_reader_and_loses_its_lock(postgres_url, monkeypatch, is_copying):
+    monkeypatch.setattr(postgres_connection, "LOCK_TRY_SECONDS", 0.1)
+    open_database(postgres_url).close()
+    with closing(psycopg.connect(postgres_url)) as dead:
+        dead.execute("SELECT pg_advisory_xact_lock(%s)", [postgres_connection.WRITE_LOCK_ID])
+        if is_copying:
+            dead.pgconn.exec_(b"COPY search_terms FROM STDIN")
+        with closing(open_database(postgres_url)) as database:
+            assert database.sources() == {}
+            with pytest.raises(SearchUnavailable, match="another process is writing"):
+                database.put([Passage("c", "1", "kept")])
+            monkeypatch.setattr(postgres_connection, "ABANDONED_SECONDS", 0.1)
+            database.put([Passage("c", "1", "kept")])
+            assert database.find("c")
