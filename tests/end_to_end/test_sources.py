@@ -46,8 +46,19 @@ async def test_a_forum_question_is_answered_from_a_site_with_a_link_that_resolve
 
             site.pages = {"*": status(502)}
             rooms = {chat: await chat.dm(admin) for chat, admin in admins.items()}
-            assert "again" in (await chat.command(admins[chat], rooms[chat], "sources refresh")).text
+            assert (
+                "again"
+                in (await chat.command(admins[chat], rooms[chat], f"sources refresh {site.url}/docs")).text
+            )
             for chat, room in rooms.items():
                 await eventually(lambda: any("HTTP 502" in each.text for each in chat.shown(room)))  # noqa: B023
             assert "vinegar" in (await chat.ask(ada, forum, "And how is the element descaled?")).text
+
+            # A source that was never read is named, and the model is not told that it holds nothing.
+            await world.bot.restart(BOT_DATA_DIR=tmp_path / "fresh")
+            await eventually(lambda: world.bot.output.count("its index is kept") == 2)
+            answer = await world.slack.ask(admins[world.slack], forums[world.slack], "How do I descale it?")
+            assert "I cannot reach" in answer.text and "I found nothing" not in answer.text
+            assert "cannot be reached" in (asked := world.model.requests[-1].last_user)
+            assert "Nothing was found" not in asked
             world.assert_nothing_was_malformed()

@@ -9,6 +9,7 @@ from functools import partial
 from bots import clock
 from bots.agent.context import TurnContext
 from bots.chat.citations import Citation
+from bots.chat.markdown import as_text
 from bots.features.search import small_model
 from bots.features.search.audience import Audience, Sources
 from bots.features.search.excerpts import Room
@@ -26,6 +27,7 @@ from bots.features.search.source_reader import SourceReader
 from bots.features.search.standing import Standings
 from bots.features.search.success import SearchStatus, found_nothing
 from bots.i18n import tr, translatable
+from bots.i18n.formats import format_list
 from bots.sessions.journal import Outcome
 from bots.tools.context import ToolContext
 from bots.turns.citations import StoredCitations, turn_citations
@@ -42,11 +44,13 @@ NO_SOURCE_RESULT = "No channel or folder of that name can be searched from here.
 NO_HIT_RESULT = "No hit has that number. Numbers last for one turn, so search again."
 GONE_RESULT = "That source cannot be opened from here now. Search again, or use read_channel for a message."
 INCOMPLETE_NOTE = "Some sources could not be checked just now, and are left out."
+MISSING_NOTE = "{names} cannot be reached just now, and was not searched. Say so; do not guess."
 STILL_READING_NOTE = "Some sources are still being read, so there may be more."
 NOTHING_NOTE = translatable(
     "I found nothing on this in the documents and channels that I can search from here."
 )
 UNAVAILABLE_NOTE = translatable("I could not search just now, so this answer has no sources.")
+MISSING_SOURCE_NOTE = translatable("I cannot reach {sources} just now, so I could not search there.")
 
 
 @dataclass
@@ -187,6 +191,11 @@ class Answers:
             hits = await self._finder.find(turn.platform, sources, search, standing)
         turn.state(SearchStatus).is_incomplete |= hits.is_incomplete or sources.in_doubt or saved.in_doubt
         _note_search(turn, has_hits=bool(saved.same or (hits.excerpts and not hits.is_only_context)))
+        if (missing := self._missing(sources)) and (status := turn.state(SearchStatus)).found_nothing:
+            status.found_nothing, status.is_incomplete = False, True  # It is no gap in the documents.
+            note = tr(MISSING_SOURCE_NOTE, sources=format_list(map(as_text, missing)))
+            if note not in turn.notes:
+                turn.notes.append(note)
         return hits
 
     async def _format(
@@ -205,6 +214,10 @@ class Answers:
         )
         if not hits.page and self._is_still_reading(sources):
             notes.append(STILL_READING_NOTE)
+        if not hits.page and (missing := self._missing(sources)):
+            notes.append(MISSING_NOTE.format(names=", ".join(missing)))
+            if not (hits.excerpts or saved.all):
+                return Result("\n".join(notes))
         labels, standing = await asyncio.gather(
             Labels.look_up(turn, sources, hits.passages),
             self._standings.of(turn.platform, turn.place, sources, hits.passages),
@@ -214,6 +227,11 @@ class Answers:
         quoted = sources_of(hits.passages, sources, read_at)
         quoted.places += [(each.place, list(each.messages)) for each in saved.all]
         return replace(result, sources=quoted)
+
+    def _missing(self, sources: Sources) -> list[str]:
+        """Names the sources that are away, and of which the index holds nothing."""
+        missing = (reader.source for reader in self._source_readers if reader.is_missing)
+        return [each.name for each in missing if each.source in sources.folders]
 
     def _is_still_reading(self, sources: Sources) -> bool:
         behind = {reader.source.source for reader in self._source_readers if reader.is_behind}

@@ -15,10 +15,12 @@ from bots.features.search.audience import Audience
 from bots.features.search.library import Library
 from bots.features.search.names import place_names
 from bots.features.search.places import PlaceState
-from bots.features.search.source_reader import SourceReader, SourceState
+from bots.features.search.source_reader import SourceReader
+from bots.features.search.source_state import SourceState
+from bots.features.search.sources.addresses import in_standard_form
 from bots.features.search.sources.base import DocumentSource
-from bots.i18n import tr, tr_plural, translatable
-from bots.i18n.formats import format_duration, format_list, format_number
+from bots.i18n import tr, tr_plural, translatable, translated
+from bots.i18n.formats import format_list, format_number, format_relative
 from bots.turns.commands import Request
 from memory.search import SearchUnavailable
 from memory.search.passages import IndexedSource
@@ -27,6 +29,10 @@ VERBS = ("refresh", "prune")
 MAX_PLACES = 25
 MAX_PROBLEMS = 5
 MAX_SKIPPED = 10
+ROOM_NOTE = translatable(
+    "A room gets only what all its readers may read. In a DM, I search what you may read."
+)
+OPT_OUT_NOTE = translatable("`{prefix} off` takes your messages out of the search, and keeps them out.")
 
 
 @dataclass
@@ -42,7 +48,7 @@ class SourcesCommand:
             indexed = await self.library.read(lambda engine: engine.database.sources())
             unembedded = await self.library.read(lambda engine: engine.unembedded())
         except SearchUnavailable:
-            return Card("I cannot reach my search index just now. Try again in a minute.")
+            return Card(tr("I cannot reach my search index just now. Try again in a minute."))
         if request.argument:
             return self._refresh(request, sources.folders.keys())
         sizes = {key: indexed[key].size for key in sources.places.keys() & indexed.keys()}
@@ -51,40 +57,39 @@ class SourcesCommand:
         lines = []
         for key, folder in sources.folders.items():
             lines += source_lines(folder, indexed.get(key), unembedded.get(key, 0))
-        lines += [
-            f"- {as_text(names[key])}: {_count(sizes[key], 'passage')}, {_progress_text(sources.places[key])}"
-            for key in shown
-        ]
+        lines += [_place_line(names[key], sizes[key], sources.places[key]) for key in shown]
         if rest := sizes.keys() - shown:
-            unread = sum(sources.places[key].first is not None for key in rest)
-            lines.append(f"- and {_count(len(rest), 'more channel')}, of which {unread} are still being read")
-        opening = "From here I can search:" if lines else "Nothing can be searched from here."
+            more = tr_plural(
+                "and {count} more channel (still being read: {unread})",
+                "and {count} more channels (still being read: {unread})",
+                len(rest),
+                unread=sum(sources.places[key].first is not None for key in rest),
+            )
+            lines.append(f"- {more}")
+        opening = tr("From here I can search:") if lines else tr("Nothing can be searched from here.")
         parts = ["\n".join([opening, *lines])]
         if sources.in_doubt:
-            parts.append("I could not check every source just now, so some may be missing.")
+            parts.append(tr("I could not check every source just now, so some may be missing."))
         if request.place.kind != "dm":
-            parts.append(
-                "A room gets only what all its readers may read. In a DM, I search what you may read."
-            )
+            parts.append(tr(ROOM_NOTE))
         if sources.places:
-            parts.append(f"`{self.prefix} off` takes your messages out of the search, and keeps them out.")
+            parts.append(tr(OPT_OUT_NOTE, prefix=self.prefix))
         if request.is_admin and any(each.kind != "folder" for each in sources.folders.values()):
             parts.append(tr("`{prefix} sources refresh` reads the documents again now.", prefix=self.prefix))
         return Card("\n\n".join(parts))
 
     def _refresh(self, request: Request, visible: Collection[str]) -> Card:
-        verb, _, name = " ".join(request.argument.lower().split()).partition(" ")
-        if verb not in VERBS:
+        first, _, name = " ".join(request.argument.split()).partition(" ")
+        if (verb := first.lower()) not in VERBS:
             usage = translatable("Use `{prefix} sources`. An admin can add `refresh` or `prune`, and a name.")
             return Card(tr(usage, prefix=self.prefix))
         if not request.is_admin:
             return Card(tr("Only an admin can do that."))
-        # Slack turns a site's name into a link, so the name may stand anywhere in what arrives.
         readers = [
             each
             for each in self.readers
             if request.is_operator or each.source.source in visible
-            if not name or each.source.name.lower() in re.split(r"[<>|\[\]()]", name)
+            if not name or _is_meant(each.source, name)
         ]
         if not readers:
             return Card(tr("I have no such source of documents here."))
@@ -98,6 +103,15 @@ class SourcesCommand:
         return Card(tr(sentence, sources=names, prefix=self.prefix))
 
 
+def _is_meant(source: DocumentSource, typed: str) -> bool:
+    """Slack turns a site's name into a link, so a name or an address may stand anywhere in what arrives."""
+    parts = filter(None, (each.strip(" `\"'") for each in re.split(r"[<>|\[\]()]", typed)))
+    return any(
+        each.rstrip("/").lower() == source.name.lower() or source.is_named(in_standard_form(each))
+        for each in parts
+    )
+
+
 def source_lines(source: DocumentSource, indexed: IndexedSource | None, unembedded: int = 0) -> list[str]:
     name = as_text(source.name)
     if not (indexed and indexed.state):
@@ -105,7 +119,7 @@ def source_lines(source: DocumentSource, indexed: IndexedSource | None, unembedd
     state = SourceState.model_validate_json(indexed.state)
     facts = [_size_text(source, state.files)]
     if state.away:
-        facts.append(tr("out of reach ({reason})", reason=as_text(state.away)))
+        facts.append(tr("out of reach ({reason})", reason=as_text(translated(state.away))))
     elif state.unread:
         facts.append(tr("{count} still to read", count=format_number(state.unread)))
     elif state.is_reading:
@@ -117,9 +131,12 @@ def source_lines(source: DocumentSource, indexed: IndexedSource | None, unembedd
             tr_plural("{count} passage still to embed", "{count} passages still to embed", unembedded)
         )
     if state.refreshed_at:
-        ago = format_duration(max(1, clock.now() - state.refreshed_at))
-        facts.append(tr("refreshed {duration} ago", duration=ago))
-    problems = [f"{as_text(item)}: {as_text(text)}" for item, text in (state.problems | state.gaps).items()]
+        when = format_relative(min(-1, state.refreshed_at - clock.now()))
+        facts.append(tr("refreshed {when}", when=when))
+    problems = [
+        f"{as_text(item)}: {as_text('; '.join(map(translated, reasons)))}"
+        for item, reasons in state.troubles.items()
+    ]
     notes = problems[:MAX_PROBLEMS]
     if problems[MAX_PROBLEMS:]:
         notes.append(tr("and more, which the log names"))
@@ -147,21 +164,22 @@ def _skipped_text(kind: str, skipped: dict[str, str]) -> str:
     shown = ", ".join(names[:MAX_SKIPPED])
     if more := len(names[MAX_SKIPPED:]):
         sentence = translatable("skipped as {kind}: {names}, and {count} more that the log names")
-        return tr(sentence, kind=kind, names=shown, count=format_number(more))
-    return tr("skipped as {kind}: {names}", kind=kind, names=shown)
+        return tr(sentence, kind=translated(kind), names=shown, count=format_number(more))
+    return tr("skipped as {kind}: {names}", kind=translated(kind), names=shown)
 
 
-def _progress_text(state: PlaceState) -> str:
+def _place_line(name: str, size: int, state: PlaceState) -> str:
+    facts = [tr_plural("{count} passage", "{count} passages", size)]
     if state.problem:
-        return f"but I cannot read its history: {as_text(state.problem)}"
-    if state.first:
-        return f"still reading, now at {_format_day(state.first.reached)}"
-    return f"read back to {_format_day(state.horizon)}" + (", catching up" if state.catch_up else "")
+        facts.append(tr("but I cannot read its history: {reason}", reason=as_text(translated(state.problem))))
+    elif state.first:
+        facts.append(tr("still reading, now at {day}", day=_format_day(state.first.reached)))
+    else:
+        facts.append(tr("read back to {day}", day=_format_day(state.horizon)))
+        if state.catch_up:
+            facts.append(tr("catching up"))
+    return f"- {as_text(translated(name))}: {', '.join(facts)}"
 
 
 def _format_day(at: float) -> str:
     return datetime.fromtimestamp(at, UTC).date().isoformat()
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

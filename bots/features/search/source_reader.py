@@ -7,8 +7,6 @@ import time
 from collections.abc import Collection
 from dataclasses import replace
 
-from pydantic import BaseModel
-
 from bots import clock
 from bots.backoff import Backoff, wait_for
 from bots.chat.cleaning import clean
@@ -17,8 +15,9 @@ from bots.documents.contents import Unreadable
 from bots.features.search.documents import pieces_of
 from bots.features.search.library import Library
 from bots.features.search.secret_files import SecretFile
+from bots.features.search.source_state import SourceState
 from bots.features.search.sources.base import Document, DocumentSource, Scan, SourceAway
-from bots.i18n import translatable
+from bots.i18n import phrase, speaking, translatable, translated
 from bots.turns.feature import Core
 from memory.search import Database, Passage
 from memory.store import Transaction
@@ -39,22 +38,6 @@ VANISHED_NOTICE = translatable(
 )
 
 
-class SourceState(BaseModel):
-    """This is stored in the index, where every process can read it."""
-
-    files: int = 0
-    unread: int = 0
-    is_reading: bool = False
-    refreshed_at: float = 0  # This is when the last whole pass ended. A folder does not note it.
-    away: str = ""  # This says why the last pass failed.
-    vanished: int = 0  # This many items are kept though the source no longer has them.
-    needs_credentials: bool = True
-    memo: str = ""
-    problems: dict[str, str] = {}  # The source reports these again in each pass.
-    gaps: dict[str, str] = {}  # These items could not be parsed, or only in part.
-    skipped: dict[str, str] = {}  # This maps an item to the kind of secrets that it holds.
-
-
 class SourceReader:
     """An item's version in the index has three parts: the rules' digest, its text's digest and its stamp."""
 
@@ -66,17 +49,25 @@ class SourceReader:
         self._loaded: tuple[str, int] | None = None  # This is the rules' digest and the index's size.
         self._digests: dict[str, str] = {}  # These are the items in the index.
         self._stamps: dict[str, str] = {}  # These are the items that were read, in the index or not.
-        self._gaps: dict[str, str] = {}
+        self._gaps: dict[str, list[str]] = {}
         self._unreadable: set[str] = set()
         self._skipped: dict[str, str] = {}  # These items were skipped for their text, not for their names.
         self._retries = Backoff(FIRST_RETRY_SECONDS, clock.DAY)
         self._is_requested = asyncio.Event()
         self._may_prune = False
+        self._knows_state = False
         self._is_read = asyncio.Event()
         # It is true until the first pass ends, and never in a worker, which reads no sources.
         self.is_behind = False
 
+    @property
+    def is_missing(self) -> bool:
+        return self._state.is_missing
+
     async def wait(self, seconds: float) -> None:
+        """A search calls this before it decides who may read the source."""
+        if not self._knows_state and (stored := await self.stored_state()):
+            self.source.was_private |= stored[0].needs_credentials
         if self.is_behind:
             await wait_for(self._is_read, seconds)
 
@@ -85,6 +76,11 @@ class SourceReader:
         self._may_prune |= prune and self._state.vanished > 0
         self._is_requested.set()
 
+    def notice_new_rules(self) -> None:
+        """The index holds each passage's link, so a new `url` needs a new pass."""
+        if self._loaded and self._loaded[0] != _digest(self.source.rules.url):
+            self.refresh_now()
+
     async def step(self) -> None:
         if pause := await self.update():
             self.is_behind = False
@@ -92,9 +88,12 @@ class SourceReader:
             await wait_for(self._is_requested, pause)
 
     async def follow(self) -> None:
-        """A worker learns from the index whether the source is private."""
+        """A worker reads no sources, so it learns their state from the index."""
         if stored := await self.stored_state():
-            self.source.needs_credentials = stored[0].needs_credentials
+            self._state, self._knows_state = stored[0], True
+            self.source.was_private = self._state.needs_credentials
+            if self.source.kind == "issues":  # Only GitHub can say whether the token is needed.
+                self.source.needs_credentials = self._state.needs_credentials
         await asyncio.sleep(FOLLOW_SECONDS)
 
     async def update(self) -> float:
@@ -102,16 +101,21 @@ class SourceReader:
         self.is_behind = not (self._is_read.is_set() or self._state.refreshed_at)
         await self._load()
         self.is_behind &= not self._state.refreshed_at
-        scan = Scan(self._stamps, self._is_requested.is_set(), self._state.memo)
+        # Once a login is taken away, each item must show that it can be read without one.
+        lost_login = self.source.was_private and not self.source.needs_credentials
+        scan = Scan(self._stamps, self._is_requested.is_set() or lost_login, self._state.memo)
         may_prune, self._may_prune = self._may_prune, False
         self._is_requested.clear()
         count_before = len(self._digests)
         try:
             await self._index_changes(scan)
         except SourceAway as error:
-            await self._save(scan, away=clean(str(error), self._core.credentials), is_reading=False)
+            reason, cleaned = str(error), clean(str(error), self._core.credentials)
+            # Cleaning turns a phrase into plain English, so its result is used only if it differs.
+            await self._save(scan, away=reason if reason == cleaned else cleaned, is_reading=False)
             return max(self._retry_seconds(), min(error.retry_seconds, clock.DAY))
         vanished = await self._remove_missing(scan, count_before, may_prune)
+        self.source.was_private &= bool(vanished or scan.has_failures)
         await self._save(
             scan,
             away="",
@@ -142,6 +146,7 @@ class SourceReader:
         """Reads what the index holds: at the start, and if it was rebuilt or the links have changed."""
         rules = _digest(self.source.rules.url)
         state, size = await self.stored_state() or (SourceState(), 0)
+        self.source.was_private, self._knows_state = state.needs_credentials, True
         if self._loaded == (rules, size):
             return
         versions = await self._library.read(lambda engine: engine.database.versions(self.source.source))
@@ -214,16 +219,16 @@ class SourceReader:
                 media_type=document.media_type,
             )
             if not pieces.pieces:
-                raise Unreadable("it holds no text")
+                raise Unreadable(phrase("it holds no text"))
         except SecretFile as error:
             self._skipped[item] = str(error)
             return []
         except Unreadable as error:
             self._unreadable.add(item)
-            self._gaps[item] = str(error)
+            self._gaps[item] = [str(error)]
             return []
         if pieces.gaps:
-            self._gaps[item] = "; ".join(pieces.gaps)
+            self._gaps[item] = pieces.gaps
         if pieces.address and not document.link:
             link = source.link_to(item, pieces.address)
         template = Passage(source.source, item, "", "", item, document.changed_at, address=link)
@@ -263,7 +268,7 @@ class SourceReader:
         state = before.model_copy(
             update={
                 "unread": scan.unread,
-                "needs_credentials": self.source.needs_credentials,
+                "needs_credentials": self.source.needs_credentials or self.source.was_private,
                 "problems": dict(sorted(scan.problems.items())[:MAX_PROBLEMS]),
                 "gaps": dict(sorted(self._gaps.items())[:MAX_PROBLEMS]),
                 "skipped": dict(sorted((scan.skipped | self._skipped).items())),
@@ -279,8 +284,10 @@ class SourceReader:
 
     def _log_changes(self, before: SourceState, state: SourceState) -> None:
         address = self.source.address
-        for item, problem in (state.problems | state.gaps).items() - (before.problems | before.gaps).items():
-            log.warning("%s in %s cannot be searched in full: %s", item, address, problem)
+        known = before.troubles
+        for item, reasons in state.troubles.items():
+            if reasons != known.get(item):
+                log.warning("%s in %s cannot be searched in full: %s", item, address, "; ".join(reasons))
         for item in state.skipped.keys() - before.skipped.keys():
             log.info("%s in %s is skipped, like all %s.", item, address, state.skipped[item])
         if state.away and (state.away != before.away or not self._is_read.is_set()):
@@ -294,9 +301,11 @@ class SourceReader:
 
     async def _tell_admins(self, before: SourceState, state: SourceState) -> None:
         admins, source = self._core.admins, self.source
+        with speaking(self._core.settings.bot_language):
+            reason = as_text(translated(state.away))
         values = {
             "source": as_text(source.address),
-            "reason": as_text(state.away),
+            "reason": reason,
             "prefix": self._core.prefix,
         }
         troubles = {

@@ -70,6 +70,7 @@ def build_feature(core: Core, saved: SavedAnswers) -> Feature:
 
     indexer, freshness, audience = Indexer(core, library), Freshness(), Audience(core, library, documents)
     source_readers = [SourceReader(each, core, library) for each in documents]
+    core.rules.on_reload += [each.notice_new_rules for each in source_readers]
     history_readers = {
         name: HistoryReader(core, platform, library, indexer, freshness)
         for name, platform in core.platforms.items()

@@ -1,5 +1,6 @@
 import asyncio
 import gzip
+from gettext import NullTranslations
 from itertools import pairwise
 
 import pytest
@@ -8,6 +9,7 @@ from aiohttp import encode_basic_auth, web
 from bots.documents.batches import run_in_shared_child
 from bots.documents.contents import Unreadable
 from bots.features.search.sources.base import SourceAway
+from bots.i18n import speaking
 from tests.doubles.site import SiteDouble, redirect, status
 
 
@@ -161,6 +163,51 @@ async def test_a_login_in_the_address_is_sent_and_never_kept(indexed, caplog):
     kept = [docs.passages(), docs.database.sources(), docs.notices(), docs.status(), caplog.text]
     assert docs.notices() and "s3cret" not in str(kept) and "ada" not in docs.source.source
     assert docs.source.is_off_on("discord") and not docs.source.is_off_on("slack")
+
+
+async def test_a_site_stays_off_on_discord_while_the_index_holds_what_a_removed_login_read(indexed):
+    def members_only(request):
+        if "Authorization" not in request.headers:
+            return web.Response(status=401)
+        return web.Response(text=page("Salaries"), content_type="text/html")
+
+    async with SiteDouble() as site:
+        listed = sitemap("urlset", "url", [f"{site.url}/a", f"{site.url}/b"], "<lastmod>2020-01-01</lastmod>")
+        pages = site.pages = {"/sitemap.xml": listed, "/a": page("Welcome"), "/b": members_only}
+        assert len(await indexed(site.url.replace("//", "//ada:password@")).refresh()) == 2
+
+        site.pages, docs = {"*": status(401)}, indexed(site.url)
+        await docs.reader.wait(0)
+        assert docs.source.is_off_on("discord")
+        site.pages = {"*": status(502)}
+        assert len(await docs.refresh()) == 2 and docs.source.is_off_on("discord")
+        site.pages = pages
+        assert await docs.refresh() == {"a.html": "Welcome"} and not docs.source.is_off_on("discord")
+
+
+async def test_a_sitemap_of_versions_is_passed_over_and_doctor_notices_a_lone_page(indexed):
+    async with SiteDouble() as site:
+        site.pages = {
+            "/sitemap.xml": sitemap("urlset", "url", [f"{site.url}/en/stable/", f"{site.url}/en/v1.0/"]),
+            "/index.html": redirect("/en/stable/"),
+            "/en/stable/index.html": page("Home", "usage"),
+            "/en/stable/usage": page("Usage"),
+        }
+        docs = indexed(site.url)
+        assert await docs.source.check() == 'read the page "Home", which links to 1 more'
+        assert (await docs.refresh()).keys() == {"en/stable/index.html", "en/stable/usage.html"}
+        assert "shorten the address" in await indexed(f"{site.url}/en/stable/usage").source.check()
+
+
+async def test_a_stored_reason_is_shown_in_the_readers_language(indexed, monkeypatch):
+    german = {"it answers with HTTP {status}": "Antwort: HTTP {status}"}
+    async with SiteDouble() as site:
+        site.pages = {"*": status(502)}
+        await (docs := indexed(site.url)).refresh()
+    with speaking("de"):
+        monkeypatch.setattr("gettext.NullTranslations.gettext", lambda _, text: german.get(text, text))
+        monkeypatch.setattr("bots.i18n._catalogue", lambda _: NullTranslations())
+        assert "(Antwort: HTTP 502)" in docs.status()
 
 
 async def test_one_file_that_kills_a_shared_child_does_not_fail_the_others():
