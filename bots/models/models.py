@@ -1,10 +1,10 @@
-"""The configured models, behind one queue, with retries and the fallback."""
+"""The configured models, behind one queue, with retries, the fallback and a circuit breaker for each."""
 
 import asyncio
 import logging
 import random
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Hashable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext
 from dataclasses import replace
 from typing import cast
@@ -13,6 +13,7 @@ from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
 
 from bots import metrics
 from bots.models.base import ChatModel
+from bots.models.breaker import Breaker
 from bots.models.connect import connect
 from bots.models.endpoint import Endpoint, fallback_endpoint, main_endpoint
 from bots.models.failures import Cause, ModelFailure
@@ -46,16 +47,23 @@ class Models:
         self._by_name = {"": self.main}
         self.fallback = connect(fallback_endpoint(settings)) if settings.bot_fallback_model else None
         self._cooldown_until: dict[str, float] = {}
+        self._breakers: dict[int, Breaker] = {}
 
     def named(self, name: str) -> ChatModel:
         if name not in self._by_name:
             self._by_name[name] = connect(replace(self.main.endpoint, model=name))
         return self._by_name[name]
 
-    async def call(self, request: Request, scope: Scope | None, name: str = "") -> ModelReply:
+    def _breaker(self, model: ChatModel) -> Breaker:
+        if id(model) not in self._breakers:
+            self._breakers[id(model)] = Breaker(model.endpoint.model)
+        return self._breakers[id(model)]
+
+    async def call(self, request: Request, scope: Scope | None, name: str = "", job: int = 0) -> ModelReply:
         """Makes the request for a person, or as background work if there is no scope.
 
         Retries are counted per model, so a failing fallback does not use up the main model's.
+        `job` tells one piece of background work from another, as the scope does for turns.
         """
         main = self.named(name)
         models = [main, self.fallback] if self.fallback else [main]
@@ -64,8 +72,10 @@ class Models:
         failures: dict[int, ModelFailure] = {}
         for round_number in range(1, TRIES + 1):
             for model in models:
+                is_patient = model is models[-1] or self._breaker(models[-1]).is_down
                 try:
-                    reply = await self._call_with_retries(model, request, scope)
+                    await self._breaker(model).wait_for_turn(scope or job, scope, is_patient=is_patient)
+                    reply = await self._call_with_retries(model, request, scope, scope or job)
                 except ModelFailure as failure:
                     failures[id(model)] = failure
                     if model is not main:
@@ -90,12 +100,14 @@ class Models:
         for check in self.before_upkeep:
             await check()
         prompt = Prompt([SystemMessage(system), HumanMessage(user)])
-        reply = await self.call(lambda model: model.answer(prompt), None)
+        reply = await self.call(lambda model: model.answer(prompt), None, job=hash(user))
         if reply.finish_reason == "length":  # Half a summary or half a fact must not be stored.
             raise ModelFailure(Cause.CUT_OFF)
         return reply.text
 
-    async def _call_with_retries(self, model: ChatModel, request: Request, scope: Scope | None) -> ModelReply:
+    async def _call_with_retries(
+        self, model: ChatModel, request: Request, scope: Scope | None, caller: Hashable
+    ) -> ModelReply:
         preemptions = 0
         while True:
             async with AsyncExitStack() as until_reported:
@@ -104,7 +116,8 @@ class Models:
                         scope, preemptible=not scope and preemptions < MAX_PREEMPTIONS
                     ):
                         await until_reported.enter_async_context(self.permit(model.endpoint))
-                        reply = cast(ModelReply, await request(model))
+                        with self._breaker(model).watch(caller):
+                            reply = cast(ModelReply, await request(model))
                 except Preempted:
                     preemptions += 1
                 except ModelFailure as failure:

@@ -37,15 +37,15 @@ def has_waited(world, seconds):
         store.transact(age)
 
 
-async def test_a_short_outage_keeps_the_order_and_runs_no_tool_twice(world, chat, ada, channel):
+async def test_a_short_outage_keeps_the_order_and_runs_no_tool_twice(world, chat, ada, ben, channel):
     label = f"outage-{chat.name}"
     world.model.script = lambda request: DOWN if request.tool_results else call("work", label=label)
     thread = (await chat.say(ada, channel, "one", mention=True)).room
     await waiting(chat, thread)
-    await chat.say(ada, thread, "two")
+    await chat.say(ben, thread, "two", mention=True)
     world.model.script = echo
     await answer_with(chat, thread, "two")
-    assert texts(chat, thread) == ["re Ada: one", "re Ada: two"] and world.runs(label) == 1
+    assert texts(chat, thread) == ["re Ada: one", "re Ben: two"] and world.runs(label) == 1
     await idle(world.bot)
 
 
