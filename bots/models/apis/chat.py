@@ -169,7 +169,7 @@ async def _line_batches(stream: AsyncIterator[bytes]) -> AsyncIterator[list[byte
     # The stream is split as bytes, because decoded text could also break at a U+2028 inside the JSON.
     rest = b""
     async for block in stream:
-        *lines, rest = (rest + block).split(b"\n")
+        *lines, rest = (rest + block).replace(b"\r", b"\n").split(b"\n")
         yield lines
     if not rest.startswith(b"data:") or rest.rstrip().endswith((b"}", b"[DONE]")):
         yield [rest]

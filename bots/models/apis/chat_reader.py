@@ -1,6 +1,7 @@
 """Reads a stream of chat completion chunks, allowing for the differences between servers."""
 
 import json
+from codecs import BOM_UTF8
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +13,7 @@ from bots.models.streaming import Completion
 
 REASONING_FIELDS = ("reasoning_content", "reasoning")
 MAX_NON_EVENT_LINES = 1000
+MAX_TOKENS = 10**9
 
 
 class ChunkReader:
@@ -27,6 +29,8 @@ class ChunkReader:
     def read(self, lines: list[bytes]) -> bool:
         """Adds the lines to the completion, and returns whether the model wrote anything in them."""
         wrote = False
+        if lines and not self._is_stream:  # A stream may open with a byte order mark.
+            lines[0] = lines[0].removeprefix(BOM_UTF8)
         for line in lines:
             if not line.startswith(b"data:"):
                 if line.strip() and line[:1] != b":" and len(self._other_lines) < MAX_NON_EVENT_LINES:
@@ -53,7 +57,7 @@ class ChunkReader:
             completion.add_unreadable_call()
         completion.is_cut_off = reason in ("length", "model_length", "model_context_window_exceeded")
         completion.is_filtered = reason.startswith("content_filter") or reason == "sensitive"
-        completion.usage = replace(completion.usage, served_by=str(self._served_by))
+        completion.usage = replace(completion.usage, served_by=_text(self._served_by))
         completion.private = {name: "".join(pieces) for name, pieces in self._reasoning.items()}
         if self._details:
             completion.private["reasoning_details"] = self._details
@@ -85,14 +89,13 @@ class ChunkReader:
         if isinstance(content, str):
             self._completion.pieces.append(content)
         else:  # Mistral sends a list of parts, some of which are its reasoning.
-            self._completion.pieces += [part["text"] for part in content if part.get("type") == "text"]
+            self._completion.pieces += [_text(each["text"]) for each in content if each.get("type") == "text"]
 
     def _add_calls(self, pieces: list[dict[str, Any]]) -> None:
         for piece in pieces:
             function = piece.get("function") or {}
-            call = self._completion.add_call(
-                piece.get("index"), piece.get("id"), function.get("name"), function.get("arguments")
-            )
+            call_id, name = _text(piece.get("id")), _text(function.get("name"))
+            call = self._completion.add_call(piece.get("index"), call_id, name, function.get("arguments"))
             call.extra_content = piece.get("extra_content") or call.extra_content
 
     def _add_reasoning_details(self, pieces: list[dict[str, Any]]) -> None:
@@ -108,18 +111,27 @@ class ChunkReader:
                 self._details.append(piece)
 
 
+def _text(value: object) -> str:
+    """A field that should be text. Some servers number their calls, and JSON can hold half a character."""
+    return "" if value is None else str(value).encode(errors="replace").decode()
+
+
+def _count(*values: object) -> int:
+    """The first value that is a number of tokens. Any other would break the budget and the allowances."""
+    return next((int(each) for each in values if isinstance(each, int | float) and 0 < each < MAX_TOKENS), 0)
+
+
 def _parse_usage(counts: dict[str, Any]) -> Usage:
     cache = counts.get("prompt_tokens_details") or {}
-    read, written = counts.get("prompt_tokens") or 0, counts.get("completion_tokens") or 0
+    read, written = _count(counts.get("prompt_tokens")), _count(counts.get("completion_tokens"))
     # xAI and Gemini count reasoning only in the total.
-    unlisted = max((counts.get("total_tokens") or 0) - read - written, 0) if read else 0
+    unlisted = max(_count(counts.get("total_tokens")) - read - written, 0) if read else 0
     return Usage(
         input=read,
-        cache_read=cache.get("cached_tokens")
-        or counts.get("prompt_cache_hit_tokens")
-        or counts.get("cached_tokens")
-        or 0,
-        cache_write=cache.get("cache_write_tokens") or counts.get("cache_creation_input_tokens") or 0,
+        cache_read=_count(
+            cache.get("cached_tokens"), counts.get("prompt_cache_hit_tokens"), counts.get("cached_tokens")
+        ),
+        cache_write=_count(cache.get("cache_write_tokens"), counts.get("cache_creation_input_tokens")),
         output=written + unlisted,
         cost=stated_cost(counts),
     )

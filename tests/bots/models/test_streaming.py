@@ -7,7 +7,9 @@ from langchain_core.messages import HumanMessage, SystemMessage
 
 from bots.agent.budget import Budget
 from bots.features.conversation.summary import summarise
+from bots.models.apis.chat_reader import ChunkReader
 from bots.models.models import Models
+from bots.models.streaming import Completion
 from bots.settings import Settings
 from tests.doubles.model import Failure, ModelDouble, Reply
 from tests.doubles.server import Server
@@ -89,3 +91,18 @@ async def test_a_summary_that_is_cut_off_does_not_replace_the_old_one():
             Models(settings), Budget(settings).summary, "She is Zephyrine.", ["Ada: I keep bees"]
         )
     assert summary == "She is Zephyrine.\nAda: I keep bees"
+
+
+async def test_odd_types_in_a_stream_give_a_usable_reply():
+    usage = {"prompt_tokens": 9.0, "completion_tokens": -1, "total_tokens": "x", "cached_tokens": [1]}
+    end = f"data: {json.dumps({'usage': usage})}\n\ndata: [DONE]\n\n".encode()
+    parts = [{"type": "text", "text": None}, {"type": "text", "text": "Hi."}]
+    reply = await answer_to({"content": parts}, whole("clock", "{}", id=7), end=end)
+    assert (reply.text, reply.tool_calls[0]["id"]) == ("Hi.", "7")
+    assert (reply.usage.input, reply.usage.output, reply.usage.cache_read) == (9, 0, 0)
+
+
+def test_a_byte_order_mark_does_not_cost_the_first_words():
+    reader = ChunkReader(completion := Completion())
+    reader.read(['\ufeffdata: {"choices": [{"delta": {"content": "Hi."}}]}'.encode()])
+    assert completion.pieces == ["Hi."]
