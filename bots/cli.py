@@ -115,6 +115,8 @@ def parser() -> argparse.ArgumentParser:
     blocks.add_argument("lift", nargs="?", type=str.lower, choices=["lift"])
     blocks.add_argument("id", nargs="?", metavar="ID", help="the block to lift")
     actions.add_parser("decisions", help="what the gatekeeper stopped, and what other thresholds would have")
+    damaged = actions.add_parser("damaged", help="check every record, and name those that cannot be read")
+    damaged.add_argument("--delete", action="store_true", help="remove them for good")
     actions.add_parser("detach-index", help="stop requiring a search server that is gone")
     actions.add_parser("new-bot", help="hand the data to the bot that connects next, after a change of app")
     actions.add_parser("backup", help="write everything to a file").add_argument(

@@ -5,13 +5,16 @@ import os
 import sys
 from argparse import Namespace
 from collections import Counter
+from collections.abc import Iterable
 from difflib import get_close_matches
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from bots import env_file, logs
 from bots.admin.backup import backup, restore
+from bots.admin.damaged import damage_warning, list_damaged
 from bots.app import ADAPTERS, add_features
 from bots.chat.cleaning import escape_invisible
 from bots.features import audit
@@ -26,6 +29,7 @@ from bots.turns.feature import Core
 from memory.facts import buckets
 from memory.store import Store, StoreUnavailable
 
+PRINT_CHARS = 100_000
 NEVER_READ = "If that key is right, their earlier messages will never be read."
 
 
@@ -41,16 +45,24 @@ async def run_memory(settings: Settings, arguments: Namespace) -> int:
     audit_trail.start()
     try:
         text = await _run_action(core, arguments, _settings_files(settings))
+        if arguments.action != "damaged" and (warning := damage_warning(core.store)):
+            print(escape_invisible(warning), file=sys.stderr)
     except StoreUnavailable as error:
         raise SetupError(f"The store failed: {error}") from None
     finally:
         await audit_trail.pending.flush()
         core.store.close()
-    # People's text may hold escape codes, which must not reach the operator's terminal.
-    text = escape_invisible(text)
-    sys.stdout.buffer.write(f"{text}\n".encode())  # JSON is UTF-8, whatever the locale.
-    sys.stdout.buffer.flush()
+    _print([text] if isinstance(text, str) else text)
     return 0
+
+
+def _print(pieces: Iterable[str]) -> None:
+    """Write in small pieces, since an export can be large. JSON is UTF-8, whatever the locale."""
+    for piece in chain(pieces, "\n"):
+        for start in range(0, len(piece), PRINT_CHARS):
+            # People's text may hold escape codes, which must not reach the operator's terminal.
+            sys.stdout.buffer.write(escape_invisible(piece[start : start + PRINT_CHARS]).encode())
+    sys.stdout.buffer.flush()
 
 
 def _settings_files(settings: Settings) -> set[Path]:
@@ -58,7 +70,7 @@ def _settings_files(settings: Settings) -> set[Path]:
     return {file.resolve() for file in files if file}
 
 
-async def _run_action(core: Core, arguments: Namespace, own_files: set[Path]) -> str:
+async def _run_action(core: Core, arguments: Namespace, own_files: set[Path]) -> str | Iterable[str]:
     personal, gate = PersonalData(core), open_gate(core)
     match arguments.action:
         case "show" if not arguments.person:
@@ -67,7 +79,7 @@ async def _run_action(core: Core, arguments: Namespace, own_files: set[Path]) ->
             return _describe_export(await personal.held_about(_find_person(core, arguments.person)))
         case "export":
             held = await personal.held_about(_find_person(core, arguments.person))
-            return json.dumps(held, ensure_ascii=False, indent=2)
+            return json.JSONEncoder(ensure_ascii=False, indent=2).iterencode(held)
         case "erase":
             person = _find_person(core, arguments.person, or_unknown=True)
             is_known = person in _known_people(core)
@@ -86,6 +98,8 @@ async def _run_action(core: Core, arguments: Namespace, own_files: set[Path]) ->
             return str(gate.blocks())
         case "decisions":
             return str(gate.decisions())
+        case "damaged":
+            return list_damaged(core.store, delete=arguments.delete)
         case "detach-index":
             forget_server(core.store)
             return "Detached. Erase no longer looks for the PostgreSQL server that had the search index."

@@ -1,8 +1,11 @@
 """`twiceshy memory encrypt`: puts all data, plain or under an old key, under BOT_ENCRYPTION_KEY."""
 
+import sys
 from contextlib import closing, nullcontext
 
+import bots.app  # noqa: F401  # The features declare how to repair their damaged records.
 from bots.admin.backup import delete_search_index
+from bots.admin.damaged import damage_warning
 from bots.settings import Settings, SetupError
 from bots.storage import configured_store, single_bot_lock
 from memory.store import StoreUnavailable
@@ -26,6 +29,8 @@ def run_encrypt(settings: Settings) -> int:
             count = store.encrypt_all()
         except StoreUnavailable as error:
             raise SetupError(f"Not finished, and nothing is lost: {error}.") from None
+        if warning := damage_warning(store):
+            print(warning, file=sys.stderr)
     print(f"Encrypted {count} records in {store.location}.")
     if not store.is_embedded:
         print(REDIS_FILES_WARNING)

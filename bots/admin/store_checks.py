@@ -3,6 +3,7 @@
 from contextlib import closing, suppress
 from typing import Any
 
+from bots.admin.damaged import damage_warning
 from bots.findings import Doubt
 from bots.rules import rules_path
 from bots.settings import Settings, SetupError
@@ -18,6 +19,7 @@ def check_store(settings: Settings) -> str:
             space = store.space()
             store.check_writes()
             needs_encrypting = store.needs_encrypting()
+            damage = damage_warning(store)
             require_rules_file(store, rules_path(settings))
         except StoreFull as error:
             raise SetupError(f"It takes no writes, with {describe_space(space)}: {error}.") from None
@@ -27,6 +29,8 @@ def check_store(settings: Settings) -> str:
     found = f"{store.location}, {encryption}; {describe_space(space)}"
     if not has_room_for(LARGE_FILE_BYTES, space):
         raise Doubt(f"{found}. That is too full for large files. Enlarge it, or set BOT_RETENTION_DAYS.")
+    if damage:
+        raise Doubt(f"{found}. {damage}")
     if needs_encrypting:
         raise Doubt(f"{found}. {OLD_KEY_WARNING}")
     return found

@@ -6,7 +6,7 @@ from typing import Any
 
 from bots import clock
 from bots.jobs.queue import JOBS, JobQueue
-from bots.sessions import forgetting
+from bots.sessions import forgetting, repairs  # noqa: F401  # Importing the repairs declares them.
 from bots.sessions.expiry import Expiry
 from bots.sessions.forgetting import QUOTED_IN
 from bots.sessions.gaps import CAUGHT_UP, EARLY_REPLIES, WATCHES

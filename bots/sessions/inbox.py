@@ -63,6 +63,8 @@ def is_erased(tx: Transaction, message: Message) -> bool:
 def add(tx: Transaction, session: Session, entry: Entry) -> None:
     """Put an entry in the inbox. The caller saves the session."""
     message, inbox = entry.message, INBOX.of(session.id)
+    if session.is_place_guessed:
+        session.place, session.is_place_guessed = message.place, False
     if not entry.wants_answer:  # A bystander gets no answer, so their language is not stored.
         message = replace(message, author=replace(message.author, locale=""))
     quote = message.quote

@@ -30,6 +30,7 @@ class Session:
     revision: int = 0
     checked_at: float = 0  # No edit or deletion from before this time is missing.
     edits: dict[str, float] = field(default_factory=dict)  # These map message ids to their last known edits.
+    is_place_guessed: bool = False  # The record was damaged and rebuilt. The next message gives the place.
 
     @property
     def id(self) -> str:

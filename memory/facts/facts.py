@@ -15,6 +15,7 @@ from memory.index import Index
 from memory.scope import Scope
 from memory.secrets import holds_secret, redact
 from memory.store import Bucket, Store, Transaction
+from memory.store.damage import Damaged, repairs
 from memory.words import normalise, one_line
 
 MAX_CHARACTERS = 300
@@ -77,6 +78,25 @@ class Choices:
 
 
 CHOICES = Bucket("fact-choices", Choices)  # Keys are people.
+
+
+@repairs(CHOICES)
+def _turn_memory_off(tx: Transaction, damaged: Damaged) -> None:
+    """The person may have turned it off, and can turn it on again."""
+    tx.put(CHOICES, damaged.key, Choices(off_since=damaged.found_at))
+
+
+@repairs(buckets.FACTS, buckets.OWNERS, buckets.SESSIONS)
+def _restore_from_a_copy(tx: Transaction, damaged: Damaged) -> None:
+    """Without its owner's copy and its index entries, a fact would stay in use but could not be erased."""
+    copies = (fact for _, key, fact in buckets.FACTS.scan(tx.store) if key == damaged.key)
+    if fact := next(copies, None):
+        buckets.put(tx, fact)
+        return
+    tx.delete(buckets.OWNERS, damaged.key)
+    for session, key, _ in buckets.SESSIONS.scan(tx.store):
+        if key == damaged.key:
+            tx.delete(buckets.SESSIONS.of(session), key)
 
 
 class Facts:

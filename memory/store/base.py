@@ -7,7 +7,7 @@ import json
 import random
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from functools import cache
@@ -21,6 +21,7 @@ R = TypeVar("R")
 Address = tuple[str, str]  # An address is a bucket's name and a key.
 
 MAX_CONFLICTS = 200
+BATCH_RECORDS, BATCH_CHARACTERS = 500, 2_000_000
 ENCRYPTED_PREFIX = "~aes:"  # Every encrypted value starts with this, and no JSON does.
 
 
@@ -50,6 +51,19 @@ class Record(NamedTuple):
     expires: float | None = None
 
 
+def batches(records: Iterable[Record]) -> Iterator[list[Record]]:
+    batch: list[Record] = []
+    size = 0
+    for record in records:
+        batch.append(record)
+        size += len(record.value or "")
+        if len(batch) == BATCH_RECORDS or size > BATCH_CHARACTERS:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
 class Space(NamedTuple):
     """The store's size in bytes. `free` is None if the server has no limit, or does not tell it."""
 
@@ -76,7 +90,7 @@ class Bucket(Generic[T]):
 
     def scan(self, store: Store, first_owner: str = "") -> Iterator[tuple[str, str, T]]:
         """Yield each record's owner, key and value, for all owners. This is too slow for use in a turn."""
-        for record in store.dump(self.name):
+        for record in store.dump_json(self.name):
             owner = record.bucket[len(self.name) + 1 :]
             if f"{record.bucket}/".startswith(f"{self.name}/") and owner >= first_owner:
                 yield owner, record.key, self.codec.validate_json(record.value or "")
@@ -118,6 +132,10 @@ class Store(ABC):
         """Write everything if each record has its expected value (None for absent). Else write nothing."""
 
     @abstractmethod
+    def replace_all(self, records: Iterable[Record]) -> None:
+        """Replace all that the store holds, holding few records in memory. On an error, nothing changes."""
+
+    @abstractmethod
     def purge(self, now: float, limit: int = 1000) -> int:
         """Delete expired records and return how many. Until then, they can still be read."""
 
@@ -131,6 +149,14 @@ class Store(ABC):
 
         It can take long, while other work goes on. Give it a thread of its own, not `offload`.
         """
+
+    def get_json(self, bucket: str, key: str) -> str | None:
+        """Like `get`, but a value that is not JSON counts as damaged. Only so does plain data show damage."""
+        return self.get(bucket, key)
+
+    def dump_json(self, prefix: str = "") -> Iterator[Record]:
+        """Like `dump`, with the check of `get_json`."""
+        return self.dump(prefix)
 
     def space(self) -> Space:
         return Space(0, None)
@@ -189,13 +215,24 @@ class Transaction:
             text = self._expected[address]
         else:
             text = self._expected[address] = self.store.get(*address)
-        return None if text is None else bucket.codec.validate_json(text)
+        return None if text is None else self._parse(bucket, key, text)
 
     def read(self, bucket: Bucket[T]) -> dict[str, T]:
         """Read a bucket in key order. To detect conflicts, also `get` a record that its writers change."""
         pending = {key: write.value for (name, key), write in self._writes.items() if name == bucket.name}
         texts = sorted({**self.store.read(bucket.name), **pending}.items())
-        return {key: bucket.codec.validate_json(text) for key, text in texts if text is not None}
+        values = ((key, self._parse(bucket, key, text)) for key, text in texts if text is not None)
+        return {key: value for key, value in values if value is not None}
+
+    def _parse(self, bucket: Bucket[T], key: str, text: str) -> T | None:
+        try:
+            return bucket.codec.validate_json(text)
+        except ValueError:
+            # The store sets a damaged record aside. Sound JSON of the wrong shape is a bug, and fails again.
+            checked = self._expected[bucket.name, key] = self.store.get_json(bucket.name, key)
+            if (bucket.name, key) in self._writes:
+                raise
+            return None if checked is None else bucket.codec.validate_json(checked)
 
     def put(
         self, bucket: Bucket[T], key: str, value: T, *, due: float | None = None, expires: float | None = None
@@ -206,6 +243,10 @@ class Transaction:
             plain = bucket.codec.dump_python(value, mode="json")
             data = json.dumps(plain, ensure_ascii=False).encode(errors="replace")
         self._writes[bucket.name, key] = Record(bucket.name, key, data.decode(), due, expires)
+
+    def write(self, record: Record, *, expected: str | None) -> None:
+        """Write a record's text as it is, provided that the store still has the expected text."""
+        self._writes[record[:2]], self._expected[record[:2]] = record, expected
 
     def delete(self, bucket: Bucket[T], key: str) -> None:
         self._writes[bucket.name, key] = Record(bucket.name, key, None)

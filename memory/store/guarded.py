@@ -1,12 +1,16 @@
-"""What `open_store` returns: a wrapper around SQLite or Redis that encrypts, and checks the data's format."""
+"""What `open_store` returns: a wrapper around SQLite or Redis that encrypts, and checks what it reads."""
 
 from __future__ import annotations
 
 import logging
 import math
+import re
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from contextvars import ContextVar
+from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
 from memory.store.base import (
@@ -19,8 +23,10 @@ from memory.store.base import (
     Store,
     StoreFull,
     StoreUnavailable,
+    Transaction,
     WrongKey,
 )
+from memory.store.damage import DAMAGED, as_damaged, is_json, set_aside
 from memory.store.migrations import FORMAT_VERSION, rewrite
 
 if TYPE_CHECKING:
@@ -29,11 +35,16 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 FORMAT_ADDRESS, KEYRING = (META.name, "format"), ("keyring", "keys")
+KEY_NAME_PATTERN = re.compile(ENCRYPTED_PREFIX + "[0-9a-f]{8}:")
 FULL_LOG_SECONDS = 60
 EMPTIED_WARNING = (
     "%s was emptied while in use: conversations, facts and reminders are gone. Restore a backup, and check "
     "that Redis has persistence on, evicts nothing, and is flushed by no other program"
 )
+DAMAGE_WARNING = "the record %s is damaged, and is set aside: see `twiceshy memory damaged`"
+
+# These damaged records are being set aside by this thread, so their repairs must find them absent.
+_in_repair: ContextVar[frozenset[Address]] = ContextVar("in_repair", default=frozenset())
 
 
 class Header(NamedTuple):
@@ -51,7 +62,7 @@ class Decrypted(str):
 
 
 class GuardedStore(Store):
-    """Encrypts values if it has a key.
+    """Encrypts values if it has a key, and sets aside a record that is damaged.
 
     Every commit also checks that the header is unchanged. So once another process has encrypted or upgraded
     the data, this one cannot write in the old way: it adopts the new header, or raises `StoreUnavailable`.
@@ -64,18 +75,31 @@ class GuardedStore(Store):
         self._backend, self._key = backend, key
         self._header, self._loading = Header(), threading.Lock()
         self._logged_full_at = -math.inf
+        self._lost_keys: set[str] = set()
         if key and old_key:
             self._change_key(old_key)
         if self._load_header().format is None:
             self.commit([], {})
             self._load_header()
 
-    def get(self, bucket: str, key: str) -> str | None:
-        stored = self._backend.get(bucket, key)
-        return stored and self._decrypt((bucket, key), stored)
+    def get(self, bucket: str, key: str, *, needs_json: bool = False) -> str | None:
+        if (stored := self._backend.get(bucket, key)) is None:
+            return None
+        if (value := self._open((bucket, key), stored, needs_json)) is not None:
+            return value
+        return (
+            self.get(bucket, key, needs_json=needs_json) if self._set_aside((bucket, key), stored) else None
+        )
+
+    def get_json(self, bucket: str, key: str) -> str | None:
+        return self.get(bucket, key, needs_json=True)
 
     def read(self, bucket: str) -> dict[str, str]:
-        return {key: self._decrypt((bucket, key), each) for key, each in self._backend.read(bucket).items()}
+        values = {}
+        for key, stored in self._backend.read(bucket).items():
+            if (value := self._open((bucket, key), stored) or self.get(bucket, key)) is not None:
+                values[key] = value
+        return values
 
     def count(self, bucket: str) -> int:
         return self._backend.count(bucket)
@@ -98,13 +122,38 @@ class GuardedStore(Store):
             if self._reload_header()[:2] == header[:2]:
                 return False
 
+    def replace_all(self, records: Iterable[Record]) -> None:
+        if self._key:
+            last = self._reload_header().keyring
+            keyring = last.without_old_keys() if last else self._new_keyring(is_mixed=False)
+            locked = Record(*KEYRING, keyring.lock(self._key))
+            records = chain((_encrypt(keyring, each) for each in records), [locked])
+        self._backend.replace_all(records)
+        self._reload_header()
+
     def purge(self, now: float, limit: int = 1000) -> int:
         return self._backend.purge(now, limit)
 
-    def dump(self, prefix: str = "") -> Iterator[Record]:
+    def dump_json(self, prefix: str = "") -> Iterator[Record]:
+        return self.dump(prefix, needs_json=True)
+
+    def dump(self, prefix: str = "", *, needs_json: bool = False) -> Iterator[Record]:
         for record in self._backend.dump(prefix):
-            if record[:2] != KEYRING:
-                yield record._replace(value=self._decrypt(record[:2], record.value or ""))
+            if record[:2] == KEYRING:
+                continue
+            if (value := self._open(record[:2], record.value or "", needs_json)) is not None:
+                yield record._replace(value=value)
+            elif not _in_repair.get():  # Otherwise one repair's scan would start the next, without a limit.
+                yield from self._dump_damaged(record, prefix)
+
+    def _dump_damaged(self, record: Record, prefix: str) -> Iterator[Record]:
+        """Yield what takes a damaged record's place, which the dump that is under way would miss."""
+        with suppress(StoreFull):  # A full store can still be backed up.
+            self._set_aside(record[:2], record.value or "", found=record)
+            if (repaired := self.get(*record[:2])) is not None:
+                yield record._replace(value=repaired)
+        if DAMAGED.name.startswith(prefix):
+            yield as_damaged(record)
 
     def space(self) -> Space:
         return self._backend.space()
@@ -155,31 +204,67 @@ class GuardedStore(Store):
         keyring = header.keyring or self._first_keyring()
         if header.locked_keyring is None:
             records.append(Record(*KEYRING, keyring.lock(self._key)))
-        return records + [
-            each._replace(value=keyring.encrypt(each[:2], each.value or "")) if _is_private(each) else each
-            for each in writes
-        ]
+        return records + [_encrypt(keyring, each) for each in writes]
 
     def _as_stored(self, address: Address, value: str | None) -> str | None:
         if value is not None and not isinstance(value, Decrypted) and (now := self.get(*address)) == value:
             value = now
         return value.stored if isinstance(value, Decrypted) else value
 
-    def _decrypt(self, address: Address, stored: str) -> str:
+    def _open(self, address: Address, stored: str, needs_json: bool = False) -> str | None:
+        """Return a stored value's text, or None if it is damaged."""
         is_plain = not stored.startswith(ENCRYPTED_PREFIX)
-        if is_plain and not self._key:
-            return stored
-        text = stored if is_plain else _decrypt(self._header, address, stored)
-        if text is None and (text := _decrypt(self._reload_header(), address, stored)) is None:
-            raise StoreUnavailable(f"the keys of a record in {self.location} are gone")
-        value = Decrypted(text)
-        value.stored = stored
-        return value
+        text = stored if is_plain else self._decrypt(address, stored)
+        # Among encrypted values, one that looks plain may only have lost its prefix.
+        needs_json |= is_plain and self._header.keyring is not None
+        if text is None or (needs_json and address[0] != META.name and not is_json(text)):
+            return None
+        return _remembering(text, stored) if self._key else text
+
+    def _decrypt(self, address: Address, stored: str) -> str | None:
+        """Only a keyring that the operator's key has unlocked can call a value damaged."""
+        keyring = self._header.keyring
+        if not (keyring and keyring.has_key_of(stored)):
+            keyring = self._reload_header().keyring
+        if keyring and (text := keyring.decrypt(address, stored)) is not None:
+            return text
+        if keyring is None or (not keyring.has_key_of(stored) and self._is_key_lost(address, stored)):
+            raise StoreUnavailable(f"the keys of the record {' '.join(address)} in {self.location} are gone")
+        return None
+
+    def _is_key_lost(self, address: Address, stored: str) -> bool:
+        """Whether another record names the same unknown key. Damage would not make up the same id twice."""
+        named = KEY_NAME_PATTERN.match(stored)
+        if named and named[0] not in self._lost_keys:
+            others = (each.value or "" for each in self._backend.dump() if each[:2] != address)
+            if any(value.startswith(named[0]) for value in others):
+                self._lost_keys.add(named[0])
+        return bool(named and named[0] in self._lost_keys)
+
+    def _set_aside(self, address: Address, stored: str, found: Record | None = None) -> bool:
+        """Return whether the record is worth reading again, as a repair may have replaced it."""
+        if address in _in_repair.get():
+            return False
+        found = found or next((each for each in self._backend.dump(address[0]) if each[:2] == address), None)
+        if found is None or found.value != stored:
+            return True
+        token, tx = _in_repair.set(_in_repair.get() | {address}), Transaction(self)
+        try:
+            text = self._open(address, stored) or stored  # What decrypts is kept readable.
+            set_aside(tx, found._replace(value=_remembering(text, stored)))
+            if tx.commit():
+                log.error(DAMAGE_WARNING, " ".join(address))
+        finally:
+            _in_repair.reset(token)
+        return True
 
     def _first_keyring(self) -> Keyring:
+        return self._new_keyring(is_mixed=self._holds_data())
+
+    def _new_keyring(self, *, is_mixed: bool) -> Keyring:
         from memory.store.keyring import Keyring  # It is slow to import, and needed only with a key.
 
-        return Keyring(is_mixed=self._holds_data())
+        return Keyring(is_mixed=is_mixed)
 
     def _holds_data(self) -> bool:
         return any(record.bucket != META.name for record in self._backend.dump())
@@ -237,5 +322,13 @@ def _is_private(record: Record) -> bool:
     return record.value is not None and record.bucket != META.name
 
 
-def _decrypt(header: Header, address: Address, stored: str) -> str | None:
-    return header.keyring.decrypt(address, stored) if header.keyring else None
+def _encrypt(keyring: Keyring, record: Record) -> Record:
+    if not _is_private(record):
+        return record
+    return record._replace(value=keyring.encrypt(record[:2], record.value or ""))
+
+
+def _remembering(text: str, stored: str) -> Decrypted:
+    value = Decrypted(text)
+    value.stored = stored
+    return value

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from base64 import b64decode, b64encode
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 
 from cryptography.exceptions import InvalidTag
@@ -62,12 +63,21 @@ class Keyring:
         return f"{ENCRYPTED_PREFIX}{self._newest}:{text}"
 
     def decrypt(self, address: Address, stored: str) -> str | None:
-        """Return None if the value needs a key that this keyring lacks."""
-        name, _, text = stored.removeprefix(ENCRYPTED_PREFIX).partition(":")
-        try:
-            return _decrypt(self._ciphers[name], text, _label(address)) if name in self._ciphers else None
-        except InvalidTag:
-            raise ValueError(f"the record {' '.join(address)} is damaged") from None
+        """Return None if the value is damaged, or needs a key that this keyring lacks."""
+        text = stored.removeprefix(ENCRYPTED_PREFIX).partition(":")[2]
+        named = self._ciphers.get(key_id(stored))
+        # If it is only the key's id that is damaged, one of the keys still fits.
+        for cipher in [named] if named else self._ciphers.values():
+            with suppress(InvalidTag, ValueError):
+                return _decrypt(cipher, text, _label(address))
+        return None
+
+    def has_key_of(self, stored: str) -> bool:
+        return key_id(stored) in self._keys
+
+
+def key_id(stored: str) -> str:
+    return stored.removeprefix(ENCRYPTED_PREFIX).partition(":")[0]
 
 
 def _new_key() -> dict[str, bytes]:

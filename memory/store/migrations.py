@@ -1,11 +1,9 @@
 """The steps from one format to the next. They run when a store is opened, and after a restore."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from memory.store.base import META, Record, Store
-
-BATCH_RECORDS, BATCH_CHARACTERS = 500, 2_000_000
+from memory.store.base import META, Record, Store, batches
 
 
 @dataclass(frozen=True)
@@ -44,18 +42,5 @@ def rewrite(store: Store, records: Iterable[Record], change: Callable[[Record], 
 
     return sum(
         len(batch) if replace(batch) else sum(replace([record]) for record in batch)
-        for batch in _batches(records)
+        for batch in batches(records)
     )
-
-
-def _batches(records: Iterable[Record]) -> Iterator[list[Record]]:
-    batch: list[Record] = []
-    size = 0
-    for record in records:
-        batch.append(record)
-        size += len(record.value or "")
-        if len(batch) == BATCH_RECORDS or size > BATCH_CHARACTERS:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch

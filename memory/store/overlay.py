@@ -2,7 +2,7 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from memory.store.base import Address, Record, Store
 
@@ -44,6 +44,9 @@ class OverlayStore(Store):
             for record in writes:
                 self._written[record.bucket][record.key] = record
             return True
+
+    def replace_all(self, records: Iterable[Record]) -> None:
+        raise NotImplementedError("A backup cannot be restored into a view.")
 
     def purge(self, now: float, limit: int = 1000) -> int:
         return 0

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -11,10 +11,11 @@ from redis.backoff import NoBackoff
 from redis.exceptions import OutOfMemoryError
 from redis.retry import Retry
 
-from memory.store.base import Address, Record, Space, Store, StoreFull, StoreUnavailable
+from memory.store.base import Address, Record, Space, Store, StoreFull, StoreUnavailable, batches
 
 MAX_CONNECTIONS = 2  # Hosted plans allow about 20, which several processes and their queues share.
 TIMEOUT_SECONDS = 10
+DUMP_KEYS, DUMP_BYTES = 1000, 2_000_000  # A dump reads a bucket in pieces of at most about this size.
 RECORDS, DUE, EXPIRES = "twiceshy:records:", "twiceshy:due:", "twiceshy:expires"
 BAD_URL_ERROR = (
     "the Redis URL should look like redis://:password@host:6379/0 (rediss:// for TLS), "
@@ -56,13 +57,17 @@ for _, member in ipairs(expired) do
 end
 return #expired
 """
-DUMP_LUA = """
-local bucket, records = ARGV[1], {}
-for n, key in ipairs(redis.call('HKEYS', RECORDS .. bucket)) do
-    records[n] = {
-        key, redis.call('HGET', RECORDS .. bucket, key),
+DUMP_LUA = f"""
+local bucket, records, size = ARGV[1], {{}}, 0
+for n = 2, #ARGV do
+    local key = ARGV[n]
+    local value = redis.call('HGET', RECORDS .. bucket, key)
+    records[n - 1] = {{
+        key, value,
         redis.call('ZSCORE', DUE .. bucket, key), redis.call('ZSCORE', EXPIRES, address(bucket, key))
-    }
+    }}
+    size = size + #(value or '')
+    if size > {DUMP_BYTES} then break end
 end
 return records
 """
@@ -140,6 +145,25 @@ class RedisStore(Store):
         with self._translating_errors():
             return bool(self._commit(args=[_for_lua(conditions), _for_lua([*puts, *deletions])]))
 
+    def replace_all(self, records: Iterable[Record]) -> None:
+        """Send one transaction in pieces. Redis queues it, and drops it if the connection ends first."""
+        with self._translating_errors():
+            old = [name for prefix in (RECORDS, DUE) for name in self._redis.scan_iter(prefix + "*", 1000)]
+            connection = self._redis.connection_pool.get_connection()
+
+            def send(commands: Sequence[Sequence[object]]) -> list[Any]:
+                connection.send_packed_command(connection.pack_commands(commands))
+                return [connection.read_response() for _ in commands]
+
+            try:
+                send([("MULTI",), ("DEL", EXPIRES, *old)])
+                for batch in batches(records):
+                    send([command for record in batch for command in _commands_to_put(record)])
+                send([("EXEC",)])
+            finally:
+                connection.disconnect()
+                self._redis.connection_pool.release(connection)
+
     def purge(self, now: float, limit: int = 1000) -> int:
         with self._translating_errors():
             return int(self._purge(args=[now, limit]))
@@ -149,8 +173,13 @@ class RedisStore(Store):
         with self._translating_errors():
             for name in sorted(set(self._redis.scan_iter(pattern, count=1000))):
                 bucket = name.removeprefix(RECORDS)
-                for key, value, *times in self._dump(args=[bucket]):
-                    yield Record(bucket, key, value, *(time and float(time) for time in times))
+                keys, done = self._redis.hkeys(name), 0
+                while done < len(keys):
+                    rows = self._dump(args=[bucket, *keys[done : done + DUMP_KEYS]])
+                    done += len(rows)
+                    for key, value, *times in rows:
+                        if value is not None:  # It may have been deleted meanwhile.
+                            yield Record(bucket, key, value, *(time and float(time) for time in times))
 
     def scrub(self) -> bool:
         """Ask Redis to rewrite its files. This returns False, since that happens later, if it is allowed."""
@@ -192,6 +221,7 @@ def _pool(url: str, verify_tls: bool) -> BlockingConnectionPool:
             # its work would be done twice. The pool still replaces a connection that the server has closed.
             retry=Retry(NoBackoff(), 0),
             decode_responses=True,
+            encoding_errors="surrogateescape",  # A damaged value need not be UTF-8.
             **connection_options(url, verify_tls),
         )
         pool.connection_class(**pool.connection_kwargs)  # This refuses an unknown option, without connecting.
@@ -205,3 +235,13 @@ def _pool(url: str, verify_tls: bool) -> BlockingConnectionPool:
 def _for_lua(rows: Sequence[Sequence[str | float | None]]) -> str:
     """Encode rows for Lua. None becomes false, and numbers become text, since Lua would round them."""
     return json.dumps([[cell is not None and str(cell) for cell in row] for row in rows], ensure_ascii=False)
+
+
+def _commands_to_put(record: Record) -> Iterator[tuple[object, ...]]:
+    """Do what `write` does in Lua. A full Redis could refuse a script halfway through a transaction."""
+    bucket, key, value, due, expires = record
+    yield "HSET", RECORDS + bucket, key, value
+    if due is not None:
+        yield "ZADD", DUE + bucket, due, key
+    if expires is not None:
+        yield "ZADD", EXPIRES, expires, f"{len(bucket.encode())}:{bucket}{key}"

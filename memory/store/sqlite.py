@@ -5,8 +5,9 @@ import shutil
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -42,11 +43,12 @@ def _select(columns: str, condition: str) -> str:
     )
 
 
-GET_SQL = _select("value", "bucket = ?1 AND key = ?2")
-READ_SQL = _select("key, value", "bucket = ?1") + " ORDER BY key"
+VALUE = "CAST(value AS TEXT)"  # Damage can turn a text into a blob.
+GET_SQL = _select(VALUE, "bucket = ?1 AND key = ?2")
+READ_SQL = _select(f"key, {VALUE}", "bucket = ?1") + " ORDER BY key"
 COUNT_SQL = _select("count(*)", "bucket = ?1")
 DUE_SQL = _select("key, due", "bucket = ?1 AND due <= ?2") + " ORDER BY due LIMIT ?3"
-DUMP = _select("bucket, key, value, due, expires", "bucket >= ?1 AND bucket < ?2") + " ORDER BY bucket, key"
+DUMP = _select(f"bucket, key, {VALUE}, due, expires", "bucket >= ?1 AND bucket < ?2") + " ORDER BY 1, 2"
 PUT_SQL = (
     "INSERT INTO records (bucket, key, value, due, expires) VALUES (?, ?, ?, ?, ?)"
     " ON CONFLICT (bucket, key) DO UPDATE"
@@ -72,9 +74,12 @@ class SqliteStore(Store):
                 self._db.executescript(SETUP_SQL)
 
     def _connect(self) -> sqlite3.Connection:
-        return sqlite3.connect(
+        connection = sqlite3.connect(
             self._path, timeout=LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False
         )
+        # One value that is not UTF-8 would otherwise fail every query that meets it.
+        connection.text_factory = partial(str, encoding="utf-8", errors="surrogateescape")
+        return connection
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
@@ -129,6 +134,12 @@ class SqliteStore(Store):
                 else:
                     self._db.execute(PUT_SQL, write)
             return True
+
+    def replace_all(self, records: Iterable[Record]) -> None:
+        with self._writing():  # SQLite spills a large transaction into its log.
+            for table in ("records", "unscrubbed"):
+                self._db.execute(f"DELETE FROM {table}")
+            self._db.executemany(PUT_SQL, records)
 
     def purge(self, now: float, limit: int = 1000) -> int:
         purged = 0

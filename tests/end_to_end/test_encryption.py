@@ -83,9 +83,4 @@ def test_a_backup_opens_with_its_key_only_and_a_wrong_try_binds_no_store(tmp_pat
     for key, fix in (("", "Set BOT_ENCRYPTION_KEY"), ("a key with a typo in it", "BOT_OLD_ENCRYPTION_KEY")):
         with pytest.raises(SetupError, match=fix):
             load(key)
-    whole = saved.read_text()
-    saved.write_text(whole.replace('["notes","1"', '["notes","2"'))
-    with pytest.raises(SetupError, match="damaged"):
-        load(KEY)
-    saved.write_text(whole)
     assert load(NEW_KEY, old_key=KEY) == [NOTE]

@@ -1,7 +1,7 @@
 """Files that people share, long results of tools, and files that the bot attaches."""
 
 from bots.chat import Message
-from bots.features.files import records
+from bots.features.files import records, repairs  # noqa: F401  # Importing the repairs declares them.
 from bots.features.files.attach_file import attach_file
 from bots.features.files.library import FileLibrary
 from bots.features.files.long_results import LongResultMiddleware

@@ -1,5 +1,6 @@
 """The commands with which a person exports or erases everything that is stored about them."""
 
+from bots.features.privacy import damaged
 from bots.features.privacy.personal_data import ERASES_IN_PROGRESS, PersonalData
 from bots.i18n import translatable
 from bots.sessions.records import bookkeeping
@@ -11,7 +12,10 @@ from bots.turns.feature import Core, Feature
 def feature(core: Core) -> Feature:
     personal = PersonalData(core)
     return Feature(
-        records=[bookkeeping(ERASES_IN_PROGRESS, holds="how far an erase has got", lasts="until it is done")],
+        records=[
+            bookkeeping(ERASES_IN_PROGRESS, holds="how far an erase has got", lasts="until it is done"),
+            damaged.record_kind(core),
+        ],
         commands=[
             Command(
                 "export",

@@ -8,6 +8,7 @@ from typing import Any
 
 from bots import clock, logs
 from bots.chat import Button, Card, File
+from bots.features.privacy.damaged import unread_warning
 from bots.i18n import tr, translatable
 from bots.jobs.queue import UPKEEP, Job
 from bots.jobs.scheduler import Lease
@@ -16,6 +17,7 @@ from bots.turns.commands import Request
 from bots.turns.feature import Core
 from memory.facts import buckets
 from memory.store import Bucket, StoreUnavailable, Transaction
+from memory.store.damage import DAMAGED
 
 SCRUB_JOB = Job(UPKEEP, "scrub", "all")
 SCRUB_AFTER_SECONDS = 60  # This only matters after a crash, since an erase that finishes scrubs at once.
@@ -111,6 +113,8 @@ class PersonalData:
             done += " " + tr(
                 "Another program has my database open, so traces remain in its files until that one lets go."
             )
+        if unread := await store.offload(lambda: store.count(DAMAGED.name)):
+            done += f" {unread_warning(unread)}"
         return f"{done} {tr(WHAT_STAYS_NOTE)}"
 
     async def resume(self, lease: Lease) -> None:

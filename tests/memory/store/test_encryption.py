@@ -5,7 +5,16 @@ from pathlib import Path
 import pytest
 
 from memory import MemoryGatekeeper
-from memory.store import FORMAT_VERSION, META, Record, StoreUnavailable, WrongKey, migrations, open_store
+from memory.store import (
+    FORMAT_VERSION,
+    META,
+    Record,
+    StoreUnavailable,
+    WrongKey,
+    base,
+    migrations,
+    open_store,
+)
 from memory.store.base import ENCRYPTED_PREFIX
 
 KEY, NEW_KEY = "the first key of ours", "the second key of ours"
@@ -57,8 +66,7 @@ def test_release_0_1_finds_a_format_that_it_refuses(opened):
 def test_a_value_cannot_be_moved_to_another_record(opened):
     (store := opened(KEY)).commit(NOTES, {})
     store._backend.commit([Record("notes", "1", store._backend.get("notes", "0"))], {})
-    with pytest.raises(ValueError, match="notes 1 is damaged"):
-        store.get("notes", "1")
+    assert store.get("notes", "1") is None
 
 
 def test_plain_data_works_with_a_key_and_reading_ties_it_to_none(opened):
@@ -74,7 +82,7 @@ def test_plain_data_works_with_a_key_and_reading_ties_it_to_none(opened):
 
 @pytest.mark.parametrize("old_key", ["", KEY])
 def test_encrypting_can_be_cut_off_after_any_commit(opened, old_key, monkeypatch, store_options):
-    monkeypatch.setattr(migrations, "BATCH_RECORDS", 2)
+    monkeypatch.setattr(base, "BATCH_RECORDS", 2)
     (first := opened(old_key)).commit(NOTES, {})
     old_values = [record.value for record in raw(first) if record.bucket != META.name]
     store = opened(NEW_KEY, old_key=old_key)

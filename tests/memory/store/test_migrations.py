@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from memory.store import FORMAT_VERSION, META, Record, migrations
+from memory.store import FORMAT_VERSION, META, Record, base
 from memory.store.migrations import Migration, migrate, rewrite
 
 
@@ -16,7 +16,7 @@ def rename_bucket(record):
 
 
 def test_steps_that_are_cut_off_anywhere_end_alike(store, monkeypatch):
-    monkeypatch.setattr(migrations, "BATCH_RECORDS", 2)
+    monkeypatch.setattr(base, "BATCH_RECORDS", 2)
     monkeypatch.setattr("memory.store.guarded.FORMAT_VERSION", FORMAT_VERSION + 2)
     steps = [
         Migration(FORMAT_VERSION + 1, "spell text out", ("notes",), rename_field),
