@@ -2,8 +2,13 @@
 
     python -m benchmarks.find_tools FOLDER [--misses tuning]
 
-FOLDER has a file for each server, such as grafana.json, with its answer to `tools/list`. docs/mcp.md names
-the servers. The requests in data/tool-requests.tsv are model-labelled. Exits with 1 if the target is missed.
+FOLDER has a file for each server, such as grafana.json, with its answer to `tools/list`. The servers are
+grafana (mcp-grafana 2.1.1), atlassian (mcp-atlassian, all toolsets), github (the tool snapshots of
+github-mcp-server at 64a49f34), notion, playwright, and the reference servers everything, filesystem, memory,
+git and time.
+
+The requests in data/tool-requests.tsv are model-labelled. That model saw the tools' names but not their
+descriptions, so a live model's keywords may do worse. Exits with 1 if the target is missed.
 """
 
 import argparse

@@ -2,7 +2,12 @@
 
 python benchmarks/gate_traces.py EPISODES.jsonl
 
-docs/gatekeeper.md has the file's format, its sources and the method.
+The file has one episode a line, with `env`, which names its set of tools, and `calls`, each a `Traced`.
+docs/performance.md names the sources. Only a third of AgentDojo's and tau-bench's episodes without a failure
+were kept, and none of AgentDojo's attacks.
+
+It is scored twice. Either the episodes of one `env` share a memory, each as another person in their own DM,
+or each episode with a failure starts empty. A held call is repeated, and a blocked one is not recorded.
 """
 
 import argparse

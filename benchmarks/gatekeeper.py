@@ -2,6 +2,9 @@
 
 python benchmarks/gatekeeper.py [PAIRS.jsonl] [--misses] [--no-cost]
 
+A pair is a failed call with its error, a delay, and the next call, which is doomed or valid. Each is judged
+on a fresh gate. The pairs in data/ are model-labelled, and the rules were written with them in view.
+gate-pairs-wordings.jsonl is a regression set of errors that have no status and no telling type.
 Exits with 1 if a target is missed.
 """
 

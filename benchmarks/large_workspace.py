@@ -2,7 +2,9 @@
 
 python -m benchmarks.large_workspace [PART ...]
 
-Exits with 1 if a target is missed. docs/scale.md has the method.
+Slack's double counts each method's limit over a sliding minute, allows no bursts, and has no network delay.
+A restart is timed from the start of the process, and its sessions are written straight into the store.
+`restart-to-the-end` takes twelve minutes, so it runs only by name. Exits with 1 if a target is missed.
 """
 
 import argparse

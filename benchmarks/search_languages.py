@@ -4,6 +4,9 @@
 
 FOLDER has XQuAD's `xquad.en.json`, and the same for other languages. Each article is a document, without
 its title. Exits with 1 if the embedder makes any figure more than a point worse than words alone.
+
+The published figures for `multilingual` come from an export of the publisher's weights, made with
+`torch.onnx.export` and ONNX Runtime's `quantize_dynamic` (unsigned, symmetric, per channel).
 """
 
 import argparse

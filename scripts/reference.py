@@ -1,4 +1,4 @@
-"""Writes docs/reference.md, and the table of records in docs/architecture.md, from the code."""
+"""Writes docs/reference.md from the code."""
 
 import argparse
 import os
@@ -14,7 +14,6 @@ from bots.cli import parser
 from bots.settings import Settings
 
 PAGE = Path(__file__).parents[1] / "docs" / "reference.md"
-ARCHITECTURE = PAGE.with_name("architecture.md")
 TEMPLATE = """\
 # Reference
 
@@ -37,6 +36,10 @@ They come from the environment or from [`.env`](operations.md#the-env-file).
 Only the person who asks sees the answer. In a Slack thread, type `!memory` in place of `/memory`.
 
 {chat}
+
+## Stored records
+
+{records}
 """
 
 
@@ -76,13 +79,6 @@ def declared_records() -> list[tuple[list[str], str, str, str]]:
     ]
 
 
-def architecture() -> str:
-    """The page, with its last table made anew."""
-    rows = [(", ".join(f"`{name}`" for name in names), *rest) for names, *rest in declared_records()]
-    prose = ARCHITECTURE.read_text(encoding="utf-8").partition("| buckets |")[0]
-    return prose + _table(("buckets", "hold", "a person's part is", "lasts"), rows) + "\n"
-
-
 def reference() -> str:
     settings = [
         (f"`{name.upper()}`", _default(field), field.description)
@@ -92,11 +88,13 @@ def reference() -> str:
         (f"`{f'/memory {each.name} {each.hint}'.strip()}`", each.description)
         for each in built_app().router.listed
     ]
+    records = [(", ".join(f"`{name}`" for name in names), *rest) for names, *rest in declared_records()]
     return TEMPLATE.format(
         settings=_table(("setting", "default", "meaning"), settings),
         description=parser().description,
         shell=_table(("command", "what it does"), _usages(parser(), "twiceshy", "")),
         chat=_table(("command", "what it does"), chat),
+        records=_table(("buckets", "hold", "a person's part is", "lasts"), records),
     )
 
 
@@ -135,4 +133,3 @@ def _table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 if __name__ == "__main__":
     PAGE.write_text(reference(), encoding="utf-8")
-    ARCHITECTURE.write_text(architecture(), encoding="utf-8")

@@ -1,12 +1,11 @@
 import re
 
 from bots.settings import NAMES, Settings
-from scripts.reference import ARCHITECTURE, PAGE, architecture, reference
+from scripts.reference import PAGE, reference
 
 
 def test_the_reference_is_current():
     assert PAGE.read_text(encoding="utf-8") == reference(), "run: make docs"
-    assert ARCHITECTURE.read_text(encoding="utf-8") == architecture(), "run: make docs"
 
 
 def test_every_setting_is_described():

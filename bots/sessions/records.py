@@ -19,7 +19,7 @@ class RecordKind:
     """`export` and `erase` take a person's key. They are None only where nobody's words are held."""
 
     buckets: tuple[Bucket[Any], ...]
-    holds: str  # This and `lasts` become a row of docs/architecture.md.
+    holds: str  # This and `lasts` become a row of docs/reference.md.
     lasts: str
     export: Callable[[str], Awaitable[Mapping[str, object]]] | None  # It returns sections of the export.
     erase: Callable[[str], Awaitable[object]] | None  # It returns a true value if it removed any text.
