@@ -25,7 +25,7 @@ SIZES = (1, 10)
 REPEATS = 4
 MAX_MEGABYTES = 350
 WORDS = ["the", "deploy", "queue", "broker", "region", "cache", "alert", "owner", "budget", "review", "and"]
-RULES = '[docs."docs"]\nservers = {servers}'
+RULES = '[docs."docs"]\nservers = {servers}\n[tools."notes_*"]\nroles = {servers}'
 MESSAGE = "The egret rollout is planned for week 38."
 NEEDLE = "The heron service listens on port 7421."
 

@@ -1,5 +1,6 @@
 """Anthropic's Messages API."""
 
+import json
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +10,7 @@ from langchain_core.language_models import BaseChatModel
 from pydantic import SecretStr
 
 from bots.models.apis.native import NativeModel
+from bots.models.apis.text_runs import TextEvent, join_text_in_streams
 from bots.models.base import LOOK_UP_ERRORS
 from bots.models.cost import stated_cost
 from bots.models.failures import Cause, ModelFailure
@@ -28,7 +30,7 @@ PARAM_NAMES = {
 class Claude(NativeModel):
     def connect(self) -> BaseChatModel:
         fields, params = self.split_params(PARAM_NAMES)
-        return _ChatAnthropic(
+        model = _ChatAnthropic(
             model=self.endpoint.model,
             base_url=self.endpoint.url,
             api_key=SecretStr(self.endpoint.token),
@@ -38,6 +40,8 @@ class Claude(NativeModel):
             model_kwargs={"extra_body": params, "extra_query": self.endpoint.query},
             **fields,
         )
+        join_text_in_streams(model._async_client, _read_text)
+        return model
 
     def arguments(self, prompt: Prompt) -> dict[str, Any]:
         functions = [tool["function"] for tool in prompt.tools]
@@ -104,3 +108,14 @@ class _ChatAnthropic(ChatAnthropic):
         if chunk and (usage := getattr(getattr(event, "message", event), "usage", None)):
             chunk.response_metadata[event.type] = usage.model_dump(exclude_none=True)
         return chunk, block_start
+
+
+def _read_text(event: Any) -> TextEvent | None:
+    def with_text(whole: str) -> Any:
+        fields["delta"]["text"] = whole
+        return type(event)(event=event.event, data=json.dumps(fields))
+
+    match event.event == "content_block_delta" and event.data and event.json():
+        case {"delta": {"type": "text_delta", "text": str(text)}} as fields:
+            return TextEvent(fields.get("index"), text, with_text)
+    return None

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import AsyncIterator
-from contextvars import ContextVar
 from functools import cached_property
 from typing import Any
 
@@ -13,12 +12,12 @@ from langchain_core.messages import AIMessageChunk, BaseMessage, ToolMessage
 from langchain_google_genai import ChatGoogleGenerativeAI
 
 from bots.models.apis.gemini_calls import with_whole_calls
-from bots.models.apis.gemini_text import with_text_joined
 from bots.models.apis.native import NativeModel
+from bots.models.apis.text_runs import TextEvent, with_text_joined
 from bots.models.base import LOOK_UP_ERRORS
 from bots.models.failures import Cause, ModelFailure
 from bots.models.prompt import Prompt
-from bots.models.streaming import Completion, Watchdog
+from bots.models.streaming import Completion
 
 # LangChain takes these parameters as its own arguments. The values are its names for them.
 PARAM_NAMES = {
@@ -27,8 +26,6 @@ PARAM_NAMES = {
     **dict.fromkeys(("max_tokens", "max_completion_tokens", "max_output_tokens"), "max_output_tokens"),
 }
 BAD_CALL_REASONS = ("MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL", "TOO_MANY_TOOL_CALLS")
-
-current_call: ContextVar[tuple[Completion, Watchdog]] = ContextVar("current_call")
 
 
 class Gemini(NativeModel):
@@ -56,10 +53,6 @@ class Gemini(NativeModel):
         model.client = Client(vertexai=False, api_key=self.endpoint.token, http_options=options)
         _take_short_cuts(model.client.aio.models)
         return model
-
-    async def stream_into(self, completion: Completion, prompt: Prompt, watchdog: Watchdog) -> None:
-        current_call.set((completion, watchdog))
-        await super().stream_into(completion, prompt, watchdog)
 
     def arguments(self, prompt: Prompt) -> dict[str, Any]:
         # Tools are sent as JSON Schema, because LangChain's conversion to Gemini's own format is lossy.
@@ -131,7 +124,22 @@ def _take_short_cuts(models: AsyncModels) -> None:
         )
 
     async def send_and_join(*request: Any) -> AsyncIterator[types.HttpResponse]:
-        return with_text_joined(await send(*request), *current_call.get())
+        return with_text_joined(await send(*request), _read_text)
 
     vars(models)["generate_content_stream"] = generate
     vars(models._api_client)["async_request_streamed"] = send_and_join
+
+
+def _read_text(response: types.HttpResponse) -> TextEvent | None:
+    chunk = json.loads(response.body or "{}")
+
+    def with_text(whole: str) -> types.HttpResponse:
+        chunk["candidates"][0]["content"]["parts"] = [{"text": whole}]
+        return types.HttpResponse(body=json.dumps(chunk))
+
+    match chunk:
+        case {"candidates": [{"content": {"parts": [{"text": str(text), **of_part}]}, **of_candidate}]}:
+            # Any other field may be a thought, a signature or a reason to finish.
+            if not of_part and of_candidate.keys() <= {"index"}:
+                return TextEvent(of_candidate.get("index"), text, with_text)
+    return None

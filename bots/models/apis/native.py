@@ -17,6 +17,7 @@ from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
 from langchain_core.messages.ai import add_ai_message_chunks, add_usage
 from pydantic import ValidationError
 
+from bots.models.apis.text_runs import current_call
 from bots.models.base import ChatModel
 from bots.models.endpoint import CHAT_ONLY_PARAMS
 from bots.models.errors import ProviderError
@@ -84,6 +85,7 @@ class NativeModel(ChatModel):
         metadata: dict[str, Any] = {}
         # Building the client takes up to a second, so it is done in a thread the first time.
         client = self.client if "client" in vars(self) else await asyncio.to_thread(lambda: self.client)
+        current_call.set((completion, watchdog))
         # `astream` would wrap this in callbacks and merge all chunks for them. The bot has no callbacks.
         stream = client._astream([*map(self.as_sent, prompt.messages)], **self.arguments(prompt))
         try:

@@ -1,5 +1,6 @@
 """OpenAI's Responses API. Nothing is stored there, so reasoning comes encrypted and is sent back."""
 
+import json
 import re
 from collections import defaultdict
 from collections.abc import AsyncIterator
@@ -16,6 +17,7 @@ from pydantic import SecretStr
 from bots.models import cache_marks
 from bots.models.apis.chat import ChatCompletions
 from bots.models.apis.native import NativeModel, blocks_in
+from bots.models.apis.text_runs import TextEvent, join_text_in_streams
 from bots.models.cache_marks import CacheMark
 from bots.models.cost import stated_cost
 from bots.models.failures import Cause, ModelFailure
@@ -46,6 +48,7 @@ class Responses(NativeModel):
             stream_chunk_timeout=None,
             http_socket_options=(),  # LangChain's own transport would ignore HTTPS_PROXY.
         )
+        join_text_in_streams(model.root_async_client, _read_text)
         responses = model.root_async_client.responses
         create = responses.create
 
@@ -127,3 +130,14 @@ async def _with_cost(stream: Any) -> AsyncIterator[AsyncIterator[Any]]:
 
     async with stream:
         yield events()
+
+
+def _read_text(event: Any) -> TextEvent | None:
+    match event.event == "response.output_text.delta" and event.json():
+        case {"delta": str(text)} as fields:
+            return TextEvent(
+                (fields.get("output_index"), fields.get("content_index")),
+                text,
+                lambda whole: type(event)(event=event.event, data=json.dumps(fields | {"delta": whole})),
+            )
+    return None

@@ -9,6 +9,7 @@ import pytest
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
 
 from bots.agent import transcript
+from bots.models.apis import native
 from bots.models.connect import known_window
 from bots.models.failures import Cause, ModelFailure
 from bots.models.models import Models
@@ -103,6 +104,33 @@ async def test_text_streams_as_it_comes(double, ask):
     go_on.set()
     assert ((await answer).text, (await answer).finish_reason) == ("图书馆 is open.", "stop")
     assert double.requests[0].text == "Be brief.\nAda: one\nTwo.\nAda: hi"
+
+
+@pytest.mark.parametrize("served", ["responses", "anthropic", "gemini"], indirect=True)
+async def test_a_run_of_text_costs_one_chunk_and_goes_back_whole_with_its_call(double, ask, monkeypatch):
+    chunks, add_chunk = [], native._add_chunk
+    monkeypatch.setattr(
+        native, "_add_chunk", lambda *given: chunks.append(given[0].text) or add_chunk(*given)
+    )
+    words = [f"{number} " for number in range(50)]
+    double.script = lambda request: Reply(*words[:30], KEEP_ALIVE, "", *words[30:], call("now"))
+    reply = await ask()
+    assert list(filter(None, chunks)) == ["".join(words[:30]), "".join(words[30:])]
+    assert reply.text.split() == "".join(words).split()
+    await ask([*HELLO, *after_a_restart(reply)])
+    assert double.requests[-1].text.split().count("29") == 1
+    assert double.refusals == []
+
+
+@pytest.mark.parametrize("served", ["gemini"], indirect=True)
+async def test_thoughts_and_signed_text_are_not_joined_with_plain_text(double, ask):
+    parts = [{"text": "Hm.", "thought": True}, {"text": "A"}, {"text": "B", "thoughtSignature": "c2ln"}]
+    parts += [{"text": "C"}, {"functionCall": {"name": "now"}}]
+    candidates = [*({"content": {"parts": [each]}} for each in parts), {"finishReason": "STOP"}]
+    double.script = lambda request: stream_of(*({"candidates": [each]} for each in candidates))
+    reply = await ask()
+    assert reply.text == "ABC"
+    assert "c2ln" in json.dumps(reply.echo.fields)
 
 
 async def test_calls_come_back_with_their_signed_reasoning_after_a_restart(double, ask):
