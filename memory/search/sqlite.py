@@ -30,6 +30,7 @@ READER_WAIT_MS = 2000
 MAX_WIPED_SINGLY = 300
 SECURE_DELETE_SQL = "INSERT INTO search_terms (search_terms, rank) VALUES ('secure-delete', {})"
 OPTIMIZE_SQL = "INSERT INTO search_terms (search_terms) VALUES ('optimize')"
+REBUILD_SQL = "INSERT INTO search_terms (search_terms) VALUES ('rebuild')"
 
 
 class SqliteDatabase(Database):
@@ -154,7 +155,8 @@ class SqliteDatabase(Database):
 
     def _scrub(self) -> bool:
         with self._translating_errors(), self._write_lock:
-            self._writer.execute(OPTIMIZE_SQL)
+            # FTS5's optimize is quicker, but it can keep the marks of deleted rows, which hold their words.
+            self._writer.execute(REBUILD_SQL)
             # Rebalancing leaves stale copies of rows inside pages, where secure_delete does not reach.
             self._writer.executescript("PRAGMA temp_store = FILE; VACUUM; PRAGMA temp_store = MEMORY")
             self._writer.execute(f"PRAGMA busy_timeout = {READER_WAIT_MS}")
