@@ -11,7 +11,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 
-.PHONY: run test lint docs catalogues constraints
+.PHONY: run test lint docs pictures catalogues constraints
 
 run: $(INSTALLED)
 	@$(BIN)/twiceshy $(ARGS)
@@ -27,6 +27,9 @@ lint: $(INSTALLED)-dev
 
 docs: $(INSTALLED)
 	$(BIN)/python scripts/reference.py
+
+pictures: $(INSTALLED)-dev
+	$(BIN)/python -m scripts.pictures $(ARGS)
 
 catalogues: $(INSTALLED)
 	$(BIN)/python scripts/catalogues.py

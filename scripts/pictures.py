@@ -19,10 +19,9 @@ from tempfile import TemporaryDirectory
 from PIL import Image
 
 from bots import clock
-from bots.chat import Place
 from bots.features.report.figures import Figures
 from bots.features.report.page import html_page
-from bots.figures import OpenQuestion, Ratings, Spending, Spent
+from bots.figures import Ratings, Spending, Spent
 from bots.settings import NAMES
 from tests.doubles.bot import COMMAND, Bot
 from tests.doubles.model import ModelDouble, call
@@ -51,17 +50,10 @@ series = {state: [counts[team, state] for team in teams] for state in ("closed",
 chart("bar", teams, series, title="Tickets by team", y_label="Tickets")
 """
 
-OPEN_QUESTIONS = (
-    "Who approves a new laptop?",
-    "Can I get a new laptop before mine is three years old?",
-    "How do I order a new laptop?",
-)
-
 
 def terminal(scratch: Path) -> bytes:
     """The built-in model answers a question about the sample handbook."""
-    settings = {"BOT_DOCS": str(ROOT / "examples" / "handbook"), "BOT_MODEL_PARAMS": '{"temperature": 0}'}
-    env = os.environ | settings | {"BOT_DATA_DIR": str(scratch)}
+    env = os.environ | {"BOT_DOCS": str(ROOT / "examples" / "handbook"), "BOT_DATA_DIR": str(scratch)}
     answer = subprocess.check_output([COMMAND], input=QUESTION, text=True, cwd=scratch, env=env)
     typed = f'$ export BOT_DOCS=examples/handbook\n$ echo "{QUESTION}" | make run'
     page = f"<style>{TERMINAL_STYLE}</style><pre><b>{html.escape(typed)}</b>\n\n{html.escape(answer)}</pre>"
@@ -108,11 +100,9 @@ def report(scratch: Path) -> bytes:
     spent = {day: Spent(count * chance.uniform(0.015, 0.025), count) for day, count in asked.items()}
     total = sum(spent.values(), Spent())
     month_cost = sum(each.cost for day, each in spent.items() if day[:7] == clock.day_of(now)[:7])
-    place = Place("slack", "slack:T1:C1:1", "T1", "C1", "1")
-    questions = [OpenQuestion(text, "", "", now, place, ("handed_over",)) for text in OPEN_QUESTIONS]
-    spending, ratings = Spending(month_cost, total, {}, {}, {}, spent), Ratings(counts, questions, by_day)
-    figures = Figures(times[0], spending, ratings, {}, {place.audience: "help"})
-    return screenshot(html_page(figures, {}, budget=50), scratch, width=820, height=1230)
+    spending, ratings = Spending(month_cost, total, {}, {}, {}, spent), Ratings(counts, [], by_day)
+    figures = Figures(times[0], spending, ratings, {}, {})
+    return screenshot(html_page(figures, {}, budget=50), scratch, width=820, height=568)
 
 
 def screenshot(page: str, scratch: Path, width: int, height: int) -> bytes:
