@@ -4,7 +4,7 @@ import json
 import re
 
 from bots.settings import Settings, SetupError
-from bots.slack.manifest import manifest
+from bots.slack.manifest import manifest_for
 
 MAX_NAME_LENGTH = 35  # Slack sets this limit.
 
@@ -12,7 +12,7 @@ MAX_NAME_LENGTH = 35  # Slack sets this limit.
 def print_manifest(settings: Settings, url: str) -> int:
     if len(settings.bot_name) > MAX_NAME_LENGTH:
         raise SetupError(f"Slack takes a name of at most {MAX_NAME_LENGTH} characters. Shorten BOT_NAME.")
-    made = manifest(settings.bot_name, settings.bot_slash_command, url and _events_url(url))
+    made = manifest_for(settings, url and _events_url(url))
     print(json.dumps(made, indent=2, ensure_ascii=False))
     return 0
 

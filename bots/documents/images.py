@@ -33,7 +33,7 @@ def read(source: InputFile) -> Contents:
         has_more = image.format != "MPO" and getattr(image, "is_animated", False)
         image.draft("RGB", (MAX_SIDE, MAX_SIDE))
         ImageOps.exif_transpose(image, in_place=True)
-        gaps = [phrase("I looked at only its first frame or page")] if has_more else []
+        gaps: list[str] = [phrase("I looked at only its first frame or page")] if has_more else []
         return Contents(images=[data_url(image)], gaps=gaps)
     except Image.DecompressionBombError:
         raise too_large from None

@@ -41,7 +41,7 @@ def tr_plural(singular: str, plural: str, count: int, /, **values: object) -> st
 
     sentence = _catalogue(current_language()).ngettext(singular, plural, count)
     # A small number is written alike in every language, which spares most turns the loading of Babel.
-    return sentence.format(count=count if count < 1000 else format_number(count), **values)
+    return _Filler().format(sentence, count=count if count < 1000 else format_number(count), **values)
 
 
 def translatable(sentence: str) -> str:

@@ -5,7 +5,7 @@ from aiohttp.web import Application
 from bots.chat import Platform
 from bots.chat.adapter import Adapter, Questions
 from bots.settings import Settings
-from bots.slack.manifest import create_app_link, manifest
+from bots.slack.manifest import create_app_link, manifest_for
 
 SETUP_STEPS = """\
 1. Create the app with this link:
@@ -41,8 +41,6 @@ ADAPTER = Adapter(
     settings=("slack_bot_token", "slack_app_token", "slack_signing_secret"),
     create=_create_platform,
     diagnose=_diagnose,
-    setup_steps=lambda settings: SETUP_STEPS.format(
-        link=create_app_link(manifest(settings.bot_name, settings.bot_slash_command))
-    ),
+    setup_steps=lambda settings: SETUP_STEPS.format(link=create_app_link(manifest_for(settings))),
     ask=_ask_for_tokens,
 )

@@ -52,7 +52,10 @@ def bolt_app(
     app.event(MATCH_ANYTHING)(events.on_event)
     app.command(MATCH_ANYTHING)(interactions.on_slash_command)  # The operator can rename the slash command.
     app.shortcut(MATCH_ANYTHING)(interactions.on_shortcut)
-    in_home = {"block_id": re.compile(f"^{BLOCK_ID_PREFIX}"), "action_id": MATCH_ANYTHING}
+    in_home: dict[str, str | re.Pattern[str]] = {
+        "block_id": re.compile(f"^{BLOCK_ID_PREFIX}"),
+        "action_id": MATCH_ANYTHING,
+    }
     app.action(in_home)(events.home.on_press)  # Bolt runs the first listener that matches.
     app.action(MATCH_ANYTHING)(interactions.on_press)
     app.error(_on_error)

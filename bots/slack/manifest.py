@@ -4,6 +4,9 @@ import json
 from typing import Any
 from urllib.parse import quote
 
+from bots.i18n import speaking, tr, translatable
+from bots.settings import Settings
+
 _CONVERSATIONS = ("channels", "groups", "im", "mpim")
 
 SCOPES = (
@@ -38,9 +41,16 @@ _RIGHTS_EVENTS = ("subteam_members_changed", "subteam_updated", "user_change")
 
 # Slack runs no slash command in a thread. Each shortcut's id is the command that it runs there.
 _SHORTCUTS = (
-    ("show", "Show memory", "See what the bot remembers of this conversation"),
-    ("clear", "Clear memory", "Make the bot forget this conversation"),
+    # Translators: Slack allows 24 characters for the name of a shortcut.
+    ("show", translatable("Show memory"), translatable("See what the bot remembers of this conversation")),
+    ("clear", translatable("Clear memory"), translatable("Make the bot forget this conversation")),
 )
+
+
+def manifest_for(settings: Settings, request_url: str = "") -> dict[str, Any]:
+    """Build the manifest with the operator's names, in the bot's language."""
+    with speaking(settings.bot_language):
+        return manifest(settings.bot_name, settings.bot_slash_command, request_url)
 
 
 def manifest(name: str = "Twiceshy", command: str = "memory", request_url: str = "") -> dict[str, Any]:
@@ -48,12 +58,12 @@ def manifest(name: str = "Twiceshy", command: str = "memory", request_url: str =
     target = {"request_url": request_url} if request_url else {}
     slash_command = {
         "command": f"/{command}",
-        "description": "See, clear or erase what the bot remembers",
+        "description": tr("See, clear or erase what the bot remembers"),
         "usage_hint": "show | clear | forget | export | erase | help",
         "should_escape": True,
     }
     return {
-        "display_information": {"name": name, "description": "An AI teammate that remembers"},
+        "display_information": {"name": name, "description": tr("An AI teammate that remembers")},
         "features": {
             "app_home": {
                 "home_tab_enabled": True,
@@ -62,7 +72,7 @@ def manifest(name: str = "Twiceshy", command: str = "memory", request_url: str =
             },
             "bot_user": {"display_name": name, "always_online": True},
             "shortcuts": [
-                {"type": "message", "callback_id": words, "name": label, "description": description}
+                {"type": "message", "callback_id": words, "name": tr(label), "description": tr(description)}
                 for words, label, description in _SHORTCUTS
             ],
             "slash_commands": [slash_command | ({"url": request_url} if request_url else {})],

@@ -61,7 +61,7 @@ class SharedFiles:
         """Reads and stores the new files, and returns notes about those that were over a limit."""
         if not messages:
             return []
-        notes = []
+        notes: list[str] = []
         if messages[MAX_MESSAGES_READ:]:
             notes.append(
                 phrase(

@@ -20,7 +20,7 @@ from bots.features.search.source_state import SourceState
 from bots.features.search.sources.addresses import in_standard_form
 from bots.features.search.sources.base import DocumentSource
 from bots.i18n import tr, tr_plural, translatable, translated
-from bots.i18n.formats import format_list, format_number, format_relative
+from bots.i18n.formats import format_day, format_list, format_number, format_relative
 from bots.turns.commands import Request
 from memory.search import SearchUnavailable
 from memory.search.passages import IndexedSource
@@ -173,13 +173,13 @@ def _place_line(name: str, size: int, state: PlaceState) -> str:
     if state.problem:
         facts.append(tr("but I cannot read its history: {reason}", reason=as_text(translated(state.problem))))
     elif state.first:
-        facts.append(tr("still reading, now at {day}", day=_format_day(state.first.reached)))
+        facts.append(tr("still reading, now at {day}", day=_day_text(state.first.reached)))
     else:
-        facts.append(tr("read back to {day}", day=_format_day(state.horizon)))
+        facts.append(tr("read back to {day}", day=_day_text(state.horizon)))
         if state.catch_up:
             facts.append(tr("catching up"))
     return f"- {as_text(translated(name))}: {', '.join(facts)}"
 
 
-def _format_day(at: float) -> str:
-    return datetime.fromtimestamp(at, UTC).date().isoformat()
+def _day_text(at: float) -> str:
+    return format_day(datetime.fromtimestamp(at, UTC).date())

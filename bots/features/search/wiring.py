@@ -26,6 +26,7 @@ from bots.features.search.source_reader import SourceReader
 from bots.features.search.sources.configured import apply_rules, configured_sources
 from bots.features.search.startup import drop_unwanted_sources, start
 from bots.features.search.tool import read_source_tool, search_tool
+from bots.i18n import translatable
 from bots.tools.toolbox import Reserved
 from bots.turns.commands import Command
 from bots.turns.feature import Core, Feature, Role
@@ -99,9 +100,10 @@ def build_feature(core: Core, saved: SavedAnswers) -> Feature:
         await asyncio.gather(*indexing, *([listen()] if role.listens else following))
 
     sources = SourcesCommand(audience, library, core.prefix, source_readers)
+    description = translatable("List what I can search from here")
     return replace(
         without_sources,
-        commands=[Command("sources", sources.run, "List what I can search from here", "action", VERBS)],
+        commands=[Command("sources", sources.run, description, "action", VERBS)],
         tools=[search_tool(answers), read_source_tool(answers)],
         listener=updater if history_readers else without_sources.listener,
         prepare=answers.search_first,

@@ -185,7 +185,7 @@ def _failure(server: str, error: "OAuthError", *, is_start: bool) -> SignInFaile
     from mcp.client.oauth import OAuthUnavailableError
 
     log.warning("a sign-in to %s failed: %s (%s)", server, type(error).__name__, error.reason)
-    cause = TEXT_BY_ERROR_CODE.get(error.error_code or "") or TEXT_BY_REASON.get(error.reason)
+    cause: str | None = TEXT_BY_ERROR_CODE.get(error.error_code or "") or TEXT_BY_REASON.get(error.reason)
     if error.reason == "access_denied":
         return SignInFailed(phrase("The sign-in was declined, so nothing is connected."))
     if isinstance(error, OAuthUnavailableError) or error.error_code in TEMPORARY_ERRORS:

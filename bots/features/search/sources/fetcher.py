@@ -100,7 +100,7 @@ class Fetcher:
             async with request as response:
                 body = await read_at_most(response.content.iter_chunked(2**16), MAX_BYTES, too_large)
                 self.total_bytes += len(body)
-                next_page = response.links.get("next", {}).get("url")
+                next_page = response.links["next"]["url"] if "next" in response.links else None
                 return Response(
                     url, response.status, response.headers, body, URL(next_page) if next_page else None
                 )
