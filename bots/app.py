@@ -50,7 +50,7 @@ from bots.features.spend.meter import Meter
 from bots.features.spend.records import spending
 from bots.jobs.queue import UPKEEP
 from bots.jobs.scheduler import Scheduler
-from bots.rules import Rules, names_tool, nearest
+from bots.rules import Rules, did_you_mean, names_tool
 from bots.sessions.core_records import core_records
 from bots.sessions.gaps import Gaps
 from bots.settings import Settings, SetupError
@@ -174,6 +174,5 @@ class App(Core):
                 continue
             if not any(source.may_have_tool(name) for source in self.toolbox.sources):
                 raise SetupError(
-                    f'There is no tool "{name}"; did you mean "{nearest(name, known)}"? '
-                    "Fix the settings or twiceshy.toml."
+                    f'There is no tool "{name}"{did_you_mean(name, known)} Fix the settings or twiceshy.toml.'
                 )

@@ -24,9 +24,9 @@ from bots.rules.tables import (
     FolderRules,
     RulesFile,
     ToolRules,
+    did_you_mean,
     is_among,
     names_tool,
-    nearest,
 )
 from bots.settings import Settings
 
@@ -36,9 +36,9 @@ __all__ = [
     "ChannelRules",
     "FolderRules",
     "Rules",
+    "did_you_mean",
     "is_among",
     "names_tool",
-    "nearest",
     "rules_path",
 ]
 
@@ -53,6 +53,7 @@ class Rules:
         self.path = rules_path(settings)
         self.text = read_text(self.path) if self.path else ""  # The rules in force were read from this text.
         self.file = parse_rules(self.text, self.path) if self.path else RulesFile()
+        self.is_file_refused = False  # The file has changed since, into something that cannot be used.
         self.from_chat = ChatSettings()
         # Each check gets the rules that a changed file would give, and raises `SetupError` to refuse them.
         self.checks: list[Callable[[Rules], object]] = []

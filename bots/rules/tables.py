@@ -13,8 +13,10 @@ from bots.chat.channel_ids import ids_of
 from bots.i18n.languages import require_language
 
 
-def nearest(word: str, choices: Iterable[str]) -> str:
-    return next(iter(get_close_matches(word.lower(), list(choices), n=1, cutoff=0)), "")
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """End an error's sentence: with a suggestion if the word is a near miss, and else with a full stop."""
+    close = get_close_matches(word.lower(), list(choices), n=1, cutoff=0.7)
+    return f'; did you mean "{close[0]}"?' if close else "."
 
 
 def names_tool(patterns: Iterable[str], name: str) -> bool:
@@ -46,7 +48,7 @@ class RulesTable(BaseModel):
     def _refuse_typos(cls, table: object) -> object:
         for key in table if isinstance(table, dict) else ():
             if key not in cls.model_fields:
-                raise ValueError(f'unknown key "{key}"; did you mean "{nearest(key, cls.model_fields)}"?')
+                raise ValueError(f'unknown key "{key}"{did_you_mean(key, cls.model_fields)}')
         return table
 
 

@@ -74,6 +74,7 @@ def test_an_admin_passes_access_but_not_a_tools_rule():
     ("text", "problem"),
     [
         ("[acess]", 'unknown key "acess"; did you mean "access"?'),
+        ("[colours]", 'unknown key "colours".'),
         ("[channel.C1]", 'did you mean "channels"?'),
         ("[tools.work]\nApprover = []", '[tools.work] unknown key "Approver"; did you mean "approvers"?'),
         ("[channels.C1]\nanswer-without-mention = true", 'did you mean "answer_without_mention"?'),

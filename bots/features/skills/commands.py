@@ -10,7 +10,7 @@ from bots.features.skills.folders import SkillFolders
 from bots.features.skills.skill import Skill, normal_name
 from bots.findings import Finding
 from bots.i18n import tr, tr_plural
-from bots.rules import nearest
+from bots.rules import did_you_mean
 from bots.settings import SetupError
 from bots.turns.commands import Request
 from bots.turns.feature import Core
@@ -52,8 +52,7 @@ class SkillReports:
         catalogue = await asyncio.to_thread(self.folders.scan)
         listed = {name for each in self.core.rules.file.channels.values() for name in each.skills or ()}
         doubts = catalogue.problems + [
-            f'A channel lists the skill "{name}", which does not exist. '
-            f'Is it "{nearest(name, catalogue.skills)}"?'
+            f'A channel lists the skill "{name}", which does not exist{did_you_mean(name, catalogue.skills)}'
             for name in sorted(listed)
             if catalogue.skills and normal_name(name) not in catalogue.skills
         ]

@@ -12,7 +12,7 @@ from yarl import URL
 from bots.features.search.sources.addresses import in_standard_form
 from bots.features.search.sources.base import DocumentSource
 from bots.features.search.sources.folder import Folder, expand_path
-from bots.rules import FolderRules, Rules, nearest
+from bots.rules import FolderRules, Rules
 from bots.settings import Settings, SetupError
 
 # The last form is a login with no scheme before it, which must not be printed as a folder's name.
@@ -54,8 +54,8 @@ def apply_rules(sources: Sequence[DocumentSource], tables: Mapping[str, FolderRu
         # A mistyped name would leave its source open to everyone.
         if len(named) != 1 or named[0] in given:
             raise SetupError(
-                f'[docs."{key}"] in twiceshy.toml must name one source of BOT_DOCS, once; '
-                f'did you mean "{nearest(key, (each.address for each in sources))}"?'
+                f'[docs."{key}"] in twiceshy.toml must name one source of BOT_DOCS, once. '
+                f"They are: {', '.join(each.address for each in sources)}"
             )
         given[named[0]] = table
     for source in sources:

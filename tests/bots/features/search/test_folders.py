@@ -210,7 +210,7 @@ async def test_a_passage_says_which_encoding_was_assumed():
 
 
 def test_a_rule_for_no_folder_is_refused(open_core):
-    with pytest.raises(SetupError, match='did you mean "team/runbooks"'):
+    with pytest.raises(SetupError, match=r"They are: .*team/runbooks"):
         folders_of(open_core("[docs.runbook]", bot_docs="team/runbooks"))
 
 
