@@ -39,8 +39,15 @@ class Play(oracle.Play):
             await self.chat.press(person, card, "Save")
         self.words[text] = Word(channel, person, sent, gone=person in self.off)
 
+    def answers_in(self, room):
+        return sum(each.text.startswith("OK") for each in self.chat.shown(room))
+
     async def search(self, person, channel):
+        # The bot also sends notices by DM, so its next message there need not be the answer.
+        answers = self.answers_in(channel.room)
         await self.chat.ask(person, channel.room, "Could you look?")
+        if channel.owner:
+            await eventually(lambda: self.answers_in(channel.room) > answers, "the answer")
         found = "".join(self.model.requests[-1].tool_results)
         listed = (await self.chat.command(person, channel.room, "answers")).text
         for text in WORD.findall(found + listed):

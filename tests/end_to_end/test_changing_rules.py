@@ -5,7 +5,6 @@ import json
 import pytest
 
 from tests.doubles.model import call
-from tests.doubles.server import eventually
 from tests.end_to_end.control import answer_with, approval_in, rewrite_rules
 from tests.end_to_end.world import ADMINS, World, using
 
@@ -139,5 +138,5 @@ async def test_a_waiting_call_is_checked_against_the_new_rules(world, chat, ada,
 
 async def test_the_admins_are_told_of_a_mistaken_file(world, admins):
     (world.directory / "twiceshy.toml").write_text("[acess]\n")
-    told = await eventually(lambda: world.slack.whispered(admins["slack"]), "a DM to the admin")
-    assert "last good rules stay" in told[-1].text and 'did you mean "access"' in told[-1].text
+    told = await answer_with(world.slack, await world.slack.dm(admins["slack"]), "last good rules stay")
+    assert 'did you mean "access"' in told.text
