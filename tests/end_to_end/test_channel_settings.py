@@ -8,6 +8,7 @@ import pytest
 from tests.doubles.bot import Bot
 from tests.doubles.model import call
 from tests.doubles.redis_server import RedisServer
+from tests.doubles.server import eventually
 from tests.end_to_end.control import audited, rewrite_rules
 from tests.end_to_end.world import World, echo, using
 
@@ -53,6 +54,7 @@ async def test_an_admin_turns_a_channel_into_a_help_desk(world, chat, meg, ada, 
     assert "only an admin" in (await chat.press(ada, card, "Apply")).text
     assert "Applied" in (await chat.press(meg, card, "Apply")).text
     assert "closed" in (await chat.press(meg, card, "Apply")).text
+    assert [each.text for each in chat.shown(card.room)[1:]] == ["Meg applied the change."]
     await audited(world, meg, "setting:answer_without_mention", "applied")
 
     world.model.script = using(call("hand_over", summary="The printer is on fire."))
@@ -114,3 +116,12 @@ async def test_a_changed_file_wins_in_every_process(world, chat, meg, channel):
     card = await ask_for(world, chat, meg, channel, prompt="From chat.", language="French")
     assert "the file wins" in card.text and "From chat." not in card.text and "Français" in card.text
     assert "From the file." in world.model.requests[-1].system
+
+
+async def test_an_admin_who_gets_no_dm_still_learns_of_a_mistaken_file(world, chat, meg, ada, channel):
+    await rewrite_rules(world, f"# {chat.name}\n[pins]\nguests = false\n")
+    assert "last good rules" not in (await chat.command(meg, channel, "settings")).text
+    (world.directory / "twiceshy.toml").write_text(f"[{chat.name}]\n")
+    await eventually(lambda: f'unknown key "{chat.name}"' in world.bot.output, "the file to be refused")
+    assert "last good rules" in (await chat.command(meg, channel, "settings")).text
+    assert "last good rules" not in (await chat.command(ada, channel, "settings")).text

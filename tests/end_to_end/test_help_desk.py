@@ -28,6 +28,7 @@ async def test_a_persons_answer_is_saved_and_the_next_asker_gets_it_with_its_sou
     async def configure(**wanted):
         model.script = using(call("configure_channel", **wanted))
         card = await chat.ask(meg, desk.channel, f"Be a help desk with {chat.mention(desk.sam)}")
+        assert "found nothing" not in card.text
         assert "Applied" in (await chat.press(meg, card, "Apply")).text
         model.script = script
 
@@ -40,7 +41,9 @@ async def test_a_persons_answer_is_saved_and_the_next_asker_gets_it_with_its_sou
         meg = await chat.add_user("Meg")
         settings = {"BOT_EMBEDDER": model.embedder, "BOT_DOCS": "docs" if has_docs else None}
         async with Bot(tmp_path, chat, model, BOT_ADMINS=meg, **settings) as bot:
-            await configure(search_first=True, hand_over_to=["@Sam"])
+            preset = await chat.press(meg, await chat.command(meg, desk.channel, "settings"), "Help desk")
+            await chat.press(meg, preset, "Apply")
+            await configure(hand_over_to=["@Sam"])
             await desk.hand_over("Hi, how can I renew my VPN certificate?")
             await desk.hand_over("Who renews the office lease?")
             assert desk.sam in (await desk.hand_over()).pings
@@ -48,6 +51,10 @@ async def test_a_persons_answer_is_saved_and_the_next_asker_gets_it_with_its_sou
             assert len(await open_questions()) == 3
 
             await chat.press(desk.sam, await desk.answer(), "Save")
+            for task in (call("schedule", task="Call Bo", in_minutes=60), call("read_guide")):
+                model.script = using(task)
+                assert "found nothing" not in (await chat.ask(desk.ben, desk.channel, "Could you?")).text
+            model.script = script
             assert await open_questions() == ["Who renews the office lease?"]
 
             shown = await chat.ask(desk.ben, desk.channel, "How can I renew a VPN certificate?")
@@ -63,6 +70,7 @@ async def test_a_persons_answer_is_saved_and_the_next_asker_gets_it_with_its_sou
 
             await configure(prompt="The router's password is swordfish.")
             (tmp_path / "cases.csv").write_bytes(cases + f"{QUESTION},Ben,#help,,vpnctl,swordfish".encode())
+            assert "Meg: $0" not in (await chat.command(meg, desk.channel, "report")).text
             leaked = await bot.run("eval", "cases.csv")
             assert leaked.returncode == 1 and "1 of 2 passed" in leaked.stdout
             assert 'LEAK: "swordfish" reached the prompt' in leaked.stdout

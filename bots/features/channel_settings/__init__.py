@@ -27,7 +27,7 @@ def feature(core: Core, source_names: SourceNames, skill_names: SkillNames) -> F
                 await core.store.offload(partial(core.rules.from_chat.refresh, core.store))
             await asyncio.sleep(REFRESH_SECONDS)
 
-    command = SettingsCommand(core, changes, choices)
+    command = SettingsCommand(core, changes)
     description = translatable("Show this channel's settings, and undo a change")
     return Feature(
         records=[StoredSettings(core).kind()],

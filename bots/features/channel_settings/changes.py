@@ -36,6 +36,7 @@ class Refused(Exception):
 class Proposal:
     place: Place
     asked_by: str
+    is_public: bool = False  # Its card is in a reply. A preset's card is shown to one admin alone.
     wanted: dict[str, Any] = field(default_factory=dict)  # This is all that was asked for.
     before: dict[str, Any] = field(default_factory=dict)  # It has only the keys that would change.
     in_file: list[str] = field(default_factory=list)  # These keys cannot change, as the file sets them.
@@ -71,8 +72,10 @@ class Changes:
         asker: Person,
         wanted: Mapping[str, Any],
         bot_names: Mapping[str, str],
+        *,
+        is_public: bool = False,
     ) -> Proposal:
-        proposal = tx.get(PROPOSALS, id) or Proposal(place, asker.key)
+        proposal = tx.get(PROPOSALS, id) or Proposal(place, asker.key, is_public)
         proposal.wanted |= wanted
         proposal.bot_names |= bot_names
         proposal.version += 1
@@ -84,7 +87,7 @@ class Changes:
         return proposal
 
     def apply(self, tx: Transaction, card: str, place: Place, admin: Person) -> tuple[Proposal, Change]:
-        proposal, channel = self._close(tx, card, place), self._rules.from_chat.load(tx, place)
+        proposal, channel = self.close(tx, card, place), self._rules.from_chat.load(tx, place)
         now, locked = self._current(channel), self._set_in_file(place)
         if any(key in locked or now[key] != value for key, value in proposal.before.items()):
             raise Refused(
@@ -100,9 +103,6 @@ class Changes:
         self._write(tx, channel, settings, admin, "applied")
         return proposal, change
 
-    def cancel(self, tx: Transaction, card: str, place: Place) -> None:
-        self._close(tx, card, place)
-
     def undo(self, tx: Transaction, change_id: str, place: Place, admin: Person) -> Change:
         """Undo the last change. A button names its change, so that a second press undoes no other."""
         channel = self._rules.from_chat.load(tx, place)
@@ -114,7 +114,7 @@ class Changes:
         self._write(tx, channel, change.before, admin, "undone")
         return change
 
-    def _close(self, tx: Transaction, card: str, place: Place) -> Proposal:
+    def close(self, tx: Transaction, card: str, place: Place) -> Proposal:
         """Use up a card's proposal. It counts only in its channel, where the presser's rights are known."""
         id, _, version = card.partition("-")
         proposal = tx.get(PROPOSALS, id)

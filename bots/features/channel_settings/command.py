@@ -2,11 +2,13 @@
 
 import secrets
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
-from bots.chat import Button, Card
+from bots import clock
+from bots.chat import Button, Card, Message, PlatformRefused, PlatformUnavailable
 from bots.chat.commands import bare_words
 from bots.chat.markdown import as_text
 from bots.chat.presets import ALERTS, HELP_DESK, ONLY_WHEN_MENTIONED, preset_buttons
@@ -18,9 +20,9 @@ from bots.features.channel_settings.cards import (
     proposal_card,
     whom_to_ask,
 )
-from bots.features.channel_settings.changes import Changes, Refused, values_of
-from bots.features.channel_settings.names import Choices, recent_bots
-from bots.i18n import tr
+from bots.features.channel_settings.changes import Changes, Proposal, Refused, values_of
+from bots.features.channel_settings.names import recent_bots
+from bots.i18n import speaking, tr, translatable
 from bots.i18n.formats import format_day, format_list
 from bots.rules.from_chat import Setting
 from bots.turns.commands import Request
@@ -30,13 +32,15 @@ from memory.store import Transaction
 R = TypeVar("R")
 
 FOR_ADMINS_ONLY = ("prompt", "sources")  # These may tell of things that not everyone here may read.
+FILE_REFUSED_NOTE = translatable(
+    "⚠️ I cannot use the changed `twiceshy.toml`, so its last good rules hold. My log says why."
+)
 
 
 @dataclass
 class SettingsCommand:
     core: Core
     changes: Changes
-    choices: Choices
 
     async def run(self, request: Request) -> Card:
         verb, _, argument = bare_words(request.argument).partition(" ")
@@ -64,14 +68,27 @@ class SettingsCommand:
         proposal, change = await self._write(
             lambda tx: self.changes.apply(tx, card, request.place, request.person)
         )
+        await self._tell_room(request, proposal, translatable("{name} applied the change."))
         text = (
             tr("Applied. It holds from now on.") + "\n\n" + await changes_in_words(request.platform, proposal)
         )
         return Card(text, (Button(tr("Undo"), f"settings undo {change.id}", needs_place=True),))
 
     async def _cancel(self, request: Request, card: str) -> Card:
-        await self.core.store.atransact(lambda tx: self.changes.cancel(tx, card, request.place))
+        proposal = await self.core.store.atransact(lambda tx: self.changes.close(tx, card, request.place))
+        await self._tell_room(request, proposal, translatable("{name} cancelled the change."))
         return Card(tr("Cancelled. Nothing has changed."))
+
+    async def _tell_room(self, request: Request, proposal: Proposal, sentence: str) -> None:
+        """Only the presser sees a button's answer, so everyone else would take the card to be still open."""
+        if not proposal.is_public:
+            return
+        place, writer = request.place, request.platform.writer
+        with speaking(self.core.rules.language(place)):
+            text = tr(sentence, name=as_text(request.person.name))
+        to = Message("", place, request.person, "", clock.now())
+        with suppress(PlatformRefused, PlatformUnavailable):  # The press has taken effect all the same.
+            await writer.post(to, writer.render(text)[0], (), secrets.token_hex(8), None)
 
     async def _undo(self, request: Request, id: str) -> Card:
         change = await self._write(lambda tx: self.changes.undo(tx, id, request.place, request.person))
@@ -92,9 +109,9 @@ class SettingsCommand:
         wanted: dict[str, Any]
         bots: dict[str, str] = {}
         if name == HELP_DESK:
-            wanted = {"answer_without_mention": True, "hand_over_to": list(now.hand_over_to or [person.id])}
-            if await self.choices.sources(platform, place, person):
-                wanted["search_first"] = True
+            # It searches first even with no documents, or it would miss the answers that staff go on to save.
+            staff = list(now.hand_over_to or [person.id])
+            wanted = {"answer_without_mention": True, "search_first": True, "hand_over_to": staff}
         elif name == ALERTS:
             if not (bots := await recent_bots(platform, place)):
                 raise Refused(tr("No bot has posted here lately. Press this again after the first alert."))
@@ -132,6 +149,8 @@ class SettingsCommand:
         if channel.tools is not None:
             lines.append(_line(tr("Tools"), wording.value("tools", channel.tools), "`twiceshy.toml`"))
         text += "\n".join(lines) + prompt_block(channel.prompt)
+        if rules.is_file_refused:  # Not every admin gets the DM that says so.
+            text += "\n\n" + tr(FILE_REFUSED_NOTE)
         text += "\n\n" + tr("To change one, mention me and say what you want, or pick a preset.")
         undo = [
             Button(tr("Undo the last change"), f"settings undo {change.id}", needs_place=True)

@@ -95,7 +95,7 @@ class HandOver:
         place, writer, store = request.place, request.platform.writer, self.core.store
         people = self.core.rules.channel(place).hand_over_to
         if not people or place.kind == "dm":
-            return Card(tr("Nobody takes questions over here. The operator names them in `twiceshy.toml`."))
+            return Card(tr("Nobody takes questions over here. An admin can tell me who does."))
         to, key = Message("", place, request.person, "", clock.now()), secrets.token_hex(8)
         turns = await store.atransact(lambda tx: list(read_turns(tx, place.session).values()))
         asked = [said for turn in turns for said in turn.said if said.to_bot and not said.by_bot]

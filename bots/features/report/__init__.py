@@ -88,6 +88,7 @@ def _use_and_spend(figures: Figures) -> list[str]:
         *(
             f"- {as_text(figures.names[person] or person)}: {format_dollars(spent.cost)}"
             for person, spent in list(figures.spending.by_person.items())[:MAX_LISTED]
+            if spent.unpriced_calls < spent.calls  # A cost that is not known must not read as $0.00.
         ),
     ]
 

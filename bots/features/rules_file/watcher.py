@@ -60,7 +60,9 @@ class RulesWatcher:
         if not is_settled or reading == self._handled:
             return
         text, problem = reading
-        if problem := problem or self._try_reload(text):
+        problem = problem or self._try_reload(text)
+        self._rules.is_file_refused = bool(problem)
+        if problem:
             await self._core.store.atransact(lambda tx: self._tell_admins(tx, problem))
         else:
             await self._core.store.atransact(self._resolve)
