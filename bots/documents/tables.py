@@ -49,13 +49,15 @@ def make_tables(
             f"It seems to hold {len(areas):,} tables, which are given as one. Look before you add up.",
         ]
         areas = [grid.area]
-    return [
+    tables = (
         _make_table(name_of(area) if areas[1:] else sheet, grid, area, list(notes), decimal_mark)
         for area in areas
-    ]
+    )
+    return [each for each in tables if each]
 
 
-def _make_table(name: str, grid: Grid, area: Area, notes: list[str], decimal_mark: str) -> DataTable:
+def _make_table(name: str, grid: Grid, area: Area, notes: list[str], decimal_mark: str) -> DataTable | None:
+    """Returns None if the area holds only white space."""
     first = list(grid.rows(area._replace(rows=area.rows[: HEADER_SEARCH_ROWS + 200])))
     start, has_header = find_header([trim_row(row) for row in first])
     header = first[start] if has_header else ()
@@ -91,6 +93,8 @@ def _make_table(name: str, grid: Grid, area: Area, notes: list[str], decimal_mar
         if title or not column.is_empty()
         for each in links.without_links(title, column)
     ]
+    if not kept:
+        return None
     names, columns = _unique_titles([title for title, _ in kept]), [column for _, column in kept]
     # Blocks that hold only ids or dates cannot have a "Total" label, so they are skipped.
     labels = Column([block for block in columns[0].blocks if block.strip("\0 0123456789-")])

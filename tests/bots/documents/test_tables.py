@@ -189,3 +189,9 @@ def test_a_row_of_units_joins_the_header(units):
 @pytest.mark.parametrize("row", ["w,absent,absent", ",n/a,-", ",<5,", ",(5),", ",€5,"])
 def test_a_first_row_with_odd_values_is_no_row_of_units(row):
     assert table(f"a,b,c\n{row}\nx,1,2\ny,3,4\n").rows == 3
+
+
+@pytest.mark.parametrize("blank", ["\u2028", "\f\n\f"])
+def test_rare_white_space_alone_is_no_table(blank):
+    with pytest.raises(Unreadable, match="holds no text"):
+        table(blank)
