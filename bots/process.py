@@ -2,8 +2,10 @@
 
 import asyncio
 import logging
+import os
 import signal
 import sys
+import threading
 from collections.abc import AsyncIterator, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -28,6 +30,7 @@ from memory.store import StoreUnavailable
 log = logging.getLogger(__name__)
 
 TOOL_THREADS = 200  # A sync tool holds a thread until it returns, even past its timeout.
+CLEAN_UP_SECONDS = 8  # After the turns' own time, a server that does not answer delays the end by this long.
 UNENCRYPTED_WARNING = (
     "People's messages are stored unencrypted. Run `twiceshy setup`, or set BOT_ENCRYPTION_KEY and run "
     "`twiceshy memory encrypt`."
@@ -38,7 +41,7 @@ async def serve(settings: Settings, *, listens: bool, works: bool) -> None:
     if not (listens and works) and not settings.redis_url:
         raise SetupError("Workers and --no-worker share their work through Redis. Set REDIS_URL.")
     check_host(settings)
-    stopping = _stop_on_signals(signal.SIGTERM, signal.SIGINT)
+    stopping = _stop_on_signals(settings, signal.SIGTERM, signal.SIGINT)
     routes = web.Application()
     async with AsyncExitStack() as stack:
         settings = await with_known_window(settings)
@@ -54,7 +57,8 @@ async def serve(settings: Settings, *, listens: bool, works: bool) -> None:
         app.scheduler.when_full["turn"] = app.intake.notify_stalled
         if settings.port:
             routes.add_routes(route for each in app.features for route in each.routes)
-            add_monitoring(routes, app.store, app.models.slots, lambda: _connected(app, listens))
+            checks = {name: check for each in app.features for name, check in each.readiness.items()}
+            add_monitoring(routes, app.store, app.models.slots, lambda: _connected(app, listens), checks)
             await stack.enter_async_context(serving(routes, settings.bot_host, settings.port))
         opened = asyncio.Event()
         work = await stack.enter_async_context(
@@ -93,7 +97,7 @@ async def chat(settings: Settings, session: str) -> None:
     from bots.terminal.platform import TerminalPlatform
 
     terminal = TerminalPlatform(session)
-    stopping = _stop_on_signals(signal.SIGTERM)
+    stopping = _stop_on_signals(settings, signal.SIGTERM)
     app = App(await with_known_window(settings), [terminal])
     queue = terminal.place.session
     app.scheduler.queues.append(queue)
@@ -217,11 +221,18 @@ async def _as_task(work: Coroutine[Any, Any, Any]) -> AsyncIterator[asyncio.Task
         await asyncio.wait([task], timeout=3)
 
 
-def _stop_on_signals(*signals: signal.Signals) -> asyncio.Event:
+def _stop_on_signals(settings: Settings, *signals: signal.Signals) -> asyncio.Event:
     """The first signal asks for a clean end, and a second one ends the process at once."""
     stopping, loop = asyncio.Event(), asyncio.get_running_loop()
 
+    def give_up() -> None:
+        log.warning("Stopping took too long, so it is cut short. The next start resumes what is unfinished.")
+        os._exit(1)
+
     def stop(number: int, _: object) -> None:
+        deadline = threading.Timer(settings.bot_shutdown_seconds + CLEAN_UP_SECONDS, give_up)
+        deadline.daemon = True
+        deadline.start()
         signal.signal(number, signal.SIG_DFL)
         loop.call_soon_threadsafe(stopping.set)
 

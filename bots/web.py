@@ -11,6 +11,7 @@ from bots import clock, metrics
 from bots.jobs.queue import JOBS, UPKEEP
 from bots.models.slots import Slots
 from bots.settings import SetupError
+from bots.turns.feature import ReadinessCheck
 from memory.store import Store, StoreUnavailable
 
 MAX_COUNTED_JOBS = 100_000
@@ -18,16 +19,28 @@ STORE_SECONDS = 2  # A health probe gives up long before the store's own timeout
 
 
 def add_monitoring(
-    app: web.Application, store: Store, slots: Slots, connected: Callable[[], Mapping[str, bool]]
+    app: web.Application,
+    store: Store,
+    slots: Slots,
+    connected: Callable[[], Mapping[str, bool]],
+    checks: Mapping[str, ReadinessCheck] = {},
 ) -> None:
     async def healthz(_: web.Request) -> web.Response:
         return web.Response(text="ok\n")
 
-    async def readyz(_: web.Request) -> web.Response:
-        parts = {**connected(), "store": False}
+    async def takes_writes() -> bool:
+        await store.offload(store.check_writes)
+        return True
+
+    async def passes(check: ReadinessCheck) -> bool:
         with suppress(StoreUnavailable, TimeoutError):
-            await asyncio.wait_for(store.offload(store.check_writes), STORE_SECONDS)
-            parts["store"] = True
+            return await asyncio.wait_for(check(), STORE_SECONDS)
+        return False
+
+    async def readyz(_: web.Request) -> web.Response:
+        named = {"store": takes_writes, **checks}
+        results = await asyncio.gather(*map(passes, named.values()))
+        parts = {**connected(), **dict(zip(named, results, strict=True))}
         return web.json_response(parts, status=200 if all(parts.values()) else 503)
 
     def count_due() -> None:

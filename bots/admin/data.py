@@ -87,7 +87,10 @@ async def _run_action(core: Core, arguments: Namespace, own_files: set[Path]) ->
             whom = escape_invisible(f"{name} ({person})" if name else person)
             if not arguments.yes and not _confirmed(f"Erase all that is held about {whom}? [y/N] "):
                 raise SetupError("Nothing was erased. Answer y, or add --yes.")
-            done = await personal.erase_person(person, by="operator", where="shell")
+            try:
+                done = await personal.erase_person(person, by="operator", where="shell")
+            except StoreUnavailable as error:
+                raise SetupError(f"The erase is not finished: {error}. Fix that, and erase again.") from None
             return f"Found {whom}. {done}" if is_known else f"Nothing was held about {person}. {NEVER_READ}"
         case "blocks" if arguments.lift:
             if not arguments.id or not gate.lift(arguments.id.lower()):

@@ -16,6 +16,10 @@ LARGE_FILE_BYTES = 5 * 2**20  # A CSV file of 10 MB takes about this much in the
 def check_store(settings: Settings) -> str:
     with closing(configured_store(settings)) as store:
         try:
+            store.verify()
+        except StoreUnavailable as error:
+            raise SetupError(f"{error}.") from None
+        try:
             space = store.space()
             store.check_writes()
             needs_encrypting = store.needs_encrypting()

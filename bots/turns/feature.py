@@ -31,6 +31,8 @@ from bots.turns.recheck import Recheck
 from memory.store import Transaction
 from memory.store.guarded import GuardedStore
 
+ReadinessCheck = Callable[[], Awaitable[bool]]
+
 
 class Core:
     """The parts that features share."""
@@ -103,6 +105,7 @@ class Feature:
     commands: Sequence[Command] = ()
     jobs: Mapping[str, Handler] = field(default_factory=dict)  # by the job's kind
     routes: Sequence[RouteDef] = ()
+    readiness: Mapping[str, ReadinessCheck] = field(default_factory=dict)  # by the part's name in /readyz
     tools: Sequence[BaseTool | ToolSource | Reserved] = ()
 
     # These two run for each session that holds the message. `on_edit` also gets the old text, which is

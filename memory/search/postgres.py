@@ -14,7 +14,7 @@ from psycopg.conninfo import conninfo_to_dict
 from psycopg_pool import ConnectionPool, PoolTimeout
 
 from memory.search.database import BATCH_ROWS, SCHEMA, TABLES, Database, Sql, sql_list
-from memory.search.passages import SearchUnavailable, ServerAway
+from memory.search.passages import IndexLost, SearchUnavailable, ServerAway
 from memory.search.postgres_connection import Connection
 from memory.search.vectors import SOURCE_BITS, Ids, Quantised
 
@@ -80,6 +80,8 @@ class PostgresDatabase(Database):
             cause = str(error).partition("\n")[0]
             if isinstance(error, PoolTimeout):
                 cause = f"it gave no answer in {WAIT_SECONDS} s"
+            if isinstance(error, psycopg.errors.UndefinedTable):
+                raise IndexLost(f"the tables in {self.location} are gone, so they are built again") from None
             kind = ServerAway if _is_outage(error) else SearchUnavailable
             raise kind(f"cannot use {self.location}: {cause}") from None
 

@@ -172,6 +172,9 @@ class Store(ABC):
         """Whether the store has a key, but some values are still plain or under an earlier key."""
         return False
 
+    def verify(self) -> None:  # noqa: B027
+        """Read the whole file, and raise `StoreUnavailable` if it is damaged. A server checks its own."""
+
     def check_writes(self) -> None:
         """Raise `StoreUnavailable` if the store is full or read-only, which only a real write shows."""
         self.commit([Record(META.name, "checked", str(time.time_ns()))], {})

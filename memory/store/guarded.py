@@ -164,6 +164,9 @@ class GuardedStore(Store):
     def empty_log(self) -> bool:
         return self._backend.empty_log()
 
+    def verify(self) -> None:
+        self._backend.verify()
+
     def sync(self) -> None:
         self._backend.sync()
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -9,12 +10,15 @@ from typing import Any
 from redis import BlockingConnectionPool, Redis, RedisError, ResponseError
 from redis.backoff import NoBackoff
 from redis.exceptions import OutOfMemoryError
+from redis.exceptions import TimeoutError as RedisTimeout
 from redis.retry import Retry
 
 from memory.store.base import Address, Record, Space, Store, StoreFull, StoreUnavailable, batches
 
 MAX_CONNECTIONS = 2  # Hosted plans allow about 20, which several processes and their queues share.
 TIMEOUT_SECONDS = 10
+# After a timeout, calls fail at once for this long. Otherwise each call in the queue would wait out its own.
+FAIL_FAST_SECONDS = 0.2
 DUMP_KEYS, DUMP_BYTES = 1000, 2_000_000  # A dump reads a bucket in pieces of at most about this size.
 RECORDS, DUE, EXPIRES = "twiceshy:records:", "twiceshy:due:", "twiceshy:expires"
 BAD_URL_ERROR = (
@@ -81,6 +85,7 @@ class RedisStore(Store):
         server = options.get("path") or f"{options['host']}:{options.get('port', 6379)}"
         self.location = f"Redis at {server}/{options.get('db', 0)}"
         self._password = options.get("password")
+        self._failing_until = 0.0
         self._redis: Any = Redis.from_pool(pool)  # Its type hints do not tell sync results from async ones.
         self._commit, self._purge, self._dump = (
             self._redis.register_script(SHARED_LUA + script) for script in (COMMIT_LUA, PURGE_LUA, DUMP_LUA)
@@ -88,9 +93,13 @@ class RedisStore(Store):
 
     @contextmanager
     def _translating_errors(self) -> Iterator[None]:
+        if time.monotonic() < self._failing_until:
+            raise StoreUnavailable(f"cannot use {self.location}: it does not answer")
         try:
             yield
         except (RedisError, OSError) as error:
+            if isinstance(error, RedisTimeout):
+                self._failing_until = time.monotonic() + FAIL_FAST_SECONDS
             # Before version 7, Redis wraps this error in that of the script.
             if isinstance(error, OutOfMemoryError) or "OOM command not allowed" in str(error):
                 fix = "Raise its maxmemory, or choose a larger plan"

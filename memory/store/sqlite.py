@@ -33,6 +33,11 @@ PRAGMA temp_store = MEMORY;
     """
     for table, suffix in (("records", ""), ("unscrubbed", "_2"))
 )
+DAMAGE_CODES = ("SQLITE_CORRUPT", "SQLITE_NOTADB")
+DAMAGED_ERROR = (
+    "{file} is damaged. Stop the bot, move that file away together with its -wal and -shm files, "
+    "and run `twiceshy memory restore` with your last backup"
+)
 LOCK_WAIT_SECONDS = 5
 SCRUB_STEP_ROWS, SCRUB_STEP_CHARACTERS = 200, 500_000
 
@@ -91,9 +96,15 @@ class SqliteStore(Store):
         try:
             yield
         except (sqlite3.DatabaseError, OSError) as error:
-            if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:
-                raise StoreFull(f"the disk of {self.location} is full. Free some space on it") from error
-            raise StoreUnavailable(f"cannot use {self.location}: {error}") from error
+            raise self._translated(error) from error
+
+    def _translated(self, error: Exception) -> StoreUnavailable:
+        code = getattr(error, "sqlite_errorname", "")
+        if code == "SQLITE_FULL":
+            return StoreFull(f"the disk of {self.location} is full. Free some space on it")
+        if code.startswith(DAMAGE_CODES):
+            return StoreUnavailable(DAMAGED_ERROR.format(file=self.location))
+        return StoreUnavailable(f"cannot use {self.location}: {error}")
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
@@ -106,7 +117,7 @@ class SqliteStore(Store):
             with self._lock:
                 return self._db.execute(query, parameters).fetchall()
         except sqlite3.DatabaseError as error:
-            raise StoreUnavailable(f"cannot use {self.location}: {error}") from error
+            raise self._translated(error) from error
 
     def get(self, bucket: str, key: str) -> str | None:
         rows = self._rows(GET_SQL, bucket, key)
@@ -154,6 +165,11 @@ class SqliteStore(Store):
         # A separate connection reads a consistent snapshot row by row, and holds up no commit.
         with self._translating_errors(), closing(self._connect()) as reader:
             yield from map(Record._make, reader.execute(DUMP, (prefix, prefix + "\U0010ffff")))
+
+    def verify(self) -> None:
+        with self._translating_errors(), closing(self._connect()) as reader:
+            if reader.execute("PRAGMA quick_check(1)").fetchall() != [("ok",)]:
+                raise StoreUnavailable(DAMAGED_ERROR.format(file=self.location))
 
     def space(self) -> Space:
         with self._locked():

@@ -250,6 +250,7 @@ class ModelDouble(Server):
         self.listed_window = None  # what its list of models says
         self.shutdown_dates = {}  # by model, in that list too
         self.embedded = []
+        self.will_not_embed = lambda text: False
         self.refusals = []
         self.peak_concurrency = 0
         self._active = {}
@@ -335,6 +336,8 @@ class ModelDouble(Server):
         texts = [body["input"]] if isinstance(body["input"], str) else body["input"]
         if not 1 <= len(texts) <= 2048 or not all(text and isinstance(text, str) for text in texts):
             return self._refuse(Failure(400, "'$.input' is invalid."))
+        if any(map(self.will_not_embed, texts)):
+            return Failure(400, "The input is longer than the model's context.").response()
         self.embedded += texts
         vectors = [embed(text, body.get("dimensions") or 384) for text in texts]
         if body.get("encoding_format") == "base64":

@@ -1,9 +1,11 @@
 """A real redis-server on loopback, with an append-only file so that its data survives a restart."""
 
 import shutil
+import signal
 import socket
 import subprocess
 import time
+from contextlib import contextmanager
 
 import pytest
 import redis
@@ -73,6 +75,15 @@ class RedisServer:
     def stop(self, kill=False):
         self.process.kill() if kill else self.process.terminate()
         self.process.wait()
+
+    @contextmanager
+    def frozen(self):
+        """Connections stay open, and new ones are accepted, but nothing is answered."""
+        self.process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self.process.send_signal(signal.SIGCONT)
 
     def restart(self, kill=False):
         self.stop(kill)

@@ -43,6 +43,7 @@ CONTEXT_CHARS = 300  # A follow-up is also searched with this much of each of tw
 NO_SOURCE_RESULT = "No channel or folder of that name can be searched from here. Try without one."
 NO_HIT_RESULT = "No hit has that number. Numbers last for one turn, so search again."
 GONE_RESULT = "That source cannot be opened from here now. Search again, or use read_channel for a message."
+UNAVAILABLE_RESULT = "Search is away just now, so nothing was searched. Say so; do not guess."
 INCOMPLETE_NOTE = "Some sources could not be checked just now, and are left out."
 MISSING_NOTE = "{names} cannot be reached just now, and was not searched. Say so; do not guess."
 STILL_READING_NOTE = "Some sources are still being read, so there may be more."
@@ -56,6 +57,8 @@ MISSING_SOURCE_NOTE = translatable("I cannot reach {sources} just now, so I coul
 @dataclass
 class TurnSearches:
     has_hits: bool = False
+    has_failed: bool = False
+    behind: set[str] = field(default_factory=set)  # These sources were still being read for the first time.
     searched_first: bool = False
     for_small_model: dict[Passage, Citation] = field(default_factory=dict)
 
@@ -83,9 +86,8 @@ class Answers:
     async def search(self, turn: TurnContext, query: Query, channel: str) -> Result:
         try:
             return await self._search(turn, query, channel)
-        except SearchUnavailable:
-            turn.state(SearchStatus).is_incomplete = True
-            raise
+        except SearchUnavailable as error:
+            return _without_search(turn, error)
 
     async def _search(self, turn: TurnContext, query: Query, channel: str) -> Result:
         sources = await self._sources(turn)
@@ -99,6 +101,12 @@ class Answers:
         return await self._format(turn, sources, hits, read_at, saved)
 
     async def read(self, turn: TurnContext, number: int, page: int) -> Result:
+        try:
+            return await self._read(turn, number, page)
+        except SearchUnavailable as error:
+            return _without_search(turn, error)
+
+    async def _read(self, turn: TurnContext, number: int, page: int) -> Result:
         """Access is checked again, since it may have changed since the search."""
         if not (hit := turn_citations(turn).known.get(number)):
             return Result(NO_HIT_RESULT)
@@ -136,10 +144,8 @@ class Answers:
             sources = await self._sources(turn)
             hits = await self._find(turn, sources, saved, query, room, context)
         except SearchUnavailable as error:
-            log.warning("could not search: %s", error)
-            turn.notes.append(tr(UNAVAILABLE_NOTE))
-            turn.state(SearchStatus).is_incomplete = True
-            return ""
+            result = _without_search(turn, error)
+            return "" if self._is_model_small else result.text
         searched.searched_first = True
         turn.shows_outside_text |= bool(hits.excerpts or saved.all)
         if not self._is_model_small:
@@ -156,6 +162,8 @@ class Answers:
 
     async def add_sources(self, turn: TurnContext, outcome: Outcome) -> None:
         searched = turn.state(TurnSearches)
+        if searched.has_failed and not searched.has_hits and outcome.label == "answered":
+            turn.notes.append(tr(UNAVAILABLE_NOTE))
         if outcome.label != "answered" or not searched.searched_first:
             return
         if self._is_model_small:
@@ -172,6 +180,10 @@ class Answers:
         # In the terminal, the first question arrives just as the indexing starts.
         timeout = TERMINAL_WAIT_SECONDS if turn.place.platform == "terminal" else WAIT_SECONDS
         await asyncio.gather(*(reader.wait(timeout) for reader in self._source_readers))
+        # This is noted before the search, since a reading may end between the search and its result.
+        turn.state(TurnSearches).behind = {
+            each.source.source for each in self._source_readers if each.is_behind
+        }
         return await self._audience.sources(turn.platform, turn.place, turn.person)
 
     async def _find(
@@ -212,7 +224,7 @@ class Answers:
             if hits.is_incomplete or sources.in_doubt or saved.in_doubt
             else [*notes]
         )
-        if not hits.page and self._is_still_reading(sources):
+        if not hits.page and _is_still_reading(turn, sources):
             notes.append(STILL_READING_NOTE)
         if not hits.page and (missing := self._missing(sources)):
             notes.append(MISSING_NOTE.format(names=", ".join(missing)))
@@ -233,9 +245,17 @@ class Answers:
         missing = (reader.source for reader in self._source_readers if reader.is_missing)
         return [each.name for each in missing if each.source in sources.folders]
 
-    def _is_still_reading(self, sources: Sources) -> bool:
-        behind = {reader.source.source for reader in self._source_readers if reader.is_behind}
-        return bool(behind & sources.folders.keys()) or any(each.first for each in sources.places.values())
+
+def _is_still_reading(turn: TurnContext, sources: Sources) -> bool:
+    behind = turn.state(TurnSearches).behind
+    return bool(behind & sources.folders.keys()) or any(each.first for each in sources.places.values())
+
+
+def _without_search(turn: TurnContext, error: SearchUnavailable) -> Result:
+    """This is no tool error, since the gatekeeper would go on refusing searches once the index is back."""
+    log.warning("could not search: %s", error)
+    turn.state(TurnSearches).has_failed = turn.state(SearchStatus).is_incomplete = True
+    return Result(UNAVAILABLE_RESULT)
 
 
 def _note_search(turn: TurnContext, *, has_hits: bool) -> None:

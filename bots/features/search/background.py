@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 
 from tenacity import RetryCallState, retry, wait_exponential
 
@@ -10,7 +11,7 @@ from bots.backoff import wait_for
 from bots.chat import PlatformRefused, PlatformUnavailable
 from bots.features.search.library import Library
 from memory.index import RETRY_SECONDS, IndexUnavailable
-from memory.search import SearchUnavailable
+from memory.search import Engine, SearchUnavailable
 from memory.store import StoreUnavailable
 
 log = logging.getLogger(__name__)
@@ -36,15 +37,20 @@ async def repeat_forever(what: str, step: Callable[[], Awaitable[object]]) -> No
         await step_until_done()
 
 
+async def verify_index(library: Library) -> None:
+    """Reads the whole index once, so that damage is found before somebody's search meets it."""
+    with suppress(SearchUnavailable):  # Damage is logged where it is found, and an outage by every loop.
+        await asyncio.to_thread(library.use, lambda engine: engine.database.verify())
+
+
 async def embed_new_passages(library: Library) -> None:
     """Embeds the passages that have no vector yet. Until then, keyword search finds them."""
     await wait_for(library.was_written, MAX_PAUSE_SECONDS)
     await asyncio.sleep(EMBED_AFTER_SECONDS)
     library.was_written.clear()
-    engine = await library.read(lambda engine: engine)
     try:
-        await asyncio.to_thread(engine.warm_up)
-        while await asyncio.to_thread(engine.embed_more):
+        await asyncio.to_thread(library.use, Engine.warm_up)
+        while await asyncio.to_thread(library.use, Engine.embed_more):
             pass
     except IndexUnavailable:  # The embedder has logged the cause.
         await asyncio.sleep(RETRY_SECONDS)

@@ -22,6 +22,10 @@ def known_server(store: Store) -> str | None:
     return store.transact(lambda tx: tx.get(SERVER_BUCKET, SERVER_KEY))
 
 
+def note_server(store: Store, location: str) -> None:
+    store.transact(lambda tx: tx.put(SERVER_BUCKET, SERVER_KEY, location))
+
+
 def forget_server(store: Store) -> None:
     store.transact(lambda tx: tx.delete(SERVER_BUCKET, SERVER_KEY))
 

@@ -88,7 +88,7 @@ class IndexPrivacy:
 
     def _rewrite_index(self) -> bool:
         try:
-            return self._library.engine.database.scrub()
+            return self._library.use(lambda engine: engine.database.scrub())
         except SearchUnavailable:
             return False
 

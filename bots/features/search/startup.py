@@ -9,14 +9,14 @@ from contextlib import closing, suppress
 
 from bots.chat.cleaning import escape_invisible
 from bots.features.search.library import Library
-from bots.features.search.location import SERVER_BUCKET, SERVER_KEY, forget_server, is_configured, local_file
+from bots.features.search.location import forget_server, is_configured, local_file
 from bots.features.search.places import ChannelSelection, states
 from bots.features.search.sources.base import DocumentSource, SourceAway
 from bots.features.search.sources.configured import configured_sources, copies_folder
 from bots.findings import Doubt
 from bots.settings import Settings, SetupError
 from bots.turns.feature import Core
-from memory.search import Database, SearchUnavailable
+from memory.search import Database, Engine, IndexLost, SearchUnavailable, ServerAway
 from memory.store import StoreUnavailable
 
 log = logging.getLogger(__name__)
@@ -28,13 +28,19 @@ def start(core: Core, library: Library, sources: list[DocumentSource], listens: 
     settings = core.settings
     if not settings.bot_search_url and settings.bot_docs and not (listens and works):
         raise SetupError("Workers share the search index through PostgreSQL. Set BOT_SEARCH_URL.")
-    location = _verify_index(settings, library)
-    if listens:
+    _require_shared_index(settings)
+    try:
+        library.require_known_server()
+        known = library.use(lambda engine: engine.database.sources())
+    except (ServerAway, IndexLost) as error:
+        log.warning("Starting without search, which is tried again meanwhile: %s", error)
+        return
+    except SearchUnavailable as error:
+        raise _out_of_reach(settings, error) from None
+    if listens and not library.engine.database.was_damaged:
         # A folder that was read before is only away. One that was never read is probably mistyped.
-        known = library.engine.database.sources()
         _require_folders(each for each in sources if each.source not in known)
-    if settings.bot_search_url and settings.bot_search_channels:
-        core.store.transact(lambda tx: tx.put(SERVER_BUCKET, SERVER_KEY, location))
+    library.note_server()
 
 
 def check_search(settings: Settings) -> str:
@@ -43,9 +49,14 @@ def check_search(settings: Settings) -> str:
     with closing(core.store):
         sources = configured_sources(settings, core.rules)
         _require_folders(sources)
+        _require_shared_index(settings)
         try:
-            location = _verify_index(settings, library)
-            passages = sum(source.size for source in library.engine.database.sources().values())
+            library.require_known_server()
+            index = library.use(_check_index)
+        except IndexLost as error:
+            raise Doubt(f"{error}. The bot does that by itself, from the sources.") from None
+        except SearchUnavailable as error:
+            raise _out_of_reach(settings, error) from None
         finally:
             asyncio.run(library.close())
     findings = {source: asyncio.run(_check_source(source)) for source in sources}
@@ -53,7 +64,7 @@ def check_search(settings: Settings) -> str:
     doubts = [_doubt(settings, source, finding) for source, finding in findings.items()]
     if any(doubts):
         raise Doubt("\n".join(filter(None, [*doubts, *lines])))
-    return "\n".join([*lines, f"{passages:,} passages in {location}"])
+    return "\n".join([*lines, index])
 
 
 def _doubt(settings: Settings, source: DocumentSource, finding: str) -> str:
@@ -85,19 +96,25 @@ def _require_folders(sources: Iterable[DocumentSource]) -> None:
             )
 
 
-def _verify_index(settings: Settings, library: Library) -> str:
-    """Returns where the index is. Raises `SetupError` if an erase could miss some of it."""
+def _require_shared_index(settings: Settings) -> None:
     if settings.bot_search_channels and settings.redis_url and not settings.bot_search_url:
         raise SetupError(
             "With Redis, BOT_SEARCH_CHANNELS needs BOT_SEARCH_URL: an erase in one process could not reach "
             "another's index. Set it to a PostgreSQL URL."
         )
-    try:
-        library.require_known_server()
-        return library.engine.database.location
-    except SearchUnavailable as error:
-        setting = "BOT_SEARCH_URL" if settings.bot_search_url else "BOT_DATA_DIR"
-        raise SetupError(f"The search index is out of reach: {error}. Check {setting}.") from None
+
+
+def _out_of_reach(settings: Settings, error: SearchUnavailable) -> SetupError:
+    setting = "BOT_SEARCH_URL" if settings.bot_search_url else "BOT_DATA_DIR"
+    return SetupError(f"The search index is out of reach: {error}. Check {setting}.")
+
+
+def _check_index(engine: Engine) -> str:
+    database = engine.database
+    if database.was_damaged:
+        raise IndexLost(f"{database.location} has another key or is damaged, so it is built again")
+    database.verify()
+    return f"{sum(source.size for source in database.sources().values()):,} passages in {database.location}"
 
 
 async def drop_unwanted_sources(core: Core, library: Library, documents: list[DocumentSource]) -> None:
@@ -119,7 +136,7 @@ async def drop_unwanted_sources(core: Core, library: Library, documents: list[Do
 
     try:
         if await library.write(drop):
-            await asyncio.to_thread(library.engine.database.scrub)
+            await asyncio.to_thread(library.use, lambda engine: engine.database.scrub())
         if not settings.bot_search_channels:
             await asyncio.to_thread(forget_server, core.store)
     except (SearchUnavailable, StoreUnavailable) as error:

@@ -1,4 +1,4 @@
-import signal
+import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from memory.store import Record, StoreFull, StoreUnavailable, open_store
-from memory.store.redis import MAX_CONNECTIONS, RedisStore
+from memory.store.redis import FAIL_FAST_SECONDS, MAX_CONNECTIONS, RedisStore
 from tests.doubles.redis_server import RedisServer, free_port
 from tests.doubles.server import eventually
 
@@ -45,11 +45,10 @@ def test_survives_a_restart(server, store):
 def test_a_frozen_server_times_out_though_the_commit_may_land(server):
     with closing(RedisStore(f"{server.url}?socket_timeout=0.5")) as store:
         store.commit([NOTE], {})
-        server.process.send_signal(signal.SIGSTOP)
-        try:
+        with server.frozen():
             refusal(lambda: store.commit([Record("b", "next", "v")], {}), "Timeout")
-        finally:
-            server.process.send_signal(signal.SIGCONT)
+            refusal(lambda: store.count("b"), "it does not answer")
+        time.sleep(FAIL_FAST_SECONDS)
         assert store.count("b") == 2
 
 
