@@ -1,11 +1,11 @@
 """How often search finds the right page in a folder of documents.
 
-    python -m benchmarks.doc_search FOLDER [--off-topic FILE] [--words-only] [--embedder NAME] [--json]
+    python -m benchmarks.doc_search FOLDER [--off-topic FILE] [--words-only] [--stages N] [--embedder NAME]
 
 FOLDER has `docs/`, and `questions.jsonl` with a `question` and the `file` in `docs/` that answers it.
 The documents are read, cut, embedded and searched as one BOT_DOCS folder. Recall at k is the share of
 questions with a passage of their file among the first k. FILE has more rows with a `question`, which the
-documents do not answer.
+documents do not answer. The index is also scored while it is only partly embedded.
 """
 
 import argparse
@@ -58,7 +58,7 @@ def scores_of(engine, questions, off_topic):
     return scores
 
 
-async def measure(core, questions, off_topic, words_only):
+async def measure(core, questions, off_topic, stages):
     library = Library(core)
     try:
         [source] = configured_sources(core.settings, core.rules)
@@ -70,14 +70,16 @@ async def measure(core, questions, off_topic, words_only):
             "passages": sum(each.size for each in engine.database.sources().values()),
             "words": scores_of(Engine(engine.database), questions, off_topic),
         }
-        if not words_only:
+        seconds, done = 0, 0
+        for stage in range(1, stages + 1):
             began = time.process_time()
-            while engine.embed_more():
-                pass
-            results["cpu_ms_to_embed_a_passage"] = round(
-                1000 * (time.process_time() - began) / results["passages"]
-            )
-            results["with_embedder"] = scores_of(engine, questions, off_topic)
+            while (due := results["passages"] * stage // stages - done) > 0:
+                done += engine.embed_more(min(due, 64))
+            seconds += time.process_time() - began
+            name = "with_embedder" if stage == stages else f"{100 * stage // stages}%_embedded"
+            results[name] = scores_of(engine, questions, off_topic)
+        if done:
+            results["cpu_ms_to_embed_a_passage"] = round(1000 * seconds / done, 1)
         return results
     finally:
         await library.close()
@@ -90,11 +92,15 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("--off-topic", type=Path, metavar="FILE")
     parser.add_argument("--words-only", action="store_true", help="skip the embedder, which takes minutes")
+    parser.add_argument(
+        "--stages", type=int, default=2, metavar="N", help="score after each Nth of the passages is embedded"
+    )
     parser.add_argument("--embedder", default="", help="as in BOT_EMBEDDER")
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
     questions = rows_of(options.folder / "questions.jsonl")
     off_topic = rows_of(options.off_topic) if options.off_topic else []
+    stages = 0 if options.words_only else max(options.stages, 1)
     docs = options.folder / "docs"
     if not (questions and docs.is_dir() and any(docs.iterdir())):
         sys.exit(f"{options.folder} needs documents in docs/, and at least one question.")
@@ -105,7 +111,7 @@ def main():
         )
         with closing((core := Core(settings)).store):
             try:
-                results = asyncio.run(measure(core, questions, off_topic, options.words_only))
+                results = asyncio.run(measure(core, questions, off_topic, stages))
             except IndexUnavailable as error:
                 sys.exit(str(error))
     if options.json:

@@ -140,8 +140,10 @@ def main() -> NoReturn:
     if sys.platform == "win32":  # The sandbox and the file reader need POSIX locks and limits.
         sys.exit("Twiceshy does not run on Windows itself. Use WSL or Docker.")
     from bots import logs
+    from bots.heap import keep_heap_small
     from bots.settings import SetupError
 
+    keep_heap_small()
     try:
         # Objects made by imports live for good, so garbage collection would only waste time on them.
         gc.disable()

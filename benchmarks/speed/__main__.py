@@ -6,12 +6,14 @@ import sys
 from pathlib import Path
 
 from benchmarks.speed.features import features
+from benchmarks.speed.footprint import footprint, idle
 from benchmarks.speed.report import heading, missed
 from benchmarks.speed.tables import tables
 from benchmarks.speed.turns import burst, memory, prompt, scale, start, turn, workers
 
 PARTS = {
-    part.__name__: part for part in (turn, start, burst, prompt, scale, memory, workers, tables, features)
+    part.__name__: part
+    for part in (turn, start, burst, prompt, scale, memory, workers, tables, features, footprint, idle)
 }
 
 chosen = [argument.partition("=") for argument in sys.argv[1:] or PARTS]

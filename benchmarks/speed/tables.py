@@ -23,7 +23,6 @@ from tests.end_to_end.world import using
 
 HEADER = ["order", "day", "region", "product", "customer", "units", "price", "amount"]
 REGIONS = ["North", "South", "East", "West", "Zürich"]
-HOST_MEGABYTES = 512
 SUM = """
 import csv
 sums = {}
@@ -106,13 +105,6 @@ async def tables(count=200_000):
         sums[row[2]] += row[-1]
     table, workbook = as_csv(rows), as_xlsx(rows)
     async with everything_on() as bench:
-        for people in (1, 3):
-            outcome = await work_on(bench, "orders.csv", table, SUM + CHART, people)
-            assert any(name.endswith(".png") for name in outcome.files)
-            measure = (
-                f"peak of all processes, {len(table) / 2**20:.0f} MB of CSV and a chart, {people} at once"
-            )
-            report(measure, f"{outcome.peak:.0f} MB", f"{HOST_MEGABYTES} MB", outcome.peak <= HOST_MEGABYTES)
         for kind, data, limit in [("csv", table, 1.45), ("xlsx", workbook, 3.4)]:
             outcome = await work_on(bench, f"orders.{kind}", data, SUM)
             assert all(f"{region}={total:.2f}" in outcome.text for region, total in sums.items()), (

@@ -6,14 +6,15 @@ import os
 import pickle
 import signal
 import sys
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, nullcontext, suppress
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from types import SimpleNamespace
 from typing import TypeVar, cast
 from weakref import WeakValueDictionary
 
 from bots.documents.contents import ReaderBroken, Unreadable
+from bots.documents.room import room
 from bots.i18n import phrase
 
 log = logging.getLogger(__name__)
@@ -23,8 +24,6 @@ R = TypeVar("R")
 
 MAX_SECONDS = 90  # This is wall time, which also passes while other processes have the CPU.
 MAX_BACKGROUND_SECONDS = 600
-MAX_CHILDREN = 3  # Background work has one more child of its own.
-LARGE_INPUT_BYTES = 2**20
 PIPE_CHUNK_BYTES = 2**18
 INHERITED_VARIABLES = (
     "PATH",
@@ -37,22 +36,16 @@ INHERITED_VARIABLES = (
     "MPLCONFIGDIR",
 )
 
-_slots = asyncio.Semaphore(MAX_CHILDREN)
-_large_work = asyncio.Lock()
 _queues: WeakValueDictionary[str | None, asyncio.Lock] = WeakValueDictionary()
 
 
 async def run_in_child(
     function: Callable[[A], R], argument: A, *, person: str | None, is_large: bool = False
 ) -> R:
-    """Each person has one child at a time. Work with no person is background work, and takes no slot.
-
-    Large work is what may take 100 MB, such as a chart. So that a small host has room, only one such child
-    runs at a time, with at most one small child beside it.
-    """
+    """Each person has one child at a time. Work with no person is background work, and takes no slot."""
     queue = _queues.setdefault(person, asyncio.Lock())
     background = person is None
-    async with queue, nullcontext() if background else _room(is_large):
+    async with queue, nullcontext() if background else room.for_child(is_large):
         output = await _spawn_and_call(function, argument, background)
     answer = pickle.loads(output)  # This is safe, since the child is our own code and has our rights.
     if isinstance(answer, ReaderBroken):
@@ -64,16 +57,6 @@ async def run_in_child(
 
 def log_broken(error: ReaderBroken) -> None:
     log.error("a library for files is broken; install twiceshy again. %s", error.details)
-
-
-@asynccontextmanager
-async def _room(is_large: bool) -> AsyncIterator[None]:
-    if is_large:
-        async with _large_work, _slots, _slots:
-            yield
-    else:
-        async with _slots:
-            yield
 
 
 async def _spawn_and_call(function: Callable[[A], R], argument: A, background: bool) -> bytearray:

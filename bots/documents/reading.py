@@ -3,9 +3,10 @@
 import asyncio
 
 from bots.documents.batches import run_in_shared_child
-from bots.documents.child import LARGE_INPUT_BYTES, log_broken, run_in_child
+from bots.documents.child import log_broken, run_in_child
 from bots.documents.contents import Contents, InputFile, ReaderBroken
 from bots.documents.formats import Format, convert, format_of
+from bots.documents.room import LARGE_INPUT_BYTES
 from bots.documents.text import is_utf8_text
 
 MAX_THREAD_BYTES = 2**17

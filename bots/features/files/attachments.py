@@ -4,7 +4,7 @@ from bots.chat import Attachment, Message, Platform, PlatformRefused, PlatformUn
 from bots.documents import suffixes
 from bots.documents.contents import Contents, Unreadable
 from bots.documents.reading import read
-from bots.features.files.heap import release_large_blocks
+from bots.documents.room import room
 from bots.i18n import phrase
 
 # These are text: TypeScript shares the suffix .ts with a video format, and SVG is XML.
@@ -35,18 +35,18 @@ async def read_attachment(
         raise Unreadable(
             phrase("it is too large (the limit is {limit} MB)", limit=f"{max_bytes / 2**20:.3g}")
         )
-    release_large_blocks(attachment.size)
-    try:
-        data = await platform.history.download(message, attachment, max_bytes)
-    except PlatformUnavailable:
-        raise Unreadable(phrase("the download failed; please send it again")) from None
-    except PlatformRefused as error:
-        raise Unreadable(str(error)) from None
-    return await read(
-        data,
-        name=attachment.name,
-        media_type=media_type,
-        with_images=vision,
-        with_markup=True,
-        person=message.author.key,
-    )
+    async with room.for_download(attachment.size):
+        try:
+            data = await platform.history.download(message, attachment, max_bytes)
+        except PlatformUnavailable:
+            raise Unreadable(phrase("the download failed; please send it again")) from None
+        except PlatformRefused as error:
+            raise Unreadable(str(error)) from None
+        return await read(
+            data,
+            name=attachment.name,
+            media_type=media_type,
+            with_images=vision,
+            with_markup=True,
+            person=message.author.key,
+        )

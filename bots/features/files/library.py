@@ -11,8 +11,8 @@ from pathlib import PurePosixPath
 
 from bots.documents import suffixes
 from bots.documents.contents import Contents
+from bots.documents.room import LARGE_INPUT_BYTES, room
 from bots.features.files import records
-from bots.features.files.heap import release_large_blocks
 from bots.features.files.records import DOCUMENTS, Document, Packed
 from bots.i18n import phrase
 from bots.rules import Rules
@@ -75,9 +75,10 @@ class FileLibrary:
 
     async def contents(self, turn: ToolContext, file: StoredFile, *, tables: bool) -> Contents:
         load = partial(records.load, session=turn.place.session, key=file.key, document=file.document)
-        packed = await self._store.atransact(lambda tx: load(tx, tables=tables))
-        release_large_blocks(sum(map(len, [packed.text, *packed.tables])))
-        return await asyncio.to_thread(records.unpack, packed)
+        size = file.document.chars + sum(table.size for table in file.document.tables if tables)
+        async with room.for_work(is_large=size > LARGE_INPUT_BYTES):
+            packed = await self._store.atransact(lambda tx: load(tx, tables=tables))
+            return await asyncio.to_thread(records.unpack, packed)
 
     async def images(self, turn: ToolContext, file: StoredFile) -> list[str]:
         session = turn.place.session

@@ -22,6 +22,7 @@ class TableHeader:
     sample: str
     notes: list[str]
     is_in_text: bool
+    size: int = 0  # This is the size of its CSV in bytes.
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,9 @@ def pack(document: Document, contents: Contents, credentials: list[str]) -> Pack
         chars=0 if is_short else len(text),
         images=len(contents.images),
         tables=[
-            TableHeader(clean(t.name), t.rows, clean(t.sample), [*map(clean, t.notes)], t.is_in_text)
+            TableHeader(
+                clean(t.name), t.rows, clean(t.sample), [*map(clean, t.notes)], t.is_in_text, len(t.csv)
+            )
             for t in contents.tables
         ],
         gaps=contents.gaps,

@@ -9,9 +9,10 @@ from langchain_core.tools import BaseTool, ToolException, tool
 from pydantic import BaseModel
 
 from bots.documents.chart import Chart
-from bots.documents.child import LARGE_INPUT_BYTES, run_in_child
+from bots.documents.child import run_in_child
 from bots.documents.contents import ReaderBroken, TableFile, Unreadable
 from bots.documents.rendering import render
+from bots.documents.room import LARGE_INPUT_BYTES
 from bots.documents.sandbox import (
     LIMITS_WITH_FILES,
     PLAIN_LIMITS,

@@ -7,6 +7,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 from bots.chat import Attachment, Message, Place, PlatformRefused, PlatformUnavailable
@@ -14,6 +15,8 @@ from bots.chat.cleaning import clean
 from bots.chat.commands import typed_command
 from bots.documents import suffixes
 from bots.documents.contents import ReaderBroken, Unreadable
+from bots.documents.pieces import Pieces
+from bots.documents.room import room
 from bots.features.search.documents import pieces_of
 from bots.features.search.library import Library
 from bots.turns.consent import Consent
@@ -116,11 +119,15 @@ class Indexer:
         """If a download fails, the message keeps its mark, and `UnreadFiles` tries again."""
         message, files, mark = post.message, [], ""
         history = self._core.platforms[message.place.platform].history
+
+        async def read(attachment: Attachment) -> Pieces:
+            data = await history.download(message, attachment, self._max_bytes)
+            return await pieces_of(one_line(attachment.name), data, self._core.credentials)
+
         for attachment in self._documents(message):
             where = f"the file {attachment.name!r} in message {message.id} of {message.place.audience}"
             try:
-                data = await history.download(message, attachment, self._max_bytes)
-                document = await pieces_of(one_line(attachment.name), data, self._core.credentials)
+                document = await room.in_background(attachment.size, partial(read, attachment))
                 files += document.passages(post.passage("", "", attachment.id))
                 if document.gaps:
                     log.warning("%s is searched only in part: %s", where, "; ".join(document.gaps))

@@ -10,13 +10,12 @@ from bots.documents.child import run_in_child
 from bots.documents.contents import InputFile, ReaderBroken, Unreadable
 from bots.documents.formats import convert
 from bots.documents.reading import read
+from bots.documents.room import MAX_CHILDREN
 from tests.doubles.files import docx, pdf
 
 
 async def test_neither_one_persons_files_nor_background_work_hold_every_parser():
-    slow = [
-        run_in_child(time.sleep, 60, person=who) for who in ("ada", None) for _ in range(child.MAX_CHILDREN)
-    ]
+    slow = [run_in_child(time.sleep, 60, person=who) for who in ("ada", None) for _ in range(MAX_CHILDREN)]
     tasks = [asyncio.create_task(each) for each in slow]
     try:
         assert (await read(b"<h1>Hi</h1>", name="a.html", person="ben")).text == "# Hi"

@@ -4,7 +4,7 @@ import gzip
 import pytest
 from aiohttp import web
 
-from bots.documents import child
+from bots.documents.room import room
 from bots.features.web import fetch_url
 from bots.features.web.fetch_url import FetchFailed, fetch_url_tool
 from bots.tools.context import ToolOutput
@@ -105,7 +105,7 @@ async def test_a_slow_page_is_given_up_on(call, tool, site, monkeypatch):
 
 async def test_a_wait_for_a_parser_is_on_no_clock(call, site, monkeypatch):
     tool = fetch_url_tool([site.url], timeout=1)
-    monkeypatch.setattr(child, "_slots", slots := asyncio.Semaphore(0))
+    monkeypatch.setattr(room, "_slots", slots := asyncio.Semaphore(0))
     asyncio.get_running_loop().call_later(1.2, slots.release)
     async with asyncio.timeout(ToolPolicy.from_tool(tool).timeout or 1):
         assert "Herons" in (await call(tool, url=site.url + "/docs/page")).content
