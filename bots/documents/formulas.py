@@ -11,7 +11,8 @@ HARMLESS_CELL_PATTERN = r"""(?:[-+]*+|[$€£¥]?[\d.,' ]*+(?:[eE][-+]?\d+)?\s?[
 FORMULA_START = re.compile(rf'^(["\s\ufeff]*+)(?=[=@＝＠]|[-+＋－](?!{HARMLESS_CELL_PATTERN}))')
 # A spreadsheet splits at its own locale's separator, so it may see a new cell inside one of ours.
 INNER_FORMULA_START = re.compile(r"""([,;\t\r\n]"*+)(?=[=＝]|[-+@][\w+*.-]{1,40}[(|])""")
-FORMULA_SIGN = re.compile(r"(?<!\w)[-+=@＝＠＋－]")  # This quick check spares most cells the other two.
+# This finds a sign that follows no letter or digit. It is quick, and spares most cells the other two.
+FORMULA_SIGN = re.compile(r"[-+=@＝＠＋－](?<!\w.)")
 ADDED_APOSTROPHE = re.compile(r"""(^["\s]*+|[,;\t\r\n]"*+)'(?=[-+=@＝＠＋－])""")
 
 
@@ -25,6 +26,9 @@ def without_formulas(text: str) -> str:
 
 def as_text_cells(cells: Iterable[str]) -> list[str]:
     """Does the same for cells that are not yet joined into lines."""
+    cells = list(cells)
+    if not FORMULA_SIGN.search("\n".join(cells)):
+        return cells
     return [_as_text(cell) if FORMULA_SIGN.search(cell) else cell for cell in cells]
 
 

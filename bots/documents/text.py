@@ -1,15 +1,13 @@
 """Plain text, in whatever encoding it was saved."""
 
-import re
 from contextlib import suppress
-
-import chardet
 
 from bots.documents.contents import Contents, InputFile, Unreadable
 from bots.i18n import phrase
 
-# Binary data, UTF-16 and ISO-2022 can pass for UTF-8, but have these. A log's colour codes are let through.
-_CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]|\x1b(?!\[)")
+# Binary data, UTF-16 and ISO-2022 can pass for UTF-8, but have control bytes outside of these.
+TEXT_BYTES = b"\t\n\v\f\r" + bytes(range(32, 256))
+COLOUR_CODE_START = b"\x1b["  # Logs have these, and are text all the same.
 
 
 def read(source: InputFile) -> Contents:
@@ -30,11 +28,13 @@ def is_utf8_text(data: bytes) -> bool:
         data.decode()
     except UnicodeDecodeError:
         return False
-    return not _CONTROL_BYTE.search(data)
+    return not data.replace(COLOUR_CODE_START, b"").translate(None, TEXT_BYTES)
 
 
 def _guess_encoding(data: bytes) -> str | None:
-    sample = data.replace(b"\x1b[", b" [")  # chardet takes a log with colour codes for binary data.
+    import chardet  # Most files are UTF-8, and their readers would wait for this import.
+
+    sample = data.replace(COLOUR_CODE_START, b" [")  # chardet would take the log for binary data.
     return chardet.detect(
         sample, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=len(sample), prefer_superset=True
     )["encoding"]
