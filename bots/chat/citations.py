@@ -17,15 +17,18 @@ _NUMBERS = rf"\d{{1,4}}(?:(?: ?[,;，、&–—-] ?|,? and )(?:{_LABEL}|\^)?\d{{
 _DETAIL = r"(?:†[^\]】\n]{0,80}|, ?(?:pp?\.|page|§|lines?|section) ?[\w.–-]{1,12})?"
 _FORMS = (
     rf"\[\[(?P<doubled>{_NUMBERS})\]\]",
-    rf"<sup>\[?(?P<raised>{_NUMBERS})\]?</sup>",
+    rf"<(?:sup|cite)>\[?(?P<raised>{_NUMBERS})\]?</(?:sup|cite)>",
     rf"[(（](?:{_SOURCE})[:：]? ?(?P<named>{_NUMBERS})[)）]",
+    rf"[(（\[](?:{_SOURCE})[:：]? ?\[(?P<nested>{_NUMBERS})\][)）\]]",
     rf"[【［](?:{_LABEL})?(?P<wide>{_NUMBERS})(?::\d+)?{_DETAIL}[】］]",
-    rf"\\?\[(?:\^|{_LABEL}|(?-i:S))(?P<labelled>{_NUMBERS})(?::[^\]\n]{{1,80}})?{_DETAIL}\\?\]",
+    rf"\\?\[(?:\^|see |{_LABEL}|(?-i:S))(?P<labelled>{_NUMBERS})(?::[^\]\n]{{1,80}})?{_DETAIL}\\?\]",
     rf"\\?\[ ?#?(?P<plain>{_NUMBERS}){_DETAIL} ?\\?\]",
 )
 # The model may follow the number with a link that it made up, which is replaced too.
 _MARK = re.compile(rf"(?P<space> ?)(?:{'|'.join(_FORMS)})(?P<link>\([^\s()]*/[^\s()]*\))?", re.IGNORECASE)
 _LIST_HEADING = re.compile(rf"(?im)^[#*_ ]{{0,8}}(?:{_SOURCE})[*_ ]{{0,4}}(?:[:：][*_ ]*|$)")
+_FOOTNOTE = re.compile(r"\[\^?\d{1,4}\]: .*")
+_OPENING = re.compile(r" ?\((?:see(?: also)?)?$", re.IGNORECASE)
 _WORD_BEFORE = re.compile(r"[\w.]*$")
 _VARIABLE = re.compile(r"\w*(?:_|\w\.|[a-z][A-Z])\w+|[a-z]|arg[sv]|arr|array|list|items|rows?|parts|data")
 _CODE_AFTER = re.compile(r"\.[a-z_]| ?=")
@@ -92,16 +95,25 @@ class _MarkReader:
 
         def in_prose(prose: str) -> str:
             runs: list[list[re.Match[str]]] = []
-            for match in filter(self._is_citation, _MARK.finditer(prose)):
-                if runs and prose[runs[-1][-1].end() : match.start()] in ("", ","):
+            index_end = -1
+            for match in _MARK.finditer(prose):
+                is_attached = not match["space"] and bool(_word_before(match))
+                is_next_index = match.start() == index_end and match["plain"] and not match["space"]
+                if is_next_index or not self._is_citation(match):
+                    if is_attached or is_next_index:  # In `grid[1][2]`, both are indexes.
+                        index_end = match.end()
+                elif runs and prose[runs[-1][-1].end() : match.start()] in ("", ","):
                     runs[-1].append(match)
                 else:
                     runs.append([match])
             pieces, done = [], 0
             for run in runs:
                 cited = [self._known[n] for match in run for n in _numbers(match) if n in self._known]
-                pieces += [prose[done : run[0].start()], change(run[0]["space"], cited)]
+                before, marks = prose[done : run[0].start()], change(run[0]["space"], cited)
                 done = run[-1].end()
+                if not marks and prose.startswith(")", done) and (opening := _OPENING.search(before)):
+                    before, done = before[: opening.start()], done + 1  # The brackets would be left empty.
+                pieces += [before, marks]
             return "".join(pieces) + prose[done:]
 
         return outside_code(text, in_prose)
@@ -116,6 +128,11 @@ class _MarkReader:
             marks = [_MARK.match(line.lstrip("-*• ")) for line in rest.splitlines() if line.strip()]
             if body and marks and all(mark and _numbers(mark)[0] in self._known for mark in marks):
                 return body, rest
+        body, _, last = answer.rstrip().rpartition("\n\n")
+        if body and all(map(_FOOTNOTE.fullmatch, last.splitlines())):
+            defined = set(self.citations_in(last))
+            if defined and defined <= set(self.citations_in(body)):
+                return body, last
         return answer, ""
 
     def _is_citation(self, match: re.Match[str]) -> bool:

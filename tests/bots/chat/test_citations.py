@@ -25,6 +25,7 @@ def body(written, known=KNOWN, quoted=""):
         *("(Source 1)", "[Source 1: Alpha]", "[Doc 1]", "[ref. 1]", "[cite: 1]", "[citation:1]"),
         *("[Quelle 1]", "[来源1]", "【1】", "［1］", "【1†source】", "【1†L3-L5】", "【1:0†a.md】"),
         *("<sup>1</sup>", "<sup>[1]</sup>", "[1](https://made.up/x)", "[[1]](https://made.up/y)", "[1][1]"),
+        *("<cite>1</cite>", "[see 1]", "(Source [1])", "[Source: [1]]"),
     ],
 )
 def test_each_form_of_citation_becomes_a_link_or_goes(form):
@@ -40,6 +41,11 @@ def test_each_form_of_citation_becomes_a_link_or_goes(form):
         ("Yes [1], [2], and more", f"Yes {ONE} [2], and more"),
         ("Yes [9] [1]", f"Yes {ONE}"),
         ("Yes [1, 9; 2]", f"Yes {ONE} [2]"),
+        ("Yes ([9]), no (see [8]), so (see [1])", f"Yes, no, so (see {ONE})"),
+        ("Yes [^1]\n\n[^1]: Alpha", f"Yes {ONE}"),
+        ("Yes [1]\n\n[1]: https://made.up/x", f"Yes {ONE}"),
+        ("They differ.\n\n[1]: use a train", f"They differ.\n\n{ONE}: use a train"),
+        ("On [502, 503][1]", f"On [502, 503]{ONE}"),
         ("Yes [2-4]", "Yes [1]"),
         ("是的【1】。不【8】。", f"是的{ONE}。不。"),
         ("As the runbook[1] says", f"As the runbook{ONE} says"),
@@ -67,7 +73,7 @@ def test_other_numbers_in_brackets_stay(text):
     [
         "It retries on [502, 503], and waits [10-20] seconds.",
         "Set replicas to [3].",
-        "Use hosts[2] or [[1, 2]].",
+        "Use hosts[2], grid[1][2] or [[1, 2]].",
     ],
 )
 def test_numbers_that_are_repeated_from_a_source_stay_even_if_they_are_also_hits(text):
