@@ -2,6 +2,7 @@
 
 import re
 import time
+from itertools import permutations
 
 import pytest
 
@@ -65,6 +66,10 @@ async def shared_world(tmp_path_factory):
         "runbooks/restore.md": "\n".join(["# Disaster recovery", "```sh", *COMMANDS, "```"]),
         "runbooks/rights.md": "# Uploads\nFor permission denied on uploads, run chown app /srv/uploads.",
     }
+    versions = [
+        f"## v{'.'.join(each)}\n### Changed\nThe lid of {''.join(each)}." for each in permutations("321")
+    ]
+    files["products/changes.md"] = "\n".join(["# Changelog", *versions])
     for price, bird in enumerate(reversed(BIRDS), 10):
         files[f"products/{bird}.md"] = f"# {bird}\n{bird} is a scanner.\n## Price\nIt costs {price} euros."
     for name, text in files.items():
@@ -157,6 +162,12 @@ async def test_a_part_of_a_script_says_so_and_its_pages_hold_every_command_once(
 
     assert re.search(r"\[1\] {document, only parts? [\d to]+ of \d+ of this section}", pages[0])
     assert "page 1 of" in pages[1] and re.findall(r"restorectl.*", "\n".join(pages[1:])) == COMMANDS
+
+
+async def test_the_entry_of_a_version_comes_first_in_a_whole_changelog(world, chat, ada, channel):
+    [result] = await results_of(world, chat, ada, channel, call("search", query="what changed in 1.2.3"))
+    assert re.findall(r"lid of (\d+)", result) == ["123", "321", "312", "231", "213", "132"]
+    assert "The best match is shown first" in result
 
 
 async def test_a_question_that_the_docs_do_not_cover_says_so_and_is_reported(world, chat, ada, admins):

@@ -11,6 +11,7 @@ from bots.chat.citations import Citation
 from bots.features.search.indexer import Address
 from memory.search import Database, Passage
 from memory.search.neighbours import MAX_PAUSE_SECONDS
+from memory.search.terms import terms
 from memory.tokens import count_tokens, pack
 
 MAX_WHOLE_TOKENS = 2000  # A document or a thread up to this size comes whole in a hit.
@@ -31,6 +32,7 @@ class Excerpt:
     kind: Literal["document", "thread", "talk"]
     shown: list[Passage]  # Both lists are in the order of reading.
     whole: list[Passage]
+    first: Sequence[Passage] = ()  # The model gets these ahead of the other passages.
 
     def sections(self) -> list[list[Passage]]:
         """Groups all the passages by their section, or by their message."""
@@ -49,28 +51,35 @@ def item_of(passage: Passage) -> Item:
 
 
 def excerpts_of(
-    database: Database, ranked: Sequence[Passage], widened: Collection[Passage], room: Room, own: set[Item]
+    database: Database,
+    query: str,
+    ranked: Sequence[Passage],
+    widened: Collection[Passage],
+    room: Room,
+    own: set[Item],
 ) -> list[Excerpt]:
     """Groups the passages by document or thread, and widens the groups that have a passage of `widened`."""
-    groups: dict[tuple[str, ...], set[Passage]] = {}
+    groups: dict[tuple[str, ...], list[Passage]] = {}
     spent = 0
     for passage in ranked:
         if spent and spent + _tokens([passage]) > room.tokens:
             break
         spent += _tokens([passage])
-        groups.setdefault((*passage.conversation, _file(passage)), set()).add(passage)
+        groups.setdefault((*passage.conversation, _file(passage)), []).append(passage)
 
     excerpts: list[Excerpt] = []
     spare = min(room.tokens, MAX_WIDENED_TOKENS) - spent
     for hits in groups.values():
-        excerpt = _whole_of(database, next(iter(hits)))
+        excerpt = _whole_of(database, hits[0])
         excerpt.whole = [each for each in excerpt.whole if item_of(each) not in own]
         ids = {each.id for each in hits}
         excerpt.shown = [each for each in excerpt.whole if each.id in ids]
-        if room.may_widen and not hits.isdisjoint(widened):
+        if room.may_widen and any(each in widened for each in hits):
             # The best hit is worth more whole than the last ones are at all, so it may push them out.
             allowed = spare if excerpts else max(spare, room.tokens // 2 - _tokens(excerpt.shown))
             spare -= _widen(excerpt, allowed)
+        if excerpt.kind == "document":
+            excerpt.first = _best_match(query, hits[0], excerpt)
         excerpts.append(excerpt)
     while len(excerpts) > 1 and sum(_tokens(each.shown) for each in excerpts) > room.tokens:
         excerpts.pop()
@@ -91,6 +100,15 @@ def page_of(database: Database, hit: Citation, number: int, tokens: int) -> Page
     excerpt.shown = pages[number - 1] if 1 <= number <= len(pages) else []
     with_hit = next((count for count, page in enumerate(pages, 1) if passage in page), 1)
     return Page(excerpt, len(pages), with_hit)
+
+
+def _best_match(query: str, hit: Passage, excerpt: Excerpt) -> list[Passage]:
+    """Returns what goes first. In a whole document, only the entry of a version or a code may move."""
+    numbers = {each for each in terms(query) if any(map(str.isdigit, each))}.intersection(terms(hit.title))
+    entry = [each for each in excerpt.shown if numbers.issubset(terms(each.title))]
+    if len(entry) < len(excerpt.shown):
+        return entry
+    return [hit] if len(excerpt.shown) < len(excerpt.whole) else []
 
 
 def _widen(excerpt: Excerpt, spare: int) -> int:

@@ -215,7 +215,7 @@ def _with_surroundings(hits: list[Passage], search: Search, own: set[Item], engi
     near = engine.around([each for each in hits[:WITH_NEIGHBOURS] if each.author and each in widened])
     passages = {each.id: each for hit in hits for each in (hit, *near.get(hit.id, ()))}
     ranked = [each for each in passages.values() if item_of(each) not in own]
-    return Hits(excerpts_of(engine.database, ranked, widened, search.room, own), ranked)
+    return Hits(excerpts_of(engine.database, search.query.text, ranked, widened, search.room, own), ranked)
 
 
 def _is_open_question(passage: Passage, database: Database) -> bool:
