@@ -31,6 +31,7 @@ MAX_REPEATED_CHARS = 100
 def read(source: InputFile) -> Contents:
     page = turbohtml.parse(source.data, encoding=declared_charset(source), detect_encoding=True)
     _drop_invisible(page)
+    _free_code_from_tables(page)
     if content_only := isinstance(source, ContentOnly):
         keep_content(page)
     for step in (_spell_out_styles, _spell_out_fields, _label_lists, _expand_merged_cells):
@@ -65,6 +66,20 @@ def _drop_invisible(page: Document) -> None:
     for element in page.select(INVISIBLE_CSS):
         element.extract()
     tabs.open_all(page)
+
+
+def _free_code_from_tables(page: Document) -> None:
+    """A Markdown table's cell has only one line, so the lines of code in it would run together."""
+    for table in page.select("table:has(td pre)"):
+        *gutters, last = table.select("td, th")
+        # Highlighters put the line numbers in one cell, and the code in the next.
+        if not gutters[1:] and all("".join(each.text.split()).isdecimal() for each in gutters):
+            table.replace_with(last.extract())
+            last.unwrap()
+    for code in page.select("td pre, th pre"):
+        for line_break in code.select("br"):
+            line_break.replace_with(Text("\n"))
+        code.set_text(code.text.strip("\n").replace("\n", " ⏎ "))
 
 
 def _spell_out_styles(page: Document) -> None:

@@ -11,6 +11,7 @@ from bots.documents import suffixes
 from bots.documents.contents import DataTable
 from bots.documents.delimited import separator_of
 from bots.documents.front_matter import FrontMatter, split_front_matter
+from bots.documents.headings import asciidoc_headings, restructured_text_headings
 from bots.documents.markdown_page import visible_text
 from bots.i18n import phrase
 from memory.search.cutting import MAX_HEADING_CHARS, Piece, cut
@@ -18,7 +19,8 @@ from memory.search.passages import Passage
 from memory.search.redaction import redact_passages
 
 SEPARATOR = " › "
-MARKDOWN_SUFFIXES = {".md", ".mdx", ".markdown"}
+MARKDOWN_SUFFIXES = {".md", ".mdx", ".markdown", ".ipynb"}
+HEADING_FINDERS = {".rst": restructured_text_headings, ".adoc": asciidoc_headings}
 PDF_PAGE = re.compile(r"^\[PDF page (\d+)\]$", re.MULTILINE)
 HTML_TITLE = re.compile(r"\[title: (.*)\]$", re.MULTILINE)
 HEADER_SEARCH_LINES = 30
@@ -66,6 +68,9 @@ def split_document(file: Text) -> Pieces:
     front = FrontMatter()
     if file.is_html or suffix in MARKDOWN_SUFFIXES:
         front, pieces = _split_page(file)
+    elif suffix in HEADING_FINDERS:
+        pieces = cut(redact_passages(file.text), find_headings=HEADING_FINDERS[suffix])
+        front = FrontMatter(_top_heading(pieces))
     elif suffix in suffixes.CSV:
         separator = separator_of(file.text)
         text = redact_passages(file.text, separator)
@@ -96,7 +101,7 @@ def _split_page(file: Text) -> tuple[FrontMatter, list[Piece]]:
     text = visible_text(text, has_address=file.has_address, has_escapes=not file.is_html)
     pieces = cut(redact_passages(text), slugs=not file.is_html)
     title = redact_passages(front.title)[:MAX_HEADING_CHARS]
-    top = next((each.headings[0] for each in pieces if each.headings and _opens_page(each)), "")
+    top = _top_heading(pieces)
     if top and (file.is_html or not title):  # A web page's <title> also names its site.
         title = top
     elif title and title != top:
@@ -104,8 +109,10 @@ def _split_page(file: Text) -> tuple[FrontMatter, list[Piece]]:
     return FrontMatter(title, redact_passages(front.address)), pieces
 
 
-def _opens_page(piece: Piece) -> bool:
-    return "\n# " in piece.before or piece.text.startswith("# ")
+def _top_heading(pieces: list[Piece]) -> str:
+    """Returns the first heading of level 1."""
+    opening = (each for each in pieces if "\n# " in each.before or each.text.startswith("# "))
+    return next((each.headings[0] for each in opening if each.headings), "")
 
 
 def _csv_header(text: str, separator: str) -> str:

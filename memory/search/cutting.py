@@ -1,7 +1,7 @@
 """Cuts a document into pieces at its headings and paragraphs, and puts it back together."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from markdown_it import MarkdownIt
@@ -29,6 +29,17 @@ class Piece(NamedTuple):
     repeated: int = 0  # This many characters at the start of `text` repeat earlier lines.
 
 
+class Heading(NamedTuple):
+    first: int  # It starts on this line, counted from 0.
+    end: int  # The text under it starts on this line.
+    level: int
+    text: str
+    anchor: str = ""
+
+
+FindHeadings = Callable[[list[str]], Iterable[Heading]]
+
+
 class _Section(NamedTuple):
     headings: tuple[str, ...] = ()
     anchor: str = ""
@@ -45,15 +56,25 @@ class _Headings(list[Token]):
             super().append(token)
 
 
-def cut(text: str, *, is_markdown: bool = True, header: str = "", slugs: bool = False) -> list[Piece]:
-    """`header` is the line that names the columns, if the text is a CSV file.
+def cut(
+    text: str,
+    *,
+    is_markdown: bool = True,
+    header: str = "",
+    slugs: bool = False,
+    find_headings: FindHeadings | None = None,
+) -> list[Piece]:
+    """`header` names the columns of a CSV file. `find_headings` is for other markup than Markdown.
 
     With `slugs`, a heading that has no id gets the one that GitHub and most site generators would give it.
     """
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     pieces: list[Piece] = []
     skipped = ""
-    for section in _sections(text.split("\n"), slugs) if is_markdown else [_Section(body=text)]:
+    find_headings = find_headings or (_markdown_headings if is_markdown else None)
+    for section in (
+        _sections(text.split("\n"), find_headings, slugs) if find_headings else [_Section(body=text)]
+    ):
         if section.opening:
             skipped += f"\n\n{section.opening}"
         body, leads, done = section.body, Leads(section.body, header), 0
@@ -80,23 +101,29 @@ def _gap(passage: Passage) -> str:
     return "" if passage.parts else "\n"
 
 
-def _sections(lines: list[str], slugs: bool) -> Iterator[_Section]:
+def _markdown_headings(lines: list[str]) -> Iterator[Heading]:
     tokens = _Headings()
     _MARKDOWN_PARSER.block.parse("\n".join(lines), _MARKDOWN_PARSER, {}, tokens)
+    for token, content in zip(tokens[::2], tokens[1::2], strict=True):
+        first, end = token.map or (0, 0)
+        yield Heading(first, end, int(token.tag[1]), content.content)
+
+
+def _sections(lines: list[str], find_headings: FindHeadings, slugs: bool) -> Iterator[_Section]:
     path: dict[int, str] = {}  # These are the enclosing headings, by level from 1 to 6.
     used: dict[str, int] = {}
     section, start = _Section(), 0
-    for token, content in zip(tokens[::2], tokens[1::2], strict=True):
-        (first, last), level = token.map or (0, 0), int(token.tag[1])
+    for first, end, level, written, given_anchor in find_headings(lines):
         yield _with_body(section, lines[start:first], has_subsection=level > max(path, default=0))
-        heading, anchor = _heading_and_id(content.content)
+        heading, anchor = _heading_and_id(written)
+        anchor = anchor or given_anchor
         if slugs and not anchor:
             anchor = _slug(heading, used)
         path = {above: each for above, each in path.items() if above < level}
         path[level] = heading[:MAX_HEADING_CHARS]
         is_long = len(heading) > MAX_HEADING_CHARS  # Such a heading stays in the text, so that none is lost.
         section = _Section(tuple(path.values()), anchor, "" if is_long else f"{'#' * level} {heading}")
-        start = first if is_long else last
+        start = first if is_long else end
     yield _with_body(section, lines[start:], has_subsection=False)
 
 

@@ -7,6 +7,8 @@ MAX_HEADER_CHARS = 2000
 MAX_DEPTH = 4  # Only this many of the innermost enclosing lines are repeated.
 
 _TABLE_RULE = re.compile(r"(?=[^|]*\|)(?=[^-]*-)[|:\s-]+")
+# This underlines the columns' names in reStructuredText, and in what database shells print.
+_COLUMNS_RULE = re.compile(r"\+?[-=]{2,}+(?:[ +]++[-=]{2,}+)++\+?")
 _FENCE = re.compile(r"`{3,}+(?!.*`)|~{3,}")
 _LIST_ITEM = re.compile(r"(?:[-+*]|\d{1,9}[.)])\s")
 # A short line that is no sentence labels the paragraph below it, as "Warning" or a glossary's term does.
@@ -30,6 +32,7 @@ class Leads:
         self._parents: list[tuple[int, Line]] = []  # Each is indented less than the next, by this much.
         self._introduction: list[Line] = []  # This is the line above the list, table, code or paragraph.
         self._table: list[Line] = []
+        self._ruled_header: list[Line] = []
         self._fence: list[Line] = []
         self._closing_fence = ""
         self._in_block = False
@@ -45,17 +48,22 @@ class Leads:
             self._next = end + 1
         parents = [line for _, line in self._parents[:-1][-MAX_DEPTH:]]
         lines = [*self._boxes[-MAX_DEPTH:], *parents, *self._introduction, *self._fence, *self._table]
+        lines += self._ruled_header
         needed = dict(self._csv_header or lines)
         return "".join(f"{needed[position]}\n" for position in sorted(needed) if position < start)
 
     def _read(self, position: int, text: str) -> None:
         if not (bare := text.strip()):
-            self._table = []
+            self._table, self._ruled_header = [], []
             return
         line, indent = (position, _shorten(text)), len(text) - len(text.lstrip())
         while self._parents and self._parents[-1][0] >= indent:
             self._parents.pop()
         self._parents.append((indent, line))
+        if not self._ruled_header and _COLUMNS_RULE.fullmatch(bare):
+            start, above = self._previous
+            if start + len(above) + 1 == position and ("|" in above or "  " in above.strip()):
+                self._ruled_header = [(start, above[:MAX_HEADER_CHARS]), line]
         if self._fence:
             if bare.startswith(self._closing_fence) and not bare.strip("`~"):
                 self._fence = []

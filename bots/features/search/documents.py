@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 
 from bots.chat.cleaning import clean
-from bots.documents import suffixes
+from bots.documents import notebook, suffixes
 from bots.documents.batches import run_in_shared_child
 from bots.documents.contents import Contents, Unreadable, encoding_note
 from bots.documents.formats import Format, convert, format_of
@@ -40,6 +40,8 @@ async def pieces_of(
     page = ContentOnly(data, name, media_type, max_chars=MAX_CHARS)
     if is_html := format_of(page) is Format.HTML:
         contents = await run_in_shared_child(convert, page)
+    elif suffixes.suffix_of(name) == ".ipynb":
+        contents = await run_in_shared_child(notebook.read, page)
     elif suffixes.suffix_of(name) in suffixes.CSV:  # It is searched as it was written, so it needs no table.
         contents = await read(data, name=f"{name}.txt", background=True, max_chars=MAX_CHARS)
     else:

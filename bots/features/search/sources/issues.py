@@ -50,7 +50,9 @@ class Post(BaseModel):
     def markdown(self, heading: str, anchor: str = "") -> str:
         """The text is quoted, so that it cannot pass for another person's comment."""
         role = " (maintainer)" if self.author_association in MAINTAINERS else ""
-        lines = (self.body or "").strip().splitlines() or ["(no text)"]
+        # An HTML comment that is left open would hide the following posts, up to one that closes it.
+        closed, end, rest = (self.body or "").strip().rpartition("-->")
+        lines = (closed + end + rest.replace("<!--", r"<\!--")).splitlines() or ["(no text)"]
         quoted = "\n".join(f"> {line}".rstrip() for line in lines)
         return (
             f"## {heading} by {self.login}{role} on {self.created_at.date()} {anchor}".rstrip()

@@ -1,6 +1,7 @@
 """What the index gets of a page or a table."""
 
 import io
+import json
 
 import pytest
 import xlsxwriter
@@ -121,3 +122,82 @@ async def test_the_rows_of_a_large_sheet_are_indexed_and_a_hidden_one_is_not():
     assert passages[-1].title == "a.xlsx › Stock"
     assert passages[-1].text.startswith("| Item | Password |") and "item 3000" in passages[-1].text
     assert not any("Salary" in each.text or "hunter2" in each.text for each in passages)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "anchor"),
+    [
+        (
+            "a.rst",
+            "======\nKettle\n======\nHi.\n\n2. Care\n=======\n\nOn ``v1.2``, café\n~~~~~~~~~~~~~~~~~\n"
+            "Run::\n\n   # as root\n   descale\n\n----\n\nDone.\n\nLast\n====\nBye.",
+            "on-v1-2-cafe",
+        ),
+        (
+            "a.adoc",
+            "= Kettle\nHi.\n\n== 2. Care\n\n=== On `v1.2`, café\nRun:\n----\n# as root\n= 1\ndescale\n----\n"
+            "Done.\n\n[[last]]\n== Last\nBye.",
+            "_on_v1_2_café",
+        ),
+    ],
+)
+async def test_the_sources_of_sphinx_and_asciidoctor_have_titles_and_link_to_headings(name, text, anchor):
+    first, care, last = await passages_of(name, text)
+    assert (first.page_title, first.text) == ("Kettle", "Hi.")
+    assert (care.title, care.anchor) == (f"{name} › Kettle › 2. Care › On v1.2, café", anchor)
+    assert "# as root" in care.text and care.text.endswith("Done.")
+    assert (last.title, last.anchor, last.text) == (f"{name} › Kettle › Last", "last", "Bye.")
+
+
+async def test_a_notebook_is_indexed_as_its_reader_sees_it():
+    outputs = [{"text": ["1\n"]}, {"data": {"image/png": "iVBOR" * 999}}, {"data": {"text/plain": "2"}}]
+    cells = [
+        {"cell_type": "markdown", "source": ["# Tuning\n", "Try it."]},
+        {"cell_type": "code", "source": "# a comment\nprint(1)", "outputs": outputs},
+    ]
+    [passage] = await passages_of("a.ipynb", json.dumps({"cells": cells}))
+    assert passage.page_title == "Tuning"
+    assert passage.text.split("\n\n") == [
+        *("Try it.", "````\n# a comment\nprint(1)\n````"),
+        *("````output\n1\n````", "[picture]", "````output\n2\n````"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("cells", "shown"),
+    [
+        ("<td class=linenos><pre>1\n2</pre><td><div>{}</div>", "```\nif full:\n    pour()\n```"),
+        ("<td><pre>9\n10</pre><td>{}", "```\nif full:\n    pour()\n```"),
+        ("<td>Linux<td>{}", "| Linux | `if full: ⏎     pour()` |"),
+    ],
+)
+async def test_code_in_a_table_keeps_its_lines(cells, shown):
+    row = cells.format("<pre><code>if full:\n    pour()\n</code></pre>")
+    [passage] = await passages_of("a.html", f"<table><tr>{row}</table>")
+    assert passage.text.startswith(shown)
+
+
+async def test_each_entry_of_a_sphinx_reference_is_a_section():
+    def entry(name, inner=""):
+        return f"<dl><dt class=sig id={name}>{name}()<dd><p>About {name}.</p>{inner}</dl>"
+
+    page = f"<h1 id=api>API</h1>{entry('Pot', entry('Pot.boil'))}{entry('pour')}<p>All are safe.</p>"
+    assert [(each.title, each.anchor, each.text) for each in await passages_of("a.html", page)] == [
+        ("a.html › API › Pot", "Pot", "Pot()\n\nAbout Pot."),
+        ("a.html › API › Pot › Pot.boil", "Pot.boil", "Pot.boil()\n\nAbout Pot.boil."),
+        ("a.html › API › pour", "pour", "pour()\n\nAbout pour."),
+        ("a.html › API", "api", "All are safe."),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("top", "header", "row"),
+    [
+        ("======== ===\n", "Region   Cap\n======== ===\n", "place{}   41\n"),
+        ("+----+----+\n", "| Region | Cap |\n+====+====+\n", "| place{} | 41 |\n+----+----+\n"),
+        ("", "Region | Cap\n-------+----\n", "place{} | 41\n"),
+    ],
+)
+async def test_each_piece_of_a_ruled_table_has_its_header(top, header, row):
+    passages = await passages_of("a.rst", top + header + "".join(map(row.format, range(200))))
+    assert len(passages) > 2 and all(header in each.text for each in passages)

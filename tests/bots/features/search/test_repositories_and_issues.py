@@ -202,3 +202,13 @@ async def test_private_issues_need_the_right_token(indexed, token, reason):
     async with GitHubDouble(private=True) as github:
         docs = indexed("github:acme/kettle", github_api_url=github.url, github_token=token)
         assert await docs.refresh() == {} and reason in docs.status()
+
+
+async def test_a_comment_that_an_issue_leaves_open_hides_no_reply(indexed):
+    async with GitHubDouble() as github:
+        github.open_issue("Leak", "<!-- template -->It leaks. <!-- oops")
+        github.comment(1, "Fixed: 2.0 --> 2.1", "ann", "OWNER")
+        await (docs := indexed("github:acme/kettle", github_api_url=github.url)).refresh()
+    opening, reply = docs.passages()
+    assert (opening.text, reply.text) == ("> It leaks. <!-- oops", "> Fixed: 2.0 --> 2.1")
+    assert "ann (maintainer)" in reply.title
