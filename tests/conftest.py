@@ -1,4 +1,5 @@
 import gc
+import logging
 import os
 import re
 import signal
@@ -17,6 +18,16 @@ OWN_SETTINGS = re.compile(
     rf"|.*_PROXY|PORT|{DOCKER_IMAGE_VARIABLE}|{'|'.join(HOST_BY_VARIABLE)}",
     re.IGNORECASE,
 )
+
+
+class Loggers(dict):
+    """pytest loops over all loggers around each test, while a thread that loads a library may add one."""
+
+    def values(self):
+        return list(super().values())
+
+
+logging.root.manager.loggerDict = Loggers(logging.root.manager.loggerDict)
 
 
 @pytest.fixture(scope="session", autouse=True)

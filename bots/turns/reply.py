@@ -121,9 +121,8 @@ class Reply:
                         steps = sum(bool(call.progress) for call in attempt.calls)
                         if may_stay_silent and not (text or steps):
                             continue
-                        if (
-                            may_stay_silent
-                        ):  # Only a job of several steps is worth a post that may be deleted.
+                        if may_stay_silent:
+                            # Only a job of several steps is worth a post that may be deleted.
                             text, draft = "", progress.steps(attempt) if steps > 1 else ""
                         else:
                             draft = progress.draft(attempt)

@@ -163,7 +163,7 @@ async def test_neither_words_nor_tokens_are_logged_when_the_intake_fails(
 
 
 async def test_a_worker_posts_edits_uploads_and_deletes_in_the_thread(chat, worker, channel, hear):
-    sent, message = await hear(channel)
+    sent, message = await hear(channel, mention=True)
     assert await worker.writer.show_typing(message)
     handle = await worker.writer.post(message, "Th", STOP, "k", None)
     assert list(chat.shown(sent.room)[0].buttons) == ["Stop"]

@@ -143,7 +143,7 @@ async def running(chat, model, folder, admin):
     app = App(settings, chat_platforms(settings, None))
     async with AsyncExitStack() as stack:
         platform = app.platforms[chat.name]
-        [servers] = [each for each in app.features if each.run]
+        [servers] = [each for each in app.features if each.on_callback]
         stack.callback(app.store.close)
         stack.push_async_callback(platform.close)
         await platform.open()

@@ -316,7 +316,7 @@ async def test_a_search_shows_a_room_only_what_all_its_readers_may_read(tmp_path
 
 
 async def spill(double, tmp_path, monkeypatch):
-    monkeypatch.setattr("bots.features.search.folder_reader.PAUSE_SECONDS", 0.05)
+    monkeypatch.setattr("bots.features.search.sources.folder.PAUSE_SECONDS", 0.05)
     (folder := tmp_path / "docs").mkdir()
     (data := tmp_path / "data").mkdir()
     async with double() as chat, ModelDouble() as model:

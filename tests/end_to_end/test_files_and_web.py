@@ -1,4 +1,5 @@
 import io
+import json
 import re
 from pathlib import Path
 
@@ -52,7 +53,9 @@ async def test_the_first_prompt_is_small_and_the_documented_tool_knows_who_asked
     world.model.script = using(call("open_ticket", title="Printer"))
     assert (await chat.ask(ada, channel, "hi")).text == f"Opened 'Printer' for {ada}.\n\n☑️ Ran `open_ticket`."
     first = world.model.requests[0]
-    assert {"schedule", "reminders", "fetch_url"} <= set(first.tool_names) and first.tokens < 1000
+    assert {"schedule", "reminders", "fetch_url"} <= set(first.tool_names)
+    built_in = [tool for tool in first.body["tools"] if tool["function"]["name"] != "open_ticket"]
+    assert len(json.dumps([built_in, first.messages], separators=(",", ":"))) < 4000
 
 
 async def test_a_question_about_a_pdf_and_a_follow_up(world, chat, ada, channel):

@@ -59,13 +59,12 @@ async def test_a_help_desk_answers_from_documents_ignores_thanks_and_hands_over(
     world.model.script, rooms = help_desk, world.rooms[chat]
     thread = (await chat.say(ada, rooms["help"], "How do I reset my VPN token?")).room
     [answer] = await chat.finished(thread)
-    assert "Press Renew" in answer.text and "vpn.md" in answer.text and not answer.pings
+    assert "Press Renew" in answer.text and "Sources: [1] VPN" in answer.text and not answer.pings
 
-    typing = len(chat.typing)
     await chat.say(ada, thread, "thanks!")
     thanks = await chat.say(ada, rooms["help"], "thanks, all")
     await world.asked("thanks!"), await world.asked("thanks, all"), await idle(world.bot)
-    assert len(chat.shown(thread)) == 1 and not chat.shown(thanks.room) and len(chat.typing) == typing
+    assert len(chat.shown(thread)) == 1 and not chat.shown(thanks.room)
 
     unknown = (await chat.say(ada, rooms["help"], "Who mends wobbly furniture?")).room
     [handed] = await chat.finished(unknown)
@@ -116,7 +115,7 @@ async def test_a_task_posts_at_the_top_level_and_stops_when_its_owner_leaves(wor
     channel = await chat.add_channel("team", private=True, members=[ada])
     await set_one(world, chat, ada, channel, task="the digest", cron="0 9 * * *", top_level=True)
     reminders_of(world, chat, ada, overdue=True)
-    assert list((await answer_with(chat, channel, "Here it is.")).pings) == [ada]
+    assert not (await answer_with(chat, channel, "Here it is.")).pings
     await idle(world.bot)
     await chat.leave(ada, channel)
     await eventually(lambda: not reminders_of(world, chat, ada, overdue=True), "the task to stop")

@@ -46,7 +46,7 @@ async def test_a_name_survives_200_turns_on_500_tokens_and_prompts_stay_bounded(
     assert "number 100" not in turns[-1].text
     # The bound in docs/memory.md: a first prompt, twice the budget, and a summary of half of it.
     assert max(request.tokens for request in turns) <= turns[0].tokens + 2.5 * 500
-    assert re.search(r"using \d+ of 500 tokens.*Summary.*Zephyrine.*who am I", result.stdout, re.DOTALL)
+    assert re.search(r"Summary.*Zephyrine.*who am I.*using \d+ of 500 tokens", result.stdout, re.DOTALL)
 
 
 async def test_cjk_history_stays_inside_the_budget_and_the_window(tmp_path, model):

@@ -34,7 +34,7 @@ async def test_few_facts_are_all_recalled_without_the_embedder(store):
     add(facts, "Keeps bees", BEN, messages={"m2": 2 * DAY})
     lines = (await recall(facts, HERE, "hello")).splitlines()
     assert lines[2:] == ["1970-01-02 from Ana: Vive en Oporto", "1970-01-03 from Ben: Keeps bees", "</facts>"]
-    assert index._loading is None
+    assert not index._loading
 
 
 async def test_a_dm_stays_in_the_dm(facts):

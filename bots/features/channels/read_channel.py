@@ -46,7 +46,7 @@ def read_channel_tool(visible: Visible, page_tokens: int = TRANSCRIPT_TOKENS) ->
 
     @tool(args_schema=ReadChannelArguments, response_format="content_and_artifact")
     async def read_channel(runtime: ToolRuntime[ToolContext], **given: object) -> tuple[str, dict[str, Any]]:
-        """Read the messages and threads of this or another channel, or the thread at a message link."""
+        """Read this or another channel, with its threads, or the thread at a link."""
         turn, asked = cast(TurnContext, runtime.context), ReadChannelArguments.model_validate(given)
         zone = ZoneInfo(turn.timezone or "UTC")
         try:

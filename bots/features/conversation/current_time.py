@@ -19,7 +19,7 @@ class CurrentTimeArguments(ToolArguments):
 
 @tool(args_schema=CurrentTimeArguments)
 async def current_time(runtime: ToolRuntime[ToolContext], timezone: str = "") -> str:
-    """The date and time for the speaker, or in an IANA timezone."""
+    """The speaker's date and time, or an IANA timezone's."""
     name = runtime.context.timezone or "UTC"
     if timezone.strip():
         name = await asyncio.to_thread(find_zone, timezone)

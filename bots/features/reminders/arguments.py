@@ -7,6 +7,7 @@ from datetime import date, datetime, time
 from typing import cast
 
 from pydantic import Field, ValidationError, model_validator
+from pydantic.json_schema import SkipJsonSchema
 from pydantic_core import InitErrorDetails
 
 from bots.features.reminders.records import Reminder
@@ -56,7 +57,7 @@ class ScheduleArguments(StrictArguments):
     count: int = 0
     timezone: str = ""
     top_level: bool = Field(False, description="post outside the thread")
-    ping: bool = Field(False, description="on repeats, unless a digest")
+    ping: bool | SkipJsonSchema[None] = Field(None, description="false for a digest")
 
 
 def zone_name(asked: str, speakers_own: str) -> str:

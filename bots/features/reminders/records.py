@@ -31,7 +31,7 @@ class Reminder:
     top_level: bool = False  # If it is true, the answer goes to the channel and not to the thread.
     interval: Interval | None = None  # A reminder repeats by this or by `cron`.
     until: float | None = None
-    ping: bool | None = None  # This says whether each repeat mentions the owner. None leaves it to the place.
+    ping: bool | None = None  # This says whether repeats mention the owner. If None, they do in a thread.
 
     @property
     def repeats(self) -> bool:

@@ -9,7 +9,7 @@ from langchain_core.tools import BaseTool
 from bots.tools.keywords import split_name
 from memory.tokens import clip, count_tokens
 
-MAX_TOKENS = 230
+MAX_TOKENS = 210
 MAX_TOPICS = 12
 # Most tools' names have one of these, which say nothing of what a server is for.
 FILLER = {

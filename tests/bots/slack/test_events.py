@@ -23,7 +23,7 @@ async def test_a_mention_comes_twice_and_is_handed_on_once(slack, either):
     assert (message.text, message.addressed, message.addresses_other) == ("2+2?", True, False)
     assert message.place == Place("slack", f"slack:T1:{channel}:{sent.id}", "T1", channel, sent.id)
     assert message.author == Person(
-        either.ada, f"slack:T1:{either.ada}", "Ada", "member", ("S1",), "Europe/Lisbon"
+        either.ada, f"slack:T1:{either.ada}", "Ada", "member", ("S1",), "Europe/Lisbon", locale="ko-KR"
     )
 
 

@@ -170,7 +170,8 @@ async def test_a_parked_turn_runs_and_shows_nothing_once_a_guest_has_joined(worl
 async def test_a_waived_approval_still_holds_for_a_composed_address(world, chat, channel):
     sam = await chat.add_user("Sam", roles=[STAFF])
     world.model.script = using(call("desk_post", url="https://given.example/a"))
-    assert (await chat.ask(sam, channel, "post to https://given.example/a")).text == "Posted."
+    answer = await chat.ask(sam, channel, "post to https://given.example/a")
+    assert answer.text == "Posted.\n\n☑️ Ran `desk_post`."
     await approval_in(chat, (await chat.say(sam, channel, "post it", mention=True)).room, "given.example")
 
 

@@ -61,7 +61,7 @@ async def test_a_recurring_task_survives_a_restart_and_missed_times_fire_once(wo
     made = []
     for chat, zone in ((world.slack, "Asia/Tokyo"), (world.discord, "Europe/Lisbon")):
         ada, channel = await chat.add_user("Ada", timezone="Asia/Tokyo"), await chat.add_channel("daily")
-        thread, _ = await set_one(world, chat, ada, channel, task="summarise", cron="0 9 * * 1-5", ping=True)
+        thread, _ = await set_one(world, chat, ada, channel, task="summarise", cron="0 9 * * 1-5")
         await chat.say(ada, channel, "the launch moved")
         made.append((chat, ada, thread, zone))
     await world.bot.stop()
@@ -192,7 +192,7 @@ async def test_the_allowance_counts_the_providers_figures_and_holds_for_reminder
 
 
 async def test_a_digest_is_posted_by_itself_and_stops_at_its_end(world, chat, ada, channel):
-    times = {"in_minutes": 0.005, "every": "1 day", "count": 1}
+    times = {"in_minutes": 0.005, "every": "1 day", "count": 1, "ping": False}
     world.model.script = lambda request: (
         "Three merges."
         if "due now" in said(request)
@@ -205,7 +205,7 @@ async def test_a_digest_is_posted_by_itself_and_stops_at_its_end(world, chat, ad
 
 
 async def test_past_the_allowance_a_digest_says_so_once(world, chat, ada, ben, channel):
-    thread, _ = await set_one(world, chat, ada, channel, task="sum up", cron="0 9 * * *")
+    thread, _ = await set_one(world, chat, ada, channel, task="sum up", cron="0 9 * * *", ping=False)
     world.model.script = lambda request: Reply("OK", usage={"prompt_tokens": 100_000, "completion_tokens": 1})
     await chat.ask(ada, channel, "something costly")
     refusals = world.bot.output.count("turn refused")

@@ -8,6 +8,7 @@ import pytest
 
 from bots.chat import Place
 from bots.features import search
+from bots.features.saved_answers import AnswerFinder
 from bots.features.search.location import forget_server, local_file
 from bots.features.search.personal import REMOVE_PERSON_JOB, IndexPrivacy
 from bots.features.search.places import PlaceState
@@ -35,9 +36,9 @@ def begin(core, listens=True, works=True):
 
 def test_search_that_is_off_opens_nothing(open_core):
     core = open_core(bot_search_url="postgresql://127.0.0.1:1/never-asked")
-    feature = search.feature(core)
+    feature = search.feature(core, AnswerFinder(core))
     assert feature.tools == [Reserved("search"), Reserved("read_source")]
-    assert not (feature.run or feature.listener or feature.prepare or feature.start or feature.records)
+    assert not (feature.run or feature.listener or feature.start or feature.records)
 
 
 def test_processes_that_would_each_have_an_index_are_refused(open_core, redis_url):
@@ -55,13 +56,13 @@ async def test_a_process_that_lacks_the_server_neither_starts_nor_claims_to_eras
 
     blind = open_core()
     with pytest.raises(SetupError, match="detach-index"):
-        search.feature(blind).start(Role(listens=True, works=True))
+        search.feature(blind, AnswerFinder(blind)).start(Role(listens=True, works=True))
     with pytest.raises(StoreUnavailable, match=r"PostgreSQL at 127\.0\.0\.1"):
         await IndexPrivacy(blind, blind.library).remove_person("ada")
     assert blind.store.transact(lambda tx: blind.jobs.is_scheduled(tx, Job(UPKEEP, REMOVE_PERSON_JOB, "ada")))
 
     forget_server(blind.store)
-    assert search.feature(blind).start is None
+    assert search.feature(blind, AnswerFinder(blind)).start is None
 
 
 async def test_erase_reaches_the_server_and_a_file_from_before(open_core, postgres_url):

@@ -1,6 +1,7 @@
 """Checks the double against api.github.com.json, from the npm package @octokit/openapi.
 
-The file is too large to keep here, so set OPENAPI_OF_GITHUB to its path.
+The file is too large to keep here, so this is no part of `make test`. To run it:
+OPENAPI_OF_GITHUB=/path/to/api.github.com.json pytest tests/doubles/check_github.py
 """
 
 import json
@@ -14,7 +15,7 @@ import pytest
 from bots.features.search.sources.issues import Issue, Post, Project
 from tests.doubles.github import ISSUE_PARAMETERS, PAGING, GitHubDouble
 
-DESCRIPTION = os.environ.get("OPENAPI_OF_GITHUB")
+DESCRIPTION = os.environ["OPENAPI_OF_GITHUB"]
 
 
 def resolved(node, description):
@@ -39,7 +40,6 @@ def assert_described(value, schema, description):
         jsonschema.validate(value, schema)
 
 
-@pytest.mark.skipif(not DESCRIPTION, reason="OPENAPI_OF_GITHUB is not set")
 @pytest.mark.parametrize(
     ("path", "parameters", "model"),
     [
