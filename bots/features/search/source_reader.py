@@ -11,7 +11,7 @@ from bots import clock
 from bots.backoff import Backoff, wait_for
 from bots.chat.cleaning import clean
 from bots.chat.markdown import as_text
-from bots.documents.contents import Unreadable
+from bots.documents.contents import ReaderBroken, Unreadable
 from bots.features.search.documents import pieces_of
 from bots.features.search.library import Library
 from bots.features.search.secret_files import SecretFile
@@ -54,7 +54,7 @@ class SourceReader:
         self._skipped: dict[str, str] = {}  # These items were skipped for their text, not for their names.
         self._retries = Backoff(FIRST_RETRY_SECONDS, clock.DAY)
         self._is_requested = asyncio.Event()
-        self._may_prune = False
+        self._may_prune = self._has_lost_index = False
         self._knows_state = False
         self._is_read = asyncio.Event()
         # It is true until the first pass ends, and never in a worker, which reads no sources.
@@ -76,13 +76,19 @@ class SourceReader:
         self._may_prune |= prune and self._state.vanished > 0
         self._is_requested.set()
 
+    def start_over(self) -> None:
+        """The index was lost. A pass that is under way ends first, and the next one reads everything."""
+        self._has_lost_index = self.is_behind = True
+        self._is_read.clear()
+        self._is_requested.set()
+
     def notice_new_rules(self) -> None:
         """The index holds each passage's link, so a new `url` needs a new pass."""
         if self._loaded and self._loaded[0] != _digest(self.source.rules.url):
             self.refresh_now()
 
     async def step(self) -> None:
-        if pause := await self.update():
+        if (pause := await self.update()) and not self._has_lost_index:
             self.is_behind = False
             self._is_read.set()
             await wait_for(self._is_requested, pause)
@@ -98,6 +104,8 @@ class SourceReader:
 
     async def update(self) -> float:
         """Makes one pass over the source, and returns how many seconds may pass before the next."""
+        if self._has_lost_index:
+            self._has_lost_index, self._loaded, self._state = False, None, SourceState()
         self.is_behind = not (self._is_read.is_set() or self._state.refreshed_at)
         await self._load()
         self.is_behind &= not self._state.refreshed_at
@@ -222,6 +230,9 @@ class SourceReader:
                 raise Unreadable(phrase("it holds no text"))
         except SecretFile as error:
             self._skipped[item] = str(error)
+            return []
+        except ReaderBroken as error:  # What the index has stays, and the next start tries the file again.
+            self._gaps[item] = [str(error)]
             return []
         except Unreadable as error:
             self._unreadable.add(item)

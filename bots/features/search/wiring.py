@@ -9,7 +9,7 @@ from langchain_core.tools import BaseTool
 from bots.chat import Person, Place, Platform
 from bots.features.search.answers import Answers
 from bots.features.search.audience import Audience
-from bots.features.search.background import embed_new_passages, repeat_forever
+from bots.features.search.background import embed_new_passages, repeat_forever, verify_index
 from bots.features.search.commands import VERBS, SourcesCommand
 from bots.features.search.events import IndexUpdater
 from bots.features.search.finder import Finder
@@ -81,9 +81,19 @@ def build_feature(core: Core, saved: SavedAnswers) -> Feature:
     unread_files = UnreadFiles(core, library, indexer)
     answers = Answers(core, audience, Finder(core, library, indexer, freshness), source_readers, saved)
 
+    def read_everything_again() -> None:
+        for source_reader in source_readers:
+            source_reader.start_over()
+        for history_reader in history_readers.values():
+            history_reader.list_soon()
+
     async def listen() -> None:
+        library.on_loss = partial(asyncio.get_running_loop().call_soon_threadsafe, read_everything_again)
+        for source_reader in source_readers:  # A turn that resumes may search before the first pass begins.
+            source_reader.is_behind = True
         await drop_unwanted_sources(core, library, documents)
         await asyncio.gather(
+            verify_index(library),
             *(repeat_forever(f"read {each.source.address}", each.step) for each in source_readers),
             *(repeat_forever(f"read {name}'s history", each.step) for name, each in history_readers.items()),
             *([repeat_forever("read shared files", unread_files.retry)] if history_readers else []),
@@ -109,5 +119,6 @@ def build_feature(core: Core, saved: SavedAnswers) -> Feature:
         prepare=answers.search_first,
         finish=answers.add_sources,
         run=run,
+        readiness={"search": library.is_usable},
         finish_indexing=Readiness(core, library, source_readers).finish_indexing,
     )
