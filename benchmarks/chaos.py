@@ -2,8 +2,9 @@
 
     python -m benchmarks.chaos [--short] [--seed N] [--only embedded|workers] [--set NAME=VALUE]
 
-Slack, Discord and the model are the tests' doubles; SQLite and Redis are real. The seed fixes the messages
-and the faults with their places, but not what each fault happens to hit. Exits with 1 on any violation.
+Slack, Discord and the model are the tests' doubles; SQLite, Redis and PostgreSQL are real. Search and
+encryption are on. The seed fixes the messages and the faults with their places, but not what each fault
+happens to hit. Exits with 1 on any violation.
 """
 
 import argparse
@@ -21,17 +22,23 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.chaos_check import TAG, VIOLATIONS, check
+from benchmarks.chaos_search import QUERY, SearchChaos
 from bots.jobs.queue import JOBS
 from memory.store import open_store
 from tests.doubles.bot import Bot
 from tests.doubles.chat import ChatDouble, Room
 from tests.doubles.discord import DiscordDouble
+from tests.doubles.files import pdf
 from tests.doubles.model import CUT, Failure, ModelDouble, Reply, call
+from tests.doubles.postgres_server import PostgresServer
 from tests.doubles.redis_server import RedisServer
 from tests.doubles.server import eventually
 from tests.doubles.slack import SlackDouble
+from tests.memory.store.test_damage import damage
 
-FULL, SHORT = (1000, 100), (120, 20)  # messages, sessions
+FULL, SHORT = (1000, 100, 20), (120, 20, 3)  # messages, sessions, and the seconds of the longest fault
+KEY = "the key of the chaos run"
+FILE_EVERY = 40  # One message in this many has a PDF.
 MESSAGES_A_SECOND = 10
 QUIET_SECONDS, PATIENCE_SECONDS = 3, 300
 
@@ -48,13 +55,15 @@ class Session:
 class Chaos:
     def __init__(self, seed, directory, with_workers, settings):
         self.seed, self.directory, self.with_workers = seed, directory, with_workers
-        self.settings = {"BOT_RATE_LIMIT": 0, "BOT_EXTRACT_AFTER_SECONDS": 3600} | settings
+        self.settings = {"BOT_RATE_LIMIT": 0, "BOT_EXTRACT_AFTER_SECONDS": 3600, "BOT_ENCRYPTION_KEY": KEY}
+        self.settings |= settings
         self.chats = SlackDouble(), DiscordDouble()
         self.model = ModelDouble(self.answer)
         self.model_random = random.Random(f"{seed} model")
         self.outage_until = 0
         self.sessions, self.channels, self.sent = [], [], []
-        self.faults = Counter()
+        self.faults, self.failed_commands = Counter(), 0
+        self.store_fault, self.intake_fault = asyncio.Lock(), asyncio.Lock()
 
     def answer(self, request):
         tags, luck = re.findall(TAG, "\n".join(request.turn_messages)), self.model_random.random()
@@ -62,34 +71,46 @@ class Chaos:
             self.faults["failed model calls"] += 1
             limited = Failure(429, "Slow down", headers={"Retry-After": "0.2"})
             return self.model_random.choice([Failure(500), limited, Reply("re ", 0.3, CUT)])
-        if luck < 0.25 and not request.tool_results:
-            return call("current_time")
+        if luck < 0.4 and not request.tool_results:
+            return call("current_time") if luck < 0.2 else call("search", query=QUERY)
+        if request.tool_results and QUERY in str(request.messages[-2].get("tool_calls")):
+            self.search.judge(request.tool_results[-1])
         echo = " ".join(f"s{session}m{number}" for session, number in tags)
         return Reply("re ", self.model_random.choice([0, 0, 0.4, 1.5]), echo, " end")
 
-    async def run(self, messages, sessions):
+    async def run(self, messages, sessions, longest_fault):
+        self.longest_fault = longest_fault
         async with AsyncExitStack() as stack:
             doubles = [await stack.enter_async_context(each) for each in (*self.chats, self.model)]
-            commands = [()]
+            commands, postgres = [()], None
             if self.with_workers:
                 self.redis = stack.enter_context(RedisServer(self.directory))
                 doubles.append(self.redis)
+                postgres = stack.enter_context(PostgresServer())
                 commands = [("--no-worker",), *[("worker",)] * 3]
+            workspaces = ["T1", str(self.chats[1].guild)]
+            self.search = SearchChaos(self.directory, self.model, workspaces, KEY, postgres, longest_fault)
+            stack.push_async_callback(self.search.close)
+            doubles.append(self.search)
             self.bots = [Bot(self.directory, *doubles, args=args, **self.settings) for args in commands]
             for bot in self.bots:
-                await bot.start(PATIENCE_SECONDS)
-                stack.callback(bot.kill)
+                stack.callback(lambda bot=bot: bot.process and bot.kill())
+            await asyncio.gather(*(bot.start(PATIENCE_SECONDS) for bot in self.bots))
+            for bot in self.bots:
                 stack.callback(asyncio.create_task(self.supervise(bot)).cancel)
+            await self.search.until_complete(PATIENCE_SECONDS)
             await self.open_sessions(sessions)
             await asyncio.gather(self.talk(messages), self.break_things(messages))
-            await self.settle()
+            await asyncio.gather(self.settle(), self.search.until_complete(PATIENCE_SECONDS))
             rooms = [(each.chat, each.room) for each in self.sessions] + self.channels
             shown = [[each.text for each in chat.shown(room)] for chat, room in rooms]
             counts = check(
                 [each.sent for each in self.sessions], shown, [len(each.people) for each in self.sessions]
             )
-            counts["malformed requests"] = sum(len(each.refusals) for each in (*self.chats, self.model))
-            return counts
+            others = self.search.violations("".join(bot.output for bot in self.bots))
+            others["malformed requests"] = sum(len(each.refusals) for each in (*self.chats, self.model))
+            others["failed commands"] = self.failed_commands
+            return {**counts, **others}, not any([*(counts[name] for name in VIOLATIONS), *others.values()])
 
     async def supervise(self, bot):
         while True:
@@ -116,7 +137,9 @@ class Chaos:
         session = self.sessions[number]
         mention = not session.is_dm and (not session.sent or len(session.people) > 1)
         person = session.people[session.sent % len(session.people)]
-        sent = await session.chat.say(person, session.room, f"s{number}m{session.sent}", mention=mention)
+        files = {"scan.pdf": pdf("A sound page")} if len(self.sent) % FILE_EVERY == FILE_EVERY - 1 else None
+        text = f"s{number}m{session.sent}"
+        sent = await session.chat.say(person, session.room, text, mention=mention, files=files)
         session.room, session.sent = sent.room, session.sent + 1
         self.sent.append((session.chat, sent))
 
@@ -133,9 +156,13 @@ class Chaos:
         """Faults are spaced by messages, not by time, so that a slow machine sees the same ones."""
         rng = random.Random(f"{self.seed} faults")
         every = {self.redeliver: 5, self.fail_platform: 10, self.drop_socket: 100, self.stop_model: 250}
-        every |= {self.kill_intake: 200 if self.with_workers else 100}
+        every |= {self.damage_record: 250, self.search.remove_folder: 250, self.restart_without_sources: 500}
         if self.with_workers:
-            every |= {self.kill_worker: 100, self.restart_redis: 250}
+            every |= {self.kill_intake: 250, self.kill_worker: 100}
+            every |= {self.restart_redis: 250, self.freeze_redis: 500}
+            every |= {self.search.freeze_postgres: 333, self.search.abandon_write_lock: 500}
+        else:
+            every |= {self.kill_intake: 150, self.damage_index: 333}
 
         async def repeat(fault, period, rng):
             count = max(1, messages // period)
@@ -150,7 +177,30 @@ class Chaos:
         await eventually(lambda: len(self.sent) >= count, timeout=math.inf)
 
     async def kill_intake(self, rng):
-        await self.kill(self.bots[0])
+        async with self.intake_fault:
+            await self.kill(self.bots[0])
+
+    async def damage_index(self, rng):
+        async with self.intake_fault:
+            await self.kill(self.bots[0])
+            self.search.damage_file(rng)
+
+    async def restart_without_sources(self, rng):
+        async def restart():
+            async with self.intake_fault:
+                await self.kill(self.bots[0])
+                await eventually(lambda: self.bots[0].is_ready, "a start without sources", PATIENCE_SECONDS)
+
+        await self.search.without_sources(rng, restart)
+
+    async def damage_record(self, rng):
+        """A stored turn is damaged. A backup must still work, and name it."""
+        async with self.store_fault:
+            with closing(self.open_store()) as store:
+                turns = await eventually(lambda: list(store.dump("history/")), "a turn", PATIENCE_SECONDS)
+                damage(store, *rng.choice(turns)[:2])
+            done = await self.bots[0].run("memory", "backup", "backup.jsonl")
+        self.failed_commands += bool(done.returncode) or "Damaged, and set aside" not in done.stderr
 
     async def kill_worker(self, rng):
         await self.kill(rng.choice(self.bots[1:]))
@@ -176,9 +226,18 @@ class Chaos:
         self.outage_until = time.monotonic() + rng.uniform(1, 8)
 
     async def restart_redis(self, rng):
-        self.redis.stop(kill=True)
-        await asyncio.sleep(rng.uniform(0, 3))
-        self.redis.start()
+        async with self.store_fault:
+            self.redis.stop(kill=True)
+            await asyncio.sleep(rng.uniform(0, 3))
+            self.redis.start()
+
+    async def freeze_redis(self, rng):
+        async with self.store_fault:
+            with self.redis.frozen():
+                await asyncio.sleep(rng.uniform(0.5, 1) * self.longest_fault)
+
+    def open_store(self):
+        return open_store(self.bots[0].data_dir, self.bots[0].env.get("REDIS_URL"), key=KEY)
 
     async def settle(self):
         """Wait until the bot is connected and owes nothing, so that a late second answer is seen too."""
@@ -192,7 +251,7 @@ class Chaos:
                 busy_at = time.monotonic()
             return time.monotonic() > busy_at + QUIET_SECONDS
 
-        with closing(open_store(self.bots[0].data_dir, self.bots[0].env.get("REDIS_URL"))) as store:
+        with closing(self.open_store()) as store:
             await eventually(is_quiet, "the bot to finish its work", PATIENCE_SECONDS)
 
 
@@ -201,11 +260,12 @@ async def main(arguments):
     for mode in [arguments.only] if arguments.only else ["embedded", "workers"]:
         directory, start = Path(tempfile.mkdtemp(prefix="chaos-")), time.monotonic()
         chaos = Chaos(arguments.seed, directory, mode == "workers", dict(arguments.set))
-        counts = await chaos.run(*size)
+        counts, is_sound = await chaos.run(*size)
         print(f"{mode}, seed {arguments.seed}: {len(chaos.sent)} messages, {time.monotonic() - start:.0f} s")
-        for title, numbers in (("faults", sorted(chaos.faults.items())), ("result", counts.items())):
+        faults, searches = sorted(chaos.faults.items()), sorted(chaos.search.results.items())
+        for title, numbers in (("faults", faults), ("searches", searches), ("result", counts.items())):
             print(f"  {title}: " + ", ".join(f"{name} {count}" for name, count in numbers), flush=True)
-        if any(counts[name] for name in (*VIOLATIONS, "malformed requests")):
+        if not is_sound:
             passed = False
             print(f"  FAILED. The logs and the data are in {directory}.")
         else:

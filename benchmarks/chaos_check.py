@@ -7,6 +7,8 @@ from itertools import pairwise
 TAG = r"s(\d+)m(\d+)"
 VIOLATIONS = ("lost", "answered twice", "out of order", "in the wrong thread", "stray or unfinished")
 LATE = r"(?:<@\w+>\s+)?"  # a late answer mentions its asker
+# An answer may say that search was away, or give the true reason why its PDF was not read.
+NOTES = r"(?:\s+⚠️ (?:I could not search just now|I cannot reach docs|.*software for reading it is broken).*)*"
 
 
 def check(sent, shown, speakers=()):
@@ -20,7 +22,7 @@ def check(sent, shown, speakers=()):
         answered = []  # the messages' numbers, in the order shown
         openers = []  # the first new message of each reply
         for text in texts:
-            if re.fullmatch(rf"{LATE}re ({TAG} )+end", text):
+            if re.fullmatch(rf"{LATE}re ({TAG} )+end{NOTES}", text):
                 tags = re.findall(TAG, text)
                 own = [int(number) for of, number in tags if int(of) == session]
                 counts["replies"] += 1
