@@ -44,7 +44,7 @@ class DiscordEvents:
     def __post_init__(self) -> None:
         self._deliveries = Deliveries(self.intake)
         self._fingerprints: Cache[int] = Cache(3600)  # A hash of each message's content reveals real edits.
-        self._hinted: Cache[bool] = Cache(86_400)  # by thread
+        self._hinted: Cache[bool] = Cache(clock.DAY)  # by thread
 
     @property
     def is_connected(self) -> bool:

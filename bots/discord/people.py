@@ -8,6 +8,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Literal
 
+from bots import clock
 from bots.chat import Person
 from bots.chat.cache import Cache
 from bots.chat.people_names import ids_named
@@ -29,7 +30,7 @@ class People:
         self._rest, self._directory = rest, directory
         self.ids_in_rules: set[str] = set()
         self._members: Cache[Json] = Cache(CACHE_SECONDS)  # The key is "server:user". A non-member has {}.
-        self._seen_in: Cache[frozenset[str]] = Cache(7 * 86_400, size=20_000)  # by user
+        self._seen_in: Cache[frozenset[str]] = Cache(7 * clock.DAY, size=20_000)  # by user
 
     def apply_event(self, event: str, data: Json) -> None:
         """Cache the member that a gateway event names."""

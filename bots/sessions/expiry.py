@@ -17,12 +17,12 @@ class Expiry:
     def __init__(self, settings: Settings, records: Records) -> None:
         self._records = records
         self._idle = settings.bot_session_idle_seconds or math.inf
-        self._retention = settings.bot_retention_days * 86_400 or math.inf
+        self._retention = settings.bot_retention_days * clock.DAY or math.inf
         self.shortest = min(self._idle, self._retention)
 
     def end_of_retention(self) -> float | None:
         """The time by which anything stored now will have expired, or None if nothing expires."""
-        return None if self._retention == math.inf else clock.now() + self._retention + 86_400
+        return None if self._retention == math.inf else clock.now() + self._retention + clock.DAY
 
     def cutoff(self, session: Session) -> float | None:
         """The time before which the session's data has expired, or None if it holds nothing that old."""

@@ -16,7 +16,7 @@ TICK_SECONDS = 0.01  # Discord counts whole milliseconds, so two messages can ha
 # A reply can arrive before the mention that opens its thread. Its time is kept this long, as Slack may retry
 # the mention for about six minutes.
 EARLY_REPLY_TTL_SECONDS = 600
-CAUGHT_UP_TTL_SECONDS = 86_400
+CAUGHT_UP_TTL_SECONDS = clock.DAY
 RESTORED_AT_KEY = "restored-at"  # This key of META holds the time when a backup was last restored.
 
 

@@ -8,7 +8,7 @@ from bots.jobs.queue import UPKEEP, Job, queue_of
 from memory.store import Bucket, Transaction
 
 # An empty session is kept this long. Meanwhile, a follow-up needs no mention and the thread is not reread.
-EMPTY_SESSION_SECONDS = 30 * 86_400
+EMPTY_SESSION_SECONDS = 30 * clock.DAY
 MAX_EDITS = 500
 
 

@@ -2,6 +2,7 @@
 
 import logging
 
+from bots import clock
 from bots.slack.api import Api, Json
 from bots.slack.errors import GONE_CODES, SlackRefused
 from bots.slack.incoming import MESSAGE_SUBTYPES
@@ -11,7 +12,7 @@ log = logging.getLogger(__name__)
 HISTORY, REPLIES = "conversations.history", "conversations.replies"
 PAGE_SIZE, MAX_PAGE_SIZE = 200, 999
 # Slack lists a thread only under its first message, so we must read back that far to find a new reply.
-LOOK_BACK_SECONDS = 30 * 86_400
+LOOK_BACK_SECONDS = 30 * clock.DAY
 
 
 async def read_top_level(api: Api, channel: str, since: float, enough: float = float("inf")) -> list[Json]:

@@ -39,7 +39,7 @@ class Admission:
         self._router = router
         self._interceptors = [each.intercept for each in features if each.intercept]
         # Slack can resend an event for a day, so ids are remembered for longer than that.
-        self.seen_seconds = settings.bot_catch_up_seconds + 2 * 86_400
+        self.seen_seconds = settings.bot_catch_up_seconds + 2 * clock.DAY
         self.running: set[str] = set()  # This holds the `seen_key` of each typed command that is running.
 
     def admit(

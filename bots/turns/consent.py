@@ -27,4 +27,4 @@ class Consent:
 
 def retention_cutoff(core: Core) -> float:
     days = core.settings.bot_retention_days
-    return clock.now() - days * 86_400 if days else 0
+    return clock.now() - days * clock.DAY if days else 0

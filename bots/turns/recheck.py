@@ -36,7 +36,7 @@ OPEN_WAIT_SECONDS = 10
 CLOCK_SKEW_SECONDS = 60  # A check dated further ahead than this was made with a wrong clock.
 SAMPLE_MESSAGES = 50  # This many messages are read to see whether the bot can read a channel's history.
 # Slack's free plan hides messages after 90 days, and a hidden message looks like a deleted one.
-HIDDEN_AFTER_SECONDS = {"slack": 89 * 86_400}
+HIDDEN_AFTER_SECONDS = {"slack": 89 * clock.DAY}
 
 
 class StoredMessage(NamedTuple):

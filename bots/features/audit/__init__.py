@@ -32,7 +32,7 @@ def lines_since(store: Store, first_day: str = "") -> list[AuditLine]:
 class AuditTrail:
     def __init__(self, core: Core) -> None:
         self._store = core.store
-        self._seconds = core.settings.bot_audit_days * 86_400
+        self._seconds = core.settings.bot_audit_days * clock.DAY
         self.pending = WriteBehind(self._write)
 
     def start(self) -> None:

@@ -48,7 +48,7 @@ def offer_retry(tx: Transaction, attempt: Attempt) -> None:
     if attempt.outcome and attempt.outcome.can_retry:
         now, tools = clock.now(), list(dict.fromkeys(call.tool for call in attempt.calls if call.started))
         record = UnansweredTurn(attempt.to, now, tools)
-        tx.put(UNANSWERED.of(attempt.to.place.session), attempt.id, record, expires=now + 7 * 86_400)
+        tx.put(UNANSWERED.of(attempt.to.place.session), attempt.id, record, expires=now + 7 * clock.DAY)
 
 
 def with_retry_button(attempt: Attempt, card: Card) -> Card:

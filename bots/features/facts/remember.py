@@ -22,7 +22,7 @@ DESCRIPTION = (
 NOT_KEPT = "Not kept."
 MAX_LISTED = 5
 RECEIPTS = Bucket("fact-calls", bool)  # A key names a turn and one of its calls.
-RECEIPT_SECONDS = 7 * 86_400
+RECEIPT_SECONDS = 7 * clock.DAY
 # These words ask for another way of working in a channel. Kept as a fact, they would change nothing.
 CHANNEL_RULE = re.compile(
     r"^(?:(?:in|for) (?:this channel|the channel|#\S+),? )?"

@@ -29,13 +29,13 @@ OPEN_QUESTIONS = Bucket("open-questions", OpenQuestion)  # Each session has a bu
 
 
 def put_event(tx: Transaction, key: str, event: Event) -> None:
-    tx.put(EVENTS, key, event, expires=clock.now() + KEPT_DAYS * 86_400)
+    tx.put(EVENTS, key, event, expires=clock.now() + KEPT_DAYS * clock.DAY)
 
 
 def put_question(tx: Transaction, question: OpenQuestion) -> None:
     bucket = OPEN_QUESTIONS.of(question.place.session)
     if question.reasons:
-        tx.put(bucket, question.message_id, question, expires=question.at + KEPT_DAYS * 86_400)
+        tx.put(bucket, question.message_id, question, expires=question.at + KEPT_DAYS * clock.DAY)
     else:
         tx.delete(bucket, question.message_id)
 

@@ -25,7 +25,7 @@ from memory.history import Said, read_turns
 from memory.store import Bucket, Transaction
 
 SUMMARY_CHARACTERS = 300
-COOLDOWN_SECONDS = 7 * 86_400
+COOLDOWN_SECONDS = 7 * clock.DAY
 CHANNEL_COOLDOWN_SECONDS = 600  # Outside threads, each asker can hand over once in this time.
 POSTING_SECONDS = 30  # After a crash in the middle of a press, the button works again this soon.
 MAX_AN_HOUR = 5  # The limit is for one person, over all conversations.

@@ -10,6 +10,7 @@ from pydantic import Field, ValidationError, model_validator
 from pydantic.json_schema import SkipJsonSchema
 from pydantic_core import InitErrorDetails
 
+from bots import clock
 from bots.features.reminders.records import Reminder
 from bots.features.reminders.schedule import (
     LONGEST_SECONDS,
@@ -24,7 +25,7 @@ from bots.tools.context import ToolArguments
 from bots.tools.zones import find_zone
 
 MAX_COUNT = 1000
-HORIZON_SECONDS = 10 * 365 * 86_400
+HORIZON_SECONDS = 10 * 365 * clock.DAY
 INTERVAL_PATTERN = re.compile(r"(?:every )?([1-9]\d{0,5})? ?(minute|hour|day|week|month|year)s?")
 # In the IANA database these ignore daylight saving, or have the opposite sign of the usual one.
 MISLEADING_ZONE_PATTERN = re.compile(r"EST|MST|Etc/GMT[+-][1-9]\d?")

@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 
 from cronsim import CronSim
 
+from bots import clock
 from bots.i18n import current_language, tr, tr_plural
 from bots.i18n.formats import format_list, format_moment, format_weekday
 from bots.i18n.languages import ENGLISH
@@ -19,9 +20,9 @@ Unit = Literal["minute", "hour", "day", "week", "month"]
 LONGEST_SECONDS: dict[Unit, int] = {
     "minute": 60,
     "hour": 3600,
-    "day": 86_400,
-    "week": 7 * 86_400,
-    "month": 31 * 86_400,
+    "day": clock.DAY,
+    "week": 7 * clock.DAY,
+    "month": 31 * clock.DAY,
 }
 OFFSET_PATTERN = re.compile(r"(?:UTC|GMT)? ?([+-])(0?\d|1[0-4])(?::?([0-5]\d))?", re.IGNORECASE)
 

@@ -22,7 +22,7 @@ from memory.store import Bucket, Store, Transaction
 
 MAX_REMINDERS = 25  # The limit is for one person.
 MAX_TASK_CHARACTERS = 1000
-RECEIPT_SECONDS = 7 * 86_400
+RECEIPT_SECONDS = 7 * clock.DAY
 
 # Each call's result is stored, so that a call that is repeated after a crash sets no second reminder.
 CALL_RECEIPTS = Bucket("scheduled", str)

@@ -9,13 +9,14 @@ import time
 from collections import OrderedDict
 from typing import NamedTuple, TypeVar
 
+from bots import clock
 from bots.chat import Platform
 from bots.features.search.indexer import Address
 from memory.search import Passage
 
 K = TypeVar("K")
 
-TRUST_SECONDS = 86_400  # A workspace's retention policy deletes messages without sending an event.
+TRUST_SECONDS = clock.DAY  # A workspace's retention policy deletes messages without sending an event.
 
 
 class Connection(NamedTuple):
