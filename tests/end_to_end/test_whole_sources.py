@@ -60,7 +60,13 @@ BIRDS = ["Plover", *(f"Bird{letter}{other}" for letter in "abcde" for other in "
 @pytest.fixture(scope="module")
 async def shared_world(tmp_path_factory):
     directory = tmp_path_factory.mktemp("bot")
-    world = World(directory, BOT_DOCS="runbooks,products", BOT_SEARCH_CHANNELS="all", BOT_ADMINS=ADMINS)
+    world = World(
+        directory,
+        BOT_DOCS="runbooks,products",
+        BOT_SEARCH_CHANNELS="all",
+        BOT_ADMINS=ADMINS,
+        BOT_RETENTION_DAYS=30,
+    )
     files = {
         "runbooks/crash.md": RUNBOOK,
         "runbooks/restore.md": "\n".join(["# Disaster recovery", "```sh", *COMMANDS, "```"]),
@@ -217,6 +223,30 @@ async def test_a_dm_digest_has_links_and_leaves_out_what_its_reader_may_not_read
 
     await chat.leave(ada, rooms["hiring"])
     assert re.findall(r"News of (\w+)", await digest()) == ["launch"]
+
+
+async def test_a_channel_is_found_by_its_words_and_read_back_to_the_retention_limit(world, chat, ada, ben):
+    for name in ("🔧・team_eng", "current"):
+        sent = await chat.say(ben, await chat.add_channel(name), f"Quokka in {name}.")
+    await indexed(world, sent)
+    loose, current, expired, found = await results_of(
+        *(world, chat, ada, await chat.dm(ada)),
+        call("read_channel", channel="Team eng"),
+        call("read_channel", channel="#current", since="2020-01-01"),
+        call("read_channel", channel="#current", until="2020-01-01"),
+        call("search", query="quokka", channel="team-eng"),
+    )
+    assert "Quokka in 🔧" in loose and "Quokka in 🔧" in found and "in current" not in found
+    assert "Quokka in current" in current and "earlier is past retention" in current and "2020" not in current
+    assert expired.endswith("is past retention. Say so.")
+
+
+async def test_a_forum_post_is_read_with_its_title(world):
+    chat = world.discord
+    ada, forum = await chat.add_user("Ada"), await chat.add_channel("ideas", kind="forum")
+    await chat.edit(await chat.say(ada, forum, "A quieter whistle"), "As the title says.")
+    [read] = await results_of(world, chat, ada, await chat.dm(ada), call("read_channel", channel="ideas"))
+    assert read.endswith("Ada: A quieter whistle\n| As the title says.")
 
 
 async def test_a_hit_is_opened_after_an_approval_only_while_it_may_be_read(world, chat, ada, ben):

@@ -1,13 +1,14 @@
 """Gives the model the channel's name and topic, the messages of channels, and those at pasted links."""
 
 import asyncio
+from functools import partial
 
 from bots.chat import Message, Place
 from bots.features.channels import names
 from bots.features.channels.description import describe_place
 from bots.features.channels.read_channel import read_channel_tool
 from bots.sessions.forgetting import without_erased
-from bots.turns.consent import Consent
+from bots.turns.consent import Consent, retention_cutoff
 from bots.turns.feature import Core, Feature
 
 
@@ -28,6 +29,6 @@ def feature(core: Core) -> Feature:
 
     return Feature(
         records=[names.record_kind(core.store)],
-        tools=[read_channel_tool(visible, core.budget.page)],
+        tools=[read_channel_tool(visible, core.budget.page, partial(retention_cutoff, core))],
         prepare=describe_place,
     )

@@ -4,7 +4,6 @@ import math
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from datetime import date, datetime, time
-from textwrap import indent
 from typing import Any, cast
 from zoneinfo import ZoneInfo
 
@@ -17,16 +16,14 @@ from bots.agent.context import TurnContext
 from bots.chat import Message, Place
 from bots.chat.citations import Citation
 from bots.chat.urls import contains_url
-from bots.features.channels.reading import NotRead, Period, find_channel, name_of, read_period
+from bots.features.channels.reading import NotRead, Period, find_channel, name_of, read_link, read_period
+from bots.features.channels.transcript import Transcript, by_thread, format_time
 from bots.i18n import translatable
 from bots.tools.context import ToolArguments, ToolContext
 from bots.turns.citations import StoredCitations, message_label, turn_citations
 from memory.speakers import Speakers
-from memory.tokens import clip, pack
-from memory.words import one_line
 
 MAX_HOURS = 24 * 30
-MESSAGE_TOKENS = 400
 TRANSCRIPT_TOKENS = 3500
 
 Visible = Callable[[list[Message], Place], Awaitable[list[Message]]]
@@ -41,8 +38,15 @@ class ReadChannelArguments(ToolArguments):
     page: int = 1
 
 
-def read_channel_tool(visible: Visible, page_tokens: int = TRANSCRIPT_TOKENS) -> BaseTool:
-    """`visible` drops the messages that their authors have not agreed to have quoted in a room."""
+def read_channel_tool(
+    visible: Visible,
+    page_tokens: int = TRANSCRIPT_TOKENS,
+    retained_from: Callable[[], float] = lambda: -math.inf,
+) -> BaseTool:
+    """`visible` drops the messages that their authors have not agreed to have quoted in a room.
+
+    `retained_from` gives the time before which nothing is quoted from another channel.
+    """
 
     @tool(args_schema=ReadChannelArguments, response_format="content_and_artifact")
     async def read_channel(runtime: ToolRuntime[ToolContext], **given: object) -> tuple[str, dict[str, Any]]:
@@ -51,7 +55,7 @@ def read_channel_tool(visible: Visible, page_tokens: int = TRANSCRIPT_TOKENS) ->
         zone = ZoneInfo(turn.timezone or "UTC")
         try:
             title, period = await (
-                _read_link(turn, asked) if asked.link.strip() else _read(turn, asked, zone)
+                _read_link(turn, asked) if asked.link.strip() else _read(turn, asked, zone, retained_from())
             )
         except NotRead as reason:
             # This is not raised, or the gatekeeper would still block the call once it is allowed.
@@ -59,7 +63,8 @@ def read_channel_tool(visible: Visible, page_tokens: int = TRANSCRIPT_TOKENS) ->
         shown = await visible(period.messages, turn.place)
         shown = [_with_speaker_label(message, turn.speakers) for message in shown]
         opening = shown[:1] if asked.link.strip() else []
-        pages, page = _pages([*opening, *reversed(shown[len(opening) :])], zone, page_tokens), asked.page
+        transcript = Transcript(zone, page_tokens)
+        pages, page = transcript.pages([*opening, *reversed(shown[len(opening) :])]), asked.page
         if not 1 <= page <= len(pages):
             return f"There are pages 1 to {len(pages)}.", {}
 
@@ -71,14 +76,14 @@ def read_channel_tool(visible: Visible, page_tokens: int = TRANSCRIPT_TOKENS) ->
                 f"cut short: page={page + 1} has earlier ones. Read all pages, or say what you left out"
             )
         if not period.is_whole:
-            start = _format_time(shown[0].sent_at, zone) if shown else "now"
+            start = format_time(shown[0].sent_at, zone) if shown else "now"
             notes.append(f"too many to read: some before {start}, or in older threads, are left out. Say so")
         heading = f"{title} ({'; '.join(notes)})."
         if not (messages := pages[page - 1]):
             return f"{heading}\nNo messages.", {}
         cited = await _citations(turn, messages, zone)
         numbers = {each.item: number for number, each in cited.items()}
-        text = f"{heading} Cite as [{next(iter(cited))}].\n{_transcript(messages, numbers, zone)}"
+        text = f"{heading} Cite as [{next(iter(cited))}].\n{transcript.text(messages, numbers)}"
         quotes = [key for each in messages for key in (each.id, each.author.key)]
         return text, StoredCitations.of(cited).artifact() | {"quotes": quotes}
 
@@ -98,11 +103,13 @@ async def _read_link(turn: TurnContext, asked: ReadChannelArguments) -> tuple[st
     if not any(contains_url(link, text) for text in turn.people_wrote):
         raise NotRead("Only a link that a person pasted in this conversation can be read.")
     if (key := ("read_channel", link)) not in turn.scratch:
-        turn.scratch[key] = Period(await turn.platform.history.read_link(turn.place, turn.person, link))
+        turn.scratch[key] = await read_link(turn, link)
     return "The linked thread", cast(Period, turn.scratch[key])
 
 
-async def _read(turn: TurnContext, asked: ReadChannelArguments, zone: ZoneInfo) -> tuple[str, Period]:
+async def _read(
+    turn: TurnContext, asked: ReadChannelArguments, zone: ZoneInfo, retained_from: float
+) -> tuple[str, Period]:
     hours = min(asked.hours, MAX_HOURS)
     until = _parse_time(asked.until, time.max, zone) if asked.until.strip() else math.inf
     end = min(until, clock.now())
@@ -110,14 +117,23 @@ async def _read(turn: TurnContext, asked: ReadChannelArguments, zone: ZoneInfo) 
     if since >= end:
         raise NotRead("`since` must be in the past, and before `until`.")
     place = await find_channel(turn, asked.channel)
+    is_elsewhere = place.audience != turn.place.audience
+    if is_elsewhere and end <= retained_from:
+        raise NotRead(
+            f"What was said there before {format_time(retained_from, zone)} is past retention. Say so."
+        )
+    if is_past_retention := is_elsewhere and since < retained_from:
+        since = retained_from
     # The messages are read once a turn, so that paging is stable and makes no more requests.
     if (key := ("read_channel", place.audience, asked.since, until, hours)) not in turn.scratch:
         turn.scratch[key] = await read_period(turn, place, since, until)
     title = f"The last {hours:g} hours"
-    if asked.since.strip() or asked.until.strip():
-        title = f"From {_format_time(since, zone)} to {_format_time(end, zone)}"
-    if place.audience != turn.place.audience:
+    if asked.since.strip() or asked.until.strip() or is_past_retention:
+        title = f"From {format_time(since, zone)} to {format_time(end, zone)}"
+    if is_elsewhere:
         title += f" in {await name_of(turn, place)}"
+    if is_past_retention:
+        title += ", since anything earlier is past retention"
     return title, cast(Period, turn.scratch[key])
 
 
@@ -142,7 +158,7 @@ async def _citations(turn: TurnContext, messages: list[Message], zone: ZoneInfo)
             each.place.audience,
             each.id,
         )
-        for thread in _by_thread(messages).values()
+        for thread in by_thread(messages).values()
         for each in thread
     ]
     return {turn_citations(turn).number(each): each for each in citations}
@@ -151,40 +167,3 @@ async def _citations(turn: TurnContext, messages: list[Message], zone: ZoneInfo)
 def _with_speaker_label(message: Message, speakers: Speakers) -> Message:
     author = message.author
     return replace(message, author=replace(author, name=speakers.label(author.key, author.name)))
-
-
-def _pages(messages: list[Message], zone: ZoneInfo, tokens: int) -> list[list[Message]]:
-    # Only the page that is shown gets numbers, so each line is measured with a long one.
-    pages = pack(messages, tokens, lambda each: f"{_transcript_line(each, 1000, zone, is_reply=True)}\n\n")
-    return [sorted(page, key=lambda message: message.sent_at) for page in pages] or [[]]
-
-
-def _format_time(at: float, zone: ZoneInfo) -> str:
-    moment = datetime.fromtimestamp(at, zone)
-    return f"{moment:%b %d %H:%M}" if moment.year == datetime.now(zone).year else f"{moment:%b %d %Y %H:%M}"
-
-
-def _by_thread(messages: list[Message]) -> dict[str, list[Message]]:
-    threads: dict[str, list[Message]] = {}
-    for message in messages:
-        # On both platforms, a thread has the id of the message that it grew from.
-        threads.setdefault(message.place.thread or message.id, []).append(message)
-    return threads
-
-
-def _transcript(messages: list[Message], numbers: dict[str, int], zone: ZoneInfo) -> str:
-    lines = []
-    for thread, said in _by_thread(messages).items():
-        if said[0].id != thread:
-            lines.append("(in an earlier thread)")
-        lines += [_transcript_line(each, numbers[each.id], zone, is_reply=each.id != thread) for each in said]
-    return "\n".join(lines)
-
-
-def _transcript_line(message: Message, number: int, zone: ZoneInfo, *, is_reply: bool) -> str:
-    files = "".join(f" [file: {attachment.name}]" for attachment in message.attachments)
-    said = clip(f"{one_line(message.author.name)}: {message.text}{files}", MESSAGE_TOKENS)
-    # Continuation lines are marked, so that nobody's text can pass for another person's message.
-    lines = "\n| ".join(said.splitlines())
-    entry = f"[{number}] {_format_time(message.sent_at, zone)}, {lines}"
-    return indent(entry, "  ") if is_reply else entry

@@ -10,7 +10,7 @@ from typing import TypeVar
 from bots import clock
 from bots.chat import Person, Place, Platform, PlatformRefused, PlatformUnavailable
 from bots.chat.channel_ids import ids_of
-from bots.chat.channel_names import HERE, bare_name, is_named
+from bots.chat.channel_names import bare_name, best_named, is_named, means_here
 from bots.chat.readers import least_trusted_reader
 from bots.features.search.indexer import Address
 from bots.features.search.library import Library
@@ -57,7 +57,11 @@ class Sources:
         return bool(self.folders or self.places)
 
     async def narrow_to_name(self, platform: Platform, room: Place, name: str) -> bool:
-        return await self.narrow_to(platform, [name], room.audience if bare_name(name) in HERE else "")
+        places = {key: each.place for key, each in self.places.items()}
+        names = await place_names(platform, places)
+        meant = best_named({place: names[key] for key, place in places.items()}, name)
+        wanted = [name, *(each.channel for each in meant)]
+        return await self.narrow_to(platform, wanted, room.audience if means_here(name) else "")
 
 
 class Audience:

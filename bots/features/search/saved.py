@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from bots.agent.context import TurnContext
 from bots.chat import PlatformRefused, PlatformUnavailable
-from bots.chat.channel_names import HERE, bare_name, is_named
+from bots.chat.channel_names import best_named, is_named, means_here
 from bots.chat.citations import Citation
 from bots.features.search.names import place_names
 from bots.i18n import tr
@@ -49,8 +49,8 @@ async def find_saved(
         place, name = answer.place, names[answer.place.session]
         is_here, allowed = place.audience == turn.place.audience, turn.channel.sources
         is_allowed = is_here or allowed is None or is_named(place, name, allowed)
-        is_asked_for = not channel.strip() or is_named(place, name, [channel])
-        is_asked_for |= is_here and bare_name(channel) in HERE
+        is_asked_for = not channel.strip() or bool(best_named({place: name}, channel))
+        is_asked_for |= is_here and means_here(channel)
         return is_allowed and is_asked_for and query.since <= answer.at <= query.until
 
     hits = SavedHits()

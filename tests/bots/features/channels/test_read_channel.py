@@ -111,6 +111,14 @@ async def test_the_pages_hold_every_message_once_although_more_arrive(call, chan
     assert (await call(TOOL, page=count + 1)).content == f"There are pages 1 to {count}."
 
 
+async def test_a_long_message_comes_whole_and_none_is_larger_than_a_page(call, channel):
+    channel.say("Ana", "a log line\n" * 9000)
+    channel.say("Bo", minutes := "We talked. " * 150 + "It ships in May. " + "We talked. " * 150)
+    assert minutes in (await call(TOOL)).content
+    log = (await call(TOOL, page=2)).content
+    assert "characters left out" in log and count_tokens(log) < TRANSCRIPT_TOKENS + 50
+
+
 async def test_a_link_must_have_been_pasted(call, channel, context):
     channel.say("Ana", "plans")
     context.people_wrote = (f"see {LINK}0",)
