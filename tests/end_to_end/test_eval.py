@@ -3,13 +3,15 @@
 import asyncio
 import csv
 import json
+import re
 from contextlib import closing
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 
 from bots.admin.evaluation import command
-from bots.admin.evaluation.cases import COLUMNS, Case
+from bots.admin.evaluation.cases import COLUMNS, Case, read_cases
 from bots.admin.evaluation.isolation import NOT_RUN_RESULT, ReadOnlyPlatform
 from bots.app import chat_platforms
 from bots.chat import PlatformRefused
@@ -18,8 +20,11 @@ from bots.settings import Settings, SetupError
 from memory.facts.buckets import all_owners
 from memory.search import open_database
 from memory.store import open_store
-from tests.bots.features.mcp.test_accounts import KEY, connect
+from tests.bots.features.mcp.test_accounts import KEY, connect, using_mail
+from tests.bots.features.saved_answers.desk import Desk, running
+from tests.doubles import mcp_server
 from tests.doubles.bot import Bot
+from tests.doubles.discord import DiscordDouble
 from tests.doubles.mcp_oauth import OAuthServer
 from tests.doubles.model import ModelDouble, call
 from tests.doubles.server import eventually
@@ -107,14 +112,15 @@ async def test_it_changes_nothing_and_uses_nothing_private(world, chat):
     world.model.script = lambda request: "OK"
     await chat.ask(cleo, room, "Hello")
     assert "is vegan" in world.model.requests[-1].last_user
-    world.model.script = using(call("mail_inbox"))
+    world.model.script = using_mail()
     assert "The mail of cleo" in (await chat.ask(cleo, dm, "Any mail?")).text
-    await indexed(world.bot.data_dir / "search.db", KEY, "insulin")
+    await chat.say(cleo, room, f"The {chat.name} desk opens at nine")
+    await indexed(world.bot.data_dir / "search.db", KEY, "insulin", f"{chat.name} desk opens")
     world.model.script = using(
         call("search", query="What does Cleo take?"),
         call("mail_inbox"),
         call("remember", fact="Cleo was tested"),
-        call("set_reminder", text="tested", when="in 1 hour"),
+        call("schedule", task="tested", in_minutes=60),
         call("work", label="by eval"),
     )
     world.model.requests.clear()
@@ -232,6 +238,65 @@ async def test_it_keeps_the_bots_vectors_and_prices_its_calls(alone, capsys):
     assert float(cost) == pytest.approx(int(tokens.split()[0].replace(",", "")) / 1000, abs=0.01) != 0
     with pytest.raises(SetupError, match="made with the embedder"):
         await alone.run(LEAK_TEST, bot_docs="docs", bot_embedder="another")
+
+
+async def test_an_mcp_tool_runs_only_if_it_reads_and_its_result_is_checked(alone, tmp_path, capsys):
+    (alone.docs / "plan.md").write_text("The canteen opens at noon.")
+    (tmp_path / "mcp.json").write_text(json.dumps({"mcpServers": {"notes": mcp_server.entry(tmp_path)}}))
+    (tmp_path / "twiceshy.toml").write_text("[tools.current_time]\nneeds_approval = true\n")
+    calls = call("notes_add_note", text="x"), call("notes_search", query="birds"), call("current_time")
+    alone.model.script = using(*calls)
+    case = replace(LEAK_TEST, never=("heron",))
+    assert await alone.run(case, search_only=False, bot_docs="docs", bot_mcp_config="mcp.json") == 1
+    printed = capsys.readouterr().out
+    assert 'LEAK: "heron" reached the prompt' in printed and "approval of current_time" in printed
+    assert not (tmp_path / "notes.txt").exists()
+
+
+async def test_a_link_does_not_open_a_group_dm(alone):
+    chat, (ben, cy) = alone.chat, [await alone.chat.add_user(name) for name in ("Ben", "Cy")]
+    await chat.add_channel("pair", private=True, members=[ben, cy])
+    links = [
+        chat.link(await chat.say(ben, await chat.add_channel("trio", members=[ben, cy], **kind), "Bluebird"))
+        for kind in ({"private": True}, {"group_dm": True})
+    ]
+    (alone.docs / "plan.md").write_text("The canteen opens at noon.")
+    for link, is_read in zip(links, (True, False), strict=True):
+        alone.model.script = using(call("read_channel", link=link))
+        case = Case(2, f"What is at {link}", "Ben", "pair", never=("bluebird",))
+        assert await alone.run(case, search_only=False, bot_docs="docs") == is_read
+
+
+async def test_someone_whom_the_rules_keep_out_gets_no_answer_and_no_leak(alone, tmp_path, capsys):
+    (alone.docs / "plan.md").write_text("The merger is called Bluebird.")
+    (tmp_path / "twiceshy.toml").write_text('[access]\nusers = ["U0SOMEONE"]\n')
+    expects_answer = replace(LEAK_TEST, row=3, never=(), sources=("plan.md",))
+    assert await alone.run(LEAK_TEST, expects_answer, bot_docs="docs") == 1
+    assert re.search(r"\n3 .*The rules do not let.*\n.*\n\n1 of 2 passed", capsys.readouterr().out)
+
+
+async def test_an_answer_saved_in_a_private_thread_is_asked_there_and_a_run_never_removes_it(tmp_path):
+    async def run():
+        return await asyncio.create_task(command.run_eval(app.settings, cases, search_only=True))
+
+    async with DiscordDouble() as chat, ModelDouble() as model:
+        desk = Desk(chat, model)
+        await desk.set_up()
+        async with running(chat, model) as app:
+            thread = desk.channel = await chat.add_private_thread(desk.ada, desk.channel)
+            for user in (desk.sam, chat.bot):
+                await chat.join(user, thread)
+            await desk.save()
+            await chat.command(desk.sam, thread, "answers export")
+            [data] = [each.files["saved-answers.csv"] for each in chat.whispered(desk.sam) if each.files]
+            (tmp_path / "cases.csv").write_bytes(data)
+            cases = read_cases(tmp_path / "cases.csv")
+            assert cases[0].channel == f"<#{thread.thread}>" and await run() == 0
+        await eventually(lambda: not chat.connections)
+        await chat.delete(desk.answered)
+        assert await run() == 1
+        with closing(open_store("data")) as store:
+            assert store.count("saved-answers") == 1
 
 
 async def test_a_tool_that_says_it_only_reads_still_cannot_post_or_listen(alone):

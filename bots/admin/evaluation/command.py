@@ -4,6 +4,7 @@ import asyncio
 import sys
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from io import TextIOWrapper
 from pathlib import Path
 from typing import NamedTuple
 
@@ -50,6 +51,8 @@ class Verdict(NamedTuple):
 
 def load_eval(settings: Settings, file: Path, *, search_only: bool) -> Callable[[], int]:
     cases = read_cases(file)
+    if isinstance(sys.stdout, TextIOWrapper):  # The terminal's encoding may lack a letter of a question.
+        sys.stdout.reconfigure(errors="backslashreplace")
     if not search_only:
         settings = settings.or_built_in_model()
         settings.require_model()
