@@ -23,7 +23,7 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from bots import clock, env_file
+from bots import env_file
 from bots.i18n.languages import ENGLISH, require_language
 from memory.store import default_data_dir
 
@@ -334,7 +334,7 @@ class Settings(BaseSettings):
     """Keep everything in Redis instead of SQLite. Workers need it."""
     redis_verify_tls: bool = True
     """Turn off for a `rediss://` server with a self-signed certificate."""
-    bot_catch_up_seconds: float = Field(clock.DAY, ge=0)
+    bot_catch_up_seconds: float = Field(86_400, ge=0)
     """After downtime, answer missed messages up to this age. 0: none."""
     bot_shutdown_seconds: float = Field(20, ge=0)
     """How long running turns may finish after SIGTERM."""
