@@ -80,7 +80,7 @@ class TurnContext(ToolContext):
         """Set the outcome. The commit before the reply stores it, together with the last charge."""
         charge = self._take_charge()
         self.claim.defer_write(lambda tx, stored: stored.outcome or charge(tx))
-        self.claim.update_and_save_later(lambda attempt: setattr(attempt, "outcome", outcome))
+        self.claim.update_and_save_later(lambda attempt: attempt.conclude(outcome))
 
     def _take_charge(self) -> Callable[[Transaction], None]:
         """Return a function that charges for the tokens used so far, and reset the count."""

@@ -126,6 +126,13 @@ class Attempt:
     def save(self, tx: Transaction) -> None:
         tx.put(ATTEMPTS, self.to.place.session, self)
 
+    def conclude(self, outcome: Outcome) -> None:
+        """The outcome has taken over the calls' files. A second copy would slow down every later commit."""
+        self.outcome = outcome
+        for call in self.calls:
+            if call.result:
+                call.result.artifact.pop("files", None)
+
     def may_be_stopped_by(self, person: Person, is_operator: bool) -> bool:
         return is_operator or self.to.author.standing == "bot" or self.to.author.key == person.key
 

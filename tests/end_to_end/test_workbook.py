@@ -1,4 +1,5 @@
 import asyncio
+import base64
 import datetime
 import io
 import shutil
@@ -7,8 +8,10 @@ import subprocess
 import openpyxl
 import pytest
 
+from bots.sessions.journal import ATTEMPTS
 from tests.doubles.model import call
 from tests.doubles.server import eventually
+from tests.end_to_end.probes import store_of
 from tests.end_to_end.world import using
 
 FILES = {
@@ -40,6 +43,18 @@ async def test_two_files_are_joined_and_returned_as_a_workbook(world, chat, ada,
         (datetime.datetime(2026, 3, 15), "012", 7.25, "Zürich AG"),
     ]
     assert "2 rows" in world.model.requests[-1].tool_results[0]
+
+
+async def test_the_finished_turn_stores_its_workbook_once(world, chat, ada, channel, monkeypatch):
+    stored = []
+
+    def read_attempts(shown):
+        with store_of(world.bot) as store:
+            stored.append("".join(store.read(ATTEMPTS.name).values()))
+
+    monkeypatch.setattr(chat, "on_shown", read_attempts)
+    workbook = await joined_workbook(world, chat, ada, channel)
+    assert stored[-1].count(base64.b64encode(workbook).decode()) == 1
 
 
 @pytest.mark.skipif(not shutil.which("soffice"), reason="LibreOffice is not installed")
