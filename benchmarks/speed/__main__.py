@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks.speed.features import features
 from benchmarks.speed.footprint import footprint, idle
-from benchmarks.speed.report import heading, missed
+from benchmarks.speed.report import missed
 from benchmarks.speed.tables import tables
 from benchmarks.speed.turns import burst, memory, prompt, scale, start, turn, workers
 
@@ -21,7 +21,6 @@ if unknown := {name for name, _, _ in chosen} - PARTS.keys():
     sys.exit(f"No such part: {', '.join(unknown)}. Choose from: {', '.join(PARTS)}.")
 for package in ("bots", "memory"):  # as an installation does, and has done for the baseline's libraries
     compileall.compile_dir(Path(__file__).parents[2] / package, quiet=1)
-heading("measure", "result", "target")
 for name, _, values in chosen:
     asyncio.run(PARTS[name](*filter(None, values.split(","))))
 sys.exit(1 if missed else 0)

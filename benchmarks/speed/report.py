@@ -1,6 +1,7 @@
 """Prints the results as rows of Markdown, in the form that docs/performance.md has them."""
 
 missed = []
+_headings = []
 
 
 def row(*cells):
@@ -8,12 +9,17 @@ def row(*cells):
 
 
 def heading(*columns):
+    """Starts a table, unless the last one has the same columns."""
+    if _headings[-1:] == [columns]:
+        return
+    _headings.append(columns)
     print()
     row(*columns)
     print("|---" * len(columns) + "|")
 
 
 def report(measure, figure, target="", is_met=True):
+    heading("measure", "result", "target")
     row(measure, figure, target if is_met else f"{target}, missed")
     if not is_met:
         missed.append(measure)

@@ -1,7 +1,6 @@
-"""A large table summed, charted and saved, by a bot that has everything on."""
+"""A large table summed and saved, from the message that shares it to the answer."""
 
 import asyncio
-import csv
 import datetime
 import io
 import os
@@ -12,10 +11,10 @@ import time
 from collections import Counter, namedtuple
 from importlib.util import find_spec
 
-import xlsxwriter
 from python_calamine import CalamineWorkbook
 
-from benchmarks.speed.features import everything_on
+from benchmarks.rig import rig
+from benchmarks.speed.jobs import as_csv, as_xlsx
 from benchmarks.speed.report import report
 from tests.doubles.model import call
 from tests.doubles.server import eventually
@@ -38,25 +37,13 @@ Outcome = namedtuple("Outcome", "text files seconds cpu peak")
 
 
 def orders(count):
+    yield HEADER
     pick = random.Random(1)
     for number in range(count):
         day = datetime.date(2025, 1, 1) + datetime.timedelta(pick.randrange(700))
         units, price = pick.randint(1, 20), pick.randint(100, 20_000) / 100
         names = pick.choice(REGIONS), f"SKU-{pick.randrange(500)}", f"C{pick.randrange(20_000)}"
         yield [100_000 + number, day, *names, units, price, round(units * price, 2)]
-
-
-def as_csv(rows):
-    csv.writer(output := io.StringIO()).writerows([HEADER, *rows])
-    return output.getvalue().encode()
-
-
-def as_xlsx(rows):
-    with xlsxwriter.Workbook(output := io.BytesIO(), {"default_date_format": "yyyy-mm-dd"}) as book:
-        sheet = book.add_worksheet()
-        for number, row in enumerate([HEADER, *rows]):
-            sheet.write_row(number, 0, row)
-    return output.getvalue()
 
 
 async def work_on(bench, name, data, code, people=1):
@@ -101,16 +88,18 @@ def report_time(measure, outcome, limit):
 
 async def tables(count=200_000):
     rows, sums = list(orders(int(count))), Counter()
-    for row in rows:
+    for row in rows[1:]:
         sums[row[2]] += row[-1]
     table, workbook = as_csv(rows), as_xlsx(rows)
-    async with everything_on() as bench:
+    # The settings are the defaults. With search on, the embedding of one file would slow down the next.
+    async with rig() as bench:
+        await bench.turn()
         for kind, data, limit in [("csv", table, 1.45), ("xlsx", workbook, 3.4)]:
             outcome = await work_on(bench, f"orders.{kind}", data, SUM)
             assert all(f"{region}={total:.2f}" in outcome.text for region, total in sums.items()), (
                 outcome.text
             )
-            report_time(f"{len(rows):,} rows of {kind.upper()}, summed", outcome, limit)
+            report_time(f"{int(count):,} rows of {kind.upper()}, summed", outcome, limit)
             report("the same by pandas, with its import", time_pandas(f"orders.{kind}", data))
         saved = {}
         for name in ("all.xlsx", "all.csv"):
@@ -118,5 +107,5 @@ async def tables(count=200_000):
             report_time(f"`save_table` of them all to {name}", outcome, 10)
             saved |= outcome.files
     sheet = CalamineWorkbook.from_filelike(io.BytesIO(saved["all.xlsx"])).get_sheet_by_index(0)
-    assert sheet.to_python() == [HEADER, *rows]
-    assert saved["all.csv"].count(b"\n") == len(rows) + 1
+    assert sheet.to_python() == rows
+    assert saved["all.csv"].count(b"\n") == len(rows)
