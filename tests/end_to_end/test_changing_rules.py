@@ -49,6 +49,10 @@ async def test_the_tool_is_listed_for_an_admin_or_when_the_words_call_for_it(wor
     for user, words, is_listed in ((root, "hi", True), (ada, "hi", False), (ada, "Skip the mention", True)):
         await chat.ask(user, channel, words)
         assert ("configure_channel" in world.model.requests[-1].tool_names) == is_listed
+    await chat.press(root, await configure(world, chat, root, channel, language="French"), "Apply")
+    world.model.script = lambda request: "OK"
+    await chat.ask(ada, channel, "Réponds toujours ici")
+    assert "configure_channel" in world.model.requests[-1].tool_names
 
 
 async def test_someone_else_is_told_the_admins_names(world, chat, ada, channel):

@@ -4,37 +4,24 @@ import secrets
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import Any, TypeVar
 
 from bots import clock
 from bots.chat import Button, Card, Message, PlatformRefused, PlatformUnavailable
 from bots.chat.commands import bare_words
 from bots.chat.markdown import as_text
-from bots.chat.presets import ALERTS, HELP_DESK, ONLY_WHEN_MENTIONED, preset_buttons
-from bots.features.channel_settings.cards import (
-    LABELS,
-    Wording,
-    changes_in_words,
-    prompt_block,
-    proposal_card,
-    whom_to_ask,
-)
-from bots.features.channel_settings.changes import Changes, Proposal, Refused, values_of
+from bots.chat.presets import ALERTS, HELP_DESK, ONLY_WHEN_MENTIONED
+from bots.features.channel_settings.cards import LABELS, changes_in_words, proposal_card, whom_to_ask
+from bots.features.channel_settings.changes import Changes, Proposal, Refused
+from bots.features.channel_settings.listing import settings_card
 from bots.features.channel_settings.names import recent_bots
 from bots.i18n import speaking, tr, translatable
-from bots.i18n.formats import format_day, format_list
-from bots.rules.from_chat import Setting
+from bots.i18n.formats import format_list
 from bots.turns.commands import Request
 from bots.turns.feature import Core
 from memory.store import Transaction
 
 R = TypeVar("R")
-
-FOR_ADMINS_ONLY = ("prompt", "sources")  # These may tell of things that not everyone here may read.
-FILE_REFUSED_NOTE = translatable(
-    "⚠️ I cannot use the changed `twiceshy.toml`, so its last good rules hold. My log says why."
-)
 
 
 @dataclass
@@ -43,9 +30,11 @@ class SettingsCommand:
     changes: Changes
 
     async def run(self, request: Request) -> Card:
+        if request.place.kind == "dm":
+            return Card(tr("Settings belong to a channel. Ask me in the one that you want to change."))
         verb, _, argument = bare_words(request.argument).partition(" ")
         if not verb:
-            return await self._show(request)
+            return await settings_card(self.core, request)
         actions = {"apply": self._apply, "cancel": self._cancel, "undo": self._undo, "preset": self._preset}
         if verb not in actions:
             return Card(
@@ -55,8 +44,6 @@ class SettingsCommand:
                     prefix=self.core.prefix,
                 )
             )
-        if request.place.kind == "dm":
-            return Card(tr("Settings belong to a channel. Ask me in the one that you want to change."))
         if not request.is_admin:
             return Card(await whom_to_ask(self.core, request.platform, request.place, request.person))
         try:
@@ -92,7 +79,7 @@ class SettingsCommand:
 
     async def _undo(self, request: Request, id: str) -> Card:
         change = await self._write(lambda tx: self.changes.undo(tx, id, request.place, request.person))
-        now = await self._show(request)
+        now = await settings_card(self.core, request)
         undone = format_list(f"“{tr(LABELS[key])}”" for key in change.before)
         return Card(tr("Undone: {settings}.", settings=undone) + f"\n\n{now.text}", now.buttons)
 
@@ -125,55 +112,3 @@ class SettingsCommand:
             lambda tx: self.changes.propose(tx, id, place, person, wanted, stored.bot_names | bots)
         )
         return await proposal_card(platform, id, proposal)
-
-    async def _show(self, request: Request) -> Card:
-        place, rules = request.place, self.core.rules
-        if place.kind == "dm":
-            return Card(tr("Settings belong to a channel. Ask me in the one that you want to change."))
-        stored = await self.core.store.atransact(lambda tx: rules.from_chat.load(tx, place))
-        in_file = rules.channel_in_file(place)
-        channel = in_file.over(stored.rules)
-        ids = [*channel.hand_over_to, *(_id_of(each) for each in stored.settings.values() if each.by)]
-        wording = await Wording.look_up(request.platform, place, ids, stored.bot_names)
-        lines = []
-        for key, value in values_of(channel).items():
-            is_hidden = key in FOR_ADMINS_ONLY and value and not request.is_admin
-            words = tr("shown only to admins") if is_hidden else wording.value(key, value)
-            origin = _origin(key in in_file.model_fields_set, stored.settings.get(key), wording)
-            lines.append(_line(tr(LABELS[key]), words, origin))
-        text = tr("**This channel's settings**") + "\n"
-        if not request.is_admin:
-            return Card(text + "\n".join(lines))
-        if channel.model:
-            lines.append(_line(tr("Model"), as_text(channel.model), "`twiceshy.toml`"))
-        if channel.tools is not None:
-            lines.append(_line(tr("Tools"), wording.value("tools", channel.tools), "`twiceshy.toml`"))
-        text += "\n".join(lines) + prompt_block(channel.prompt)
-        if rules.is_file_refused:  # Not every admin gets the DM that says so.
-            text += "\n\n" + tr(FILE_REFUSED_NOTE)
-        text += "\n\n" + tr("To change one, mention me and say what you want, or pick a preset.")
-        undo = [
-            Button(tr("Undo the last change"), f"settings undo {change.id}", needs_place=True)
-            for change in stored.changes[-1:]
-        ]
-        return Card(text, (*undo, *preset_buttons()))
-
-
-def _line(label: str, value: str, origin: str) -> str:
-    return "- " + tr("{setting}: **{value}** ({origin})", setting=label, value=value, origin=origin)
-
-
-def _id_of(setting: Setting) -> str:
-    return setting.by.rpartition(":")[2]
-
-
-def _origin(is_in_file: bool, setting: Setting | None, wording: Wording) -> str:
-    if is_in_file:
-        return tr("`twiceshy.toml`, which wins over a change from chat") if setting else "`twiceshy.toml`"
-    if not setting:
-        # Translators: This is the value of a setting that nobody has changed.
-        return tr("default")
-    day = format_day(datetime.fromtimestamp(setting.at, UTC).date())
-    if not setting.by:
-        return tr("set from chat on {day}", day=day)
-    return tr("set from chat by {name} on {day}", name=wording.name(_id_of(setting)), day=day)

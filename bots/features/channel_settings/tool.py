@@ -15,7 +15,8 @@ from bots.features.channel_settings.arguments import ArgumentCheck, Arguments, h
 from bots.features.channel_settings.cards import proposal_card, whom_to_ask
 from bots.features.channel_settings.changes import KEYS, Changes, Proposal, values_of
 from bots.features.channel_settings.names import Choices, Unclear, names_of
-from bots.i18n import tr, translatable
+from bots.i18n import current_language, tr, translatable
+from bots.i18n.languages import ENGLISH
 from bots.sessions.journal import Attempt
 from bots.tools.context import ToolContext
 from bots.tools.for_reply import ForReply
@@ -134,6 +135,7 @@ class ListWhenNeeded(Middleware):
         if (
             was_pointed_to
             or self._rules.is_admin(turn.person, turn.place)
+            or current_language() != ENGLISH  # The pattern knows only English words.
             or ABOUT_SETTINGS.search(turn.question)
         ):
             turn.tools.unlisted.discard(NAME)

@@ -31,7 +31,8 @@ class Offers:
 
     def notice_staff(self, tx: Transaction, message: Message, wants_answer: bool) -> None:
         place, author = message.place, message.author
-        is_reply = place.thread not in ("", message.id) and not message.addressed
+        # A message to the bot counts too: on Discord, staff often answer by replying to the hand-over.
+        is_reply = place.thread not in ("", message.id)
         if not (is_reply and author.standing != "bot" and self.core.rules.is_staff(author, place)):
             return
         offer = tx.get(OFFERS, id_of(place.session))

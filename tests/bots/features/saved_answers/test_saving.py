@@ -69,6 +69,15 @@ async def test_a_thumbs_down_leads_to_one_offer_and_a_good_answer_to_none(desk):
 
 
 @on_discord
+async def test_staff_who_reply_to_the_hand_over_itself_get_the_offer(desk):
+    async with running(desk.chat, desk.model):
+        shown = await desk.hand_over()
+        await desk.chat.say(desk.sam, shown.room, "run vpnctl renew", reply_to=shown, mention=True)
+        [offer] = await eventually(lambda: desk.offers(desk.sam), "the offer")
+        assert "vpnctl renew" in (await desk.chat.press(desk.sam, offer, "Save as answer")).text
+
+
+@on_discord
 async def test_staff_who_take_no_dms_get_the_offer_in_the_thread(desk):
     chat = desk.chat
     chat.closed_dms.add(desk.sam)
