@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager, closing
 from pathlib import Path
 from statistics import median
 
-from benchmarks.rig import APIS, LONG_ANSWER, rig
+from benchmarks.rig import APIS, LONG_ANSWER, family, rig
 from benchmarks.speed.jobs import MESSAGE, Command, Job, jobs, page, prose, write_sources
 from benchmarks.speed.report import heading, row
 from memory.search import open_database
@@ -57,6 +57,8 @@ async def indexed(bench):
     async def is_idle():
         before = bench.cpu_seconds()
         await asyncio.sleep(0.3)
+        if family(bench.bot.pid)[2:]:  # Besides the bot and its MCP server, a reader of files is running.
+            return False
         embedder = bench.index.embedder()
         return embedder and not bench.index.unembedded(embedder, 1) and bench.cpu_seconds() - before < 0.03
 

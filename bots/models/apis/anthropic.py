@@ -25,6 +25,8 @@ PARAM_NAMES = {
     "max_completion_tokens": "max_tokens",
     "stop": "stop_sequences",
 }
+# These kinds of delta carry a piece of text, in this field.
+TEXT_FIELDS = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta": "partial_json"}
 
 
 class Claude(NativeModel):
@@ -112,10 +114,11 @@ class _ChatAnthropic(ChatAnthropic):
 
 def _read_text(event: Any) -> TextEvent | None:
     def with_text(whole: str) -> Any:
-        fields["delta"]["text"] = whole
+        delta[TEXT_FIELDS[kind]] = whole
         return type(event)(event=event.event, data=json.dumps(fields))
 
     match event.event == "content_block_delta" and event.data and event.json():
-        case {"delta": {"type": "text_delta", "text": str(text)}} as fields:
-            return TextEvent(fields.get("index"), text, with_text)
+        case {"delta": {"type": str(kind)} as delta} as fields if kind in TEXT_FIELDS:
+            if isinstance(text := delta.get(TEXT_FIELDS[kind]), str):
+                return TextEvent((fields.get("index"), kind), text, with_text, is_shown=kind == "text_delta")
     return None

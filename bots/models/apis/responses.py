@@ -28,6 +28,7 @@ from bots.models.streaming import Completion
 MAPPED_PARAMS = ("max_tokens", "max_completion_tokens", "reasoning_effort", "verbosity", "response_format")
 PARAM_NAMES = {name: name for name in (*MAPPED_PARAMS, "reasoning", "text", "parallel_tool_calls")}
 OMIT_ENCRYPTED_REASONING = "no encrypted reasoning"
+ANSWER_DELTA, ARGUMENTS_DELTA = "response.output_text.delta", "response.function_call_arguments.delta"
 
 
 class Responses(NativeModel):
@@ -133,11 +134,12 @@ async def _with_cost(stream: Any) -> AsyncIterator[AsyncIterator[Any]]:
 
 
 def _read_text(event: Any) -> TextEvent | None:
-    match event.event == "response.output_text.delta" and event.json():
+    match event.event in (ANSWER_DELTA, ARGUMENTS_DELTA) and event.json():
         case {"delta": str(text)} as fields:
             return TextEvent(
-                (fields.get("output_index"), fields.get("content_index")),
+                (event.event, fields.get("output_index"), fields.get("content_index")),
                 text,
                 lambda whole: type(event)(event=event.event, data=json.dumps(fields | {"delta": whole})),
+                is_shown=event.event == ANSWER_DELTA,
             )
     return None

@@ -1,4 +1,4 @@
-"""Joins a stream's events of plain text, before an SDK and LangChain build their objects for each one."""
+"""Joins a stream's pieces of text, before an SDK and LangChain build their objects for each one."""
 
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
@@ -15,6 +15,7 @@ class TextEvent(NamedTuple):
     block: object  # Only pieces of the same block are joined.
     text: str
     with_text: Callable[[str], Any]  # It returns the SDK's event with another text.
+    is_shown: bool = True  # People see the answer as it comes, but not thoughts or a call's arguments.
 
 
 ReadText = Callable[[Any], TextEvent | None]  # It returns None for an event that is more than plain text.
@@ -28,7 +29,8 @@ async def with_text_joined(events: AsyncGenerator[Any], read_text: ReadText) -> 
     def end_run() -> Any:
         # The last event is kept, because any token counts in it are running totals.
         joined = run[-1].with_text("".join(each.text for each in run))
-        del completion.pieces[-len(run) :]  # They come back at once, through LangChain.
+        if run[-1].is_shown:
+            del completion.pieces[-len(run) :]  # They come back at once, through LangChain.
         run.clear()
         return joined
 
@@ -40,8 +42,9 @@ async def with_text_joined(events: AsyncGenerator[Any], read_text: ReadText) -> 
                     yield end_run()
                 if piece and piece.text:
                     run.append(piece)
-                    completion.pieces.append(piece.text)
                     watchdog.feed()
+                    if piece.is_shown:
+                        completion.pieces.append(piece.text)
                 else:
                     yield event
     except Exception:

@@ -15,7 +15,7 @@ from bots.models.failures import Cause, ModelFailure
 from bots.models.models import Models
 from bots.models.prompt import Prompt
 from bots.models.reply import Usage
-from bots.models.streaming import Completion
+from bots.models.streaming import Completion, Watchdog
 from bots.sessions import journal
 from bots.settings import Settings
 from tests.doubles.model import CUT, KEEP_ALIVE, Call, Failure, ModelDouble, Reply, call
@@ -120,6 +120,21 @@ async def test_a_run_of_text_costs_one_chunk_and_goes_back_whole_with_its_call(d
     await ask([*HELLO, *after_a_restart(reply)])
     assert double.requests[-1].text.split().count("29") == 1
     assert double.refusals == []
+
+
+@pytest.mark.parametrize("served", ["responses", "anthropic"], indirect=True)
+async def test_a_calls_arguments_cost_one_chunk_and_stay_out_of_the_draft(double, monkeypatch):
+    arguments, drafts, completion = [], set(), Completion()
+    add_call = completion.add_call
+    monkeypatch.setattr(
+        Completion, "add_call", lambda _, *given: arguments.append(given[-1]) or add_call(*given)
+    )
+    monkeypatch.setattr(Watchdog, "feed", lambda _: drafts.add("".join(completion.pieces)))
+    double.script = lambda request: Reply("Adding.", call("add", a=10**60), call("add", a=-(10**60)))
+    reply = await model_for(double).answer(Prompt(HELLO, TOOLS), completion)
+    assert [each["args"] for each in reply.tool_calls] == [{"a": 10**60}, {"a": -(10**60)}]
+    assert len(list(filter(None, arguments))) == 2
+    assert drafts == {"", "Adding."}
 
 
 @pytest.mark.parametrize("served", ["gemini"], indirect=True)
