@@ -81,6 +81,8 @@ class Router:
         if command.who == "operators" and not self._rules.is_operator(person):
             return tr("Only the bot's operator, and those in `BOT_ADMINS`, can use `{name}`.", name=name)
         if command.who == "admins" and not self._rules.is_admin(person, place):
+            if not place.workspace:  # A Discord DM is in no server, so nobody is a server's admin there.
+                return tr("A server's admin can use `{name}` in that server, but not in a DM.", name=name)
             return tr("Only an admin can use `{name}`. The operator names admins in `BOT_ADMINS`.", name=name)
         return ""
 

@@ -77,6 +77,11 @@ async def test_a_servers_admin_is_no_admin_in_another_server(world):
     assert "The whole bot" in (await chat.command(chat.world.owner, home, "report")).text
 
 
+@pytest.mark.parametrize("chat", ["discord"], indirect=True)
+async def test_a_servers_admin_is_sent_from_a_dm_to_the_server(chat, manager):
+    assert "in that server" in (await chat.command(manager, await chat.dm(manager), "report")).text
+
+
 async def test_only_the_asker_or_an_admin_asks_a_person(world, chat, manager, ada, ben):
     desk = world.desks[chat]
     for presser in (ada, manager):
