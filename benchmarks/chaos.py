@@ -107,6 +107,7 @@ class Chaos:
             counts = check(
                 [each.sent for each in self.sessions], shown, [len(each.people) for each in self.sessions]
             )
+            (self.directory / "shown.txt").write_text("\n".join(map(repr, shown)), "utf-8")
             others = self.search.violations("".join(bot.output for bot in self.bots))
             others["malformed requests"] = sum(len(each.refusals) for each in (*self.chats, self.model))
             others["failed commands"] = self.failed_commands
@@ -267,7 +268,7 @@ async def main(arguments):
             print(f"  {title}: " + ", ".join(f"{name} {count}" for name, count in numbers), flush=True)
         if not is_sound:
             passed = False
-            print(f"  FAILED. The logs and the data are in {directory}.")
+            print(f"  FAILED. The logs, the data and what was shown are in {directory}.")
         else:
             shutil.rmtree(directory)
     return 0 if passed else 1

@@ -60,6 +60,8 @@ class SearchChaos:
             "found" if ANSWER in result else "away" if any(each in result for each in EXCUSES) else "wrong"
         )
         self.results[verdict] += 1
+        if verdict == "wrong":
+            print(f"  A search gave: {result[:300]!r}")
 
     async def until_complete(self, patience):
         """Wait until every document that can be read is in the index, with its vector."""

@@ -4,6 +4,7 @@ from functools import partial
 from itertools import takewhile
 
 from bots.chat import Message
+from bots.sessions.gaps import gap_in
 from bots.sessions.inbox import INBOX, MAX_MERGED, QUOTE_PREFIX, Entry
 from bots.sessions.journal import Attempt
 from bots.sessions.session import SESSIONS
@@ -27,9 +28,11 @@ def can_be_steered(attempt: Attempt) -> bool:
 
 def steering_keys(tx: Transaction, attempt: Attempt) -> list[str]:
     """Return the inbox keys of the asker's new messages, and of the messages that those quote."""
-    session = attempt.to.place.session
-    tx.get(SESSIONS, session)  # This makes the transaction conflict with a deletion from the inbox.
-    inbox = tx.read(INBOX.of(session))
+    # Fetching the session makes the transaction conflict with a deletion from the inbox.
+    session = tx.get(SESSIONS, attempt.to.place.session)
+    if not session or gap_in(tx, session, is_spoken_to=True):
+        return []  # A new message must not overtake one that the bot has missed, and not yet read.
+    inbox = tx.read(INBOX.of(session.id))
     waiting = {key: entry for key, entry in inbox.items() if key not in attempt.entries}
     asked = sum(entry.wants_answer for key, entry in inbox.items() if key not in waiting)
     own = [

@@ -330,7 +330,10 @@ class ModelDouble(Server):
         return web.json_response({"object": "list", "data": [each | window for each in models]})
 
     async def _embeddings(self, http):
-        body = await http.json()
+        try:
+            body = await http.json()
+        except ConnectionError:  # the client was killed while it sent
+            return web.Response(status=400)
         if failure := self._check_access(http, body.get("model")):
             return self._refuse(failure)
         texts = [body["input"]] if isinstance(body["input"], str) else body["input"]

@@ -12,11 +12,12 @@ import pytest
 from bots.jobs.queue import JobQueue
 from bots.sessions.inbox import SEEN
 from bots.turns import housekeeping
-from tests.doubles.model import Failure, ModelDouble, Reply
+from tests.doubles.model import Failure, ModelDouble, Reply, call
 from tests.doubles.server import eventually
 from tests.doubles.slack import web_api
+from tests.end_to_end.control import answer_with
 from tests.end_to_end.probes import answered, cast, idle, store_of, texts
-from tests.end_to_end.world import World, echo, said
+from tests.end_to_end.world import World, echo, said, using
 
 RATE_LIMIT = 6
 
@@ -231,3 +232,30 @@ async def test_slack_goes_on_without_discord(world):
     await world.bot.restart(DISCORD_TOKEN="revoked-token")
     assert "cannot use discord" in world.bot.output
     assert (await world.slack.ask(*await cast(world.slack), "hello")).text == "re Ada: hello"
+
+
+STORE_AWAY_ONCE = '''
+from langchain.tools import tool
+from memory.store import StoreUnavailable
+
+outages = [StoreUnavailable("it does not answer")]
+
+@tool
+def look_up() -> str:
+    """Read the store."""
+    if outages:
+        raise outages.pop()
+    return "a quince"
+
+look_up.metadata = {"safe_to_repeat": True, "read_only": True}
+'''
+
+
+async def test_a_tool_that_meets_an_outage_of_the_store_waits_and_is_not_blamed(tmp_path):
+    (tools := tmp_path / "store_tools.py").write_text(STORE_AWAY_ONCE)
+    async with World(tmp_path, BOT_TOOLS=tools) as world:
+        world.model.script = using(call("look_up"))
+        room = await world.slack.dm(ada := await world.slack.add_user("Ada"))
+        await world.slack.say(ada, room, "Look it up")
+        await answer_with(world.slack, room, "a quince")
+        assert "outcome=failed" not in world.bot.output

@@ -7,10 +7,15 @@ from langgraph.errors import GraphBubbleUp
 
 from bots.agent.middleware.base import CallTool, Middleware, ToolResponse, turn_of
 from bots.jobs.queue import Superseded
+from memory.store import StoreFull, StoreUnavailable
 
 
 class Interrupted(Superseded, GraphBubbleUp):
     """LangGraph treats this as control flow, so the gatekeeper does not record it as a tool's failure."""
+
+
+class StoreAway(StoreUnavailable, GraphBubbleUp):
+    """The turn waits for the store. As the tool's failure, this would block the tool after the outage."""
 
 
 class ToolRunMiddleware(Middleware):
@@ -18,6 +23,14 @@ class ToolRunMiddleware(Middleware):
         self._timeout = timeout
 
     async def awrap_tool_call(self, request: ToolCallRequest, handler: CallTool) -> ToolResponse:
+        try:
+            return await self._run(request, handler)
+        except StoreFull:  # Waiting would not help, so the model is told.
+            raise
+        except StoreUnavailable as error:
+            raise StoreAway(str(error)) from None
+
+    async def _run(self, request: ToolCallRequest, handler: CallTool) -> ToolResponse:
         turn, name = turn_of(request), request.tool_call["name"]
         seconds = turn.policy(name).timeout or self._timeout
         try:

@@ -11,9 +11,11 @@ from bots import clock
 from bots.agent import transcript
 from bots.chat import Message
 from bots.jobs.queue import Superseded
+from bots.sessions.gaps import WATCHES, Gap, Watch
 from bots.sessions.inbox import INBOX
 from bots.sessions.journal import ATTEMPTS, Claim, Step, StoredCall, StoredResult
 from bots.sessions.steering import can_be_steered, take_steering
+from bots.turns.catch_up import _mark_gap_read
 from bots.turns.lifecycle import TurnLifecycle
 from memory.history import read_turns
 from memory.speakers import Speakers
@@ -139,6 +141,17 @@ async def test_a_message_that_comes_with_other_rights_waits_and_so_do_later_ones
     await running.say(ADA)
     await running.answer()
     assert running.answers == [["m0"]]
+
+
+async def test_a_message_does_not_join_while_earlier_ones_may_have_been_missed(app, running):
+    await running.say(ADA)
+    gap = Gap(since=0, until=clock.now())
+    app.store.transact(lambda tx: tx.put(WATCHES, "discord", Watch(0, gap.until, gap)))
+    await running.step()
+    assert running.read == ["m0"]
+    app.store.transact(lambda tx: _mark_gap_read(tx, running.place.session, gap, []))
+    await running.answer()
+    assert running.answers == [["m0", "m1"]]
 
 
 async def test_after_a_denial_a_message_gets_a_turn_in_which_it_can_be_approved(running):
