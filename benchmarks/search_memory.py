@@ -1,6 +1,6 @@
 """The resident memory of a bot that searches documents. Linux only.
 
-    python -m benchmarks.search_memory FOLDER
+    python -m benchmarks.search_memory FOLDER [--api responses]
 
 The real command runs against the doubles, with FOLDER as BOT_DOCS and the default embedder. It is measured
 once every passage is embedded and ten questions have been searched. Exits with 1 if the target is missed.
@@ -14,9 +14,10 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
+from benchmarks.rig import APIS
 from memory.search import open_database
 from tests.doubles.bot import Bot
-from tests.doubles.model import ModelDouble, call
+from tests.doubles.model import call
 from tests.doubles.slack import SlackDouble
 
 MAX_MEGABYTES = 280
@@ -32,8 +33,8 @@ async def wait_until_embedded(chat, user):
         await asyncio.sleep(5)
 
 
-async def measure(folder, directory):
-    async with SlackDouble() as chat, ModelDouble(script) as model:
+async def measure(folder, api, directory):
+    async with SlackDouble() as chat, APIS[api](script) as model:
         user, room = await chat.add_user("Ada"), await chat.add_channel("help")
         bot = Bot(directory, chat, model, BOT_DOCS=folder, BOT_RATE_LIMIT=0)
         await bot.start()
@@ -54,5 +55,7 @@ async def measure(folder, directory):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
+    parser.add_argument("--api", choices=APIS, default="responses", help="as in BOT_MODEL_API")
+    options = parser.parse_args()
     with tempfile.TemporaryDirectory() as directory:
-        sys.exit(not asyncio.run(measure(parser.parse_args().folder.resolve(), directory)))
+        sys.exit(not asyncio.run(measure(options.folder.resolve(), options.api, directory)))

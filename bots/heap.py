@@ -14,7 +14,16 @@ GLIBC_OPTIONS = {
 
 def keep_heap_small() -> None:
     """Call it before any thread starts."""
+    for option, value in GLIBC_OPTIONS.items():
+        _call_glibc("mallopt", option, value)
+
+
+def return_freed_memory() -> None:
+    """By itself, glibc returns only the heap's end, so one small block there keeps all that lies below."""
+    _call_glibc("malloc_trim", 0)
+
+
+def _call_glibc(function: str, *arguments: int) -> None:
     if sys.platform == "linux":
-        with suppress(AttributeError):  # Other C libraries may have no `mallopt`.
-            for option, value in GLIBC_OPTIONS.items():
-                ctypes.CDLL(None).mallopt(option, value)
+        with suppress(AttributeError):  # Other C libraries may lack the function.
+            getattr(ctypes.CDLL(None), function)(*arguments)

@@ -62,6 +62,10 @@ class InputFile:
     max_chars: int = 0  # If set, this replaces the default limit on the text's length.
 
 
+class ContentOnly(InputFile):
+    """A page that the HTML reader is to read without its menus."""
+
+
 @dataclass
 class DataTable:
     name: str  # This is the sheet's name. It is empty for a CSV file.

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from bots.documents.delimited import SEPARATOR_HINT, separator_of
+from bots.documents.separators import SEPARATOR_HINT, separator_of
 
 # A sign does not start a formula if only more signs, or a number, follow it.
 HARMLESS_CELL_PATTERN = r"""(?:[-+]*+|[$€£¥]?[\d.,' ]*+(?:[eE][-+]?\d+)?\s?[%$€£¥]?)"?\s*$"""

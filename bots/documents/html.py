@@ -10,9 +10,9 @@ import turbohtml
 from turbohtml import Document, Element, Markdown, Text
 
 from bots.documents import tabs
-from bots.documents.contents import Contents, InputFile
+from bots.documents.contents import ContentOnly, Contents, InputFile
 from bots.documents.marks import Shift, aside, checkbox, sup_or_sub
-from bots.documents.page_content import ContentOnly, keep_content
+from bots.documents.page_content import keep_content
 from bots.documents.text import declared_charset, uncertain_encoding
 from bots.documents.text import read as read_text
 

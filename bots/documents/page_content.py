@@ -4,8 +4,6 @@ from urllib.parse import quote
 
 from turbohtml import Document, Element, Text
 
-from bots.documents.contents import InputFile
-
 HEADINGS = "h1, h2, h3, h4, h5, h6"
 MAIN = "main, [role=main]"
 # Beside standard names, these are the classes of Sphinx, MkDocs, Docusaurus, VitePress and MediaWiki.
@@ -23,10 +21,6 @@ FRAME = "header, footer, aside, .sidebar, #sidebar, .navbar, .footer, #footer"
 FOOTNOTE_LINKS = "a.footnote-reference, a[role=doc-backlink]"
 DEFINITIONS = "dl:has(> dt.sig[id])"  # Sphinx describes each function, class and option in one of these.
 PERMALINK_SIGNS = ("", "#", "¶", "§", "🔗")
-
-
-class ContentOnly(InputFile):
-    """A page that the HTML reader is to read without its menus."""
 
 
 def keep_content(page: Document) -> None:

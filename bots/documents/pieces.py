@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from bots.documents import suffixes
 from bots.documents.contents import DataTable
-from bots.documents.delimited import separator_of
 from bots.documents.front_matter import FrontMatter, split_front_matter
 from bots.documents.headings import asciidoc_headings, restructured_text_headings
 from bots.documents.markdown_page import visible_text
+from bots.documents.separators import separator_of
 from bots.i18n import phrase
 from memory.search.cutting import MAX_HEADING_CHARS, Piece, cut
 from memory.search.passages import Passage

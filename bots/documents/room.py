@@ -10,6 +10,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, nullcontext
 from typing import TypeVar
 
+from bots.heap import return_freed_memory
+
 R = TypeVar("R")
 
 LARGE_INPUT_BYTES = 2**20
@@ -74,8 +76,10 @@ class Room:
         self._in_use += 1
         try:
             async with lock:
+                return_freed_memory()
                 yield
         finally:
+            return_freed_memory()
             self._in_use -= 1
             self._used_at = time.monotonic()
 

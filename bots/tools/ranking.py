@@ -44,16 +44,17 @@ class Ranker:
         return [tools[position] for position in order]
 
     def _scores_by_meaning(self, query: str, tools: Sequence[Described]) -> dict[int, float]:
-        if self._index is None:
+        if self._index is None or not tools:
             return {}
+        from memory.search.vectors import cosines, quantise  # A bot with few tools never needs this package.
+
         texts = [_text_to_embed(tool) for tool in tools]
         with self._embedding:
             new = [text for text in texts if text not in self._vectors]
             wanted, *vectors = self._index.embed([split_name(query), *new], EMBEDDER_WAIT_SECONDS)
             self._vectors.update(zip(new, vectors, strict=True))
-        candidates = {str(position): self._vectors[text] for position, text in enumerate(texts)}
-        found = self._index.search("tools", candidates, wanted, len(tools))
-        return {int(key): cosine for key, cosine in found}
+        found = cosines([quantise(self._vectors[text]) for text in texts], quantise(wanted))
+        return dict(enumerate(found.tolist()))
 
 
 def _text_to_embed(tool: Described) -> str:

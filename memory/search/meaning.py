@@ -51,16 +51,19 @@ PARAPHRASES = {
     ),
 }
 MIN_PARAPHRASE_MARGIN = 0.3  # MiniLM scores up to 0.21, and a multilingual model 0.55 or more.
+MIN_SENTENCE_WORDS = 6
 _ENGLISH_WORDS = frozenset(
     """the and of to is are were what which who how why when where does did with for from that this you
-    your it not can be have has by my""".split()  # noqa: SIM905
+    your it not can be have has by my on at or if we our there any about should could would""".split()  # noqa: SIM905
 )
 # These are common in other languages with Latin letters, and are no words of English or of code.
 _OTHER_WORDS = frozenset(
     """el la las los que qué una por para cual como con es se das der und ist nicht wie wer ein eine von zu
     im mit wird wurde welche sich dem bei auf zur vor sind les le une pas dans quel quelle il di che sono
     uma em não het een van niet wat hoe och att är det og er ikke jak nie się na bir bu ne için yang apa
-    untuk și în este cu của là và có không""".split()  # noqa: SIM905
+    untuk și în este cu của là và có không wann warum welcher welches welchem welchen hat gibt kann ich
+    wir pourquoi quand perché quanto onde quem waar welke hvad hvor vad gdzie czy ce cine unde fost sunt
+    nedir neydi kimdir hangi nerede neden siapa bagaimana""".split()  # noqa: SIM905
 )
 
 
@@ -79,6 +82,9 @@ def language_of(text: str) -> str:
     english = sum(word.lower() in _ENGLISH_WORDS for word in words)
     # An accent in a word with a capital may only be part of a name.
     other = sum(word.lower() in _OTHER_WORDS or (word.islower() and not word.isascii()) for word in words)
+    if text.rstrip().endswith("?") and not english:
+        # Keywords need no small words, but a whole question in English has some.
+        other += len(words) >= MIN_SENTENCE_WORDS or not all(map(str.isascii, words))
     return OTHER_LATIN if other > english else ENGLISH
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from bots import logs
 from bots.admin.evaluation.phrases import find, fold, split_phrases
 from bots.chat.cleaning import escape_invisible
-from bots.documents import delimited
+from bots.documents import separators
 from bots.documents import text as plain_text
 from bots.documents.contents import InputFile, Unreadable, encoding_note
 from bots.documents.formats import MAGIC_BYTES
@@ -94,21 +94,23 @@ def _text(path: Path) -> str:
 
 def _rows(path: Path) -> list[list[str]]:
     """The header shows the separator. Counting cells would be misled by the `|` and `;` in lists."""
-    body, named = delimited.unwrap(_text(path))
+    body, named = separators.unwrap(_text(path))
 
     def known_columns(separator: str) -> int:
-        first_rows = islice(delimited.rows_of(body, separator), HEADER_SEARCH_ROWS)
+        first_rows = islice(separators.rows_of(body, separator), HEADER_SEARCH_ROWS)
         names = (set(map(_column_name, row)) for row in first_rows)
         return max((len(each & set(COLUMNS)) for each in names if "question" in each), default=0)
 
-    separator = named or max(reversed(delimited.SEPARATORS), key=known_columns)
+    separator = named or max(reversed(separators.SEPARATORS), key=known_columns)
     if not known_columns(separator):
         raise SetupError(
             f'{path} has no column "question". Its first row names the columns: {",".join(COLUMNS)}'
         )
-    if line := delimited.unclosed_quote(body, separator):
+    if line := separators.unclosed_quote(body, separator):
         raise SetupError(f"In {path}, a quote near line {line} is never closed. Close it, or double it.")
-    rows = ([without_apostrophes(cell.strip()) for cell in row] for row in delimited.rows_of(body, separator))
+    rows = (
+        [without_apostrophes(cell.strip()) for cell in row] for row in separators.rows_of(body, separator)
+    )
     return [*([[]] if named else []), *rows]
 
 

@@ -6,10 +6,9 @@ from collections.abc import Callable
 from bots.chat.cleaning import clean
 from bots.documents import notebook, suffixes
 from bots.documents.batches import run_in_shared_child
-from bots.documents.contents import Contents, Unreadable, encoding_note
+from bots.documents.contents import ContentOnly, Contents, Unreadable, encoding_note
 from bots.documents.formats import Format, convert, format_of
 from bots.documents.markdown_page import resolve_links
-from bots.documents.page_content import ContentOnly
 from bots.documents.pieces import Pieces, Text, split_document, table_lines
 from bots.documents.reading import read
 from bots.features.search.secret_files import KEYS_REASON, SecretFile, is_named_as_secret, refuse_secret_text

@@ -139,6 +139,11 @@ def test_an_embedder_is_not_asked_in_a_language_that_it_does_not_know(database, 
         ("¿Dónde está la copia?", "LATIN"),
         ("¿Cómo financiaba Tesla su trabajo?", "LATIN"),
         ("Was steht auf Seite drei?", "LATIN"),
+        ("Kuka omistaa maksupalvelun ja sen tietokannan?", "LATIN"),
+        ("Hat jemand Zugriff?", "LATIN"),
+        ("vpn setup guide anywhere?", "ENGLISH"),
+        ("Docker on Windows: do I need WSL too?", "ENGLISH"),
+        ("Zürich office address", "ENGLISH"),
         ("如何重启 kubernetes 集群", "CJK"),
         ("Как перезапустить nginx?", "CYRILLIC"),
     ],
@@ -147,9 +152,12 @@ def test_a_texts_language(text, language):
     assert language_of(text) == language
 
 
-def test_search_loads_neither_mem0_nor_qdrant():
+def test_searching_passages_or_tools_loads_neither_mem0_nor_a_files_parser():
     script = (
-        "import sys, memory.search; from memory.index import Index; Index().embed(['a']);"
-        "print([name for name in ('fastembed', 'mem0', 'qdrant_client') if name in sys.modules])"
+        "import sys, bots.features.search.wiring; from memory.index import Index;"
+        "from bots.tools.ranking import Ranker; from types import SimpleNamespace as Tool;"
+        "assert Ranker(Index()).rank('car', [Tool(name='automobile', description='', args={})]);"
+        "heavy = 'fastembed', 'mem0', 'qdrant_client', 'lxml', 'turbohtml';"
+        "print([name for name in heavy if name in sys.modules])"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "['fastembed']\n"
