@@ -3,6 +3,7 @@ import json
 import pytest
 
 from bots.admin.manifest import print_manifest
+from bots.i18n.languages import LANGUAGES
 from bots.settings import Settings, SetupError
 
 
@@ -12,6 +13,14 @@ def test_the_names_are_settings(capsys):
     assert made["display_information"]["name"] == "Píp"
     assert made["features"]["slash_commands"][0]["command"] == "/pip"
     assert made["settings"]["socket_mode_enabled"]
+
+
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_the_shortcuts_are_in_the_bots_language_and_short_enough_for_slack(capsys, language):
+    print_manifest(Settings(bot_language=language), "")
+    names = [each["name"] for each in json.loads(capsys.readouterr().out)["features"]["shortcuts"]]
+    assert (names == ["Show memory", "Clear memory"]) == (language == "en")
+    assert max(map(len, names)) <= 24
 
 
 @pytest.mark.parametrize("url", ["https://bot.test", "bot.test/", " HTTPS://bot.test/slack/events/"])

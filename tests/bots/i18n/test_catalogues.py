@@ -27,9 +27,9 @@ def forms(text):
 
 
 def fixed_parts(sentence):
-    """What a translation must copy: placeholders with their formats, code spans, and bold marks."""
+    """What a translation must copy: placeholders with their formats, code spans, links and bold marks."""
     fields = {(name, spec, how) for _, name, spec, how in Formatter().parse(sentence) if name is not None}
-    return fields, Counter(re.findall(r"`[^`]*`|`|\*\*", sentence))
+    return fields, Counter(re.findall(r"`[^`]*`|`|\*\*|\]\(", sentence))
 
 
 def test_it_has_the_sentences_of_the_source_and_no_others(language, source, catalogues):
@@ -73,6 +73,18 @@ def test_placeholders_and_code_are_unchanged(language, catalogues):
         )
     ]
     assert changed == []
+
+
+def test_labels_and_descriptions_fit_the_platforms(language, catalogues):
+    """Slack cuts a button's label at 75 characters, and Discord a command's description at 100."""
+    too_long = [
+        message.string
+        for message in catalogues[language]
+        # Unlike sentences and clauses, these start with a capital and have no full stop.
+        if isinstance(message.id, str) and re.fullmatch(r"[A-Z][^.\n]{1,99}", message.id)
+        if len(message.string) > (75 if len(message.id) < 30 else 100)
+    ]
+    assert too_long == []
 
 
 def test_the_bot_loads_it(language, catalogues):
