@@ -58,7 +58,8 @@ def inspect_page(file: InputFile) -> PageFacts:
     base = (*absolute(values("base[href]", "href"), file.url), file.url)[0]
     links = absolute(values("a[href]:not([rel~=nofollow i])", "href"), base)
     canonical = absolute(values("link[rel~=canonical i][href]", "href"), base)
-    refresh = REFRESH_TARGET.findall(" ".join(values("head > meta[http-equiv=refresh i]", "content")))
+    refresh = values("head > meta[http-equiv=refresh i]", "content")
+    refresh_without_script = values("noscript meta[http-equiv=refresh i]", "content")
     robots = values(f"meta[name=robots i], meta[name={AGENT} i]", "content")
     title = page.select_one("head > title")
     has_script = bool(page.select_one("script"))
@@ -67,11 +68,14 @@ def inspect_page(file: InputFile) -> PageFacts:
     size = sum(len("".join(body.text.split())) for body in page.select("body"))
     has_empty_root = any(not each.text.strip() for each in page.select(APP_ROOTS))
     is_shell = size < SHELL_CHARS and not page.select_one("h1, p, a[href]")
+    # The versioned sites of MkDocs forward in this way. A page that has a text of its own is read instead.
+    if not page.select_one("h1, p") and not has_empty_root:
+        refresh += refresh_without_script
     return PageFacts(
         title=" ".join(title.text.split())[:MAX_TITLE_CHARS] if title else "",
         links=links,
         canonical=(*canonical, "")[0],
-        moved_to=(*absolute(refresh, base), "")[0],
+        moved_to=(*absolute(REFRESH_TARGET.findall(" ".join(refresh)), base), "")[0],
         robots=",".join(robots),
         needs_script=has_script and (is_shell or (has_empty_root and size < LOGIN_FORM_CHARS)),
         needs_login=size < LOGIN_FORM_CHARS and bool(page.select_one("input[type=password i]")),

@@ -40,6 +40,6 @@ async def check(settings: Settings) -> str:
     """`doctor` and `setup` call this. Unlike a `Feature`'s check, it needs the real store."""
     if not is_configured(settings):
         return "off"
-    from bots.features.search.startup import check_search
+    from bots.features.search.doctor import check_search
 
     return await asyncio.to_thread(check_search, settings)

@@ -20,10 +20,13 @@ ADDRESS = re.compile(r"[a-z][\w+]+://|https?:|git\+|github:|git@|[^/\\:]+:[^/\\]
 SECOND_ADDRESS = re.compile(r"\s\S*(?:://|github:|git@)", re.IGNORECASE)
 ISSUES_ADDRESS = re.compile(r"github: ?([\w-]+/[\w.-]+?)(?:\.git)?/?", re.IGNORECASE)
 LOGIN = re.compile(r"(?<=://)[^/]*@")
+# Where a password such as "12/ab" has a slash, the name before it would be taken for the host.
+BROKEN_LOGIN = re.compile(r"://[\w-]+:\d*[/#][^@]*@[\w.-]+\.[a-z]{2,}(?:[:/]|$)", re.IGNORECASE)
 LOOPBACK_HOSTS = ("localhost", "127.0.0.1", "::1")
 FORMS_HINT = (
     "Write a site as https://docs.example.com/, a repository as git+https://host/owner/repo or "
-    "git+ssh://git@host/owner/repo, and its issues as github:owner/repo. In a password, write / as %2F."
+    "git+ssh://git@host/owner/repo, and its issues as github:owner/repo. "
+    "In a password, write / as %2F, # as %23, ? as %3F, a comma as %2C and a semicolon as %3B."
 )
 
 
@@ -71,6 +74,8 @@ def _remote_source(entry: str, number: int, settings: Settings) -> DocumentSourc
     unknown = SetupError(f"Entry {number} of BOT_DOCS is not an address that can be read. {FORMS_HINT}")
     if SECOND_ADDRESS.search(entry):
         raise SetupError(f"Entry {number} of BOT_DOCS holds several addresses. Put commas between them.")
+    if BROKEN_LOGIN.search(entry):
+        raise unknown
     entry = in_standard_form(entry)
     if found := ISSUES_ADDRESS.fullmatch(entry):
         from bots.features.search.sources.issues import Issues

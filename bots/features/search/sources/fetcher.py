@@ -32,6 +32,10 @@ class Refused(SourceAway):
     """This address gives nothing that may be read. Other addresses of the source may still work."""
 
 
+class Missing(Refused):
+    """The server has no such page."""
+
+
 class Response(NamedTuple):
     url: URL
     status: int
@@ -43,6 +47,23 @@ class Response(NamedTuple):
     def retry_seconds(self) -> float:
         seconds = self.headers.get("Retry-After", "")
         return float(seconds) if seconds.isdecimal() else 0
+
+    @property
+    def status_reason(self) -> str:
+        return phrase("it answers with HTTP {status}", status=self.status)
+
+    def require_answer(self) -> None:
+        if self.status >= 500 or self.status in (408, 429):
+            raise SourceAway(self.status_reason, self.retry_seconds)
+
+    def require_page(self) -> None:
+        self.require_answer()
+        if self.status in (404, 410):
+            raise Missing(phrase("there is no page at that address (HTTP {status})", status=self.status))
+        if self.status in (401, 403):
+            raise Refused(phrase("it needs a login, or turns bots away (HTTP {status})", status=self.status))
+        if self.status != 200:
+            raise Refused(self.status_reason)
 
 
 class Fetcher:
@@ -63,20 +84,13 @@ class Fetcher:
         await self._session.close()
 
     def is_own(self, url: URL) -> bool:
-        return (url.scheme, url.host, url.port) == (self._origin.scheme, self._origin.host, self._origin.port)
+        return is_same_origin(url, self._origin)
 
     async def get(self, url: URL, headers: Mapping[str, str] | None = None) -> Response:
         """Raises `Refused`, or `SourceAway` if the server gives no answer."""
         for _ in range(MAX_REDIRECTS + 1):
             if not self.is_own(url):
-                if looks_like_login(url):
-                    raise Refused(LOGIN_REASON)
-                raise Refused(
-                    phrase(
-                        "it redirects to {address}. If it has moved, name that address instead",
-                        address=str(url.origin()),
-                    )
-                )
+                raise Refused(redirect_reason(url))
             if not self.may_fetch(url):
                 raise Refused(phrase("its robots.txt forbids reading it"))
             response = await self._request(url, headers)
@@ -130,6 +144,18 @@ def parse_url(text: str, base: URL | None = None) -> URL | None:
         if url.scheme in ("http", "https") and url.host and url.port and len(text) <= MAX_URL_CHARS:
             return url.with_fragment(None).with_user(None)
     return None
+
+
+def is_same_origin(url: URL, other: URL) -> bool:
+    return (url.scheme, url.host, url.port) == (other.scheme, other.host, other.port)
+
+
+def redirect_reason(target: URL) -> str:
+    """Says why a redirect to another origin is not followed. Its query is left out, as it may hold a key."""
+    if looks_like_login(target):
+        return LOGIN_REASON
+    address = str(target.with_query(None))
+    return phrase("it redirects to {address}. If it has moved, name that address instead", address=address)
 
 
 def looks_like_login(url: URL) -> bool:

@@ -203,7 +203,7 @@ class Issues(DocumentSource):
                 phrase("GitHub has no such repository, or it is private and GITHUB_TOKEN may not read it")
             )
         if status != 200:
-            raise SourceAway(phrase("it answers with HTTP {status}", status=status))
+            raise SourceAway(response.status_reason)
 
 
 def _markdown(issue: Issue, comments: list[Post], is_cut: bool) -> str:

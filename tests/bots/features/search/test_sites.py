@@ -8,9 +8,13 @@ from aiohttp import encode_basic_auth, web
 
 from bots.documents.batches import run_in_shared_child
 from bots.documents.contents import Unreadable
+from bots.features.search.doctor import check_search
 from bots.features.search.sources.base import SourceAway
 from bots.i18n import speaking
+from bots.settings import Settings, SetupError
 from tests.doubles.site import SiteDouble, redirect, status
+
+FORWARD = '<noscript><meta http-equiv="refresh" content="1; url={}"></noscript><script></script>Redirecting'
 
 
 def page(text, *links, head=""):
@@ -139,6 +143,8 @@ async def test_a_sitemap_index_is_read_and_a_redesign_does_not_empty_the_index(i
         ({"/robots.txt": "User-agent: twiceshy\nDisallow: /"}, "robots.txt forbids"),
         ({"/robots.txt": status(503)}, "HTTP 503"),
         ({}, "no page at that address"),
+        ({"/docs/index.html": FORWARD.format("../2.0/")}, "redirects to /2.0/, which is not under /docs/"),
+        ({"/docs/index.html": redirect("http://127.0.0.1:1/new/?key=a")}, r"to http://127.0.0.1:1/new/\. If"),
     ],
 )
 async def test_a_site_that_cannot_be_read_says_why(indexed, pages, reason):
@@ -215,3 +221,43 @@ async def test_one_file_that_kills_a_shared_child_does_not_fail_the_others():
         *(run_in_shared_child(int, each) for each in "1x3"), return_exceptions=True
     )
     assert results[::2] == [1, 3] and isinstance(results[1], Unreadable)
+
+
+async def test_a_server_that_gives_its_front_page_for_any_address_is_no_endless_site(indexed):
+    async with SiteDouble() as site:
+        site.pages = {"*": page("Home", "guide/a"), "/guide/a": page("Guide", "dead", "../", "../old/")}
+        site.pages["/old/index.html"] = FORWARD.format("../guide/a")
+        docs = indexed(site.url)
+        assert (await docs.refresh()).keys() == {"index.html", "guide/a.html"}
+        site.pages["/guide/a"] += "Changed"
+        assert (await docs.refresh()).keys() == {"index.html", "guide/a.html"}
+        assert ("/", 304) in site.requests and len(site.requests) < 15
+
+
+async def test_a_dead_sitemap_in_an_index_neither_stops_the_others_nor_loses_its_pages(indexed):
+    async with SiteDouble() as site:
+        site.pages = {name: page(name) for name in ("/a", "/c")} | {
+            "/sitemap.xml": sitemap("sitemapindex", "sitemap", [f"{site.url}/{n}.xml" for n in "123"]),
+            "/1.xml": sitemap("urlset", "url", [f"{site.url}/a", f"{site.url}/vue.js"]),
+            "/2.xml": sitemap("urlset", "url", [f"{site.url}/c"]),
+            "/vue.js": lambda _: web.Response(text=page("Vue"), content_type="text/html"),
+        }
+        texts = await (docs := indexed(site.url)).refresh()
+        assert texts.keys() == {"a.html", "vue.js.html", "c.html"} and "/3.xml: there is no" in docs.status()
+        del site.pages["/2.xml"]
+        assert await docs.refresh() == texts
+
+
+async def test_doctor_names_every_source_that_fails(tmp_path):
+    async with SiteDouble() as site:
+        site.pages = {"/a/index.html": page("Fine"), "/b/index.html": status(401)}
+        settings = Settings(bot_data_dir=tmp_path, bot_docs=[f"{site.url}/{each}/" for each in "abc"])
+        with pytest.raises(SetupError, match=r'/b/, but it needs a login.*\n.*/c/, but .*\n.*/a/: .*"Fine"'):
+            await asyncio.to_thread(check_search, settings)
+
+
+@pytest.mark.parametrize("password", ["12/abc", "/abc", "12#abc", "abc/def", "abc,def"])
+def test_a_password_that_breaks_its_address_is_not_repeated(indexed, password):
+    with pytest.raises(SetupError, match="In a password, write") as raised:
+        indexed(f"https://ada:{password}@docs.example.com/")
+    assert "abc" not in str(raised.value)
