@@ -66,9 +66,7 @@ async def time_idle_folder(scratch: Path) -> None:
         print(f"first reading: {cpu_seconds() - cpu:.1f} CPU s")
         cpu = cpu_seconds()
         pauses = [await reader.update() for _ in range(10)]
-        print(
-            f"idle: {(cpu_seconds() - cpu) / sum(pauses):.2%} of a core, every {sum(pauses) / 10:.0f} s"
-        )
+        print(f"idle: {(cpu_seconds() - cpu) / sum(pauses):.2%} of a core, every {sum(pauses) / 10:.0f} s")
 
 
 def main() -> None:

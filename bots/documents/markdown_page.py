@@ -90,10 +90,9 @@ def resolve_links(text: str, name: str, link: str, link_to: Callable[[str], str]
             parts = urlsplit(target)
             path = posixpath.normpath(posixpath.join(posixpath.dirname(name), unquote(parts.path)))
             # A link to a file is relative to the page's file. Any other is relative to the page's address.
-            is_file = suffixes.suffix_of(parts.path) in suffixes.DOCUMENTS and not path.startswith(
-                ("/", "../")
-            )
-            if link_to and is_file and (page := link_to(path)):
+            is_file = suffixes.suffix_of(parts.path) in suffixes.DOCUMENTS or path.startswith("/")
+            is_inside = not (parts.netloc or path.startswith("../"))
+            if link_to and is_file and is_inside and (page := link_to(path)):
                 target = f"{page}#{parts.fragment}" if parts.fragment else page
             else:
                 target = urljoin(link, target)

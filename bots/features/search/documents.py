@@ -16,6 +16,7 @@ from bots.i18n import phrase
 from memory.search.cutting import Piece
 
 HIDDEN_NOTE = "This sheet is hidden."
+LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 MAX_CHARS = 3_000_000
 MAX_THREAD_CHARS = 50_000  # A longer text is split in a child process that has resource limits.
 
@@ -36,6 +37,8 @@ async def pieces_of(
     """
     if is_named_as_secret(name):
         raise SecretFile(KEYS_REASON)
+    if data.startswith(LFS_POINTER):
+        raise Unreadable(phrase("it is stored in Git LFS, which is not read"))
     page = ContentOnly(data, name, media_type, max_chars=MAX_CHARS)
     if is_html := format_of(page) is Format.HTML:
         contents = await run_in_shared_child(convert, page)

@@ -13,7 +13,8 @@ FORGE_ADDRESS = re.compile(
 )
 FORGE_PATH = re.compile(
     r"(?P<project>/[^/]+/[^/]+|/.+?(?=/-/))(?:/-)?"
-    r"(?:/(?P<issues>issues)|/(?:tree|src/branch|src)/(?P<branch>[^/]+)(?:/(?P<folder>.+))?)?"
+    r"(?:/(?P<issues>issues)|/(?P<wiki>wikis?)(?:/.*)?"
+    r"|/(?:tree|src/branch|src)/(?P<branch>[^/]+)(?:/(?P<folder>.+))?)?"
 )
 
 
@@ -29,13 +30,16 @@ def in_standard_form(entry: str) -> str:
     host, path = forge["host"].lower(), forge["path"].rstrip("/")
     origin, fragment = f"git+https://{forge['login'] or ''}{host}", forge["fragment"] or ""
     fragment = fragment if fragment.startswith("#subdirectory=") else ""
+    names_branch = "@" in "".join(path.split("/")[:3])
     # GitLab has groups within groups, and puts /-/ before its own pages.
-    if "@" in path or (host == "gitlab.com" and "/-/" not in path):
+    if names_branch or (host == "gitlab.com" and "/-/" not in path):
         return origin + path + fragment
     if not (page := FORGE_PATH.fullmatch(path)):
         return ""
     if page["issues"]:
         return f"github:{page['project'][1:]}" if host == "github.com" else ""
+    if page["wiki"]:
+        return f"{origin}{page['project']}.wiki.git" if host != "bitbucket.org" else ""
     branch = f"@{page['branch']}" if page["branch"] else ""
     return (
         origin

@@ -95,8 +95,11 @@ class DocumentSource(ABC):
         return NOTION_ID.sub("", item)
 
     def link_to(self, item: str, published_at: str = "") -> str:
-        """`published_at` is the address that the document's front matter gives."""
-        url = self.rules.url
+        """`published_at` is the address that the document's front matter gives.
+
+        An `item` with a slash in front is a link from the source's root, which only a repository knows.
+        """
+        url = "" if item.startswith("/") else self.rules.url
         if "{page}" not in url:
             return url and f"{url.rstrip('/')}/{quote(item)}"
         before, _, after = url.partition("{page}")

@@ -7,6 +7,7 @@ from bots.i18n import phrase
 
 # These are the assets of an exported site, archives, and the files of SQLite and Redis.
 NOT_DOCUMENTS = {".css", ".js", ".map", ".lock", ".zip", ".gz", ".db", ".db-wal", ".db-shm", ".aof", ".rdb"}
+LOCK_FILES = {"package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml", "packages.lock.json", "go.sum"}
 IGNORED_TYPES = ("image/", "audio/", "video/", "font/")
 MAX_FILE_BYTES = 50 * 2**20
 TOO_LARGE_REASON = phrase("it is larger than {size} MB", size=MAX_FILE_BYTES // 2**20)
@@ -19,7 +20,7 @@ def is_hidden(name: str) -> bool:
 
 def is_document(name: str) -> bool:
     _, dot, suffix = name.rpartition(".")
-    return not (is_hidden(name) or (dot and _is_ignored(f".{suffix.lower()}")))
+    return not (is_hidden(name) or name in LOCK_FILES or (dot and _is_ignored(f".{suffix.lower()}")))
 
 
 @lru_cache(maxsize=1024)

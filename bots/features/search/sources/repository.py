@@ -5,7 +5,7 @@ import hashlib
 import os
 import shutil
 from collections.abc import AsyncIterator, Callable
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import TypeVar
 from urllib.parse import parse_qs, quote
 
@@ -35,7 +35,7 @@ class Repository(DocumentSource):
 
     def __init__(self, url: URL, copies: Path, keeps_copy: bool) -> None:
         path, _, branch = url.path.partition("@")
-        folder = "".join(parse_qs(url.fragment).get("subdirectory", [])[:1]).strip("/")
+        folder = "".join(parse_qs(url.fragment).get("subdirectory", [])[:1]).removeprefix("./").strip("/")
         is_ssh = url.scheme == "ssh"
         self._url = url.with_user(None).with_path(path.rstrip("/")) if url.host else URL(Path(path).as_uri())
         address = f"git+{self._url}" + (f"@{branch}" if branch else "")
@@ -61,10 +61,15 @@ class Repository(DocumentSource):
         if self.rules.url or not url.host:
             return super().link_to(item, published_at)
         origin = f"https://{url.host}" if url.scheme == "ssh" else url.origin()
-        view = FILE_VIEWS.get(url.host, "blob")
-        return f"{origin}{url.raw_path.removesuffix('.git')}/{view}/" + quote(
-            f"{self._branch}/{self._prefix}{item}"
-        )
+        project = f"{origin}{url.raw_path.removesuffix('.git')}"
+        path = item[1:] if item.startswith("/") else self._prefix + item
+        if not project.endswith(".wiki"):
+            return f"{project}/{FILE_VIEWS.get(url.host, 'blob')}/{quote(f'{self._branch}/{path}')}"
+        if item.startswith("/"):  # In a wiki, such a link starts at the host's root.
+            return ""
+        page = PurePosixPath(path).with_suffix("")
+        view = f"-/wikis/{page}" if "gitlab" in url.host else f"wiki/{page.name}"
+        return f"{project.removesuffix('.wiki')}/{quote(view)}"
 
     async def check(self) -> str:
         head = await _in_child(find_head, self._remote)

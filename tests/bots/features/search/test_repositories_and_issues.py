@@ -212,3 +212,27 @@ async def test_a_comment_that_an_issue_leaves_open_hides_no_reply(indexed):
     opening, reply = docs.passages()
     assert (opening.text, reply.text) == ("> It leaks. <!-- oops", "> Fixed: 2.0 --> 2.1")
     assert "ann (maintainer)" in reply.title
+
+
+@pytest.mark.parametrize(
+    ("pasted", "link"),
+    [
+        ("https://github.com/acme/kettle/wiki/Home", "https://github.com/acme/kettle/wiki/On-tea"),
+        ("git@github.com:acme/kettle.wiki.git", "https://github.com/acme/kettle/wiki/On-tea"),
+        ("https://gitlab.com/a/b/c/-/wikis/home", "https://gitlab.com/a/b/c/-/wikis/use/On-tea"),
+        ("https://github.com/a/b/tree/v1/@x/docs", "https://github.com/a/b/blob/v1/%40x/docs/use/On-tea.md"),
+        ("git+https://x.test/a@v1#subdirectory=./docs", "https://x.test/a/blob/v1/docs/use/On-tea.md"),
+    ],
+)
+def test_a_wiki_or_a_folder_links_to_where_its_host_shows_it(indexed, pasted, link):
+    assert indexed(pasted).source.link_to("use/On-tea.md") == link
+
+
+async def test_links_from_the_root_resolve_and_a_file_in_lfs_is_named_as_such(indexed):
+    pointer = "version https://git-lfs.github.com/spec/v1\noid sha256:abc\nsize 12\n"
+    commit({"docs/a.md": "[Code](/src/a.py)", "docs/b.pdf": pointer, "docs/package-lock.json": "{}"})
+    async with GitServer() as server:
+        address = f"git+{server.url}/acme/kettle.git#subdirectory=docs"
+        docs = indexed(address.replace("//", f"//ada:{PASSWORD}@"))
+        assert await docs.refresh() == {"a.md": f"[Code](<{server.url}/acme/kettle/blob/trunk/src/a.py>)"}
+    assert "b.pdf: it is stored in Git LFS" in docs.status()
