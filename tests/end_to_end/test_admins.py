@@ -72,14 +72,9 @@ async def test_a_servers_admin_is_no_admin_in_another_server(world):
     chat.world.join(guild, boss := await chat.add_user("Boss"), [role])
     annex, home = await chat.add_channel("annex", guild=guild), await chat.add_channel("home")
     assert "Pinned" in (await chat.command(boss, annex, "pin The annex opens at nine")).text
-    for room in (home, await chat.dm(boss)):
-        assert ONLY_ADMINS in (await chat.command(boss, room, "report")).text
+    assert ONLY_ADMINS in (await chat.command(boss, home, "report")).text
+    assert "not in a DM" in (await chat.command(boss, await chat.dm(boss), "report")).text
     assert "The whole bot" in (await chat.command(chat.world.owner, home, "report")).text
-
-
-@pytest.mark.parametrize("chat", ["discord"], indirect=True)
-async def test_a_servers_admin_is_sent_from_a_dm_to_the_server(chat, manager):
-    assert "in that server" in (await chat.command(manager, await chat.dm(manager), "report")).text
 
 
 async def test_only_the_asker_or_an_admin_asks_a_person(world, chat, manager, ada, ben):
