@@ -134,12 +134,12 @@ async def _with_cost(stream: Any) -> AsyncIterator[AsyncIterator[Any]]:
 
 
 def _read_text(event: Any) -> TextEvent | None:
-    match event.event in (ANSWER_DELTA, ARGUMENTS_DELTA) and event.json():
-        case {"delta": str(text)} as fields:
-            return TextEvent(
-                (event.event, fields.get("output_index"), fields.get("content_index")),
-                text,
-                lambda whole: type(event)(event=event.event, data=json.dumps(fields | {"delta": whole})),
-                is_shown=event.event == ANSWER_DELTA,
-            )
-    return None
+    fields = event.json() if event.event in (ANSWER_DELTA, ARGUMENTS_DELTA) else {}
+    if not isinstance(text := fields.get("delta"), str):
+        return None
+    return TextEvent(
+        (event.event, fields.get("output_index"), fields.get("content_index")),
+        text,
+        lambda whole: type(event)(event=event.event, data=json.dumps(fields | {"delta": whole})),
+        is_shown=event.event == ANSWER_DELTA,
+    )
