@@ -199,9 +199,11 @@ class Chaos:
         async with self.store_fault:
             with closing(self.open_store()) as store:
                 turns = await eventually(lambda: list(store.dump("history/")), "a turn", PATIENCE_SECONDS)
-                damage(store, *rng.choice(turns)[:2])
+                damage(store, *(address := rng.choice(turns)[:2]))
             done = await self.bots[0].run("memory", "backup", "backup.jsonl")
-        self.failed_commands += bool(done.returncode) or "Damaged, and set aside" not in done.stderr
+        if done.returncode or " ".join(address) not in done.stderr:
+            self.failed_commands += 1
+            print(f"  A backup with damage in {address} gave {done.returncode}: {done.stderr!r}")
 
     async def kill_worker(self, rng):
         await self.kill(rng.choice(self.bots[1:]))

@@ -7,7 +7,8 @@ from contextlib import closing, suppress
 
 import psycopg
 
-from bots.features.search.answers import STILL_READING_NOTE, UNAVAILABLE_RESULT
+from bots.features.search.answers import INCOMPLETE_NOTE, STILL_READING_NOTE, UNAVAILABLE_RESULT
+from bots.sessions.forgetting import WITHDRAWN_RESULT
 from memory.search import SearchUnavailable, open_database
 from memory.search.postgres_connection import WRITE_LOCK_ID
 from tests.doubles.files import pdf
@@ -18,7 +19,7 @@ REFUSED_WORD = "unembeddable"  # The embeddings endpoint refuses any text that h
 FILLER_FILES = 30
 BROKEN_LIBRARY = "raise ImportError('libpdfium.so is missing', name='pypdfium2')"
 BROKEN_LOG_LINE = "libpdfium.so is missing"
-EXCUSES = (UNAVAILABLE_RESULT, STILL_READING_NOTE, "cannot be reached just now", "could not be checked")
+EXCUSES = (UNAVAILABLE_RESULT, STILL_READING_NOTE, INCOMPLETE_NOTE, WITHDRAWN_RESULT, "cannot be reached")
 
 
 class SearchChaos:

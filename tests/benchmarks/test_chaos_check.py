@@ -10,6 +10,11 @@ NOTICE = "⚠️ The model timed out. Try again in a moment."
     [
         (["re s0m0 end", "re s0m1 s0m2 end"], {}),
         (["re s0m0 end", "<@U1> re s0m1 s0m2 end"], {}),
+        (["re s0m0 end\n\n⚠️ I could not search just now.", "re s0m1 s0m2 end"], {}),
+        (
+            ["re s0m0 end\n\n⚠️ `scan.pdf` is damaged.", "re s0m1 s0m2 end"],
+            {"lost": 1, "stray or unfinished": 1},
+        ),
         (["re s0m0 end", "re s0m2 end"], {"lost": 1}),
         (["re s0m0 s0m1 end", NOTICE], {"lost": 1, "stray or unfinished": 1}),
         (["re s0m0 s0m1 end", "re s0m1 s0m2 end"], {"answered twice": 1}),

@@ -25,7 +25,9 @@ def damage(store, bucket, key, change=DAMAGE["cut short"]):
     backend = store._backend
     value = change(backend.get(bucket, key).encode())
     if store.is_embedded:
-        backend._db.execute("UPDATE records SET value = ? WHERE bucket = ? AND key = ?", (value, bucket, key))
+        for table in ("unscrubbed", "records"):  # A scrub that is under way moves it in this direction.
+            query = f"UPDATE {table} SET value = ? WHERE bucket = ? AND key = ?"
+            backend._db.execute(query, (value, bucket, key))
     else:
         backend._redis.hset(f"twiceshy:records:{bucket}", key, value)
     return value
