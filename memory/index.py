@@ -24,6 +24,8 @@ DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 MULTILINGUAL_MODEL = "ibm-granite/granite-embedding-97m-multilingual-r2"
 MAX_TEXT_TOKENS = 512  # The multilingual model would read 32,768, and take minutes over them.
 DEFAULT_MODEL_TOKENS = 256  # MiniLM was made to read this many, so more would only cost time.
+QUERY_TOKENS = 64
+EMBEDDING_THREADS = 4
 MAX_CACHED_AUDIENCES = 128
 MAX_CACHED_VECTORS = 20_000
 RETRY_SECONDS = 60
@@ -279,12 +281,16 @@ def _onnx_encoder(embedder: Embedder) -> Encoder:
         specific_model_path=str(folder) if is_folder else None,
     )
     gc.collect()  # The hub leaves its progress bars open until they are collected, which garbles later lines.
+    # ONNX would keep its working memory for good. fastembed frees it after a call with more tokens than this.
+    vars(model.model)["_kept_arena_tokens"] = QUERY_TOKENS
     tokenizer = getattr(model.model, "tokenizer", None)
     limit = DEFAULT_MODEL_TOKENS if name == DEFAULT_MODEL else MAX_TEXT_TOKENS
     if tokenizer and tokenizer.truncation["max_length"] > limit:
         tokenizer.enable_truncation(limit)
+    # ONNX keeps buffers for each thread that has ever called it, and the bot has up to 200.
+    pool = futures.ThreadPoolExecutor(EMBEDDING_THREADS, thread_name_prefix="embedder")
     # On one thread, batches are no faster, take more memory, and make an int8 model's vectors vary by batch.
-    return lambda texts, _: model.embed(texts, batch_size=1)
+    return lambda texts, _: pool.submit(list, model.embed(texts, batch_size=1)).result()
 
 
 def _pack(numbers: list[float]) -> Vector:

@@ -93,7 +93,7 @@ def _identifier_terms(text: str) -> Iterator[str]:
             yield from (_stem(letters.lower()), digits) if len(letters) > 1 else [digits]
 
 
-_cached_split = lru_cache(65_536)(_split)
+_cached_split = lru_cache(16_384)(_split)
 
 
 def _unspaced_terms(run: str) -> list[str]:

@@ -34,7 +34,7 @@ def test_a_downloads_progress_bar_is_closed_before_the_embedder_is_used(monkeypa
     def download(*args, **options):
         bar = tqdm(total=1)
         bar.cycle = bar  # The hub's bars are left in a reference cycle, too.
-        return SimpleNamespace(model=None, embed=lambda texts, batch_size: [[1.0]])
+        return SimpleNamespace(model=SimpleNamespace(), embed=lambda texts, batch_size: [[1.0]])
 
     models = Mock(side_effect=download, list_supported_models=list)
     monkeypatch.setattr("fastembed.TextEmbedding", models)

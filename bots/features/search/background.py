@@ -10,6 +10,7 @@ from tenacity import RetryCallState, retry, wait_exponential
 from bots.backoff import wait_for
 from bots.chat import PlatformRefused, PlatformUnavailable
 from bots.features.search.library import Library
+from bots.heap import return_freed_memory
 from memory.index import RETRY_SECONDS, IndexUnavailable
 from memory.search import Engine, SearchUnavailable
 from memory.store import StoreUnavailable
@@ -54,3 +55,4 @@ async def embed_new_passages(library: Library) -> None:
             pass
     except IndexUnavailable:  # The embedder has logged the cause.
         await asyncio.sleep(RETRY_SECONDS)
+    return_freed_memory()

@@ -6,12 +6,14 @@ import logging
 import time
 from collections.abc import Collection
 from dataclasses import replace
+from functools import partial
 
 from bots import clock
 from bots.backoff import Backoff, wait_for
 from bots.chat.cleaning import clean
 from bots.chat.markdown import as_text
 from bots.documents.contents import ReaderBroken, Unreadable
+from bots.documents.room import room
 from bots.features.search.documents import pieces_of
 from bots.features.search.library import Library
 from bots.features.search.secret_files import SecretFile
@@ -217,15 +219,17 @@ class SourceReader:
         self._gaps.pop(item, None)
         self._unreadable.discard(item)
         link = (source.link_to(item) if source.rules.url else "") or document.link or source.link_to(item)
+        split = partial(
+            pieces_of,
+            item,
+            document.data,
+            self._core.credentials,
+            link=link,
+            link_to=None if document.link else source.link_to,
+            media_type=document.media_type,
+        )
         try:
-            pieces = await pieces_of(
-                item,
-                document.data,
-                self._core.credentials,
-                link=link,
-                link_to=None if document.link else source.link_to,
-                media_type=document.media_type,
-            )
+            pieces = await room.in_background(len(document.data), split)
             if not pieces.pieces:
                 raise Unreadable(phrase("it holds no text"))
         except SecretFile as error:
