@@ -28,6 +28,7 @@ APIS = {
 QUESTION = "Could you tell me a little more about how the deploy went this morning?"
 LONG_ANSWER = ["word "] * 39 + ["end"]
 ONE_LINE = ["It went well from start to end"]
+WIDE_LIMITS = {"BOT_RATE_LIMIT": 0, "BOT_DAILY_TOKENS": 10**12}  # One person takes thousands of turns here.
 
 
 class Baseline(Bot):
@@ -127,7 +128,7 @@ async def rig(kind=Bot, api="chat", with_discord=False, rules="", **settings):
         directory = stack.enter_context(tempfile.TemporaryDirectory())
         kinds = [APIS[api], SlackDouble, *[DiscordDouble] * with_discord]
         doubles = [await stack.enter_async_context(each()) for each in kinds]
-        made = Rig(kind(directory, *doubles, BOT_RATE_LIMIT=0, **settings), *doubles)
+        made = Rig(kind(directory, *doubles, **WIDE_LIMITS | settings), *doubles)
         if rules:
             servers = [TEAM, *(made.discord.world.guilds if with_discord else ())]
             (made.bot.directory / "twiceshy.toml").write_text(rules.format(servers=servers))
