@@ -137,7 +137,7 @@ class TurnTools(Mapping[str, BaseTool]):
 def _drop_empty_defaults(schema: Schema) -> None:
     """Remove empty defaults, which cost tokens in every prompt and tell the model nothing."""
     for argument in schema["function"]["parameters"].get("properties", {}).values():
-        if isinstance(argument, dict) and argument.get("default") in ("", 0):
+        if isinstance(argument, dict) and "default" in argument and argument["default"] in ("", 0, None):
             del argument["default"]
 
 

@@ -37,7 +37,7 @@ def forget_tool(facts: Facts) -> BaseTool:
 
     @tool(args_schema=ForgetArguments)
     async def forget(fact: str, runtime: ToolRuntime[ToolContext]) -> str:
-        """Forget one of the speaker's facts when asked. Quote it, or its key words."""
+        """Forget one of the speaker's facts when asked. Quote it, or key words."""
         return await facts.store.atransact(lambda tx: remove(tx, runtime, fact))
 
     forget.metadata = METADATA | {
