@@ -40,7 +40,7 @@ log = logging.getLogger(__name__)
 # A search waits this long for the documents to be indexed for the first time.
 WAIT_SECONDS, TERMINAL_WAIT_SECONDS = 0.5, 30
 CONTEXT_CHARS = 300  # A follow-up is also searched with this much of each of two earlier messages.
-NO_SOURCE_RESULT = "No channel or folder of that name can be searched from here. Try without one."
+NO_SOURCE_RESULT = "No channel or source of that name can be searched from here. Try without one."
 NO_HIT_RESULT = "No hit has that number. Numbers last for one turn, so search again."
 GONE_RESULT = "That source cannot be opened from here now. Search again, or use read_channel for a message."
 UNAVAILABLE_RESULT = "Search is away just now, so nothing was searched. Say so; do not guess."
@@ -198,7 +198,7 @@ class Answers:
         asked = [each.message for each in turn.entries if each.wants_answer]
         standing = partial(self._standings.of, turn.platform, turn.place, sources)
         hits = Hits([])
-        if sources.folders or sources.places:
+        if sources.documents or sources.places:
             search = Search(query, asked, room._replace(tokens=room.tokens - saved.tokens), context)
             hits = await self._finder.find(turn.platform, sources, search, standing)
         turn.state(SearchStatus).is_incomplete |= hits.is_incomplete or sources.in_doubt or saved.in_doubt
@@ -243,12 +243,12 @@ class Answers:
     def _missing(self, sources: Sources) -> list[str]:
         """Names the sources that are away, and of which the index holds nothing."""
         missing = (reader.source for reader in self._source_readers if reader.is_missing)
-        return [each.name for each in missing if each.source in sources.folders]
+        return [each.name for each in missing if each.source in sources.documents]
 
 
 def _is_still_reading(turn: TurnContext, sources: Sources) -> bool:
     behind = turn.state(TurnSearches).behind
-    return bool(behind & sources.folders.keys()) or any(each.first for each in sources.places.values())
+    return bool(behind & sources.documents.keys()) or any(each.first for each in sources.places.values())
 
 
 def _without_search(turn: TurnContext, error: SearchUnavailable) -> Result:

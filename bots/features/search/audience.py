@@ -30,23 +30,23 @@ WORKSPACES_CACHE_SECONDS = 60
 
 @dataclass
 class Sources:
-    """The folders and places that a turn may search, keyed by their names in the index."""
+    """The documents and places that a turn may search, keyed by their names in the index."""
 
-    folders: dict[str, DocumentSource]
+    documents: dict[str, DocumentSource]
     places: dict[str, PlaceState]
     in_doubt: bool = False  # An access check failed, so a source may have been left out.
 
     def places_of(self, passages: Iterable[Passage]) -> dict[Passage, Place]:
-        """Returns where each passage's message was posted. The passages of folders are left out."""
+        """Returns where each passage's message was posted. The passages of documents are left out."""
         in_chat = (each for each in passages if each.source in self.places)
         return {each: Address.of(each).within(self.places[each.source].place) for each in in_chat}
 
     async def narrow_to(self, platform: Platform, wanted: Collection[str], here: str = "") -> bool:
         """Keeps the sources with one of these names, and the audience `here`. Returns whether any is left."""
         names = await place_names(platform, {key: each.place for key, each in self.places.items()})
-        self.folders = {
+        self.documents = {
             key: each
-            for key, each in self.folders.items()
+            for key, each in self.documents.items()
             if any(bare_name(name) == bare_name(each.name) or each.is_named(name) for name in wanted)
         }
         self.places = {
@@ -54,7 +54,7 @@ class Sources:
             for key, each in self.places.items()
             if key == here or is_named(each.place, names[key], wanted)
         }
-        return bool(self.folders or self.places)
+        return bool(self.documents or self.places)
 
     async def narrow_to_name(self, platform: Platform, room: Place, name: str) -> bool:
         places = {key: each.place for key, each in self.places.items()}
@@ -65,11 +65,11 @@ class Sources:
 
 
 class Audience:
-    def __init__(self, core: Core, library: Library, folders: list[DocumentSource]) -> None:
+    def __init__(self, core: Core, library: Library, documents: list[DocumentSource]) -> None:
         self._core = core
         self._library = library
         self._selection = ChannelSelection(core.settings)
-        self.folders = folders
+        self.documents = documents
         self._workspaces: tuple[float, set[str]] = 0, set()
         self._warn_once = cache(log.warning)
 
@@ -82,17 +82,17 @@ class Audience:
     async def names(self, platform: Platform, room: Place, person: Person) -> list[str]:
         """Names all that a channel's `sources` can choose from. It does not open the index."""
         if room.platform == "terminal":
-            return [each.name for each in self.folders]
-        folders = await self._folders(platform, room, person)
+            return [each.name for each in self.documents]
+        documents = await self._readable_documents(platform, room, person)
         listed = await platform.history.channels() if self._selection.has_channels else []
         readable = await platform.access.readable(room, person, list(filter(self._selection.covers, listed)))
         channels = await place_names(platform, {each.audience: each for each in readable})
-        return [*(each.name for each in folders.values()), *sorted(set(channels.values()))]
+        return [*(each.name for each in documents.values()), *sorted(set(channels.values()))]
 
     async def _readable(self, platform: Platform, room: Place, person: Person) -> Sources:
         sources = Sources({}, {})
         if room.platform == "terminal":  # Whoever has the terminal can open the files anyway.
-            sources.folders = {each.source: each for each in self.folders}
+            sources.documents = {each.source: each for each in self.documents}
             return sources
 
         async def checked(check: Awaitable[dict[str, T]]) -> dict[str, T]:
@@ -103,8 +103,8 @@ class Audience:
                 sources.in_doubt = True
                 return {}
 
-        sources.folders, sources.places = await asyncio.gather(
-            checked(self._folders(platform, room, person)),
+        sources.documents, sources.places = await asyncio.gather(
+            checked(self._readable_documents(platform, room, person)),
             checked(self._places(platform, room, person)),
         )
         return sources
@@ -122,23 +122,25 @@ class Audience:
         readable = await platform.access.readable(room, person, candidates) if candidates else []
         return {place.audience: known[place.audience] for place in readable}
 
-    async def _folders(self, platform: Platform, room: Place, person: Person) -> dict[str, DocumentSource]:
+    async def _readable_documents(
+        self, platform: Platform, room: Place, person: Person
+    ) -> dict[str, DocumentSource]:
         is_dm = room.kind == "dm"
         here = {"DM"} if is_dm else set(ids_of(room.channel))
-        folders = [
+        documents = [
             each
-            for each in self.folders
+            for each in self.documents
             if each.rules.channels is None or here.intersection(each.rules.channels)
         ]
-        if not folders:
+        if not documents:
             return {}
         reader = await least_trusted_reader(platform, room, person)
         own = set(await platform.access.workspaces_of(person)) if is_dm else {room.workspace}
         allowed = {}
-        for folder in folders:
-            rules = folder.rules
-            if folder.is_off_on(room.platform):
-                self._warn_once("%s", folder.off_on_discord_warning)
+        for each in documents:
+            rules = each.rules
+            if each.is_off_on(room.platform):
+                self._warn_once("%s", each.off_on_discord_warning)
                 continue
             if not rules.reaches(reader):
                 continue
@@ -147,12 +149,12 @@ class Audience:
             elif rules.channels is not None and not is_dm:
                 is_its_workspace = True  # A channel that the rule names is in only one workspace.
             elif await self._is_in_several_workspaces(platform, own):
-                self._warn_once("%s", folder.missing_servers_warning)
+                self._warn_once("%s", each.missing_servers_warning)
                 is_its_workspace = False
             else:
                 is_its_workspace = bool(own) or rules.outsiders
             if is_its_workspace:
-                allowed[folder.source] = folder
+                allowed[each.source] = each
         return allowed
 
     async def _is_in_several_workspaces(self, platform: Platform, own: set[str]) -> bool:

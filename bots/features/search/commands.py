@@ -50,13 +50,13 @@ class SourcesCommand:
         except SearchUnavailable:
             return Card(tr("I cannot reach my search index just now. Try again in a minute."))
         if request.argument:
-            return self._refresh(request, sources.folders.keys())
+            return self._refresh(request, sources.documents.keys())
         sizes = {key: indexed[key].size for key in sources.places.keys() & indexed.keys()}
         shown = sorted(sizes, key=lambda key: (key != request.place.audience, -sizes[key], key))[:MAX_PLACES]
         names = await place_names(request.platform, {key: sources.places[key].place for key in shown})
         lines = []
-        for key, folder in sources.folders.items():
-            lines += source_lines(folder, indexed.get(key), unembedded.get(key, 0))
+        for key, source in sources.documents.items():
+            lines += source_lines(source, indexed.get(key), unembedded.get(key, 0))
         lines += [_place_line(names[key], sizes[key], sources.places[key]) for key in shown]
         if rest := sizes.keys() - shown:
             more = tr_plural(
@@ -74,7 +74,7 @@ class SourcesCommand:
             parts.append(tr(ROOM_NOTE))
         if sources.places:
             parts.append(tr(OPT_OUT_NOTE, prefix=self.prefix))
-        if request.is_admin and any(each.kind != "folder" for each in sources.folders.values()):
+        if request.is_admin and any(each.kind != "folder" for each in sources.documents.values()):
             parts.append(tr("`{prefix} sources refresh` reads the documents again now.", prefix=self.prefix))
         return Card("\n\n".join(parts))
 

@@ -92,7 +92,7 @@ class Finder:
             found = await self._library.read(lambda engine: page_of(engine.database, hit, page, tokens))
             return Hits([found.excerpt] if found else [], page=found)
 
-        if hit.source not in {*sources.folders, *sources.places}:
+        if hit.source not in {*sources.documents, *sources.places}:
             return Hits([])
         return await self._confirmed(platform, sources, select)
 
@@ -103,7 +103,7 @@ class Finder:
         help_desks = {
             name for name, each in sources.places.items() if rules.channel(each.place).answer_without_mention
         }
-        search = partial(_search, query, {*sources.folders, *sources.places}, help_desks, own)
+        search = partial(_search, query, {*sources.documents, *sources.places}, help_desks, own)
         hits, questions = await self._library.read(search)
         # Each new author costs a look-up, so only those near the top are looked up.
         contenders = [each.passage for each in hits if each.passage not in questions]

@@ -66,7 +66,7 @@ class Labels:
         return cls(turn, sources, await place_names(turn.platform, channels))
 
     def citation(self, passage: Passage, thread_title: str = "") -> Citation:
-        if documents := self.sources.folders.get(passage.source):
+        if documents := self.sources.documents.get(passage.source):
             label, url = _document_citation(documents, passage)
         else:
             title = passage.page_title or passage.title.partition(SEPARATOR)[0] or thread_title
@@ -75,7 +75,7 @@ class Labels:
         return Citation(one_line(label), url, passage.source, passage.item, passage.id)
 
     def heading(self, passage: Passage) -> str:
-        if documents := self.sources.folders.get(passage.source):
+        if documents := self.sources.documents.get(passage.source):
             # A document's title starts with its path.
             heading = _path(documents, passage) + passage.title.removeprefix(passage.item)
         else:

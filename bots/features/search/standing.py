@@ -80,7 +80,7 @@ class Standings:
                 )
 
         def standing(passage: Passage) -> Standing:
-            if documents := sources.folders.get(passage.source):
+            if documents := sources.documents.get(passage.source):
                 return UNKNOWN if documents.is_open_to_all else Standing("document")
             is_staff = (passage.author, passage.source) in staff
             return Standing("staff" if is_staff else "not staff", places[passage] in solved)

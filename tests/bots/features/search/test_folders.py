@@ -280,6 +280,6 @@ async def test_who_gets_a_folder(open_core, rules, servers, expected):
     allowed = [
         name
         for name, (room, own) in ROOMS.items()
-        if (await audience.sources(platform, room, Person("1", "discord:1", own))).folders
+        if (await audience.sources(platform, room, Person("1", "discord:1", own))).documents
     ]
     assert allowed == expected.split()
