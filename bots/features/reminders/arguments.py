@@ -27,9 +27,14 @@ from bots.tools.zones import find_zone
 MAX_COUNT = 1000
 HORIZON_SECONDS = 10 * 365 * clock.DAY
 INTERVAL_PATTERN = re.compile(r"(?:every )?([1-9]\d{0,5})? ?(minute|hour|day|week|month|year)s?")
+ADVERBS = {"hourly": "hour", "daily": "day", "weekly": "week", "monthly": "month", "yearly": "year"}
+# Python would read the offset of a day such as 2030-01-31+01:00 as its time of day.
+DAY_WITH_OFFSET_PATTERN = re.compile(r"(\d{4}-\d\d-\d\d)(?:Z|[-+]\d\d:?\d\d)")
 # In the IANA database these ignore daylight saving, or have the opposite sign of the usual one.
 MISLEADING_ZONE_PATTERN = re.compile(r"EST|MST|Etc/GMT[+-][1-9]\d?")
 CRON_CYCLES = (60, 24, 1, 12, 7)  # A field's step is even only if it divides this. Months differ in length.
+# This matches a step over a field's whole range, however that range is written.
+CRON_STEP_PATTERN = re.compile(r"(?:\*|\w+|0-59|0-23|[1-3]-(?:2[89]|3[01])|1-12|0-[67]|1-7)/0*([1-9]\d*)")
 
 
 class StrictArguments(ToolArguments):
@@ -93,6 +98,8 @@ def with_times(reminder: Reminder, asked: ScheduleArguments, now: float) -> Remi
         reminder, cron=cron and _checked_cron(cron), interval=_interval(every, start, now) if every else None
     )
     first = timestamp(start, zone) if start else now
+    if start and reminder.repeats:
+        _check_repeats_in_zone(start, reminder)
     if reminder.repeats:
         first = reminder.time_after(max(now, first - 1)) or 0
     _check_is_ahead(first, now, reminder.timezone)
@@ -109,7 +116,7 @@ def _parse_moment(argument: str, text: str, time_of_day: time | None) -> datetim
     """A day alone gets `time_of_day`. If that is None, it is refused."""
     day = None
     with suppress(ValueError):
-        day = date.fromisoformat(text)
+        day = date.fromisoformat(found[1] if (found := DAY_WITH_OFFSET_PATTERN.fullmatch(text)) else text)
     if day and time_of_day is None:
         raise ValueError(f"{argument} has no time of day. Ask the person which time they want.")
     try:
@@ -127,9 +134,21 @@ def _check_offset(moment: datetime, name: str, now: float, *, is_zone_named: boo
         raise ValueError(f"{name} has another offset on that day. Give at with no offset, and a timezone.")
 
 
+def _check_repeats_in_zone(start: datetime, reminder: Reminder) -> None:
+    """Repeats follow the reminder's zone, so a start in another zone would repeat at other hours."""
+    follows_wall_clock = not reminder.interval or reminder.interval.unit not in ("minute", "hour")
+    own_offset = start.astimezone(zone_of(reminder.timezone)).utcoffset()
+    if follows_wall_clock and start.utcoffset() not in (None, own_offset):
+        raise ValueError("for a repeat, give at with no offset, and the timezone whose clock it follows.")
+
+
 def _interval(every: str, start: datetime | None, now: float) -> Interval:
-    if not (found := INTERVAL_PATTERN.fullmatch(" ".join(every.lower().split()))):
-        raise ValueError('every takes a number of minutes, hours, days, weeks or months, such as "2 weeks".')
+    words = " ".join(every.lower().split())
+    if not (found := INTERVAL_PATTERN.fullmatch(ADVERBS.get(words, words))):
+        raise ValueError(
+            'every takes a number of minutes, hours, days, weeks or months, such as "2 weeks". '
+            "For certain weekdays, use cron."
+        )
     length, unit = int(found[1] or 1), cast(Unit, found[2])
     if found[2] == "year":
         length, unit = 12 * length, "month"
@@ -144,15 +163,21 @@ def _interval(every: str, start: datetime | None, now: float) -> Interval:
 
 
 def _checked_cron(cron: str) -> str:
+    cron = cron.replace("?", "*")  # Quartz and AWS write "any day" this way.
     fields = cron.split()
     if len(fields) != len(CRON_CYCLES):  # A sixth field would mean seconds.
         raise ValueError("cron takes five fields, such as 0 9 * * 1-5.")
     for field, cycle in zip(fields, CRON_CYCLES, strict=True):
-        step = re.fullmatch(r"(?:\*|\w+|1-31)/0*([1-9]\d*)", field)
+        step = CRON_STEP_PATTERN.fullmatch(field)
         if step and (cycle % int(step[1]) or (cycle == 7 and step[1] != "1")):
             raise ValueError(
                 f'in cron, {field} does not repeat evenly. Use at with every, such as "14 days".'
             )
+    if fields[2] in ("29", "30", "31") and fields[3] == "*":
+        raise ValueError(
+            f"cron would skip the months that have no day {fields[2]}. "
+            'Use at with every "1 month", or L for the last day.'
+        )
     if "*" not in fields[2] + fields[4]:
         raise ValueError(
             "cron would fire on that day of the month and also on that weekday. "
