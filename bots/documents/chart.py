@@ -4,9 +4,9 @@ import datetime
 import math
 import re
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from decimal import Decimal
+from itertools import pairwise
 from typing import NamedTuple
 
 MAX_POINTS = {"bar": 60, "line": 20_000, "scatter": 20_000, "pie": 1000}
@@ -15,6 +15,8 @@ MAX_LABEL_CHARS = 80
 MAX_TITLE_CHARS = 200
 MAX_ALT_CHARS = 1000  # Discord takes 1,024
 ALT_TEXT_POINTS = 12
+# This matches a month or a day without hyphens, such as 202603 or 20260314.
+COMPACT_DATE = re.compile(r"((?:19|20)\d\d)(0[1-9]|1[0-2])([0-3]\d)?")
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,8 @@ def make_chart(
     title, x_label, y_label = (_clean_text(each or "", MAX_TITLE_CHARS) for each in (title, x_label, y_label))
     has_parts = kind == "pie" or (kind == "bar" and not others)
     colours = _colours(colors, list(named), labels if has_parts else [], is_pie=kind == "pie")
-    return Chart(kind, labels, _x_positions(labels), named, title, x_label, y_label, bool(stacked), colours)
+    positions = _as_times(labels) or _as_numbers(labels, is_line=kind == "line")
+    return Chart(kind, labels, positions, named, title, x_label, y_label, bool(stacked), colours)
 
 
 def format_number(value: float) -> str:
@@ -136,14 +139,31 @@ def _to_floats(name: object, values: object) -> list[float]:
     return numbers
 
 
-def _x_positions(labels: list[str]) -> list[float] | list[datetime.datetime] | None:
-    with suppress(ValueError):
-        if all(re.match(r"\d{4}-\d\d(-|$)", each) for each in labels):
-            days = (f"{each}-01" if len(each) == 7 else each for each in labels)
-            return [datetime.datetime.fromisoformat(day).replace(tzinfo=None) for day in days]
+def _as_times(labels: list[str]) -> list[datetime.datetime] | None:
+    if all(compact := [COMPACT_DATE.fullmatch(each) for each in labels]):
+        labels = ["-".join(filter(None, each.groups())) for each in compact if each]
+    if not all(re.match(r"\d{4}-\d\d(-|$)", each) for each in labels):
+        return None
+    try:
+        times = [datetime.datetime.fromisoformat(f"{each}-01" if len(each) == 7 else each) for each in labels]
+        # The axis follows the first time's clock, so that times with other offsets stay in order.
+        zone = times[0].tzinfo
+        return [
+            (each.astimezone(zone) if zone and each.tzinfo else each).replace(tzinfo=None) for each in times
+        ]
+    except (ValueError, OverflowError):
+        return None
+
+
+def _as_numbers(labels: list[str], is_line: bool) -> list[float] | None:
+    try:
         numbers = [float(each) for each in labels]
-        return numbers if all(abs(each) < 1e100 for each in numbers) else None
-    return None
+    except ValueError:
+        return None
+    # Weeks 51, 52, 1, 2 and versions 1.9, 1.10 are in order already, and a scale would sort them wrongly.
+    falls = sum(after < before for before, after in pairwise(numbers))
+    starts_again = is_line and 0 < falls <= len(numbers) // 4
+    return numbers if not starts_again and all(abs(each) < 1e100 for each in numbers) else None
 
 
 def _clean_text(value: object, max_chars: int) -> str:

@@ -97,9 +97,11 @@ def _draw_bars(figure: Figure, axes: Axes, chart: Chart) -> list[Any]:
     if chart.is_stacked:
         for bar in (bar for bars in drawn for bar in bars):  # Otherwise the axis ends where a bar starts.
             (bar.sticky_edges.y if upright else bar.sticky_edges.x)[:] = [0]
-        totals = gains + losses
-        ends = add_bars(range(count), np.where(totals < 0, losses, gains), thickness, fill=False, linewidth=0)
-        labelled = [(ends, list(totals))]
+        # Invisible bars carry the sum at each end of a stack.
+        sums = [np.where(each == 0, np.nan, each) for each in (gains, losses)]
+        labelled = [
+            (add_bars(range(count), each, thickness, fill=False, linewidth=0), list(each)) for each in sums
+        ]
     texts = [["" if math.isnan(each) else format_number(each) for each in values] for _, values in labelled]
     widest = max(len(text) for each in texts for text in each)
     if count * groups <= (AXIS_CHARS // (widest + 1) if upright else MAX_LABELLED_BARS):
@@ -185,7 +187,7 @@ def _draw_pie(figure: Figure, axes: Axes, chart: Chart) -> list[Any]:
 
 
 def _colours_of(names: Iterable[str], chart: Chart) -> list[str]:
-    usual = cycle(COLOURS)
+    usual = cycle([each for each in COLOURS if each not in chart.colours.values()] or COLOURS)
     return [chart.colours.get(name) or next(usual) for name in names]
 
 

@@ -89,12 +89,35 @@ def test_a_time_axis_names_no_month_or_year_that_the_values_lack(axes_of, x, fir
 def test_stacked_bars_grow_both_ways_from_zero_in_the_chosen_colours(axes_of):
     series = {"a": [1, None], "b": [2, -4], "c": [3, 5]}
     axes = axes_of("bar", ["x", "y"], series, stacked=True, colors={"b": "Dark Green", "c": "#00f"})
-    _, second, third, _ = axes.containers
+    _, second, third, *_ = axes.containers
     assert [bar.get_y() for bar in (*second, *third)] == [1, 0, 3, 0]
     assert [to_hex(bars[0].get_facecolor()) for bars in (second, third)] == ["#006400", "#0000ff"]
-    assert [total.get_text() for total in axes.texts] == ["6", "1"]
+    assert [total.get_text() for total in axes.texts] == ["6", "5", "", "-4"]
 
 
 def test_a_slice_keeps_its_colour_when_the_slices_are_sorted(axes_of):
     axes = axes_of("pie", ["small", "large"], {"n": [1, 2]}, colors=["red", "blue"])
     assert [to_hex(wedge.get_facecolor()) for wedge in axes.patches] == ["#0000ff", "#ff0000"]
+
+
+def test_a_chosen_colour_is_not_given_to_another_series_too(axes_of):
+    axes = axes_of("line", ["x"], {"a": [1], "b": [2]}, colors={"b": "#2F6DB5"})
+    assert [to_hex(line.get_color()) for line in axes.lines] == ["#e8833a", "#2f6db5"]
+
+
+@pytest.mark.parametrize(
+    ("x", "order"),
+    [
+        (["1.9", "1.10", "1.11", "1.12"], [0, 1, 2, 3]),
+        ([51, 52, 1, 2], [0, 1, 2, 3]),
+        ([30, 10, 40, 20], [1, 3, 0, 2]),
+        (["2026-10-25T02:30+02:00", "2026-10-25T02:10+01:00", "2026-10-25T00:00Z"], [2, 0, 1]),
+    ],
+)
+def test_a_line_joins_its_points_in_their_true_order(axes_of, x, order):
+    assert list(axes_of("line", x, {"n": range(len(x))}).lines[0].get_ydata()) == order
+
+
+def test_months_without_hyphens_are_months():
+    positions = make_chart("line", [202512, 202601], {"n": [1, 2]}).positions
+    assert positions == [datetime.datetime(2025, 12, 1), datetime.datetime(2026, 1, 1)]
