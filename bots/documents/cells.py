@@ -15,7 +15,10 @@ from wcwidth import width as display_width
 
 MAX_DIGITS = 15  # A spreadsheet rounds a longer number, which would damage an id.
 MAX_GENERAL_DIGITS = 11  # With no format, Excel shows a longer number as 1.23E+11.
-NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,14})(?:\.(\d{1,20}))?(%?)", re.ASCII)
+# A long fraction may be rounded, but not 1712345678.123456, which is how Slack writes a message's id.
+NUMBER = re.compile(r"(?!\d{10,}\.\d{6})-?(?:0|[1-9]\d{0,14})(?:\.(\d{1,20}))?(%?)", re.ASCII)
+# Python and spreadsheets write an exponent with its sign, which tells it from a code such as 1E5.
+SCIENTIFIC = re.compile(r"-?\d(?:\.\d{1,20})?[eE][-+]\d\d?", re.ASCII)
 DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[-+]\d\d:\d\d)?)?", re.ASCII)
 # One postcode such as 00501, phone number or long id shows that its whole column holds codes.
 CODE = re.compile(r"0\d+|\+\d+|\d{16,}")
@@ -42,7 +45,7 @@ class ColumnKind:
     def observe(self, cells: Sequence[Any]) -> None:
         distinct = set(cells)
         texts = [each for each in distinct if type(each) is str and each]
-        others = [each for each in texts if not (NUMBER.fullmatch(each) or DATE.fullmatch(each))]
+        others = [each for each in texts if not _is_value(each)]
         self._texts += len(texts)
         self._values += len(texts) - len(others)
         self._has_codes = self._has_codes or any(map(CODE.fullmatch, others))
@@ -69,6 +72,10 @@ def to_cell(value: Any, holds_values: bool) -> Cell:
     return _time_cell(value)
 
 
+def _is_value(text: str) -> bool:
+    return bool(NUMBER.fullmatch(text) or DATE.fullmatch(text) or SCIENTIFIC.fullmatch(text))
+
+
 def _parse(text: str) -> Cell:
     if number := NUMBER.fullmatch(text):
         decimals, percent = number[1] or "", number[2]
@@ -76,6 +83,8 @@ def _parse(text: str) -> Cell:
         needs_format = percent or decimals.endswith("0") or (len(text) > MAX_GENERAL_DIGITS and not decimals)
         number_format = f"0.{'0' * len(decimals)}".rstrip(".") + percent if needs_format else ""
         return str(Decimal(text[:-1]) / 100) if percent else text, number_format
+    if SCIENTIFIC.fullmatch(text):
+        return text, ""
     if DATE.fullmatch(text):
         with suppress(ValueError):
             kind = datetime.date if len(text) == len("2026-03-14") else datetime.datetime

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from bots.documents.chart import Chart, make_chart
 from bots.documents.contents import TableFile
+from bots.documents.sandbox_gaps import SHIMS, hints_for
 
 if TYPE_CHECKING:
     from pydantic_monty import MontySession, OsHandler
@@ -21,9 +22,6 @@ MAX_VALUE_SIZE = 5_000_000  # A last value whose text would be longer than about
 MAX_CHARTS = 4  # in one run
 MAX_TABLES = 4
 MAX_HOST_CALLS = 10_000  # Opening a file is one such call, and so is saving a thousand rows.
-MODULES = ["csv", "json", "re", "math", "statistics", "datetime", "collections", "itertools", "decimal"]
-MODULES += ["functools", "random", "pathlib", "hashlib", "base64", "bisect", "dataclasses", "unicodedata"]
-MODULES_HINT = f"The modules are {', '.join(MODULES)}."
 TOO_LARGE_NOTE = "The last value is too large or too unusual to show. Print the part that you need."
 READING_CALLS = {"open", "Path.read_text", "Path.read_bytes", "Path.iterdir", "Path.scan", "Path.stat"}
 READING_CALLS |= {
@@ -39,8 +37,11 @@ READING_CALLS |= {
 BUILT_INS = """
 def save_table(name, rows):
     _start_table(name)
-    part = []
+    part, is_first = [], True
     for row in rows:
+        if is_first and getattr(row, "_fields", None):  # Named tuples have no row for the header.
+            part.append(list(row._fields))
+        is_first = False
         part.append(row)
         if len(part) == 1000:
             _add_rows(part)
@@ -53,12 +54,6 @@ def chart(kind, x, series, title="", x_label="", y_label="", stacked=False, colo
     if isinstance(series, dict):
         series = {name: list(values) for name, values in series.items()}
     _chart(kind, list(x), series, title, x_label, y_label, stacked, colors)
-"""
-# The sandbox refuses `errors` and other encodings, which models pass by habit. Every file there is UTF-8.
-OPEN_SHIM = """
-_open = open
-def open(file, mode="r", buffering=-1, encoding=None, errors=None, newline=None):
-    return _open(file, mode)
 """
 
 
@@ -152,7 +147,7 @@ def execute(run: SandboxRequest) -> SandboxResult:
             Monty(max_processes=1, request_timeout=LIMITS_WITH_FILES.seconds + 5) as pool,
             pool.checkout(limits=limits) as session,
         ):
-            session.feed_run(BUILT_INS + OPEN_SHIM)
+            session.feed_run(BUILT_INS + SHIMS)
             value = session.feed_run(
                 run.code,
                 print_callback=collect,
@@ -168,7 +163,7 @@ def execute(run: SandboxRequest) -> SandboxResult:
             shown = "" if value is None else _value_as_text(session, value)
     except MontyError as error:
         problem = error.display() if isinstance(error, MontyRuntimeError | MontySyntaxError) else str(error)
-        hint = MODULES_HINT if "ModuleNotFoundError" in problem else ""
+        hint = hints_for(problem)
         if "/data" in problem and not folder:
             hint = "This conversation has no files that you can open."
         return SandboxResult(_join(printed.getvalue(), problem, hint), [], [], failed=True)

@@ -22,24 +22,11 @@ from bots.documents.sandbox import (
     SandboxResult,
     execute,
 )
+from bots.documents.sandbox_gaps import LACKS
 from bots.features.python.data_folder import DataFiles, data_folder
 from bots.i18n import translatable
 from bots.tools.context import ToolContext
 
-# Models reach for these by habit. A test checks that the sandbox still lacks each one.
-LACKS = (
-    "pandas",
-    "numpy",
-    "io",
-    "zoneinfo",
-    "calendar",
-    "operator",
-    "heapq",
-    "string",
-    "yield",
-    "del",
-    "@property",
-)
 DESCRIPTION = (
     f"Run Python; returns its prints and last expression. No state, network, {', '.join(LACKS)}. "
     "Shared files are in /data/. "

@@ -49,6 +49,8 @@ def test_a_workbook_has_a_bold_frozen_header_fitted_columns_and_typed_cells():
         (["2026-03-14", "2026-02-30"], [datetime.datetime(2026, 3, 14), "2026-02-30"], "yyyy-mm-dd"),
         (["2026-03-14T09:00:00+02:00"], [datetime.datetime(2026, 3, 14, 7)], 'yyyy-mm-dd hh:mm:ss "UTC"'),
         (["10001", "00501"], ["10001", "00501"], "General"),
+        (["1712345678.123456"], ["1712345678.123456"], "General"),
+        (["2.5e-07", "0.5", "1E5"], [2.5e-07, 0.5, "1E5"], "General"),
         (["+4930123456"], ["+4930123456"], "General"),
         ([4006381333931, 12345678901234567], [4006381333931, "12345678901234567"], "0"),
         ([float("nan"), float("inf"), datetime.date(1850, 1, 2)], [None, "inf", "1850-01-02"], "General"),
@@ -64,6 +66,13 @@ def test_text_that_looks_like_a_formula_stays_text():
     texts = ["=1+1", "@SUM(A1)", "-2+3", "{=A1}", "#N/A"]
     assert {cell.data_type for row in sheet_of(saved("a.xlsx", [texts, texts])) for cell in row} == {"s"}
     assert saved("a.csv", [["=a", "b"], ["=1+1", -2], ["x;=1", 0.1 + 0.2]]) == b"'=a,b\n'=1+1,-2\nx;'=1,0.3\n"
+
+
+def test_named_tuples_give_the_header_and_lose_no_row():
+    code = "from collections import namedtuple\nP = namedtuple('P', 'a b')\n"
+    for rows in ("[P(1, 2), P(3, 4)]", "[['a', 'b'], P(1, 2), P(3, 4)]"):
+        [file] = execute(SandboxRequest(f"{code}save_table('a.csv', {rows})", None, PLAIN_LIMITS)).tables
+        assert file.data == b"a,b\n1,2\n3,4\n"
 
 
 def test_dicts_give_the_header_even_if_a_key_first_comes_late():

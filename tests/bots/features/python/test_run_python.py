@@ -10,14 +10,14 @@ from PIL import Image
 
 from bots.documents.sandbox import (
     MAX_OUTPUT_CHARS,
-    MODULES,
     PLAIN_LIMITS,
     SandboxLimits,
     SandboxRequest,
     execute,
 )
+from bots.documents.sandbox_gaps import LACKS, MODULES
 from bots.features.python import data_folder
-from bots.features.python.run_python import LACKS, run_python_tool
+from bots.features.python.run_python import run_python_tool
 
 
 @pytest.fixture
@@ -177,16 +177,32 @@ async def test_a_chart_that_cannot_be_drawn_says_what_to_change(run, arguments, 
         await run(f"chart({arguments})")
 
 
-def test_the_description_names_what_the_real_sandbox_lacks_and_the_hint_what_it_has(tool):
-    def run(code):
-        return execute(SandboxRequest(code, None, PLAIN_LIMITS))
+def run_plainly(code):
+    return execute(SandboxRequest(code, None, PLAIN_LIMITS))
 
-    syntax = {
-        "yield": "def f():\n    yield 1",
-        "del": "x = {1: 2}\ndel x[1]",
-        "@property": "class A:\n    @property\n    def x(self): pass",
+
+def test_the_description_names_what_the_real_sandbox_lacks_and_the_hint_what_it_has(tool):
+    failing = {
+        "yield": ("def f():\n    yield 1", "NotImplementedError"),
+        "del": ("x = {1: 2}\ndel x[1]", "NotImplementedError"),
+        "key=d.get": ("d = {1: 2}\nmax(d, key=d.get)", "write key=lambda"),
     }
     for name in LACKS:
-        expected = "NotImplementedError" if name in syntax else "ModuleNotFoundError"
-        assert name in tool.description and expected in run(syntax.get(name, f"import {name}")).text
-    assert not run(f"import {', '.join(MODULES)}").failed
+        code, expected = failing.get(name, (f"import {name}", "The modules are"))
+        assert name in tool.description and expected in run_plainly(code).text
+    assert not run_plainly(f"import {', '.join(MODULES)}").failed
+
+
+@pytest.mark.parametrize(
+    ("code", "ending"),
+    [
+        ("sorted(['a'], key=str.lower)", "write key=lambda k: d[k]."),
+        ("'a'.nonsense", "has no attribute 'nonsense'"),
+        ("import matplotlib.pyplot as plt", "Draw with chart()."),
+        ("from datetime import date\ndate.today().isocalendar()", "use strftime('%G-%V')."),
+        ("g = (n for n in [1, 2, 3])\nnext(g), next(g), list(g), next((n for n in []), 0)", "(1, 2, [3], 0)"),
+        ("try:\n    next(n for n in [])\nexcept StopIteration:\n    print(next(iter('ab')))", "a"),
+    ],
+)
+def test_a_common_idiom_works_or_its_error_says_what_to_write(code, ending):
+    assert run_plainly(code).text.endswith(ending)
