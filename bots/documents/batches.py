@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar, cast
@@ -24,8 +25,14 @@ class Call:
     answers: tuple[Any, ...] = ()  # This holds the answer once there is one.
 
 
+_thread = ThreadPoolExecutor(1, thread_name_prefix="documents")
 _waiting: list[Call] = []
 _turns: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Lock] = WeakKeyDictionary()
+
+
+async def run_in_shared_thread(function: Callable[..., R], *arguments: object) -> R:
+    """With a thread for each file of a batch, they would only compete with the event loop, and use memory."""
+    return await asyncio.get_running_loop().run_in_executor(_thread, function, *arguments)
 
 
 async def run_in_shared_child(function: Callable[[A], R], argument: A) -> R:

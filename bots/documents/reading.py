@@ -2,7 +2,7 @@
 
 import asyncio
 
-from bots.documents.batches import run_in_shared_child
+from bots.documents.batches import run_in_shared_child, run_in_shared_thread
 from bots.documents.child import log_broken, run_in_child
 from bots.documents.contents import Contents, InputFile, ReaderBroken
 from bots.documents.formats import Format, convert, format_of
@@ -33,7 +33,7 @@ async def read(
     # Guessing another encoding than UTF-8 loads models, which would stay in this process's memory.
     if len(data) <= MAX_THREAD_BYTES and format_of(source) is Format.TEXT and is_utf8_text(data):
         try:
-            return await asyncio.to_thread(convert, source)
+            return await (run_in_shared_thread if background else asyncio.to_thread)(convert, source)
         except ReaderBroken as error:
             log_broken(error)
             raise

@@ -23,6 +23,7 @@ UNREADABLE_CODES = ("SQLITE_NOTADB", "SQLITE_CORRUPT")
 # Some kinds of damage have no code of their own.
 DAMAGE_TEXTS = ("Could not decode to UTF-8", "unsupported file format", "invalid fts5 file format")
 
+WRITER_CACHE_KILOBYTES = 2000  # This is SQLite's default. SQLCipher's is four times as much.
 SETUP_SQL = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON;"
 LOCK_WAIT_SECONDS = 60  # Another process may be rewriting the file after an erase.
 READER_WAIT_MS = 2000
@@ -69,6 +70,7 @@ class SqliteDatabase(Database):
                     self._path.touch(mode=0o600)
                 self._inode = self._path.stat().st_ino
                 self._writer = on_failure.enter_context(closing(_connect(self._path, self._key)))
+                self._writer.execute(f"PRAGMA cache_size = -{WRITER_CACHE_KILOBYTES}")
                 # With its own connection, a search waits for no write.
                 self._reader = on_failure.enter_context(closing(_connect(self._path, self._key)))
                 self._prepare()

@@ -1,11 +1,10 @@
 """Splits a file into pieces of text for the index."""
 
-import asyncio
 from collections.abc import Callable
 
 from bots.chat.cleaning import clean
 from bots.documents import notebook, suffixes
-from bots.documents.batches import run_in_shared_child
+from bots.documents.batches import run_in_shared_child, run_in_shared_thread
 from bots.documents.contents import ContentOnly, Contents, Unreadable, encoding_note
 from bots.documents.formats import Format, convert, format_of
 from bots.documents.markdown_page import resolve_links
@@ -48,14 +47,14 @@ async def pieces_of(
         contents = await read(data, name=f"{name}.txt", background=True, max_chars=MAX_CHARS)
     else:
         contents = await read(data, name=name, media_type=media_type, background=True, max_chars=MAX_CHARS)
-    await asyncio.to_thread(_add_large_sheets, contents)
+    await run_in_shared_thread(_add_large_sheets, contents)
     if not contents.text.strip():
         raise Unreadable(next(iter(contents.gaps), phrase("it holds no text")))
-    await asyncio.to_thread(refuse_secret_text, name, contents.text)
-    text = await asyncio.to_thread(clean, contents.text, credentials)
+    await run_in_shared_thread(refuse_secret_text, name, contents.text)
+    text = await run_in_shared_thread(clean, contents.text, credentials)
     file = Text(name, text, is_html, bool(link))
     if len(text) <= MAX_THREAD_CHARS:
-        document = await asyncio.to_thread(split_document, file)
+        document = await run_in_shared_thread(split_document, file)
     else:
         document = await run_in_shared_child(split_document, file)
 
@@ -65,7 +64,7 @@ async def pieces_of(
         return piece._replace(text=lead + rest, repeated=len(lead))
 
     if link:
-        document.pieces = await asyncio.to_thread(list, map(with_addresses, document.pieces))
+        document.pieces = await run_in_shared_thread(list, map(with_addresses, document.pieces))
     document.gaps[:0] = contents.gaps
     if encoding := contents.assumed_encoding:
         note = f"assumed to be {encoding}"
