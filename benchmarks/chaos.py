@@ -71,6 +71,8 @@ class Chaos:
             self.faults["failed model calls"] += 1
             limited = Failure(429, "Slow down", headers={"Retry-After": "0.2"})
             return self.model_random.choice([Failure(500), limited, Reply("re ", 0.3, CUT)])
+        if QUERY in request.last_user and not request.tool_results:
+            return call("search", query=QUERY)
         if luck < 0.4 and not request.tool_results:
             return call("current_time") if luck < 0.2 else call("search", query=QUERY)
         if request.tool_results and QUERY in str(request.messages[-2].get("tool_calls")):
@@ -102,6 +104,7 @@ class Chaos:
             await self.open_sessions(sessions)
             await asyncio.gather(self.talk(messages), self.break_things(messages))
             await asyncio.gather(self.settle(), self.search.until_complete(PATIENCE_SECONDS))
+            await eventually(self.finds_the_document, "search to work again", PATIENCE_SECONDS)
             rooms = [(each.chat, each.room) for each in self.sessions] + self.channels
             shown = [[each.text for each in chat.shown(room)] for chat, room in rooms]
             counts = check(
@@ -112,6 +115,12 @@ class Chaos:
             others["malformed requests"] = sum(len(each.refusals) for each in (*self.chats, self.model))
             others["failed commands"] = self.failed_commands
             return {**counts, **others}, not any([*(counts[name] for name in VIOLATIONS), *others.values()])
+
+    async def finds_the_document(self):
+        chat, before = self.chats[0], self.search.results["found"]
+        person = await chat.add_user("Last")
+        await chat.ask(person, await chat.dm(person), QUERY)
+        return self.search.results["found"] > before
 
     async def supervise(self, bot):
         while True:
@@ -258,22 +267,25 @@ class Chaos:
             await eventually(is_quiet, "the bot to finish its work", PATIENCE_SECONDS)
 
 
+async def run_mode(mode, arguments):
+    directory, start = Path(tempfile.mkdtemp(prefix="chaos-")), time.monotonic()
+    chaos = Chaos(arguments.seed, directory, mode == "workers", dict(arguments.set))
+    counts, is_sound = await chaos.run(*(SHORT if arguments.short else FULL))
+    print(f"{mode}, seed {arguments.seed}: {len(chaos.sent)} messages, {time.monotonic() - start:.0f} s")
+    faults, searches = sorted(chaos.faults.items()), sorted(chaos.search.results.items())
+    for title, numbers in (("faults", faults), ("searches", searches), ("result", counts.items())):
+        print(f"  {title}: " + ", ".join(f"{name} {count}" for name, count in numbers), flush=True)
+    if is_sound:
+        shutil.rmtree(directory)
+    else:
+        print(f"  FAILED. The logs, the data and what was shown are in {directory}.")
+    return is_sound
+
+
 async def main(arguments):
-    size, passed = SHORT if arguments.short else FULL, True
-    for mode in [arguments.only] if arguments.only else ["embedded", "workers"]:
-        directory, start = Path(tempfile.mkdtemp(prefix="chaos-")), time.monotonic()
-        chaos = Chaos(arguments.seed, directory, mode == "workers", dict(arguments.set))
-        counts, is_sound = await chaos.run(*size)
-        print(f"{mode}, seed {arguments.seed}: {len(chaos.sent)} messages, {time.monotonic() - start:.0f} s")
-        faults, searches = sorted(chaos.faults.items()), sorted(chaos.search.results.items())
-        for title, numbers in (("faults", faults), ("searches", searches), ("result", counts.items())):
-            print(f"  {title}: " + ", ".join(f"{name} {count}" for name, count in numbers), flush=True)
-        if not is_sound:
-            passed = False
-            print(f"  FAILED. The logs, the data and what was shown are in {directory}.")
-        else:
-            shutil.rmtree(directory)
-    return 0 if passed else 1
+    """The two modes run side by side, since each spends most of its time waiting."""
+    modes = [arguments.only] if arguments.only else ["embedded", "workers"]
+    return 0 if all(await asyncio.gather(*(run_mode(mode, arguments) for mode in modes))) else 1
 
 
 if __name__ == "__main__":

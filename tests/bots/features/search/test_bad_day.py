@@ -7,6 +7,7 @@ import pytest
 
 from bots.documents.contents import ReaderBroken
 from bots.features.search import source_reader, startup
+from bots.features.search.doctor import check_search
 from bots.features.search.location import known_server, local_file
 from bots.features.search.personal import IndexPrivacy
 from bots.findings import Doubt
@@ -109,8 +110,8 @@ def test_doctor_finds_a_damaged_file(open_core, part):
     file = local_file(settings)
     file.write_bytes(DAMAGES[part](filled(file)))
     with pytest.raises(Doubt, match="damaged"):
-        startup.check_search(settings)
-    assert startup.check_search(settings).startswith("0 passages")
+        check_search(settings)
+    assert check_search(settings).startswith("0 passages")
 
 
 async def test_an_index_that_is_lost_during_a_pass_is_filled_whole(indexed, docs, monkeypatch):
