@@ -4,6 +4,7 @@ import logging
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 
 from bots.features.skills.skill import Skill, SkillError, normal_name
@@ -57,7 +58,8 @@ class SkillFolders:
             catalogue.problems.append(f"{folder} cannot be read: {error.strerror}.")
             return
         if not (is_one_skill or inside):
-            catalogue.problems.append(f"{folder} has no skills. Each is a folder in it, with a SKILL.md.")
+            advice = _deeper_skills(folder) or "Each is a folder in it, with a SKILL.md"
+            catalogue.problems.append(f"{folder} has no skills. {advice}.")
         for each in [folder] if is_one_skill else inside:
             skill = self._load(each)
             if isinstance(skill, str):
@@ -68,7 +70,7 @@ class SkillFolders:
     def _load(self, folder: Path) -> Skill | str:
         try:
             if not (path := _skill_file(folder)):
-                return "it has no SKILL.md"
+                return ". ".join(filter(None, ["it has no SKILL.md", _deeper_skills(folder)]))
             status = path.stat()
         except OSError as error:
             return f"it cannot be read: {error.strerror}"
@@ -85,3 +87,10 @@ def _skill_file(folder: Path) -> Path | None:
     if (usual := folder / "SKILL.md").exists():
         return usual
     return next((each for each in folder.iterdir() if each.name.lower() == "skill.md"), None)
+
+
+def _deeper_skills(folder: Path) -> str:
+    """A repository of skills often keeps them a level or two further down. This says where."""
+    found = chain(folder.glob("*/SKILL.md"), folder.glob("*/*/SKILL.md"))
+    parents = sorted({str(each.parent.parent) for each in found})
+    return f"For the skills further down, add {','.join(parents)} to BOT_SKILLS" if parents else ""

@@ -4,6 +4,7 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from textwrap import dedent
 
 import yaml
 
@@ -32,7 +33,8 @@ class Skill:
     @classmethod
     def read(cls, path: Path) -> "Skill":
         front_matter, body = _split(read_text(path.parent, path.name))
-        name = normal_name(_entry(front_matter, "name") or path.parent.name)
+        written_name, _, _comment = _entry(front_matter, "name").partition(" #")
+        name = normal_name(written_name or path.parent.name)
         description = _entry(front_matter, "description")
         if not NAME_PATTERN.fullmatch(name):
             raise SkillError("its name must have up to 64 letters, digits and hyphens")
@@ -91,7 +93,7 @@ def _split(text: str) -> tuple[str, str]:
     """Returns the front matter and the body."""
     if not (found := FRONT_MATTER_PATTERN.match(text)):
         raise SkillError("it must start with a `name:` and a `description:` between two lines of `---`")
-    return found[1], text[found.end() :].strip()
+    return dedent(found[1]), text[found.end() :].strip()
 
 
 def _entry(front_matter: str, key: str) -> str:

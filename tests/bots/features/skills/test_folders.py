@@ -30,6 +30,8 @@ def test_the_examples_load_and_have_the_files_that_they_name():
         GOOD,
         GOOD.replace("\n", " \r\n").encode("utf-8-sig"),
         GOOD.encode("utf-16"),
+        GOOD.replace("triage", "triage  # a comment"),
+        GOOD.replace("\nname", "\n  name").replace("\ndesc", "\n  desc"),
         "\n" + GOOD.replace("name: triage", "Name: Triage"),
         GOOD.replace("name: triage", "argument-hint: [a] [b]\nmetadata:\n  name: other"),
         GOOD.replace(DESCRIPTION, f'"{DESCRIPTION}"  # a comment'),
@@ -68,6 +70,13 @@ def test_a_bad_skill_is_named_once_and_stops_nothing(tmp_path, caplog, content, 
     [problem] = catalogue.problems
     assert list(catalogue.skills) == ["triage"] and "worse is left out" in problem and reason in problem
     assert caplog.text.count("worse is left out") == 1
+
+
+def test_skills_further_down_in_a_repository_are_pointed_out(tmp_path):
+    write(tmp_path / "skills/.curated/triage")
+    for folder in tmp_path, tmp_path / "skills":
+        [problem] = SkillFolders([folder]).scan().problems
+        assert f"add {tmp_path}/skills/.curated to BOT_SKILLS." in problem
 
 
 def test_a_missing_folder_stops_the_start_but_not_a_running_bot(tmp_path):
