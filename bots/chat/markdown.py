@@ -63,6 +63,15 @@ def as_text(text: str) -> str:
     return re.sub(r"<(?=\S)", "<\u200b", line)
 
 
+def with_code_closed(text: str) -> str:
+    """Close a code block that is still open at the end, so that it does not swallow what is added after."""
+    if "```" not in text and "~~~" not in text:
+        return text
+    # A paragraph is added to the text, and then it shows where that paragraph ends up.
+    last = BLOCK_PARSER.parse(f"{text}\n\n.")[-1]
+    return f"{text}\n{last.markup}" if last.type == "fence" else text
+
+
 def outside_code(text: str, change: Callable[[str], str]) -> str:
     """Apply `change` to each stretch of text between fenced and inline code."""
     if "`" not in text and "~~~" not in text:

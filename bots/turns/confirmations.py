@@ -8,8 +8,10 @@ from bots.chat.markdown import outside_code
 from bots.sessions.journal import Attempt
 
 MARK = "☑️"
-# Slack also shows the mark for its name between colons.
-MARK_IN_TEXT = re.compile("☑\ufe0f?|:ballot_box_with_check:")
+# Slack also shows the mark for its name between colons, and Markdown for its number.
+MARK_IN_TEXT = re.compile(
+    r"(?:☑|&#0*9745;|&#x0*2611;)(?:\ufe0f|&#0*65039;|&#x0*fe0f;)?|:ballot_box_with_check:", re.IGNORECASE
+)
 
 
 def confirmation_lines(attempt: Attempt) -> str:

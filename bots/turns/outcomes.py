@@ -8,7 +8,7 @@ from bots.agent.agent import Answer
 from bots.agent.context import TurnContext
 from bots.agent.middleware.journal import UNKNOWN_OUTCOME_NOTE
 from bots.chat import File
-from bots.chat.markdown import as_text
+from bots.chat.markdown import as_text, with_code_closed
 from bots.i18n import tr, translated
 from bots.models.failures import Cause, ModelFailure
 from bots.sessions.journal import Outcome, StoredCall
@@ -44,7 +44,8 @@ def whole_answer(beside_calls: Sequence[str], last: str) -> str:
 
 def answer_outcome(turn: TurnContext, answer: Answer, *, keep_tool_details: bool) -> Outcome:
     text = whole_answer([step.text for step in turn.claim.attempt.steps], answer.text)
-    outcome = Outcome("answered", without_mark(text), text, dropped_through=answer.dropped_through)
+    shown = with_code_closed(without_mark(text))
+    outcome = Outcome("answered", shown, text, dropped_through=answer.dropped_through)
     if keep_tool_details:
         outcome.tool_details = "\n".join(_call_details(turn, call) for call in turn.claim.attempt.calls)
     return outcome

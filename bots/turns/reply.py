@@ -16,7 +16,7 @@ from bots.i18n import tr, translatable, translated
 from bots.jobs.queue import Superseded
 from bots.sessions.inbox import Entry
 from bots.sessions.journal import Attempt, Claim
-from bots.turns.confirmations import confirmation_lines
+from bots.turns.confirmations import confirmation_lines, without_mark
 
 log = logging.getLogger(__name__)
 
@@ -125,7 +125,7 @@ class Reply:
                             # Only a job of several steps is worth a post that may be deleted.
                             text, draft = "", progress.steps(attempt) if steps > 1 else ""
                         else:
-                            draft = progress.draft(attempt)
+                            draft = without_mark(progress.draft(attempt))
                         if draft and draft != shown and self._writer.may_stream(self._to.place):
                             pause = self._writer.edit_interval
                             await self._show_parts((await self._render(draft))[:MAX_PARTS], stop_buttons())

@@ -10,7 +10,7 @@ import pytest
 from bots.sessions.inbox import INBOX
 from bots.sessions.journal import ATTEMPTS
 from memory.store import open_store
-from tests.doubles.model import Failure, Reply, call
+from tests.doubles.model import Call, Failure, Reply, call
 from tests.doubles.server import eventually
 from tests.end_to_end.world import using
 
@@ -111,13 +111,15 @@ async def test_code_confirms_each_change_and_the_model_cannot(world, chat, ada, 
         call("reminders"),
         *(call("open_ticket", title=title) for title in ("secret one", "broken", "secret two")),
         call("check_region", region="Oslo"),
-        "Done.\n\n☑️ Reminder set.",
+        "Done.\n\n☑️ Reminder set.\n\n&#9745;&#65039; Mail sent.\n\n```\nnot closed",
     ]
     world.model.script = lambda request: steps[steps_of(request)]
     answer = await chat.ask(ada, channel, "I like tea. Remind me to make tea.")
     assert lines(chat, answer.room) == [
         "Done.",
         "✓ Reminder set.",
+        "✓ Mail sent.",
+        *("```", "not closed", "```"),
         "☑️ Fact kept.",
         "☑️ Ran `open_ticket`. (×2)",
     ]
@@ -143,6 +145,27 @@ async def test_a_stopped_turn_confirms_what_it_has_changed(world, ada_on_slack):
     await eventually(lambda: lines(chat, thread) == ["✓ Open ticket", "→ Checking a region…"])
     await chat.say(ada, thread, "stop")
     await eventually(lambda: lines(chat, thread)[-1] == "☑️ Ran `open_ticket`.")
+
+
+@pytest.mark.parametrize(
+    ("repeated", "requests"),
+    [
+        (call("no_such_tool"), 5),
+        (Call("open_ticket", "{broken"), 5),
+        (call("schedule", task="make tea", at="2030-01-01"), 5),
+        (call("check_region", region="Oslo"), 7),  # It does not fail, so it may be polled.
+    ],
+)
+async def test_a_failing_call_that_the_gatekeeper_cannot_see_costs_five_requests(
+    world, ada_on_slack, repeated, requests
+):
+    chat, ada, channel = ada_on_slack
+    world.model.script = lambda request: (
+        repeated if request.tool_names and steps_of(request) < 6 else "No luck."
+    )
+    answer = await chat.ask(ada, channel, "go")
+    assert len(world.model.requests) == requests
+    assert ("kept repeating the same call" in answer.text) == (requests == 5)
 
 
 @pytest.fixture
