@@ -57,10 +57,9 @@ def _shown(argument: object, turn: TurnContext, credentials: Collection[str]) ->
 
 def _has_read_private_results(turn: TurnContext) -> bool:
     """Whether the model could be repeating a result that nobody has checked against the room's readers."""
+    marks = ((call.tool, ForReply.from_call(call)) for call in turn.claim.attempt.calls if call.result)
     return turn.place.kind != "dm" and any(
-        not turn.tools.is_built_in(call.tool) or ForReply.from_call(call).personal
-        for call in turn.claim.attempt.calls
-        if call.result
+        not turn.tools.is_built_in(tool) or mark.personal or mark.from_tool for tool, mark in marks
     )
 
 

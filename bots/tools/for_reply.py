@@ -20,6 +20,7 @@ class ForReply(BaseModel):
     """
 
     personal: bool = False  # The result stays out of the history that other people get.
+    from_tool: bool = False  # It may repeat what another tool returned in an earlier turn.
     sources: QuotedMessages | None = None  # After a restart, these are checked for edits and deletions.
 
     def artifact(self) -> dict[str, object]:

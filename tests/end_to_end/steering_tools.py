@@ -39,9 +39,9 @@ restart_server.metadata = {"needs_approval": True, "confirmation": "Server resta
 
 
 @tool
-def read_log(page: int) -> str:
+def read_log(page: int, lines: int = 800) -> str:
     """Read a page of the log, which nearly fills a result."""
-    return f"log page {page}\n" + "something happened here\n" * 800
+    return f"log page {page}\n" + "something happened here\n" * lines
 
 
 read_log.metadata = {"read_only": True}

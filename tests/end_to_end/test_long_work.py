@@ -104,6 +104,21 @@ async def test_a_room_sees_no_argument_that_may_come_from_a_private_result(world
     await chat.finished(thread)
 
 
+async def test_nor_one_from_a_result_that_an_earlier_turn_saved_as_a_file(world, ada_on_slack):
+    chat, ada, channel = ada_on_slack
+    gate = world.directory / "saved"
+    world.model.script = using(call("read_log", page=1, lines=2000), "It is long.")
+    thread = (await chat.ask(ada, channel, "Fetch the log")).room
+    world.model.script = using(
+        call("read_file", name="log"), call("check_region", region="bluebird", wait_for=gate.name), "Done."
+    )
+    await chat.say(ada, thread, "Go on", mention=True)
+    await eventually(lambda: lines(chat, thread)[-1].startswith("→ Checking"))
+    assert lines(chat, thread)[-1] == "→ Checking a region…"
+    gate.touch()
+    await chat.finished(thread, 2)
+
+
 async def test_code_confirms_each_change_and_the_model_cannot(world, chat, ada, channel):
     steps = [
         Reply(call("remember", fact="Ada likes tea."), call("schedule", task="make tea", in_minutes=-5)),

@@ -35,7 +35,7 @@ class LongResultMiddleware(Middleware):
             return response
         if name in FILE_TOOLS and turn.has_documents and (files := await self._library.listing(turn)):
             # It is not saved as a file, since that copy would outlive the original and be open to others.
-            return _as_personal(response) if any(file.document.personal for file in files) else response
+            return _with_origin(response, [file.document for file in files])
         if turn.policy(name).ephemeral:
             return response
         text = text_of(response)
@@ -86,7 +86,10 @@ class LongResultMiddleware(Middleware):
         return pack(document, Contents(text, gaps=gaps), []), f"{start}\n{note}"
 
 
-def _as_personal(response: ToolMessage) -> ToolMessage:
-    """Marks the result, so that it stays out of the shared history even if the turn is resumed later."""
+def _with_origin(response: ToolMessage, documents: list[Document]) -> ToolMessage:
+    """Marks a result that may repeat a saved one. The mark is stored, so it holds if the turn is resumed."""
+    if not any(each.tool or each.personal for each in documents):
+        return response
+    origin = ForReply(from_tool=True, personal=any(each.personal for each in documents))
     artifact = response.artifact if isinstance(response.artifact, dict) else {}
-    return response.model_copy(update={"artifact": artifact | ForReply(personal=True).artifact()})
+    return response.model_copy(update={"artifact": artifact | origin.artifact()})
