@@ -7,10 +7,20 @@ from urllib.parse import quote
 REDACTED = "[redacted]"
 MIN_SECRET_LENGTH = 6  # A placeholder key such as "x" or "none" would otherwise be cut out of ordinary words.
 
+# These are the words for a password and a key in the other languages that the bot speaks.
+_EUROPEAN_NAMES = (
+    r"mot de passe|passwort|kennwort|contraseña|(?<![a-z])senha"
+    r"|clé (?:d['’])?api|clave (?:de )?api|chave (?:d[ae] )?api|api-schlüssel"
+)
+_ASIAN_NAMES = r"密码|密碼|口令|密钥|パスワード|apiキー|비밀번호"
+# French puts a space before a colon, and Chinese and Japanese have a wide one.
+COLON = r"(?:[ \xa0\u202f]?:|：)"
+CJK = r"\u3000-\u9fff，"  # These scripts have no spaces, so a secret ends where they begin.
 # The name of a field that holds a secret ends in one of these.
 NAME = (
     r"(?:pass(?:word|wd|phrase)|[_-]pass|pwd|secret|token|credentials?|authorization|cookie"
-    r"|(?:api|access|account|app|auth|license|private|secret|signing|subscription)[ _-]?key)"
+    r"|(?:api|access|account|app|auth|license|private|secret|signing|subscription)[ _-]?key"
+    rf"|{_EUROPEAN_NAMES}|{_ASIAN_NAMES}|mdp|令牌)"
 )
 _SECRET_NAME = re.compile(rf"(?:{NAME}|^auth|^pass)$", re.IGNORECASE)
 
@@ -45,20 +55,22 @@ LABELLED_PATTERNS = [
         r"(authorization[ \t]{0,8}[:=][ \t]{0,8}(?:basic|bearer|bot|token)[ \t]{1,8})[^\s\"']+",
         rf"({NAME}=|--(?:password|token|api-key)[ \t])(?![=\\])[^\s&\"']+",
         # After a colon, a word of letters alone is more often prose: "invalid token: expired".
-        rf"({NAME}(?:[\"']?:|[ \t]=)[ \t]{{0,8}})(?=[^\s\"']{{0,40}}[\d_@#$%!]|[a-z]{{16}})[^\s\"',]{{4,}}",
+        rf"({NAME}(?:[\"']?{COLON}|[ \t]=)[ \t]{{0,8}})(?=[^\s\"']{{0,40}}[\d_@#$%!]|[a-z]{{16}})"
+        rf"[^\s\"',{CJK}]{{4,}}",
         r"((?:passw(?:or)?d|passphrase)(?::|[ \t]=)[ \t]{0,8})[^\s\"',]+",
     )
 ]
 STATED_PATTERN = re.compile(
-    r"(?:\b(?:pass(?:word|wd|code|phrase|wort)|pwd|contraseña|senha|mot de passe|пароль"
+    rf"(?:(?:(?:{_EUROPEAN_NAMES})(?: [\w-]{{1,20}})??|\b(?:pass(?:word|wd|code|phrase)|pwd|пароль"
     r"|(?:api|access|secret|private|license|auth|bot)[ _-]?(?:key|token)|client secret|(?:my|our) token"
     r"|(?<!to )pin(?: code| number)?|card number|cvv|(?:seed|recovery) phrase"
-    r"|(?:2fa|otp|recovery|backup|security) codes?)"
-    r"(?: (?:for|to|of|on|at)(?: [^\s]{1,40}){1,4}?)?"
-    r"(?:(?:['’]s|\s{1,8}(?:is|was|are|ist|est|es|é|to))\s|\s{0,8}[:=—])"
-    r"|(?:密码|密碼|口令|密钥|パスワード|비밀번호)\s{0,8}[是为為は는:：=])"
+    r"|(?:2fa|otp|recovery|backup|security) codes?))"
+    r"(?: (?:for|to|of|on|at|pour|für|para|d[aeou]|de[lrs])(?: [^\s]{1,40}){1,4}?)?"
+    r"(?:(?:['’]s|\s{1,8}(?:is|was|are|ist|lautet|est|es|é|to))\s|(?:\*\*)?\s{0,8}[:：=—](?:\*\*)?)"
+    rf"|(?:{_ASIAN_NAMES})(?:\*\*)?\s{{0,8}}[是为為は는:：=](?:\*\*)?)"
     # A sentence that only says where a secret is kept, or what state it is in, gives nothing away.
-    r"\s*+(?!(?:in|on|at|stored|kept|saved|managed|rotated|changed|expired|required|not|too|due)\s)\S"
+    r"\s*+(?!(?:in|on|at|stored|kept|saved|managed|rotated|changed|expired|required|not|too|due"
+    r"|dans|sur|im|en|no|na)\s)\S"
     r"|\bas (?:the|my|our|his|her|their) (?:\w{1,20} )?password\b(?! (?:manager|policy|store|vault))",
     re.IGNORECASE,
 )

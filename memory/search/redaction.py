@@ -8,7 +8,16 @@ import csv
 import re
 from collections.abc import Iterator
 
-from memory.secrets import LABELLED_PATTERNS, NAME, REDACTED, STATED_PATTERN, TOKEN_PATTERN, names_secret
+from memory.secrets import (
+    CJK,
+    COLON,
+    LABELLED_PATTERNS,
+    NAME,
+    REDACTED,
+    STATED_PATTERN,
+    TOKEN_PATTERN,
+    names_secret,
+)
 
 HEADER_SEARCH_LINES = 5  # A CSV file's header is looked for in this many lines.
 
@@ -39,7 +48,7 @@ _FILE_PATTERNS = [
         rf"({NAME}[\"'\]]{{0,2}} ?(?:=>|:=|=) ?[\"'])[^\r\n\"']+",
         # These match a label in Markdown, and a table of labels and values.
         rf"({_PASSWORD}(?:[*_`]{{1,3}} ?:|:[*_`]{{1,3}}) {{1,8}}`?)[^\s`]+",
-        rf"({NAME}(?:[*_`]{{1,3}} ?:|:[*_`]{{1,3}}) {{1,8}}`?){_RANDOM}[^\s`]+",
+        rf"({NAME}(?:[*_`]{{1,3}}{COLON}|{COLON}[*_`]{{1,3}}) {{0,8}}`?){_RANDOM}[^\s`{CJK}]+",
         rf"({NAME}[*_`]{{0,3}} *+\| *+`?){_RANDOM}[^\s`|]{{6,}}+(?=`? *\|)",
         r"(\b(?:identified (?:with \w{1,40} )?by|password) ')[^'\r\n]+",
         r"(^[ \t]*+(?:requirepass|masterauth) \"?|\blogin \S{1,80}\s{1,20}password (?=\S*\d))[^\s\"]+",
@@ -83,7 +92,10 @@ _SAMPLE_TOKEN = re.compile(r"x{8}|0{12}|[_-]your[_-]|(?-i:EXAMPLE)", re.IGNORECA
 _PROSE_PATTERN = re.compile(
     r"(?:an?|the|this|that|it|its|in|is|if|of|for|from|to|at|see|ask|use|set|click|go|open|run|(?:re)?type|must|same"
     r"|only|any|you|we|leave|contact|choose|wrong|(?:in)?correct|(?:in)?valid|empty|blank|missing|unknown"
-    r"|weak|strong|long|short|safe|secure|case-\w+|[a-z]{3,}ed)(?=[.,;:!?]?(?:\s|$))",
+    r"|weak|strong|long|short|safe|secure|case-\w+|[a-z]{3,}ed"
+    r"|obligatoire|requis|invalide|expiré|erforderlich|falsch|ungültig|abgelaufen"
+    r"|obligatoria|obrigatória|incorrec?ta|inválida)(?=[.,;:!?]?(?:\s|$))"
+    rf"|[{CJK}]",
     re.IGNORECASE,
 )
 _ITS_VALUE = re.compile(r"[`\"“'](?P<quoted>[^`\"”'\r\n]{1,200})[`\"”']|(?:\d[ -]?){12,19}|[^\s，。]{1,200}")

@@ -100,3 +100,38 @@ def test_a_column_of_passwords_in_a_csv_file():
 )
 def test_placeholders_and_sample_commands_stay_readable(text):
     assert redact_passages(text) == text
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "**Mot de passe :** {}",
+        "Le mot de passe du wifi est {}",
+        "Clé API\u202f: {} (prod)",
+        "| Service | Mot de passe |\n|---|---|\n| db | {} |",
+        "Das Datenbankpasswort für den Test lautet {}",
+        "La contraseña del wifi es {}",
+        "DB_SENHA={}",
+        "**密码**：{}，请勿外传",
+        "| 密码 | {} |",
+        "APIキー：{}です",
+    ],
+)
+def test_a_label_in_another_language_counts_too(template):
+    redacted = redact_passages(template.format("Xk29fjq0z"))
+    assert redacted.replace(" ", "") == template.format(REDACTED).replace(" ", "")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Le mot de passe est obligatoire.",
+        "**Mot de passe :** demandez à Luc.",
+        "Das Passwort ist abgelaufen.",
+        "Resenha: livro2024",
+        "密码：请联系管理员",
+        "The MDP is deterministic.",
+    ],
+)
+def test_talk_about_a_password_in_another_language_stays(text):
+    assert redact_passages(text) == text
