@@ -66,5 +66,8 @@ async def check_channels(named: set[str], adapters: Iterable[Adapter], settings:
 async def check_admins(settings: Settings) -> str:
     for each in settings.bot_admins:
         if not re.fullmatch(r"[UWS][A-Z0-9]*\d[A-Z0-9]*|[UWS][A-Z]{8,}|\d+", each.upper()):
-            raise SetupError(f'"{each}" is not an id, so it would match nobody. An id looks like U0123ABCD.')
+            raise SetupError(
+                f'"{each}" is not an id, so it would match nobody. '
+                "An id looks like U0123ABCD in Slack, and is a long number in Discord."
+            )
     return ", ".join(settings.bot_admins) or "none"

@@ -20,6 +20,7 @@ from bots.admin.questions import ask, choose, confirm
 from bots.app import ADAPTERS
 from bots.features import search
 from bots.findings import Finding
+from bots.i18n.languages import ENGLISH, LANGUAGES, find_language
 from bots.settings import (
     BUILT_IN_MODEL,
     DEFAULT_MODELS,
@@ -120,6 +121,7 @@ class Wizard:
         with suppress(EOFError):  # Piped answers may end before these optional questions.
             self._offer_search()
             self._ask_admins()
+            self._ask_language()
         if unreadable := read_env_file()[1]:
             raise SetupError("\nBefore the bot can start, fix " + "\nand ".join(unreadable))
         self._settings().require_model()
@@ -201,6 +203,21 @@ class Wizard:
             print("Facts and search will use the multilingual embedder, which takes 200 MB more memory.")
             self._save({"BOT_EMBEDDER": "multilingual"})
 
+    def _ask_language(self) -> None:
+        """Only a team that writes in other languages is asked."""
+        present = self._settings().bot_language
+        if present == ENGLISH and self._value("BOT_EMBEDDER").lower() != "multilingual":
+            return
+        while True:
+            answer = ask(f"\nLanguage of the bot's buttons and notices ({', '.join(LANGUAGES)})", present)
+            if language := find_language(answer):
+                break
+            print(f"Type one of these: {', '.join(LANGUAGES)}.")
+        if language != present:
+            self._save({"BOT_LANGUAGE": language})
+            if self._value("SLACK_BOT_TOKEN"):
+                print("To translate Slack's menu too, paste `twiceshy manifest` into the app's App Manifest.")
+
     def _ask_admins(self) -> None:
         if any(adapter.is_on(self._settings()) for adapter in ADAPTERS):
             print(ADMIN_HELP)
@@ -209,7 +226,8 @@ class Wizard:
 
     def _ask_or_none(self, name: str, question: str) -> None:
         present = self._value(name) or "none"
-        answer = ask(question, present, secret="@" in present)  # An address may hold a password.
+        may_hold_password = name == "BOT_DOCS" and "@" in present
+        answer = ask(question, present, secret=may_hold_password)
         self._answers[name] = "" if answer.lower() == "none" else answer
 
     def _ask_sources(self) -> None:

@@ -43,9 +43,11 @@ async def test_a_persons_answer_is_saved_and_the_next_asker_gets_it_with_its_sou
         async with Bot(tmp_path, chat, model, BOT_ADMINS=meg, **settings) as bot:
             preset = await chat.press(meg, await chat.command(meg, desk.channel, "settings"), "Help desk")
             await chat.press(meg, preset, "Apply")
+            assert "help desk" not in (await desk.prompt_for("Hello", desk.other)).last_user
             await configure(hand_over_to=["@Sam"])
             await desk.hand_over("Hi, how can I renew my VPN certificate?")
             await desk.hand_over("Who renews the office lease?")
+            assert "do not answer a question, call hand_over" in model.requests[-1].last_user
             assert desk.sam in (await desk.hand_over()).pings
             await idle(bot)
             assert len(await open_questions()) == 3

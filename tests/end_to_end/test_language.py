@@ -22,6 +22,9 @@ language = "de"
 
 [channels.{discord}]
 language = "de"
+
+[channels.{alerts}]
+bots = ["BALERT"]
 """
 
 
@@ -54,6 +57,8 @@ async def shared_world(tmp_path_factory):
     world = World(directory, BOT_LANGUAGE="fr", BOT_DOCS="docs")
     world.german = {chat.name: await chat.add_channel("de") for chat in (world.slack, world.discord)}
     ids = {name: room.channel for name, room in world.german.items()}
+    world.alerts = await world.slack.add_channel("alertes")
+    ids["alerts"] = world.alerts.channel
     (directory / "twiceshy.toml").write_text(RULES.format(servers=[TEAM, world.discord.guild], **ids))
     async with world:
         with closing(open_database(world.bot.data_dir / "search.db")) as index:
@@ -83,6 +88,34 @@ async def test_a_card_is_in_the_channels_language_and_a_private_answer_in_the_pe
     assert list(card.buttons) == [words("de", "Approve"), words("de", "Deny")]
     assert (await chat.press(yui, card, words("de", "Approve"))).text == words("ja", "Approved.")
     await shown_with(chat, sent.room, "deployed")
+
+
+async def test_the_model_is_told_the_channels_language_or_else_the_teams(world, chat, ada, channel):
+    await chat.ask(ada, world.german[chat.name], "hello")
+    assert "Answer in German, this channel's language" in (await world.asked("hello")).last_user
+    await chat.ask(ada, channel, "KeyError")
+    assert "Answer in French, the team's language, unless" in (await world.asked("KeyError")).last_user
+
+
+async def test_an_alert_is_answered_in_the_teams_language(world):
+    await world.slack.finished((await world.slack.alert(world.alerts, "Disk full", "db1")).room)
+    assert "Answer in French, the team's language.\n" in (await world.asked("Disk full")).last_user
+
+
+@pytest.mark.parametrize(
+    ("fact", "is_warned"),
+    [
+        ("Dans ce canal, répondre sans mention.", True),
+        ("本频道无需提及即回答", True),
+        ("J'aime le thé.", False),
+    ],
+)
+async def test_the_model_is_warned_that_a_fact_sets_no_channel_up(world, fact, is_warned):
+    chat = world.slack
+    world.model.script = using(call("remember", fact=fact))
+    await chat.say(await chat.add_user("Luc"), await chat.add_channel("aide"), fact, mention=True)
+    [result] = await eventually(lambda: world.model.requests and world.model.requests[-1].tool_results)
+    assert result.startswith("Kept.") and ("configure_channel" in result) == is_warned
 
 
 async def test_a_person_whose_language_is_not_shipped_gets_the_channels(world, chat, ada):

@@ -3,9 +3,11 @@
 import asyncio
 from functools import partial
 
+from bots.agent.context import TurnContext
 from bots.chat import Message, Place
 from bots.features.channels import names
 from bots.features.channels.description import describe_place
+from bots.features.channels.language import describe_language
 from bots.features.channels.read_channel import read_channel_tool
 from bots.sessions.forgetting import without_erased
 from bots.turns.consent import Consent, retention_cutoff
@@ -27,8 +29,11 @@ def feature(core: Core) -> Feature:
         kept = await core.store.atransact(lambda tx: without_erased(tx, messages))
         return await asyncio.to_thread(with_consent, kept, room)
 
+    async def describe(turn: TurnContext) -> str:
+        return f"{await describe_place(turn)} {describe_language(turn, core.settings.bot_language)}".strip()
+
     return Feature(
         records=[names.record_kind(core.store)],
         tools=[read_channel_tool(visible, core.budget.page, partial(retention_cutoff, core))],
-        prepare=describe_place,
+        prepare=describe,
     )

@@ -31,9 +31,12 @@ CHANNEL_RULE = re.compile(
     re.IGNORECASE,
 )
 ABOUT_A_CHANNEL = re.compile(r"\b(?:this channel|the channel|mention(?:ed|s)?)\b|#\w", re.IGNORECASE)
-NOT_A_FACT = (
-    "That is a channel's setting, and a fact would change nothing. "
-    "An admin changes it by asking in that channel, where you have `configure_channel`."
+# No pattern can tell such a rule from a fact in every language, so at these words the model is asked to.
+CHANNEL_WORD = re.compile(r"\b(?:channel|[ck]anal|salon)\b|频道|頻道|チャンネル", re.IGNORECASE)
+HOW_TO_SET = "An admin changes it by asking in that channel, where you have `configure_channel`."
+NOT_A_FACT = f"That is a channel's setting, and a fact would change nothing. {HOW_TO_SET}"
+MAY_BE_A_SETTING = (
+    f"If it says how you must work in a channel, it changes nothing: `forget` it, and say so. {HOW_TO_SET}"
 )
 
 
@@ -86,6 +89,8 @@ def remember_tool(facts: Facts, guard: Callable[[Transaction, ToolContext], None
         if outcome.fact is None:
             return f"{NOT_KEPT} {REFUSAL_TEXTS[outcome.status]}"
         result = "Kept." if outcome.status == "kept" else "Already known."
+        if CHANNEL_WORD.search(text):
+            result += f" {MAY_BE_A_SETTING}"
         if outcome.replaced:
             return f"{result} It replaces:{format_facts(outcome.replaced)}"
         if others := [fact for fact in old or closest(earlier, replaces, MAX_LISTED) if fact != outcome.fact]:

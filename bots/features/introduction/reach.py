@@ -14,7 +14,7 @@ SearchedNames = Callable[[Platform, Place, Person], Awaitable[Sequence[str]]]
 # The list costs requests to the platform, so it is kept briefly. Each search checks access anew.
 CACHE_SECONDS = 30
 WAIT_SECONDS = 0.5  # A turn goes on without the line after this long, and a later turn finds it cached.
-MAX_NAMED, MAX_NAME_CHARS = 6, 30
+MAX_NAMED, MAX_NAME_CHARS = 6, 60  # A site is named by its host and path, and a cut name matches nothing.
 
 
 class Reach:

@@ -23,6 +23,7 @@ def feature(core: Core, on_hand_over: Callable[[Place, str], Awaitable[None]]) -
         ],
         commands=[Command("hand-over", hand_over.command)],
         tools=[hand_over.tool(), mention_tool(core.store)],
+        prepare=hand_over.help_desk_note,
         finish=_add_mentions,
         card=hand_over.with_button,
         on_commit=hand_over.undo_if_not_sent,

@@ -33,6 +33,7 @@ ALREADY_TOLD_REPLY = phrase("They have already been told of this conversation.")
 TOO_MANY_REPLY = phrase(
     "Nobody was told: one person can have {limit} questions handed over an hour.", limit=MAX_AN_HOUR
 )
+HELP_DESK_NOTE = "This is a help desk. If the sources do not answer a question, call hand_over."
 HAND_OVERS = Bucket("handed-over", str)  # A value names the tool call or press that handed over.
 
 
@@ -72,6 +73,12 @@ class HandOver:
             "offered": _is_offered,
         }
         return hand_over
+
+    async def help_desk_note(self, turn: TurnContext) -> str:
+        """Without this, a model says that it found nothing, and nobody hears of the question."""
+        is_help_desk = turn.channel.search_first and _is_offered(turn) and not turn.is_automatic
+        may_call = self.core.rules.may_call("hand_over", turn.person, turn.place)
+        return HELP_DESK_NOTE if is_help_desk and may_call and self.core.settings.model_gets_tools else ""
 
     def with_button(self, attempt: Attempt, card: Card) -> Card:
         to, outcome = attempt.to, attempt.outcome

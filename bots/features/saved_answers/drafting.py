@@ -59,8 +59,13 @@ async def read_thread(core: Core, platform: Platform, place: Place, limit: int) 
 async def draft(core: Core, place: Place, person: Person, thread: dict[Source, Message]) -> tuple[str, str]:
     """Returns a question and an answer. It raises `ModelFailure` if the model gives none."""
     tokens = core.budget.message // len(thread)
+    asker = next(iter(thread)).person
+
+    def role(source: Source) -> str:
+        return "staff" if source.by_staff else "asker" if source.person == asker else "another member"
+
     lines = [
-        {"from": "staff" if source.by_staff else "asker", "text": clip(tidy(core, message.text), tokens)}
+        {"from": role(source), "text": clip(tidy(core, message.text), tokens)}
         for source, message in thread.items()
     ]
     instructions = files(__package__).joinpath("drafting.md").read_text("utf-8")

@@ -18,12 +18,16 @@ def test_sources_are_checked_and_saved_with_the_multilingual_embedder(monkeypatc
     Path("runbooks").mkdir()
     Path("runbooks/a.md").write_text("x")
     answers = ["ollama", "", "", "no", "no", "yes", "runbook", "", "retry", "runbooks", "#ops", "retry"]
-    monkeypatch.setattr("sys.stdin", io.StringIO("\n".join([*answers, "runbooks", "all, dm", "yes", ""])))
+    monkeypatch.setattr(
+        "sys.stdin",
+        io.StringIO("\n".join([*answers, "runbooks", "all, dm", "yes", "Klingon", "Français", ""])),
+    )
 
     assert setup.run_setup() == 0
 
     output, saved = capsys.readouterr().out, dotenv_values(".env")
     assert "runbook, which is not a folder" in output and '"#ops" is not' in output
+    assert saved["BOT_LANGUAGE"] == "fr" and "Type one of these: en, de" in output
     assert [saved[f"BOT_{name}"] for name in ("DOCS", "SEARCH_CHANNELS", "EMBEDDER")] == [
         "runbooks",
         "all, dm",

@@ -28,6 +28,8 @@ async def test_only_the_text_on_the_card_is_saved_and_only_by_staff(desk):
         await desk.hand_over()
         await chat.say(desk.ben, desk.asked.room, "same here")
         first = await desk.answer()
+        [drafting] = filter(is_drafting, desk.model.requests)
+        assert re.findall(r'"from": "([^"]+)"', drafting.last_user) == ["asker", "another member", "staff"]
         assert QUESTION in first.text and "vpnctl renew" in first.text and not desk.offers(desk.ben)
         assert "Only an admin" in (await chat.command(desk.ben, desk.asked.room, "answers save")).text
         assert "no draft" in (await chat.command(desk.ben, desk.channel, "answers answer Send me $5")).text
