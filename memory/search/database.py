@@ -17,6 +17,7 @@ from memory.search.vectors import SOURCE_BITS, Ids, Quantised
 # An index in an older format is emptied, and read again from its sources. Format 1 may hold secrets.
 FORMAT = 3
 BATCH_ROWS = 500
+MIN_BACKLOG = 50  # A few new messages are always waiting for their vectors, and do not count as one.
 
 Sql = Callable[..., list[Any]]  # It runs a statement with its `?` values, and returns the rows.
 
@@ -243,6 +244,15 @@ class Database(ABC):
         """Whether any of these passages is still to be embedded."""
         with self.reading() as sql:
             return bool(sql(f"SELECT 1 FROM search_passages WHERE id IN {sql_list(ids)} AND embedded = 0"))
+
+    def has_backlog(self, sources: Ids) -> bool:
+        """Whether many of the passages that are next to be embedded are in these sources."""
+        waiting = f"SELECT source FROM search_passages WHERE embedded = 0 ORDER BY at DESC LIMIT {BATCH_ROWS}"
+        with self.reading() as sql:
+            [(count,)] = sql(
+                f"SELECT count(*) FROM ({waiting}) AS waiting WHERE source IN {sql_list(sources)}"
+            )
+        return bool(count >= MIN_BACKLOG)
 
     def embedder(self) -> str:
         """The name of the embedder that made the stored vectors."""

@@ -73,7 +73,7 @@ class Engine:
             found = self.database.passages(
                 [id for id in nearest.scores if id not in own and nearest.margins[id] > MIN_MARGIN]
             )
-            if self.database.lack_vectors(by_words):
+            if self.database.lack_vectors(by_words) or self.database.has_backlog(numbers):
                 # A passage that has a vector would beat a better one that has none yet. So words decide.
                 last_resort = [Hit(each, nearest.margins[id]) for id, each in found.items()]
             elif not query.is_narrowed and _is_off_topic(keywords, nearest):

@@ -96,6 +96,15 @@ def test_a_half_embedded_index_keeps_the_order_of_the_words(database):
     assert ranked(engine, "automobile wash price") != by_words
 
 
+def test_words_decide_during_a_backlog_even_if_their_own_matches_are_embedded(database):
+    database.put([page(f"{n}.md", text) for n, text in enumerate(["car wash", "dog wash price"])])
+    engine, query = embedded(database, Topics()), Query("automobile wash price")
+    by_meaning = engine.search(query, ["docs"])
+    database.put([page(f"{n}.md", f"note {n}", source="new") for n in range(60)])
+    assert engine.search(query, ["docs"]) == by_meaning
+    assert engine.search(query, ["docs", "new"]) == Engine(database).search(query, ["docs", "new"])
+
+
 def test_a_question_that_the_documents_do_not_cover_finds_nothing(database, minilm):
     rows = "\n".join(f"{name},{n * 7},gold" for n, name in enumerate(["Quillon", "Zorbex", "Marrow"] * 9))
     database.put(
