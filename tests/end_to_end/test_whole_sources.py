@@ -72,6 +72,10 @@ async def shared_world(tmp_path_factory):
         "runbooks/restore.md": "\n".join(["# Disaster recovery", "```sh", *COMMANDS, "```"]),
         "runbooks/rights.md": "# Uploads\nFor permission denied on uploads, run chown app /srv/uploads.",
     }
+    remedies = [
+        f"## Remedy {each}\n" + f"Try the way of the {each}, and look again. " * 9 for each in BIRDS[1:15]
+    ]
+    files["runbooks/volume.md"] = "\n".join(["# VolumeFillingUp", "The claim has little space.", *remedies])
     versions = [
         f"## v{'.'.join(each)}\n### Changed\nThe lid of {''.join(each)}." for each in permutations("321")
     ]
@@ -128,11 +132,34 @@ async def test_an_alert_is_answered_with_every_step_of_its_runbook(world, chat):
     assert "(That is the whole document.)" in shown and "is a scanner" not in shown  # `sources` narrows
 
 
+async def test_an_alerts_earlier_firings_do_not_crowd_out_its_runbook(world):
+    slack = world.slack
+    pages, ada = await slack.add_channel("pages"), await slack.add_user("Ada")
+    detail = "Claim archive-0 in namespace billing has 2% free"
+    for _ in range(90):
+        last = await slack.alert(pages, "VolumeFillingUp", detail)
+    await indexed(world, last)
+
+    search = call("search", query=f"VolumeFillingUp {detail}")
+    [found] = await results_of(world, slack, ada, await slack.dm(ada), search)
+
+    assert "Alerts in #pages" in found
+    assert found.count("› Remedy") == 14 and "(That is the whole document.)" in found
+
+
+async def test_the_address_behind_an_alerts_title_is_not_searched_for(world):
+    title = {"title": "KubePodCrashLooping", "title_link": "https://example.com/uploads/permission/denied"}
+    alert = {"bot_id": "BALERT", "bot_profile": {"name": "Alerts"}, "attachments": [title]}
+    await world.slack.finished(world.slack.inject(world.alerts["slack"], alert).room)
+
+    shown = world.model.requests[0].last_user
+    assert STEPS[-1] in shown and "chown" not in shown
+
+
 async def test_a_decision_is_found_late_in_a_long_thread(world, chat, ada, ben, channel):
     opening = await chat.say(ada, await chat.add_channel("bugs"), "The exporter drops umlauts in invoices")
-    texts = dict.fromkeys(range(2, 24), "We looked at one more trace together. " * 8) | {
-        15: "It ships in 4.2.1."
-    }
+    texts = dict.fromkeys(range(2, 24), "We looked at one more trace together. " * 12)
+    texts |= {15: "It ships in 4.2.1.", 22: "Agreed, we close this."}
     sent = {number: await chat.say(ben, opening.room, text) for number, text in texts.items()}
     await indexed(world, sent[23])
 
@@ -150,6 +177,7 @@ async def test_a_decision_is_found_late_in_a_long_thread(world, chat, ada, ben, 
 
     found, opened = world.model.requests[-1].tool_results
     assert "of 23 messages" in found and opened.count("\n[") == 23 and "the whole thread" in opened
+    assert "Agreed, we close this." in found  # The thread's end comes with any hit in it.
     assert chat.link(sent[15]).partition("?")[0] in answer.text
     assert re.search(r"Sources: \[1\] .*Ben in #bugs", answer.text)
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -40,6 +41,8 @@ log = logging.getLogger(__name__)
 # A search waits this long for the documents to be indexed for the first time.
 WAIT_SECONDS, TERMINAL_WAIT_SECONDS = 0.5, 30
 CONTEXT_CHARS = 300  # A follow-up is also searched with this much of each of two earlier messages.
+# An alert's title links to the monitoring system, and the words of that address would be searched for too.
+LINK_TARGET = re.compile(r"(?<=\])\(https?://[^\s()]*\)")
 NO_SOURCE_RESULT = "No channel or source of that name can be searched from here. Try without one."
 NO_HIT_RESULT = "No hit has that number. Numbers last for one turn, so search again."
 GONE_RESULT = "That source cannot be opened from here now. Search again, or use read_channel for a message."
@@ -135,7 +138,7 @@ class Answers:
         if not ((turn.channel.search_first or self._is_model_small) and self.may_search(turn)):
             return ""
         room, read_at = Room(self._core.budget.documents, may_widen=not self._is_model_small), clock.now()
-        query, context = Query(turn.question), _earlier_questions(turn)
+        query, context = Query(LINK_TARGET.sub("", turn.question)), _earlier_questions(turn)
         saved = await find_saved(self._saved, turn, query, room.tokens // 2)
         if context and not saved.all:
             in_context = Query(f"{query.text}\n{context}")

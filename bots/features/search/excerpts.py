@@ -14,8 +14,9 @@ from memory.search.neighbours import MAX_PAUSE_SECONDS
 from memory.search.terms import terms
 from memory.tokens import count_tokens, pack
 
-MAX_WHOLE_TOKENS = 2000  # A document or a thread up to this size comes whole in a hit.
+MAX_WHOLE_TOKENS = 2000  # A document or a thread with up to this much text comes whole in a hit.
 MAX_WIDENED_TOKENS = 8000  # However large the model's window is, hits are widened only up to this total.
+ENDING_MESSAGES = 4  # A hit in a longer thread comes with this many of the thread's last messages.
 TALK_MESSAGES = 8  # The talk around a message outside a thread has up to this many on each side.
 HEADING = "[100] {not staff, solved} A Long Name in #a-long-channel, 2000-01-01"  # It stands for any heading.
 
@@ -113,15 +114,22 @@ def _best_match(query: str, hit: Passage, excerpt: Excerpt) -> list[Passage]:
 
 def _widen(excerpt: Excerpt, spare: int) -> int:
     """Shows all of it, or else all of the sections with a hit, if that fits. Returns the tokens added."""
-    shown = set(excerpt.shown)
-    sections = [each for section in excerpt.sections() if not shown.isdisjoint(section) for each in section]
+    shown, sections = set(excerpt.shown), excerpt.sections()
+    with_hits = {each for section in sections if not shown.isdisjoint(section) for each in section}
+    choices = [set(excerpt.whole), with_hits]
+    if excerpt.kind == "thread":
+        # The messages that match a question are mostly the debate. The decision tends to come at the end.
+        choices.insert(1, with_hits.union(*sections[-ENDING_MESSAGES:]))
     before = _tokens(excerpt.shown)
-    limit = min(MAX_WHOLE_TOKENS, before + spare)
-    for wider in (excerpt.whole, sections):
+    for choice in choices:
         # The count of passages rules out a long document without measuring it.
-        if len(wider) * count_tokens(HEADING) <= limit and (size := _tokens(wider)) <= limit:
+        if len(choice) * count_tokens(HEADING) > before + spare:
+            continue
+        wider = [each for each in excerpt.whole if each in choice]
+        is_short = sum(count_tokens(each.text) for each in wider) <= MAX_WHOLE_TOKENS
+        if is_short and (added := _tokens(wider) - before) <= spare:
             excerpt.shown = wider
-            return size - before
+            return added
     return 0
 
 

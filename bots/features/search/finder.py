@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 MAX_HITS = 8
 MAX_OF_ONE_ITEM = 3  # This keeps one long document from crowding out the rest.
 WITH_NEIGHBOURS = 3  # This many of the best hits are shown with the messages around them.
+DOCUMENT_RANK = 3  # At most this many messages come before the best document.
 CONFIRM_SECONDS = 8
 # An index update may wait this long. After an erase, the index is locked while its file is rewritten.
 REINDEX_SECONDS = 2
@@ -103,7 +104,7 @@ class Finder:
         help_desks = {
             name for name, each in sources.places.items() if rules.channel(each.place).answer_without_mention
         }
-        search = partial(_search, query, {*sources.documents, *sources.places}, help_desks, own)
+        search = partial(_search, query, set(sources.documents), set(sources.places), help_desks, own)
         hits, questions = await self._library.read(search)
         # Each new author costs a look-up, so only those near the top are looked up.
         contenders = [each.passage for each in hits if each.passage not in questions]
@@ -111,11 +112,12 @@ class Finder:
         standing = await standing_of([*_best(contenders, 2 * MAX_HITS), *asking])
         hits.sort(key=lambda hit: -hit.score * standing.get(hit.passage, UNKNOWN).weight)
         # What staff write with a question mark is a FAQ, and needs no reply to be a source.
-        return [
+        ranked = [
             each.passage
             for each in hits
             if each.passage not in questions or standing.get(each.passage, UNKNOWN).author == "staff"
         ]
+        return _with_document_near_top(ranked)
 
     async def _confirmed(
         self, platform: Platform, sources: Sources, select: Callable[[], Awaitable[Hits]]
@@ -191,13 +193,23 @@ class Finder:
 
 
 def _search(
-    query: Query, sources: set[str], help_desks: set[str], own: set[Item], engine: Engine
+    query: Query, documents: set[str], places: set[str], help_desks: set[str], own: set[Item], engine: Engine
 ) -> tuple[list[Hit], set[Passage]]:
     """Returns the candidates, and those among them that are open questions in a help desk."""
     without = frozenset(each.id for source, item in own for each in engine.database.find(source, item=item))
-    hits = engine.search(replace(query, without=without), sources, 10 * MAX_HITS)
+    hits = engine.search(replace(query, without=without), documents | places, 10 * MAX_HITS)
+    if documents and hits and all(each.passage.author for each in hits):
+        hits += engine.search(query, documents, 1)
     in_desks = (each.passage for each in hits if each.passage.source in help_desks)
     return hits, {each for each in in_desks if _is_open_question(each, engine.database)}
+
+
+def _with_document_near_top(ranked: list[Passage]) -> list[Passage]:
+    """An alert matches its own earlier firings better than its runbook, and they would take every place."""
+    position = next((number for number, each in enumerate(ranked) if not each.author), 0)
+    if position > DOCUMENT_RANK:
+        ranked.insert(DOCUMENT_RANK, ranked.pop(position))
+    return ranked
 
 
 def _best(ranked: list[Passage], limit: int = 0) -> list[Passage]:
