@@ -9,6 +9,16 @@ from decimal import Decimal
 from itertools import pairwise
 from typing import NamedTuple
 
+from bots.i18n import tr, translatable
+from bots.i18n.formats import with_local_separators
+
+KIND_NAMES = {
+    "bar": translatable("Bar chart"),
+    "line": translatable("Line chart"),
+    "scatter": translatable("Scatter chart"),
+    "pie": translatable("Pie chart"),
+}
+STACKED_NAME = translatable("Stacked bar chart")
 MAX_POINTS = {"bar": 60, "line": 20_000, "scatter": 20_000, "pie": 1000}
 MAX_SERIES = 10
 MAX_LABEL_CHARS = 80
@@ -33,8 +43,8 @@ class Chart:
     colours: dict[str, str] = field(default_factory=dict)  # The keys are series' names, or labels.
 
     def alt_text(self) -> str:
-        kind = f"stacked {self.kind}" if self.is_stacked else self.kind
-        parts = [f"{kind.capitalize()} chart" + (f": {self.title}" if self.title else "")]
+        kind = tr(STACKED_NAME if self.is_stacked else KIND_NAMES[self.kind])
+        parts = [kind + (f": {self.title}" if self.title else "")]
         for name, values in self.series.items():
             points = [
                 (value, x) for value, x in zip(values, self.labels, strict=True) if not math.isnan(value)
@@ -44,8 +54,18 @@ class Chart:
             else:
                 (low, at_low), (high, at_high) = min(points), max(points)
                 parts.append(
-                    f"{name}: {len(points):,} values from {points[0][1]} to {points[-1][1]}, "
-                    f"lowest {format_number(low)} at {at_low}, highest {format_number(high)} at {at_high}"
+                    tr(
+                        "{name}: {count:,} values from {first} to {last}, "
+                        "lowest {low} at {at_low}, highest {high} at {at_high}",
+                        name=name,
+                        count=len(points),
+                        first=points[0][1],
+                        last=points[-1][1],
+                        low=format_number(low),
+                        at_low=at_low,
+                        high=format_number(high),
+                        at_high=at_high,
+                    )
                 )
         return _clip(". ".join(parts) + ".", MAX_ALT_CHARS)
 
@@ -95,7 +115,7 @@ def make_chart(
 
 
 def format_number(value: float) -> str:
-    return f"{value:,.2f}".removesuffix(".00") if abs(value) >= 1 else f"{value:.3g}"
+    return with_local_separators(f"{value:,.2f}".removesuffix(".00") if abs(value) >= 1 else f"{value:.3g}")
 
 
 def _colours(colors: object, series: list[str], labels: list[str], is_pie: bool) -> dict[str, str]:

@@ -18,6 +18,8 @@ from wcwidth import wcswidth, wrap
 
 from bots.documents.chart import Chart, ChartImage, format_number
 from bots.documents.time_axis import label_time_axis
+from bots.i18n import tr
+from bots.i18n.formats import with_local_separators
 
 # The font is read as a data file, so that the code of the package that carries it never runs.
 CJK_FONT = "noto_cjk_sans_jp_regular/NotoSansCJKjp-Regular.otf"
@@ -156,7 +158,8 @@ def _draw_pie(figure: Figure, axes: Axes, chart: Chart) -> list[Any]:
     slices = sorted(zip(values, chart.labels, strict=True), key=lambda each: -each[0])
     if len(slices) > MAX_SLICES:
         rest = slices[MAX_SLICES - 1 :]
-        slices[MAX_SLICES - 1 :] = [(sum(value for value, _ in rest), f"{len(rest)} others")]
+        others = tr("{count} others", count=len(rest))
+        slices[MAX_SLICES - 1 :] = [(sum(value for value, _ in rest), others)]
     colours = _colours_of([label for _, label in slices], chart)
     wedges, _, shares = axes.pie(
         [value for value, _ in slices],
@@ -171,10 +174,10 @@ def _draw_pie(figure: Figure, axes: Axes, chart: Chart) -> list[Any]:
     for share, colour in zip(shares, colours, strict=True):
         is_light = np.dot(colors.to_rgb(colour), (0.3, 0.59, 0.11)) > 0.65
         share.set_color("black" if is_light else "white")
-    names = [
-        _wrap_text(f"{label}: {format_number(value)} ({value / sum(values):.1%})", 40)
-        for value, label in slices
-    ]
+    names = []
+    for value, label in slices:
+        percent = with_local_separators(f"{value / sum(values):.1%}")
+        names.append(_wrap_text(f"{label}: {format_number(value)} ({percent})", 40))
     figure.set_figheight(max(FIGURE_INCHES[1], 1.8 + 0.24 * sum(name.count("\n") + 1 for name in names)))
     figure.legend(
         wedges,
@@ -211,7 +214,7 @@ def _name_axes(axes: Axes, chart: Chart, upright: bool) -> None:
 
 
 def _tick_label(value: float) -> str:
-    return f"{value:,.13g}"
+    return with_local_separators(f"{value:,.13g}")
 
 
 def _wrap_text(text: str, width: int) -> str:

@@ -11,6 +11,8 @@ from typing import Any
 from matplotlib import dates
 from matplotlib.axes import Axes
 
+from bots.i18n.formats import format_month
+
 MAX_TICKS = 12
 # Each pair is a tick's label and the line under it, for years, months, days, minutes, seconds and less.
 FORMS = [
@@ -38,8 +40,10 @@ def label_time_axis(axes: Axes, times: list[datetime.datetime]) -> None:
     form, larger_form = FORMS[_smallest_unit(ticks)]
     labels, last_larger = [], ""
     for tick in ticks:
-        larger = tick.strftime(larger_form)
-        labels.append(tick.strftime(form) + ("" if larger == last_larger else f"\n{larger}"))
+        label, larger = (
+            tick.strftime(each.replace("%b", format_month(tick))) for each in (form, larger_form)
+        )
+        labels.append(label + ("" if larger == last_larger else f"\n{larger}"))
         last_larger = larger
     axes.set_xticks(dates.date2num(ticks), labels)  # type: ignore[no-untyped-call]
 

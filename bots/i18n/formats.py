@@ -51,6 +51,20 @@ def format_number(number: float) -> str:
     return format_decimal(number, locale=_locale())
 
 
+def with_local_separators(number: str) -> str:
+    """Rewrite "1,234.5" with the current language's marks. In German, "1,234" is a little over one."""
+    from babel.numbers import get_decimal_symbol, get_group_symbol
+
+    return number.translate({ord(","): get_group_symbol(_locale()), ord("."): get_decimal_symbol(_locale())})
+
+
+def format_month(day: date) -> str:
+    """Write a month's short name."""
+    from babel.dates import format_date
+
+    return format_date(day, "LLL", _locale())
+
+
 def format_percent(share: float) -> str:
     from babel import numbers
 

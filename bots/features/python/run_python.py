@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import re
+from functools import partial
 
 from langchain.tools import ToolRuntime
 from langchain_core.tools import BaseTool, ToolException, tool
@@ -24,7 +25,8 @@ from bots.documents.sandbox import (
 )
 from bots.documents.sandbox_gaps import LACKS
 from bots.features.python.data_folder import DataFiles, data_folder
-from bots.i18n import translatable
+from bots.i18n import current_language, speaking, translatable
+from bots.i18n.languages import ENGLISH
 from bots.tools.context import ToolContext
 
 DESCRIPTION = (
@@ -88,8 +90,9 @@ def _attach_table(table: TableFile) -> tuple[str, dict[str, str]]:
 
 
 async def _draw_chart(chart: Chart, person: str) -> tuple[str, dict[str, str]]:
+    draw = partial(render, language=current_language())
     try:
-        png, lacks_glyphs = await run_in_child(render, chart, person=person, is_large=True)
+        png, lacks_glyphs = await run_in_child(draw, chart, person=person, is_large=True)
     except ReaderBroken as error:
         raise ToolException(f"Drawing is broken on this server ({error.cause}).") from None
     except Unreadable:
@@ -98,7 +101,8 @@ async def _draw_chart(chart: Chart, person: str) -> tuple[str, dict[str, str]]:
     words = re.sub(r"\W+", "-", chart.title.lower()).strip("-")[:50]
     subject = repr((chart.kind, chart.title, list(chart.series), chart.labels))
     name = f"{words or 'chart'}-{hashlib.sha256(subject.encode()).hexdigest()[:4]}.png"
-    note = f"The chart will be attached to your answer; do not link to it. {chart.alt_text()}"
+    with speaking(ENGLISH):
+        note = f"The chart will be attached to your answer; do not link to it. {chart.alt_text()}"
     if lacks_glyphs:
         note += " Some of its letters are not in the font, and show as boxes: label it in another script."
     return note, {"name": name, "text": chart.alt_text(), "png": base64.b64encode(png).decode()}

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Collection, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import TypeVar
@@ -11,14 +12,17 @@ from bots import clock
 from bots.chat import Person, Place, Platform, PlatformRefused, PlatformUnavailable
 from bots.chat.channel_ids import ids_of
 from bots.chat.channel_names import bare_name, best_named, is_named, means_here
+from bots.chat.markdown import as_text
 from bots.chat.readers import least_trusted_reader
 from bots.features.search.indexer import Address
 from bots.features.search.library import Library
 from bots.features.search.names import place_names
 from bots.features.search.places import ChannelSelection, PlaceState, states
 from bots.features.search.sources.base import DocumentSource
+from bots.i18n import translatable
 from bots.turns.feature import Core
 from memory.search import Passage
+from memory.store import StoreUnavailable
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +30,10 @@ T = TypeVar("T")
 
 CHECK_TIMEOUT_SECONDS = 10
 WORKSPACES_CACHE_SECONDS = 60
+UNPLACED_NOTICE = translatable(
+    "I am in several workspaces or servers, so I do not search {source} until you say whose it is. "
+    'In `twiceshy.toml`, under `{table}`, add `servers = ["ID"]`.'
+)
 
 
 @dataclass
@@ -72,6 +80,7 @@ class Audience:
         self.documents = documents
         self._workspaces: tuple[float, set[str]] = 0, set()
         self._warn_once = cache(log.warning)
+        self._unplaced: set[str] = set()
 
     async def sources(self, platform: Platform, room: Place, person: Person) -> Sources:
         sources = await self._readable(platform, room, person)
@@ -149,13 +158,26 @@ class Audience:
             elif rules.channels is not None and not is_dm:
                 is_its_workspace = True  # A channel that the rule names is in only one workspace.
             elif await self._is_in_several_workspaces(platform, own):
-                self._warn_once("%s", each.missing_servers_warning)
+                await self._report_unplaced(each)
                 is_its_workspace = False
             else:
                 is_its_workspace = bool(own) or rules.outsiders
             if is_its_workspace:
                 allowed[each.source] = each
         return allowed
+
+    async def _report_unplaced(self, source: DocumentSource) -> None:
+        """An invitation to a second server turns a source off, and nobody would look for that in the log."""
+        if source.source in self._unplaced:
+            return
+        self._unplaced.add(source.source)
+        log.warning("%s", source.missing_servers_warning)
+        values = {"source": as_text(source.name), "table": f'[docs."{source.name}"]'}
+        topic = f"{source.source} names no server"
+        with suppress(StoreUnavailable):
+            await self._core.store.atransact(
+                lambda tx: self._core.admins.tell_once(tx, topic, UNPLACED_NOTICE, **values)
+            )
 
     async def _is_in_several_workspaces(self, platform: Platform, own: set[str]) -> bool:
         if len(self._core.platforms.keys() - {"terminal"}) > 1:

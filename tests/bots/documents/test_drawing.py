@@ -8,6 +8,7 @@ from matplotlib.text import Text
 
 from bots.documents.chart import make_chart
 from bots.documents.rendering import render
+from bots.i18n import speaking
 
 LONG = [
     "Customer success and onboarding, Europe and the Middle East",
@@ -121,3 +122,15 @@ def test_a_line_joins_its_points_in_their_true_order(axes_of, x, order):
 def test_months_without_hyphens_are_months():
     positions = make_chart("line", [202512, 202601], {"n": [1, 2]}).positions
     assert positions == [datetime.datetime(2025, 12, 1), datetime.datetime(2026, 1, 1)]
+
+
+def test_a_chart_has_the_numbers_months_and_alt_text_of_its_readers_language(monkeypatch):
+    drawn, draw = set(), Text.draw
+    monkeypatch.setattr(
+        Text, "draw", lambda text, renderer: drawn.add(text.get_text()) or draw(text, renderer)
+    )
+    chart = make_chart("line", ["2026-10", "2026-12"], {"Kosten": [1234.5, 2000]})
+    assert not any(render(chart, language).lacks_glyphs for language in ("de", "fr"))
+    assert {"2.000", "Dez"} <= drawn
+    with speaking("de"):
+        assert chart.alt_text() == "Liniendiagramm. Kosten: 2026-10 1.234,50; 2026-12 2.000."

@@ -16,6 +16,7 @@ from bots.features.search.sources.base import Scan
 from bots.features.search.sources.configured import configured_sources
 from bots.features.search.startup import start
 from bots.settings import SetupError
+from bots.turns.admin_notices import NOTICES
 from tests.doubles.stub_platform import StubPlatform
 
 
@@ -283,3 +284,17 @@ async def test_who_gets_a_folder(open_core, rules, servers, expected):
         if (await audience.sources(platform, room, Person("1", "discord:1", own))).documents
     ]
     assert allowed == expected.split()
+
+
+async def test_the_admins_are_told_once_that_a_second_server_turns_a_folder_off(open_core):
+    async def told_after_search_in(servers):
+        platform = Servers(servers)
+        audience = Audience(core, core.library, folders_of(core))
+        room, own = ROOMS["plain"]
+        await audience.sources(platform, room, Person("1", "discord:1", own))
+        return [each.values["table"] for each in core.store.transact(lambda tx: tx.read(NOTICES)).values()]
+
+    core = open_core("", [Servers(["G1"])], bot_docs="docs")
+    assert await told_after_search_in(["G1"]) == []
+    for _ in range(2):
+        assert await told_after_search_in(["G1", "G2"]) == ['[docs."docs"]']
