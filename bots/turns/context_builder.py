@@ -11,6 +11,7 @@ from bots.agent.progress import Progress
 from bots.chat import Platform
 from bots.sessions.journal import Claim
 from bots.tools.toolbox import TurnTools
+from bots.turns.citations import turn_citations
 from bots.turns.feature import Core, Feature
 from bots.turns.lifecycle import StartedTurn
 from memory.history import label_speakers
@@ -26,8 +27,14 @@ class ContextBuilder:
         self._on_tokens = [each.on_tokens for each in features if each.on_tokens]
 
     async def prepare(
-        self, begun: StartedTurn, claim: Claim, platform: Platform, progress: Progress
+        self,
+        begun: StartedTurn,
+        claim: Claim,
+        platform: Platform,
+        progress: Progress,
+        before: TurnContext | None = None,
     ) -> TurnContext:
+        """`before` is the same turn, as it was before a new message joined it."""
         to, asked = begun.attempt.to, begun.asked
         # Names are assigned in the order of the conversation, so each person keeps theirs between turns.
         speakers = Speakers(begun.summary.names)
@@ -61,7 +68,11 @@ class ContextBuilder:
             tools=TurnTools(self._toolbox),
             on_tokens=self._on_tokens,
         )
+        if before:  # The model may have cited these numbers already, so a new search must not reuse them.
+            turn_citations(turn).restore(turn_citations(before).known.items())
         turn.background = "\n".join(filter(None, [await add(turn) for add in self._additions]))
+        if before:
+            turn.carry_on_from(before)
         return turn
 
     def _timezone(self, own: str) -> str:

@@ -185,9 +185,8 @@ class Runner:
         try:
             while (answer := await self._answer_unless_steered(turn)) is None:
                 # Features prepare the turn again, so that the new message's files and facts are there.
-                begun, earlier = await claim.transact(partial(self.lifecycle.read_again, claim=claim)), turn
-                turn = await self.context_builder.prepare(begun, claim, platform, progress)
-                turn.carry_on_from(earlier)
+                begun = await claim.transact(partial(self.lifecycle.read_again, claim=claim))
+                turn = await self.context_builder.prepare(begun, claim, platform, progress, before=turn)
             outcome = outcomes.answer_outcome(turn, answer, keep_tool_details=self.keep_tool_details)
         except ModelFailure as failure:
             retry = partial(outage.schedule_retry, failure=failure, max_seconds=self._outage_seconds)

@@ -10,8 +10,11 @@ import pytest
 from bots.sessions.inbox import INBOX
 from bots.sessions.journal import ATTEMPTS
 from memory.store import open_store
-from tests.doubles.model import Call, Failure, Reply, call
+from tests.doubles.bot import Bot
+from tests.doubles.model import Call, Failure, ModelDouble, Reply, call
 from tests.doubles.server import eventually
+from tests.doubles.slack import SlackDouble
+from tests.end_to_end.probes import idle
 from tests.end_to_end.world import using
 
 SETTINGS = {"BOT_TOOLS": Path(__file__).with_name("steering_tools.py"), "BOT_OUTAGE_SECONDS": 0}
@@ -47,7 +50,7 @@ async def test_a_ten_step_job_shows_its_steps_and_is_corrected_midway(world, cha
     await chat.say(ben, thread, "What time is it?", mention=True)
     await chat.say(ada, thread, f"{chat.mention(ben)} skip lunch today")
     await chat.say(ada, thread, "Bergen instead of Paris", mention=True, files={"why.txt": b"A storm."})
-    await stored(world, "Bergen instead")
+    await stored(world.bot, "Bergen instead")
     middle.touch()
     await eventually(lambda: "→ Checking Bergen…" in lines(chat, thread))
     assert lines(chat, thread)[3:6] == ["✓ Checking Perth", "✓ Reading your new message", "✓ Checking Seoul"]
@@ -62,14 +65,14 @@ async def test_a_ten_step_job_shows_its_steps_and_is_corrected_midway(world, cha
     assert bens.text.count("Bergen instead") == 1  # It is in the history.
 
 
-async def stored(world, words):
+async def stored(bot, words):
     """Wait until a message with these words is in an inbox."""
 
     def is_stored(tx):
         inboxes = (tx.read(INBOX.of(session)) for session in tx.read(ATTEMPTS))
         return any(words in entry.message.text for inbox in inboxes for entry in inbox.values())
 
-    with closing(open_store(world.bot.data_dir)) as store:
+    with closing(open_store(bot.data_dir)) as store:
         await eventually(lambda: store.transact(is_stored))
 
 
@@ -87,9 +90,31 @@ async def test_what_misses_the_last_step_gets_its_own_turn(world, chat, ada):
     await chat.say(ada, dm, "Check Oslo")
     await eventually(lambda: lines(chat, dm) == ["Oslo"])
     await chat.say(ada, dm, "and Lima")
-    await stored(world, "and Lima")
+    await stored(world.bot, "and Lima")
     go_on.set()
     assert [each.text for each in await chat.finished(dm, 2)] == ["Oslo is well.", "Lima too."]
+
+
+async def test_a_source_keeps_its_number_when_a_new_message_is_searched_for(tmp_path):
+    (tmp_path / "docs").mkdir()
+    (tmp_path / "docs/deploys.md").write_text("# Deploys\n\nA rollback takes two minutes.")
+    (tmp_path / "docs/laptops.md").write_text("# Laptops\n\nReport a lost or stolen laptop to IT.")
+    first_step = Reply("A rollback takes two minutes [1].", call("check_region", region="x", wait_for="go"))
+    async with SlackDouble() as chat, ModelDouble() as model:
+        ada, channel = await chat.add_user("Ada"), await chat.add_channel("help")
+        (tmp_path / "twiceshy.toml").write_text(f"[channels.{channel.channel}]\nsearch_first = true")
+        model.script = lambda request: "Tell IT [2]." if steps_of(request) else first_step
+        async with Bot(
+            tmp_path, chat, model, BOT_DOCS="docs", BOT_EMBEDDER=model.embedder, **SETTINGS
+        ) as bot:
+            await idle(bot)
+            thread = (await chat.say(ada, channel, "rollback?", mention=True)).room
+            await eventually(lambda: model.requests)
+            await chat.say(ada, thread, "And to report a lost or stolen laptop to IT?", mention=True)
+            await stored(bot, "stolen")
+            (tmp_path / "go").touch()
+            [answer] = await chat.finished(thread)
+    assert answer.text.endswith("minutes [1].\n\nTell IT [2].\n\nSources: [1] Deploys · [2] Laptops")
 
 
 async def test_a_room_sees_no_argument_that_may_come_from_a_private_result(world, chat, ada, channel):
