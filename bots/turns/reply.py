@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 import zlib
 from collections.abc import Sequence
@@ -22,6 +23,9 @@ log = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.2  # An answer that is ready sooner is posted once, with no draft.
 TYPING_SECONDS = 8
+# A model that is still thinking about a question after this long will most likely answer it.
+THINKING_SECONDS = 2
+QUESTION_MARKS = "?？؟"
 MAX_PARTS = 5  # a longer answer arrives as a file
 MAX_SEARCHED = 200  # This many messages are searched for a file whose upload was cut off.
 SLOW_RENDER_CHARS = 4000  # Text with more characters is rendered in a thread, to keep the event loop free.
@@ -56,7 +60,7 @@ class Reply:
         return self._writing.locked()
 
     def stream(self, progress: Progress, *, may_stay_silent: bool = False) -> None:
-        """Show the turn's progress. A turn that may stay silent shows none until it writes or uses a tool."""
+        """Show the turn's progress. A turn that may stay silent shows none until an answer is likely."""
         self._streaming = asyncio.create_task(self._stream_drafts(progress, may_stay_silent))
 
     async def stop_streaming(self) -> None:
@@ -111,6 +115,8 @@ class Reply:
     async def _stream_drafts(self, progress: Progress, may_stay_silent: bool) -> None:
         shown, typing_until = "", 0.0
         pause = min(POLL_SECONDS, self._writer.edit_interval)
+        is_question = any(mark in self._to.text for mark in QUESTION_MARKS)
+        quiet_until = time.monotonic() + THINKING_SECONDS if is_question else math.inf
         with suppress(PlatformRefused, Superseded):  # The final write will get the same error, and handle it.
             while True:
                 await asyncio.sleep(pause)
@@ -119,7 +125,7 @@ class Reply:
                     with suppress(PlatformUnavailable):
                         attempt, text = self._claim.attempt, progress.text()
                         steps = sum(bool(call.progress) for call in attempt.calls)
-                        if may_stay_silent and not (text or steps):
+                        if may_stay_silent and not (text or steps) and time.monotonic() < quiet_until:
                             continue
                         if may_stay_silent:
                             # Only a job of several steps is worth a post that may be deleted.

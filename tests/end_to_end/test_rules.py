@@ -81,7 +81,7 @@ async def test_a_help_desk_shows_typing_only_once_an_answer_is_coming(world, cha
     begin, go_on = asyncio.Event(), asyncio.Event()
     world.model.script = lambda request: Reply(begin, "On the", go_on, " shelf.")
     chat.typing.clear()
-    thread = (await chat.say(ada, ids["support"], "Where is the atlas?")).room
+    thread = (await chat.say(ada, ids["support"], "I need the atlas.")).room
     await world.asked("atlas")
     assert not chat.typing
     begin.set()
@@ -90,6 +90,17 @@ async def test_a_help_desk_shows_typing_only_once_an_answer_is_coming(world, cha
     assert not chat.shown(thread)
     go_on.set()
     assert [each.text for each in await chat.finished(thread)] == ["On the shelf."]
+
+
+async def test_a_help_desk_shows_typing_while_a_slow_model_thinks_about_a_question(world, chat, ada, ids):
+    thought = asyncio.Event()
+    world.model.script = lambda request: Reply(thought, "In the hall.")
+    chat.typing.clear()
+    thread = (await chat.say(ada, ids["support"], "Where is the globe?")).room
+    await eventually(lambda: chat.typing)
+    assert not chat.shown(thread)
+    thought.set()
+    await chat.finished(thread)
 
 
 async def test_without_read_file_even_a_long_answer_says_that_a_file_was_cut(world, chat, ada, ids):
