@@ -8,12 +8,12 @@ import numpy as np
 
 from memory.search.database import Database
 from memory.search.passages import Passage
-from memory.search.terms import every_term, is_identifier, terms, visible
+from memory.search.terms import every_term, is_identifier, joined_words, spaced_codes, terms, visible
 from memory.search.vectors import SOURCE_BITS, Ids, source_mask
 
 MAX_QUERY_TERMS = 64
 MAX_CANDIDATES = 100
-PREFIX_WEIGHT = 0.25
+VARIANT_WEIGHT = 0.25
 IDENTIFIER_WEIGHT = 2.0
 SATURATION = 1.0  # This is BM25's k1. With a higher one, repeating a word would count for more.
 USUAL_CHARS = 600
@@ -49,12 +49,15 @@ def match_keywords(
 ) -> KeywordMatches:
     """Finds the passages that have most of the query's terms. Rare terms count for more."""
     found, weights = {}, {}
-    for term in terms(text)[:MAX_QUERY_TERMS]:
+    asked, joined = terms(text), joined_words(text)
+    for term in [*asked, *spaced_codes(text)][:MAX_QUERY_TERMS]:
         ids = database.with_term(term)
         ids = ids[source_mask(ids, sources)]
+        if term not in asked and not len(ids):  # The word and the number were no code after all.
+            continue
         weight = math.log(1 + (max(total - len(ids), 0) + 0.5) / (len(ids) + 0.5))
-        if term.endswith("*"):
-            weight *= PREFIX_WEIGHT
+        if term.endswith("*") or term in joined:  # Other terms of the query already stand for the same word.
+            weight *= VARIANT_WEIGHT
         elif is_identifier(term) and len(ids):
             weight *= IDENTIFIER_WEIGHT
         weights[term] = weight

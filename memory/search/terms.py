@@ -28,12 +28,15 @@ STEMMERS = {"LATIN": "english", "CYRILLIC": "russian", "GREEK": "greek", "ARABIC
 _stemmer = cache(SnowballStemmer)
 
 _NAME_BREAK_PATTERN = regex.compile(r"_+|(?<=\p{Ll})(?=\p{Lu})|(?<=\p{Lu})(?=\p{Lu}\p{Ll}{2})")
+_INNER_UNDERSCORES = regex.compile(r"(?<=\p{L})_++(?=\p{L})")
 # People often leave out accents, and the vowel signs of Hebrew and Arabic, when they type.
 _OPTIONAL_MARK = regex.compile(r"[\u0300-\u036f\u0591-\u05c7\u064b-\u065f\ufe00-\ufe0f]")
 _IDEOGRAPH = regex.compile(r"\p{Han}")
 _RESOLVED_LINK = regex.compile(r"\]\(<[^<>\s]*+>\)")
 _NUMBER_GROUP = regex.compile(r"(?<![0-9])[0-9]++(?:[-.:/_][0-9]++)++")  # as in 1.2.3, 10.0.0.1 or 2026-03-01
 _CODE = regex.compile(r"(?<![A-Za-z0-9])([A-Za-z]++)([-_‐–#]?)([0-9]++)(?![A-Za-z])")
+_SPACED_CODE = regex.compile(r"(?<![A-Za-z0-9])([A-Za-z]++)\s++#?([0-9]{3,}+)(?![A-Za-z])")
+_HYPHENATED = regex.compile(r"(?<!\w)\p{L}++(?:[-‐]\p{L}++)++(?!\w)")
 _IDENTIFIER_TERM = regex.compile(r"[0-9]+(?:_[0-9]+)+|[a-z]+[0-9]{3,}")
 
 
@@ -56,6 +59,17 @@ def visible(passage: Passage) -> str:
 def is_identifier(term: str) -> bool:
     """Whether the term is a whole version, date or code, such as 1.2.3 or ERR-4031."""
     return bool(_IDENTIFIER_TERM.fullmatch(term))
+
+
+def joined_words(text: str) -> list[str]:
+    """The terms of the text's hyphenated words, each written as one word."""
+    joined = (regex.sub("[-‐]", "", each[: 2 * MAX_TERM_CHARS]) for each in _HYPHENATED.findall(text))
+    return [_stem(word)[:MAX_TERM_CHARS] for word in map(fold, joined) if word]
+
+
+def spaced_codes(text: str) -> list[str]:
+    """The terms that words such as "err 4031" would have if they were a code, such as ERR-4031."""
+    return [(letters.lower() + digits)[:MAX_TERM_CHARS] for letters, digits in _SPACED_CODE.findall(text)]
 
 
 @lru_cache(4096)
@@ -83,7 +97,11 @@ def _split(text: str) -> tuple[str, ...]:
 
 
 def _identifier_terms(text: str) -> Iterator[str]:
-    """Keeps 1.2.3 apart from 3.2.1, and gives ERR4031, ERR-4031 and ERR 4031 terms in common."""
+    """Keeps 1.2.3 apart from 3.2.1, and gives ERR4031, ERR-4031 and ERR 4031 terms in common.
+
+    It also lets "dryrun" find --dry-run.
+    """
+    yield from joined_words(text)
     for group in _NUMBER_GROUP.findall(text):
         yield regex.sub(r"\D", "_", group)
     for letters, separator, digits in _CODE.findall(text):
@@ -102,16 +120,19 @@ def _unspaced_terms(run: str) -> list[str]:
 
 
 def _word_terms(word: str) -> list[str]:
-    """A name from code, such as `maxPoolSize`, is found whole and by its parts."""
+    """A name from code, such as `maxPoolSize`, is found whole and by its parts.
+
+    The whole name has no underscores, so `max_pool_size` and `MAXPOOLSIZE` find it too.
+    """
     found = []
     for part in [word] if word.isalpha() and word[1:].islower() else [word, *_NAME_BREAK_PATTERN.split(word)]:
         folded = fold(part)
         is_acronym = len(part) > 1 and part.isupper()
         if not folded.strip("_+#") or (folded in STOP_WORDS and not is_acronym):
             continue
-        stem = _stem(folded)
+        stem = _stem(_INNER_UNDERSCORES.sub("", folded))
         found.append(stem[:MAX_TERM_CHARS])
-        if len(stem) >= PREFIX_CHARS and stem.isalpha():
+        if len(stem) >= PREFIX_CHARS and stem.isalpha() and "_" not in part:
             found.append(f"{stem[:PREFIX_CHARS]}*")
     return found
 

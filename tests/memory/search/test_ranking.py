@@ -41,6 +41,10 @@ def minilm():
         (["ERR-4031", "ERR-4013", "WARN-4031", "ERR-403"], ["ERR4031", "err_4031", "ERR 4031", "ERR-4031"]),
         (["ERR4031", "ERR4013", "WARN4031"], ["ERR-4031", "err 4031"]),
         (["10.0.1.2", "10.0.2.1", "10.1.0.2"], ["who has 10.0.1.2"]),
+        (["E_CONN_RESET", "E_CONN_REFUSED", "ECONNABORTED"], ["ECONNRESET", "econnreset", "e-conn-reset"]),
+        (["ECONNRESET", "ECONNREFUSED"], ["E_CONN_RESET"]),
+        (["--dry-run", "--run", "--dry"], ["dryrun", "dryRun", "DRY_RUN", "dry run"]),
+        (["dryrun", "--force"], ["--dry-run", "dry_run"]),
     ],
 )
 def test_a_version_or_code_finds_its_own_entry(database, names, queries):
@@ -103,6 +107,17 @@ def test_words_decide_during_a_backlog_even_if_their_own_matches_are_embedded(da
     database.put([page(f"{n}.md", f"note {n}", source="new") for n in range(60)])
     assert engine.search(query, ["docs"]) == by_meaning
     assert engine.search(query, ["docs", "new"]) == Engine(database).search(query, ["docs", "new"])
+
+
+def test_a_code_typed_with_a_space_beats_a_row_that_repeats_its_number(database):
+    database.put([page("errors.md", "The token has expired.", f"ERR-{n}") for n in range(4020, 4040)])
+    database.put([page(f"{n}.csv", f"{n},Person{n},flat {n}") for n in range(4020, 4040)])
+    engine = Engine(database, Topics())
+    for _ in range(3):  # None, half and all of the passages are embedded.
+        for query in ("err 4031", "what is ERR #4031?"):
+            assert ranked(engine, query)[0].title == "errors.md › ERR-4031"
+        engine.embed_more(20)
+    assert ranked(Engine(database), "flat 4031")[0].item == "4031.csv"
 
 
 def test_a_question_that_the_documents_do_not_cover_finds_nothing(database, minilm):
