@@ -3,6 +3,7 @@
 An empty row or column alone does not start a new table, because people also use them as spacing.
 """
 
+import re
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -18,6 +19,8 @@ from bots.documents.headers import (
 
 MAX_DEPTH = 4
 MAX_TITLE_ROWS = 3
+# Under such a header, numbers and dates name the rows.
+KEY_HEADER = re.compile(r"(?:.+[ _])?id|#|n[or]\.?|sku|code|year|quarter|month|week|day|date", re.IGNORECASE)
 
 
 def find_areas(grid: Grid, area: Area, depth: int = 0) -> list[Area]:
@@ -57,12 +60,26 @@ def _are_two_tables(grid: Grid, left: Area, right: Area) -> bool:
     (left_rows, left_start), (right_rows, right_start) = _extent(grid, left), _extent(grid, right)
     if left_rows.start != right_rows.start:
         return True
-    # Columns that continue a table have no labels of their own, and do not outlast it.
-    labels = [row[0] if row else "" for row in right_start[1:4]]
-    has_labels = bool(labels) and all(labels) and not any(map(NUMERIC_CELL.fullmatch, labels))
-    if has_labels and left_start[0][:1] == right_start[0][:1]:
+    # Columns that continue a table do not outlast it, and have no labels of their own for its rows.
+    if right_rows.stop > left_rows.stop + 1:
         return True
-    return right_rows.stop > left_rows.stop + 1 or (has_labels and right_rows.stop != left_rows.stop)
+    if not (labels := _row_labels(right_start)):
+        return False
+    if right_rows.stop != left_rows.stop or left_start[0][:1] == right_start[0][:1]:
+        return True
+    # Both have the same rows, so the right one must also look like a whole table.
+    has_wide_gap = right.columns.start - left.columns.stop > 1
+    have_titles = all(grid.filled_rows(each)[0] < left_rows.start for each in (left, right))
+    have_numbers = all(any(has_values(row[1:]) for row in rows[1:]) for rows in (left_start, right_start))
+    return len(set(labels)) == len(labels) > 1 and (has_wide_gap or have_titles or have_numbers)
+
+
+def _row_labels(rows: list[Row]) -> list[str]:
+    """Returns the first column's cells under the header, if they name the rows and are no measures."""
+    header, *labels = (row[0] if row else "" for row in rows)
+    first = labels[:3]
+    are_names = KEY_HEADER.fullmatch(header) or not any(map(NUMERIC_CELL.fullmatch, first))
+    return list(filter(None, labels)) if all(first) and are_names else []
 
 
 def _extent(grid: Grid, area: Area) -> tuple[range, list[Row]]:
