@@ -8,7 +8,7 @@ import os
 import resource
 import shutil
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -43,12 +43,14 @@ class Remote(NamedTuple):
     user: str | None
     password: str | None
     branch: str  # This is a branch or a tag. If it is empty, the repository's default branch is read.
+    folder: str  # Only this folder is read. It ends in a slash, or is empty.
     environment: dict[str, str]  # These are the proxies, certificates and ssh agent to use.
 
 
 class Head(NamedTuple):
     branch: str
     commit: str
+    folder: str
 
 
 class Tree(NamedTuple):
@@ -59,14 +61,25 @@ class Tree(NamedTuple):
 def find_head(remote: Remote) -> Head:
     with _connected(remote) as (client, path):
         found = client.get_refs(path.encode())
-    names = [f"refs/heads/{remote.branch}", f"refs/tags/{remote.branch}"] if remote.branch else ["HEAD"]
-    commit = next(filter(None, (found.refs.get(Ref(name.encode())) for name in names)), None)
-    if commit is None and remote.branch:
-        raise Unreadable(phrase("it has no branch or tag {name}", name=remote.branch))
-    if commit is None:
+    if remote.branch:
+        return _named_head(remote, found.refs)
+    if (commit := found.refs.get(Ref(b"HEAD"))) is None:
         raise Unreadable(phrase("it has no commit"))
     default = found.symrefs.get(Ref(b"HEAD"), b"HEAD").decode(errors="replace").removeprefix("refs/heads/")
-    return Head(remote.branch or default, commit.decode())
+    return Head(default, commit.decode(), remote.folder)
+
+
+def _named_head(remote: Remote, refs: Mapping[Ref, ObjectID | None]) -> Head:
+    """In an address such as /tree/release/1.x/docs, only the refs tell where the branch's name ends."""
+    branch, folder = remote.branch, remote.folder
+    while True:
+        for kind in ("heads", "tags"):
+            if commit := refs.get(Ref(f"refs/{kind}/{branch}".encode())):
+                return Head(branch, commit.decode(), folder)
+        if not folder:
+            raise Unreadable(phrase("it has no branch or tag {name}", name=remote.branch))
+        name, _, folder = folder.partition("/")
+        branch += f"/{name}"
 
 
 def update_copy(request: tuple[Remote, str, Path]) -> Tree:

@@ -3,11 +3,12 @@
 import asyncio
 import hashlib
 import os
+import re
 import shutil
 from collections.abc import AsyncIterator, Callable
 from pathlib import Path, PurePosixPath
 from typing import TypeVar
-from urllib.parse import parse_qs, quote
+from urllib.parse import quote
 
 from yarl import URL
 
@@ -22,6 +23,7 @@ from bots.i18n import phrase
 A = TypeVar("A")
 R = TypeVar("R")
 
+SUBDIRECTORY = re.compile(r"(?:^|&)subdirectory=([^&]*)")
 BATCH_FILES, BATCH_BYTES = 500, 8 * 2**20
 EMPTY_FILE_ID = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"  # Code has many, which are not worth a warning.
 PASSED_VARIABLES = ("SSH_AUTH_SOCK", "GIT_SSH_COMMAND", "SSL_CERT_FILE", "SSL_CERT_DIR")
@@ -35,7 +37,7 @@ class Repository(DocumentSource):
 
     def __init__(self, url: URL, copies: Path, keeps_copy: bool) -> None:
         path, _, branch = url.path.partition("@")
-        folder = "".join(parse_qs(url.fragment).get("subdirectory", [])[:1]).removeprefix("./").strip("/")
+        folder = "".join(SUBDIRECTORY.findall(url.fragment)[:1]).removeprefix("./").strip("/")
         is_ssh = url.scheme == "ssh"
         self._url = url.with_user(None).with_path(path.rstrip("/")) if url.host else URL(Path(path).as_uri())
         address = f"git+{self._url}" + (f"@{branch}" if branch else "")
@@ -49,8 +51,8 @@ class Repository(DocumentSource):
         }
         location = str(self._url.with_user(url.user) if is_ssh else self._url)
         password = (url.password or "") if self.needs_credentials else None
-        self._remote = Remote(location, url.user, password, branch, environment)
         self._prefix = f"{folder}/" if folder else ""
+        self._remote = Remote(location, url.user, password, branch, self._prefix, environment)
         self._branch = branch or "HEAD"
         self._last: tuple[Head, Tree] | None = None
         self._keeps_copy = keeps_copy
@@ -77,7 +79,7 @@ class Repository(DocumentSource):
 
     async def changes(self, scan: Scan) -> AsyncIterator[Document]:
         head = await _in_child(find_head, self._remote)
-        self._branch = head.branch
+        self._branch, self._prefix = head.branch, head.folder
         known = self._last[1] if self._last and self._last[0] == head else None
         if known and not await asyncio.to_thread(self._changed_files, known, scan):
             return

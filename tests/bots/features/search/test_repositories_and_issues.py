@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from aiohttp import encode_basic_auth, web
 
+from bots.features.search.sources.addresses import in_standard_form
 from bots.settings import SetupError
 from tests.doubles.github import TOKEN, GitHubDouble
 from tests.doubles.server import Server
@@ -95,6 +96,21 @@ async def test_a_tag_and_a_subdirectory_are_read_and_no_plain_copy_stays_under_a
 
     assert await docs.refresh() == {"index.md": "Released"}
     assert docs.passages()[0].address == "https://x.test/" and not docs.source.copy.exists()
+
+
+@pytest.mark.parametrize(
+    ("path", "item"),
+    [("release/1.x/c++", "a.md"), ("release/1.x", "c++/a.md"), ("release%2F1.x/c++", "a.md")],
+)
+async def test_a_pasted_address_may_name_a_branch_with_a_slash(indexed, path, item):
+    commit({"c++/a.md": "Released"})
+    git("branch", "release/1.x")
+    commit({"c++/a.md": "Unreleased"})
+    async with GitServer() as server:
+        address = in_standard_form(f"https://github.com/acme/kettle.git/tree/{path}")
+        docs = indexed(address.replace("https://github.com", server.url.replace("//", f"//ada:{PASSWORD}@")))
+        assert await docs.refresh() == {item: "Released"}
+    assert docs.passages()[0].address == f"{server.url}/acme/kettle/blob/release/1.x/c%2B%2B/a.md"
 
 
 async def test_a_repository_is_not_followed_to_another_origin(indexed):
