@@ -99,6 +99,7 @@ async def chat(settings: Settings, session: str) -> None:
     terminal = TerminalPlatform(session)
     stopping = _stop_on_signals(settings, signal.SIGTERM)
     app = App(await with_known_window(settings), [terminal])
+    await app.store.offload(lambda: require_rules_file(app.store, app.rules.path))
     queue = terminal.place.session
     app.scheduler.queues.append(queue)
     if settings.has_platform:  # Only the bot can check the clock against a platform, so only it expires data.

@@ -31,6 +31,7 @@ from bots.rules.tables import (
 from bots.settings import Settings
 
 __all__ = [
+    "FILE_REFUSED_NOTE",
     "NOT_ALLOWED_REPLY",
     "AudienceRules",
     "ChannelRules",
@@ -44,6 +45,9 @@ __all__ = [
 
 NOT_ALLOWED_REPLY = translatable(
     "Sorry, I am not allowed to answer you here. An admin can change that in twiceshy.toml."
+)
+FILE_REFUSED_NOTE = translatable(
+    "⚠️ I cannot use the changed `twiceshy.toml`, so its last good rules hold. My log says why."
 )
 NO_RULES = ChannelRules()
 

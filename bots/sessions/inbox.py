@@ -1,6 +1,7 @@
 """Messages that are stored but not yet part of a turn, and the ids that have been dealt with."""
 
 from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from typing import Literal
 
 from bots import clock
@@ -14,6 +15,7 @@ from memory.tokens import clip
 
 MAX_OVERHEARD = 50
 MAX_MERGED = 20
+GAP_NOTE = 'Messages after the first one above are left out. read_channel(since="{since}") has them.'
 QUOTE_TOKENS = 500
 QUOTE_PREFIX = "(quoted in the next message) "
 
@@ -92,8 +94,16 @@ def drop_oldest_overheard(tx: Transaction, session: Session) -> None:
     taken = attempt.entries if attempt else ()
     overheard = [key for key, entry in tx.read(inbox).items() if not entry.wants_answer and key not in taken]
     # The first one stays, since it often says what the thread is about.
-    for key in overheard[1:-MAX_OVERHEARD]:
+    for key in (dropped := overheard[1:-MAX_OVERHEARD]):
         tx.delete(inbox, key)
+    if dropped and (first := tx.get(inbox, overheard[0])) and not first.instruction:
+        tx.put(inbox, overheard[0], before_gap(first))
+
+
+def before_gap(first: Entry) -> Entry:
+    """Have the model told that messages are missing after this one, or it takes the rest for the whole."""
+    since = datetime.fromtimestamp(first.message.sent_at, UTC).isoformat(timespec="minutes")
+    return replace(first, instruction=GAP_NOTE.format(since=since))
 
 
 def next_turn_keys(inbox: dict[str, Entry]) -> list[str]:

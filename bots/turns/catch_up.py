@@ -80,7 +80,9 @@ def _mark_gap_read(tx: Transaction, session_id: str, gap: Gap | None, read: list
         kept = (each for each in before_joining if not _is_erased_answer(tx, session, each))
         entries = (Entry(each, wants_answer=False) for each in kept)
         earlier = [entry for entry in entries if entry.key not in waiting]
-        for entry in earlier[:1] + earlier[1:][-MAX_OVERHEARD:]:
+        if len(earlier) > MAX_OVERHEARD + 1:
+            earlier = [inbox.before_gap(earlier[0]), *earlier[-MAX_OVERHEARD:]]
+        for entry in earlier:
             inbox.add(tx, session, entry)
     session.backfilled = True
     session.synced_at = gap.until if gap else session.synced_at

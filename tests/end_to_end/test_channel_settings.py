@@ -50,11 +50,13 @@ async def test_an_admin_turns_a_channel_into_a_help_desk(world, chat, meg, ada, 
     assert list(card.buttons) == ["Apply", "Cancel"]
     assert "Ben" in card.text and ben not in card.text and "You are the IT desk." in card.text
     too_early = await chat.say(ada, channel, "too early")
+    await chat.ask(meg, card.room, "one moment")  # Once this is answered, the card's turn is surely over.
 
     assert "only an admin" in (await chat.press(ada, card, "Apply")).text
     assert "Applied" in (await chat.press(meg, card, "Apply")).text
-    assert "closed" in (await chat.press(meg, card, "Apply")).text
-    assert [each.text for each in chat.shown(card.room)[1:]] == ["Meg applied the change."]
+    closed, _ = chat.shown(card.room)
+    assert closed.text.startswith("Meg applied the change.") and "You are the IT desk." in closed.text
+    assert not closed.buttons and "presses Apply" not in closed.text
     await audited(world, meg, "setting:answer_without_mention", "applied")
 
     world.model.script = using(call("hand_over", summary="The printer is on fire."))
@@ -72,6 +74,14 @@ async def test_an_admin_turns_a_channel_into_a_help_desk(world, chat, meg, ada, 
     world.model.script = echo
     await chat.ask(ada, channel, "still there?")
     assert chat.shown(too_late.room) == [] and "IT desk" not in world.model.requests[-1].system
+
+
+async def test_a_cancelled_card_loses_its_buttons(world, chat, meg, channel):
+    card = await ask_for(world, chat, meg, channel, prompt="Speak in verse.")
+    await chat.ask(meg, card.room, "one moment")
+    assert "Cancelled" in (await chat.press(meg, card, "Cancel")).text
+    closed, _ = chat.shown(card.room)
+    assert (closed.text, closed.buttons) == ("Meg cancelled the change.", {})
 
 
 async def test_anyone_else_is_told_whom_to_ask(world, chat, ada, channel):
@@ -92,6 +102,7 @@ async def test_it_introduces_itself_once_and_a_preset_takes_alerts(world, chat, 
     await chat.alert(channel, "Disk full", "db1")
     card = await chat.press(meg, hello, "Alerts")
     assert "Applied" in (await chat.press(meg, card, "Apply")).text
+    assert "closed" in (await chat.press(meg, card, "Apply")).text
     world.model.script = echo
     alert = await chat.alert(channel, "Disk full", "db2")
     assert "db2" in (await chat.finished(alert.room))[-1].text
@@ -125,3 +136,8 @@ async def test_an_admin_who_gets_no_dm_still_learns_of_a_mistaken_file(world, ch
     await eventually(lambda: f'unknown key "{chat.name}"' in world.bot.output, "the file to be refused")
     assert "last good rules" in (await chat.command(meg, channel, "settings")).text
     assert "last good rules" not in (await chat.command(ada, channel, "settings")).text
+
+    refusal = f'unknown key "{chat.name}"'
+    await eventually(lambda: all(refusal in each.output for each in world.workers), "the workers to see it")
+    assert "last good rules" in (await chat.ask(meg, channel, "hello")).text
+    assert "last good rules" not in (await chat.ask(ada, channel, "hello")).text

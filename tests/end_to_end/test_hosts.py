@@ -48,8 +48,8 @@ async def test_a_start_is_refused_where_data_or_rules_would_be_lost(tmp_path):
         del bot.env["DYNO"]
 
         rules.unlink()
-        for _ in range(2):  # a supervisor's restart must not get through
-            refused = await bot.run()
+        for command in [], ["chat"], []:  # a supervisor's restart must not get through
+            refused = await bot.run(*command)
             assert refused.returncode == 1 and "has run with rules" in refused.stderr
         rules.touch()
         await bot.start()

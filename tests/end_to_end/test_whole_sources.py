@@ -1,5 +1,6 @@
 """Answers rest on whole documents, threads and channels, on both platforms."""
 
+import asyncio
 import re
 import time
 from itertools import permutations
@@ -160,7 +161,10 @@ async def test_a_decision_is_found_late_in_a_long_thread(world, chat, ada, ben, 
     opening = await chat.say(ada, await chat.add_channel("bugs"), "The exporter drops umlauts in invoices")
     texts = dict.fromkeys(range(2, 24), "We looked at one more trace together. " * 12)
     texts |= {15: "It ships in 4.2.1.", 22: "Agreed, we close this."}
-    sent = {number: await chat.say(ben, opening.room, text) for number, text in texts.items()}
+    sent = {}
+    for number, text in texts.items():
+        await asyncio.sleep(0.002)  # Discord's times are in milliseconds, and they give the order.
+        sent[number] = await chat.say(ben, opening.room, text)
     await indexed(world, sent[23])
 
     def script(request):
@@ -180,6 +184,26 @@ async def test_a_decision_is_found_late_in_a_long_thread(world, chat, ada, ben, 
     assert "Agreed, we close this." in found  # The thread's end comes with any hit in it.
     assert chat.link(sent[15]).partition("?")[0] in answer.text
     assert re.search(r"Sources: \[1\] .*Ben in #bugs", answer.text)
+
+
+@pytest.mark.parametrize("has_joined", [False, True])
+async def test_the_model_is_told_how_to_read_what_a_long_thread_leaves_out(world, has_joined):
+    slack = world.slack
+    ada, ben = await slack.add_user("Ada"), await slack.add_user("Ben")
+    opening = await slack.say(ada, await slack.add_channel("outage"), "The site is down", mention=has_joined)
+    if has_joined:
+        await slack.finished(opening.room)
+    for number in range(55):
+        await slack.say(ben, opening.room, f"{slack.mention(ada)} finding {number}.")
+
+    def script(request):
+        if request.tool_results:
+            return str("finding 2." in request.tool_results[-1])
+        assert "finding 2." not in request.text
+        return call("read_channel", since=re.search(r'since="(.*?)"', request.last_user)[1])
+
+    world.model.script = script
+    assert (await slack.ask(ada, opening.room, "Write this up")).text == "True"
 
 
 async def test_a_part_of_a_script_says_so_and_its_pages_hold_every_command_once(world, chat, ada, channel):

@@ -4,15 +4,22 @@ import asyncio
 from contextlib import suppress
 from functools import partial
 
-from bots.features.channel_settings.changes import Changes
+from bots.features.channel_settings.changes import Changes, note_reply
 from bots.features.channel_settings.command import SettingsCommand
 from bots.features.channel_settings.names import Choices, SkillNames, SourceNames
 from bots.features.channel_settings.records import StoredSettings
-from bots.features.channel_settings.tool import ConfigureChannel, ListWhenNeeded, keep_out_of_facts, with_card
+from bots.features.channel_settings.tool import (
+    NAME,
+    ConfigureChannel,
+    ListWhenNeeded,
+    keep_out_of_facts,
+    with_card,
+)
 from bots.i18n import translatable
+from bots.sessions.journal import Attempt
 from bots.turns.commands import Command
 from bots.turns.feature import Core, Feature, Role
-from memory.store import StoreUnavailable
+from memory.store import StoreUnavailable, Transaction
 
 REFRESH_SECONDS = 5
 
@@ -35,6 +42,12 @@ def feature(core: Core, source_names: SourceNames, skill_names: SkillNames) -> F
         tools=[ConfigureChannel(core, changes, choices).tool()],
         middleware=[ListWhenNeeded(core)],
         card=with_card,
-        on_commit=keep_out_of_facts,
+        on_commit=_after_turn,
         run=keep_current,
     )
+
+
+def _after_turn(tx: Transaction, attempt: Attempt) -> None:
+    if any(call.tool == NAME for call in attempt.calls):
+        keep_out_of_facts(tx, attempt)
+        note_reply(tx, attempt)

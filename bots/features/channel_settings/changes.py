@@ -11,6 +11,7 @@ from bots.chat import Person, Place
 from bots.i18n import tr
 from bots.rules import ChannelRules
 from bots.rules.from_chat import Change, Setting, StoredChannel, channel_keys
+from bots.sessions.journal import Attempt
 from bots.turns.feature import Core
 from memory.store import Bucket, Transaction
 
@@ -42,6 +43,7 @@ class Proposal:
     in_file: list[str] = field(default_factory=list)  # These keys cannot change, as the file sets them.
     bot_names: dict[str, str] = field(default_factory=dict)
     version: int = 0  # A turn may add to its proposal. The buttons name the version that the card shows.
+    handle: str = ""  # This is the reply that has the card's buttons, once its turn is over.
 
     @property
     def after(self) -> dict[str, Any]:
@@ -49,6 +51,13 @@ class Proposal:
 
 
 PROPOSALS = Bucket("settings-proposals", Proposal)
+
+
+def note_reply(tx: Transaction, attempt: Attempt) -> None:
+    """Remember which message shows the turn's card, so that its buttons can be taken off later."""
+    if attempt.posted.handles and (proposal := tx.get(PROPOSALS, attempt.id)):
+        proposal.handle = attempt.posted.handles[-1]
+        tx.put(PROPOSALS, attempt.id, proposal, expires=clock.now() + clock.DAY)
 
 
 def values_of(rules: ChannelRules) -> dict[str, Any]:

@@ -55,7 +55,7 @@ class SettingsCommand:
         proposal, change = await self._write(
             lambda tx: self.changes.apply(tx, card, request.place, request.person)
         )
-        await self._tell_room(request, proposal, translatable("{name} applied the change."))
+        await self._tell_room(request, proposal, translatable("{name} applied the change."), is_applied=True)
         text = (
             tr("Applied. It holds from now on.") + "\n\n" + await changes_in_words(request.platform, proposal)
         )
@@ -66,16 +66,24 @@ class SettingsCommand:
         await self._tell_room(request, proposal, translatable("{name} cancelled the change."))
         return Card(tr("Cancelled. Nothing has changed."))
 
-    async def _tell_room(self, request: Request, proposal: Proposal, sentence: str) -> None:
-        """Only the presser sees a button's answer, so everyone else would take the card to be still open."""
+    async def _tell_room(
+        self, request: Request, proposal: Proposal, sentence: str, *, is_applied: bool = False
+    ) -> None:
+        """Replace the card, since only the presser sees a button's answer. A preset's card is private."""
         if not proposal.is_public:
             return
-        place, writer = request.place, request.platform.writer
+        place, writer = proposal.place, request.platform.writer
         with speaking(self.core.rules.language(place)):
             text = tr(sentence, name=as_text(request.person.name))
-        to = Message("", place, request.person, "", clock.now())
+            changes = await changes_in_words(request.platform, proposal) if is_applied else ""
+        parts = writer.render(f"{text}\n\n{changes}".strip())
+        part = parts[0] if len(parts) == 1 else writer.render(text)[0]
         with suppress(PlatformRefused, PlatformUnavailable):  # The press has taken effect all the same.
-            await writer.post(to, writer.render(text)[0], (), secrets.token_hex(8), None)
+            if proposal.handle:
+                await writer.edit(place, proposal.handle, part, ())
+            else:  # The press came before the card's turn was over.
+                to = Message("", place, request.person, "", clock.now())
+                await writer.post(to, part, (), secrets.token_hex(8), None)
 
     async def _undo(self, request: Request, id: str) -> Card:
         change = await self._write(lambda tx: self.changes.undo(tx, id, request.place, request.person))

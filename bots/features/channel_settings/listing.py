@@ -7,16 +7,14 @@ from bots.chat.markdown import as_text
 from bots.chat.presets import preset_buttons
 from bots.features.channel_settings.cards import LABELS, Wording, prompt_block
 from bots.features.channel_settings.changes import values_of
-from bots.i18n import tr, translatable
+from bots.i18n import tr
 from bots.i18n.formats import format_day
+from bots.rules import FILE_REFUSED_NOTE
 from bots.rules.from_chat import Setting
 from bots.turns.commands import Request
 from bots.turns.feature import Core
 
 FOR_ADMINS_ONLY = ("prompt", "sources")  # These may tell of things that not everyone here may read.
-FILE_REFUSED_NOTE = translatable(
-    "⚠️ I cannot use the changed `twiceshy.toml`, so its last good rules hold. My log says why."
-)
 
 
 async def settings_card(core: Core, request: Request) -> Card:

@@ -162,7 +162,7 @@ def with_card(attempt: Attempt, card: Card) -> Card:
 
 def keep_out_of_facts(tx: Transaction, attempt: Attempt) -> None:
     """Mark the turn as read for facts, or a refused or cancelled rule could come back as one."""
-    if not (attempt.outcome and attempt.outcome.keep and any(call.tool == NAME for call in attempt.calls)):
+    if not (attempt.outcome and attempt.outcome.keep):
         return
     session = attempt.to.place.session
     if turns := recent_turns(tx, session):

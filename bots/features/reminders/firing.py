@@ -9,6 +9,7 @@ from bots import clock
 from bots.chat import Card, Message, Platform, PlatformRefused
 from bots.chat.markdown import as_text
 from bots.features.reminders.records import REMINDERS, Reminder
+from bots.features.reminders.schedule import local_time
 from bots.i18n import speaking, tr, translatable
 from bots.jobs.queue import JobQueue
 from bots.jobs.scheduler import Lease
@@ -22,6 +23,7 @@ log = logging.getLogger(__name__)
 
 POSTPONE_SECONDS = 20
 WRONG_BOT_RETRY_SECONDS = 600
+LAST_RUN_NOTE = "Its previous run was on {time}. If it reports on what is new, cover the time since then."
 CANCELLED_NOTICE = translatable(
     "⏰ I have stopped this reminder, because its thread or channel is gone, or you have left it: {task}\n"
     "Ask me to set it again wherever you want it."
@@ -60,15 +62,19 @@ class ReminderFiring:
             if message and limit and not rate_limit.within_rate(tx, f"{owner} tasks", clock.now(), limit):
                 self.jobs.schedule(tx, lease.job, clock.now() + POSTPONE_SECONDS)
                 return
+            last_run_at = reminder.last_run_at
             waiting = tx.read(inbox.INBOX.of(reminder.made_by.place.session)).values()
             if message and not any((e.task, e.message.id) == (reminder.task, message.id) for e in waiting):
                 entry = inbox.Entry(
                     message, True, reminder.task, is_recurring=reminder.repeats, is_digest=reminder.is_digest
                 )
+                if last_run_at:  # Without this, Monday's digest would cover one day and miss Friday.
+                    entry.instruction = LAST_RUN_NOTE.format(time=local_time(last_run_at, reminder.timezone))
                 inbox.start_follow_up(tx, self.jobs, entry)
+                last_run_at = clock.now()
             # The next time counts from now, so that all the times missed in an outage fire only once.
             if at := reminder.time_after(clock.now()):
-                replace(reminder, next_at=at).save(tx, self.jobs)
+                replace(reminder, next_at=at, last_run_at=last_run_at).save(tx, self.jobs)
             else:
                 reminder.cancel(tx, self.jobs)
 

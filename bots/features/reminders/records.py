@@ -32,6 +32,7 @@ class Reminder:
     interval: Interval | None = None  # A reminder repeats by this or by `cron`.
     until: float | None = None
     ping: bool | None = None  # This says whether repeats mention the owner. If None, they do in a thread.
+    last_run_at: float | None = None
 
     @property
     def repeats(self) -> bool:

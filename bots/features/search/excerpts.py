@@ -16,7 +16,7 @@ from memory.tokens import count_tokens, pack
 
 MAX_WHOLE_TOKENS = 2000  # A document or a thread with up to this much text comes whole in a hit.
 MAX_WIDENED_TOKENS = 8000  # However large the model's window is, hits are widened only up to this total.
-ENDING_MESSAGES = 4  # A hit in a longer thread comes with this many of the thread's last messages.
+ENDING_PASSAGES = 4  # A hit in a longer thread comes with this many passages from the thread's end.
 TALK_MESSAGES = 8  # The talk around a message outside a thread has up to this many on each side.
 HEADING = "[100] {not staff, solved} A Long Name in #a-long-channel, 2000-01-01"  # It stands for any heading.
 
@@ -79,6 +79,8 @@ def excerpts_of(
             # The best hit is worth more whole than the last ones are at all, so it may push them out.
             allowed = spare if excerpts else max(spare, room.tokens // 2 - _tokens(excerpt.shown))
             spare -= _widen(excerpt, allowed)
+            if excerpt.kind == "thread":
+                spare -= _add_ending(excerpt, spare if excerpts else room.tokens - _tokens(excerpt.shown))
         if excerpt.kind == "document":
             excerpt.first = _best_match(query, hits[0], excerpt)
         excerpts.append(excerpt)
@@ -114,23 +116,29 @@ def _best_match(query: str, hit: Passage, excerpt: Excerpt) -> list[Passage]:
 
 def _widen(excerpt: Excerpt, spare: int) -> int:
     """Shows all of it, or else all of the sections with a hit, if that fits. Returns the tokens added."""
-    shown, sections = set(excerpt.shown), excerpt.sections()
-    with_hits = {each for section in sections if not shown.isdisjoint(section) for each in section}
-    choices = [set(excerpt.whole), with_hits]
-    if excerpt.kind == "thread":
-        # The messages that match a question are mostly the debate. The decision tends to come at the end.
-        choices.insert(1, with_hits.union(*sections[-ENDING_MESSAGES:]))
+    shown = set(excerpt.shown)
+    sections = [each for section in excerpt.sections() if not shown.isdisjoint(section) for each in section]
     before = _tokens(excerpt.shown)
-    for choice in choices:
+    for wider in (excerpt.whole, sections):
         # The count of passages rules out a long document without measuring it.
-        if len(choice) * count_tokens(HEADING) > before + spare:
+        if len(wider) * count_tokens(HEADING) > before + spare:
             continue
-        wider = [each for each in excerpt.whole if each in choice]
         is_short = sum(count_tokens(each.text) for each in wider) <= MAX_WHOLE_TOKENS
         if is_short and (added := _tokens(wider) - before) <= spare:
             excerpt.shown = wider
             return added
     return 0
+
+
+def _add_ending(thread: Excerpt, spare: int) -> int:
+    """What matches a question is mostly the debate, and the decision comes last. Returns the tokens added."""
+    shown = set(thread.shown)
+    ending = [each for each in thread.whole[-ENDING_PASSAGES:] if each not in shown]
+    while ending and _tokens(ending) > spare:
+        del ending[0]
+    shown.update(ending)
+    thread.shown = [each for each in thread.whole if each in shown]
+    return _tokens(ending)
 
 
 def _whole_of(database: Database, passage: Passage) -> Excerpt:

@@ -75,13 +75,19 @@ async def test_a_recurring_task_survives_a_restart_and_missed_times_fire_once(wo
         (reminder,) = reminders_of(world, chat, ada)
         moment = datetime.fromtimestamp(reminder.next_at, ZoneInfo(zone))
         assert reminder.next_at > time.time() and f"{moment:%H:%M}" == "09:00" and moment.weekday() < 5
+    assert not any("previous run" in each.text for each in world.model.requests)
     world.model.script = lambda request: "Here."
-    for chat, ada, thread, _ in made:
+    notes = {}
+    for chat, ada, thread, zone in made:
+        ran_at = datetime.fromtimestamp(reminders_of(world, chat, ada)[0].last_run_at, ZoneInfo(zone))
+        assert 0 < time.time() - ran_at.timestamp() < 600
+        notes[zone] = f"previous run was on {ran_at:%a %Y-%m-%d %H:%M} {zone}"
         await chat.ask(ada, thread, "thanks")
         assert len(chat.shown(thread)) == 3
         reminders_of(world, chat, ada, overdue=True)
     for chat, _, thread, _ in made:
         await answer_with(chat, thread, "summarise\n\nHere.")
+    assert all(any(note in each.last_user for each in world.model.requests) for note in notes.values())
 
 
 async def test_listing_and_cancelling_by_tool_command_and_button(world, chat, ada, ben, channel):
