@@ -13,6 +13,10 @@ ADDRESS_KEYS = ("permalink", "url", "slug")
 class FrontMatter(NamedTuple):
     title: str = ""
     address: str = ""  # This is a whole URL, a path from the site's root, or the last part of a path.
+    # Some site generators put these into the page's address.
+    id: str = ""
+    date: str = ""
+    categories: tuple[str, ...] = ()
 
 
 def split_front_matter(text: str) -> tuple[FrontMatter, str]:
@@ -28,4 +32,15 @@ def split_front_matter(text: str) -> tuple[FrontMatter, str]:
         return FrontMatter(), text
     values = {key.lower(): value.strip() for key, value in (fields or {}).items() if isinstance(value, str)}
     address = next(filter(None, map(values.get, ADDRESS_KEYS)), "")
-    return FrontMatter(" ".join(values.get("title", "").split()), address), text[block.end() :]
+    title = " ".join(values.get("title", "").split())
+    front = FrontMatter(
+        title, address, values.get("id", ""), values.get("date", ""), _categories(fields or {})
+    )
+    return front, text[block.end() :]
+
+
+def _categories(fields: dict[str, object]) -> tuple[str, ...]:
+    """Jekyll takes one `category`, or `categories` as a list or with spaces between them."""
+    given = fields.get("categories", [])
+    several = given.split() if isinstance(given, str) else given if isinstance(given, list) else []
+    return tuple(each for each in (fields.get("category"), *several) if isinstance(each, str))

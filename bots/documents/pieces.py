@@ -5,12 +5,18 @@ import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 from bots.documents import suffixes
 from bots.documents.contents import DataTable
 from bots.documents.front_matter import FrontMatter, split_front_matter
-from bots.documents.headings import asciidoc_headings, restructured_text_headings
+from bots.documents.headings import (
+    AnchorStyle,
+    asciidoc_headings,
+    markdown_headings_with_ids,
+    restructured_text_headings,
+)
 from bots.documents.markdown_page import visible_text
 from bots.documents.separators import separator_of
 from bots.i18n import phrase
@@ -34,6 +40,7 @@ class Text(NamedTuple):
     text: str
     is_html: bool = False  # The text was converted from a web page.
     has_address: bool = False
+    anchors: AnchorStyle = AnchorStyle.COMMON
 
 
 @dataclass
@@ -41,8 +48,7 @@ class Pieces:
     name: str
     pieces: list[Piece]
     gaps: list[str] = field(default_factory=list)  # Each is a clause, for chat, about what was not read.
-    title: str = ""  # This is the title in the front matter, or else the page's own. It may be empty.
-    address: str = ""  # This is the front matter's `permalink`, `url` or `slug`, as it was written.
+    front: FrontMatter = field(default_factory=FrontMatter)  # Without a title there, it has the page's own.
 
     def passages(self, template: Passage) -> list[Passage]:
         """Each is a copy of `template`, with one piece's text, title and place in the document."""
@@ -51,7 +57,7 @@ class Pieces:
                 template,
                 text=piece.text,
                 title=SEPARATOR.join(filter(None, [self.name, *piece.headings])),
-                page_title=self.title,
+                page_title=self.front.title,
                 anchor=piece.anchor,
                 part=number,
                 parts=len(self.pieces),
@@ -78,7 +84,7 @@ def split_document(file: Text) -> Pieces:
     else:
         text = PDF_PAGE.sub(r"\n# page \1 {#page=\1}\n", redact_passages(file.text))
         pieces = cut(text, is_markdown=suffix in suffixes.DOCUMENTS)
-    whole = Pieces(file.name, pieces, [], front.title, front.address)
+    whole = Pieces(file.name, pieces, [], front)
     room = MAX_TOTAL_CHARS
     for count, piece in enumerate(pieces):
         room -= sum(map(len, (file.name, *piece.headings, piece.text))) + OVERHEAD_CHARS
@@ -99,14 +105,15 @@ def _split_page(file: Text) -> tuple[FrontMatter, list[Piece]]:
     else:
         front, text = FrontMatter(), file.text
     text = visible_text(text, has_address=file.has_address, has_escapes=not file.is_html)
-    pieces = cut(redact_passages(text), slugs=not file.is_html)
+    with_ids = partial(markdown_headings_with_ids, style=file.anchors)
+    pieces = cut(redact_passages(text), find_headings=None if file.is_html else with_ids)
     title = redact_passages(front.title)[:MAX_HEADING_CHARS]
     top = _top_heading(pieces)
     if top and (file.is_html or not title):  # A web page's <title> also names its site.
         title = top
     elif title and title != top:
         pieces = [each._replace(headings=(title, *each.headings)) for each in pieces or [Piece((), title)]]
-    return FrontMatter(title, redact_passages(front.address)), pieces
+    return front._replace(title=title, address=redact_passages(front.address)), pieces
 
 
 def _top_heading(pieces: list[Piece]) -> str:

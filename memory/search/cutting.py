@@ -61,20 +61,14 @@ def cut(
     *,
     is_markdown: bool = True,
     header: str = "",
-    slugs: bool = False,
     find_headings: FindHeadings | None = None,
 ) -> list[Piece]:
-    """`header` names the columns of a CSV file. `find_headings` is for other markup than Markdown.
-
-    With `slugs`, a heading that has no id gets the one that GitHub and most site generators would give it.
-    """
+    """`header` names the columns of a CSV file. `find_headings` defaults to Markdown's rules."""
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     pieces: list[Piece] = []
     skipped = ""
-    find_headings = find_headings or (_markdown_headings if is_markdown else None)
-    for section in (
-        _sections(text.split("\n"), find_headings, slugs) if find_headings else [_Section(body=text)]
-    ):
+    find_headings = find_headings or (markdown_headings if is_markdown else None)
+    for section in _sections(text.split("\n"), find_headings) if find_headings else [_Section(body=text)]:
         if section.opening:
             skipped += f"\n\n{section.opening}"
         body, leads, done = section.body, Leads(section.body, header), 0
@@ -101,7 +95,7 @@ def _gap(passage: Passage) -> str:
     return "" if passage.parts else "\n"
 
 
-def _markdown_headings(lines: list[str]) -> Iterator[Heading]:
+def markdown_headings(lines: list[str]) -> Iterator[Heading]:
     tokens = _Headings()
     _MARKDOWN_PARSER.block.parse("\n".join(lines), _MARKDOWN_PARSER, {}, tokens)
     for token, content in zip(tokens[::2], tokens[1::2], strict=True):
@@ -109,16 +103,13 @@ def _markdown_headings(lines: list[str]) -> Iterator[Heading]:
         yield Heading(first, end, int(token.tag[1]), content.content)
 
 
-def _sections(lines: list[str], find_headings: FindHeadings, slugs: bool) -> Iterator[_Section]:
+def _sections(lines: list[str], find_headings: FindHeadings) -> Iterator[_Section]:
     path: dict[int, str] = {}  # These are the enclosing headings, by level from 1 to 6.
-    used: dict[str, int] = {}
     section, start = _Section(), 0
     for first, end, level, written, given_anchor in find_headings(lines):
         yield _with_body(section, lines[start:first], has_subsection=level > max(path, default=0))
-        heading, anchor = _heading_and_id(written)
+        heading, anchor = heading_and_id(written)
         anchor = anchor or given_anchor
-        if slugs and not anchor:
-            anchor = _slug(heading, used)
         path = {above: each for above, each in path.items() if above < level}
         path[level] = heading[:MAX_HEADING_CHARS]
         is_long = len(heading) > MAX_HEADING_CHARS  # Such a heading stays in the text, so that none is lost.
@@ -134,17 +125,11 @@ def _with_body(section: _Section, lines: list[str], has_subsection: bool) -> _Se
     return section._replace(body=section.opening, opening="")  # A heading with nothing under it is a piece.
 
 
-def _heading_and_id(markdown: str) -> tuple[str, str]:
+def heading_and_id(markdown: str) -> tuple[str, str]:
     text, anchor = " ".join(markdown.split()), ""
     if given := _HEADING_ID.search(text):
         text, anchor = text[: given.start()].rstrip(), given[1]
     return _HEADING_STYLE.sub(r"\2", _HEADING_LINK.sub(r"\1", text)), anchor
-
-
-def _slug(heading: str, used: dict[str, int]) -> str:
-    slug = re.sub(r"[^\w -]", "", heading[: 2 * MAX_HEADING_CHARS].lower()).replace(" ", "-")
-    used[slug] = earlier = used.get(slug, -1) + 1
-    return f"{slug}-{earlier}" if earlier else slug
 
 
 def _spans(text: str) -> Iterator[tuple[int, int]]:

@@ -7,6 +7,7 @@ from bots.documents import notebook, suffixes
 from bots.documents.batches import run_in_shared_child, run_in_shared_thread
 from bots.documents.contents import ContentOnly, Contents, Unreadable, encoding_note
 from bots.documents.formats import Format, convert, format_of
+from bots.documents.headings import AnchorStyle
 from bots.documents.markdown_page import resolve_links
 from bots.documents.pieces import Pieces, Text, split_document, table_lines
 from bots.documents.reading import read
@@ -27,6 +28,7 @@ async def pieces_of(
     *,
     link: str = "",
     link_to: Callable[[str], str] | None = None,
+    anchors: AnchorStyle = AnchorStyle.COMMON,
     media_type: str = "",
 ) -> Pieces:
     """Raises `Unreadable`, or its subclass `SecretFile` if the file holds secrets.
@@ -52,7 +54,7 @@ async def pieces_of(
         raise Unreadable(next(iter(contents.gaps), phrase("it holds no text")))
     await run_in_shared_thread(refuse_secret_text, name, contents.text)
     text = await run_in_shared_thread(clean, contents.text, credentials)
-    file = Text(name, text, is_html, bool(link))
+    file = Text(name, text, is_html, bool(link), anchors)
     if len(text) <= MAX_THREAD_CHARS:
         document = await run_in_shared_thread(split_document, file)
     else:

@@ -226,6 +226,7 @@ class SourceReader:
             self._core.credentials,
             link=link,
             link_to=None if document.link else source.link_to,
+            anchors=source.anchor_style(link),
             media_type=document.media_type,
         )
         try:
@@ -244,8 +245,8 @@ class SourceReader:
             return []
         if pieces.gaps:
             self._gaps[item] = pieces.gaps
-        if pieces.address and not document.link:
-            link = source.link_to(item, pieces.address)
+        if not document.link:
+            link = source.link_to(item, pieces.front)
         template = Passage(source.source, item, "", "", item, document.changed_at, address=link)
         return pieces.passages(template)
 

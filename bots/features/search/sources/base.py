@@ -8,11 +8,14 @@ from pathlib import Path, PurePosixPath
 from typing import ClassVar, Literal
 from urllib.parse import quote, urljoin
 
+from bots.documents.front_matter import FrontMatter
+from bots.documents.headings import AnchorStyle
+from bots.features.search.sources.generators import FOLDER_PAGES, UNKNOWN
 from bots.rules import FolderRules
 
 SOURCE_PREFIX = "docs:"  # The name of a source of documents in the index starts with this.
 NOTION_ID = re.compile(r"(?<=\S) [0-9a-f]{32}(?=(?:_all)?(?:\.\w+)?(?:/|$))(?:_all)?")
-FOLDER_PAGES = ("index", "_index", "readme")  # Site generators publish these at their folder's address.
+NO_FRONT_MATTER = FrontMatter()
 
 
 class SourceAway(Exception):
@@ -65,6 +68,7 @@ class DocumentSource(ABC):
         self.address = address  # This is the entry of BOT_DOCS, without any credentials.
         self.name = name
         self.rules = FolderRules()
+        self.generator = UNKNOWN  # This is the site generator that publishes it at the `url` of its rules.
         self.needs_credentials = False
         self.was_private = False  # The index may still hold what was read with credentials.
 
@@ -94,8 +98,17 @@ class DocumentSource(ABC):
         """An item's name as its readers know it."""
         return NOTION_ID.sub("", item)
 
-    def link_to(self, item: str, published_at: str = "") -> str:
-        """`published_at` is the address that the document's front matter gives.
+    @property
+    def is_published(self) -> bool:
+        """Whether its links lead to pages that were built from its files, and not to the files."""
+        _, has_page, after = self.rules.url.partition("{page}")
+        return bool(has_page) and not after.startswith(".md")
+
+    def anchor_style(self, link: str) -> AnchorStyle:
+        return AnchorStyle.GITHUB if link.startswith("https://github.com/") else self.generator.anchors
+
+    def link_to(self, item: str, front: FrontMatter = NO_FRONT_MATTER) -> str:
+        """Returns the address at which people can read the item, or "" if that is not known.
 
         An `item` with a slash in front is a link from the source's root, which only a repository knows.
         """
@@ -103,9 +116,12 @@ class DocumentSource(ABC):
         if "{page}" not in url:
             return url and f"{url.rstrip('/')}/{quote(item)}"
         before, _, after = url.partition("{page}")
-        path = PurePosixPath(item).with_suffix("")
-        if published_at:
-            return _published_link(before, after, path, published_at)
+        front = front if self.is_published else NO_FRONT_MATTER
+        if not (page := self.generator.page(PurePosixPath(item).with_suffix(""), front)):
+            return ""
+        path = page.path
+        if page.address:
+            return _published_link(before, after, path, page.address)
         if path.name.lower() not in FOLDER_PAGES:
             return before + quote(str(path)) + after
         if after.startswith("."):  # The pages keep a suffix, so only the generator's name for it differs.

@@ -4,12 +4,14 @@ import asyncio
 import os
 import time
 from collections.abc import AsyncIterator, Iterator
-from pathlib import Path
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from bots.features.search.secret_files import KEYS_REASON, is_named_as_secret
 from bots.features.search.sources.base import Document, DocumentSource, Scan, SourceAway
 from bots.features.search.sources.file_names import MAX_FILE_BYTES, TOO_LARGE_REASON, is_document, is_hidden
+from bots.features.search.sources.generators import UNKNOWN, Config, config_candidates, find_generator
 from bots.i18n import phrase
 
 PAUSE_SECONDS = 5
@@ -48,7 +50,7 @@ class Folder(DocumentSource):
             except OSError as error:
                 scan.keep_after_failure(file.name, _reason(error))
             else:
-                yield Document(file.name, data, file.stamp, file.changed_at)
+                yield Document(file.name, data, self.generator.stamped(file.stamp), file.changed_at)
 
     async def check(self) -> str:
         count = await asyncio.to_thread(lambda: sum(1 for _ in self.files(Scan())))
@@ -56,15 +58,26 @@ class Folder(DocumentSource):
 
     def _changed_files(self, scan: Scan) -> list[File]:
         started, due = time.thread_time(), []
-        for file in self.files(scan):
+        files = list(self.files(scan))
+        is_site = self.is_published
+        self.generator = find_generator(self._config(), [each.name for each in files]) if is_site else UNKNOWN
+        for file in files:
             if file.size > MAX_FILE_BYTES:
                 scan.problems[file.name] = TOO_LARGE_REASON
                 continue
             scan.present.add(file.name)
-            if scan.stamps.get(file.name) != file.stamp:
+            if scan.stamps.get(file.name) != self.generator.stamped(file.stamp):
                 due.append(file)
         self.refresh_seconds = max(PAUSE_SECONDS, (time.thread_time() - started) / IDLE_SHARE)
         return sorted(due, key=lambda file: file.changed_at)
+
+    def _config(self) -> Config | None:
+        """Finds the config file of the site generator, which is often just above the folder of pages."""
+        for candidate, source_path in config_candidates(PurePosixPath(self.path.resolve())):
+            with suppress(OSError):
+                if (path := Path(candidate)).is_file():
+                    return Config(path.name, path.read_text("utf-8-sig", errors="replace"), source_path)
+        return None
 
     def files(self, scan: Scan) -> Iterator[File]:
         """Lists the documents. It works on strings, which are several times quicker than `Path`."""

@@ -10,7 +10,8 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from yarl import URL
 
 from bots import clock
-from bots.features.search.sources.base import Document, DocumentSource, Scan, SourceAway
+from bots.documents.front_matter import FrontMatter
+from bots.features.search.sources.base import NO_FRONT_MATTER, Document, DocumentSource, Scan, SourceAway
 from bots.features.search.sources.fetcher import Fetcher, Refused, Response
 from bots.i18n import phrase
 from memory.words import one_line
@@ -104,7 +105,7 @@ class Issues(DocumentSource):
     def label(self, item: str) -> str:
         return f"#{item.removesuffix('.md')}"
 
-    def link_to(self, item: str, published_at: str = "") -> str:
+    def link_to(self, item: str, front: FrontMatter = NO_FRONT_MATTER) -> str:
         return ""  # GitHub gives each issue's address, which is stored with its passages.
 
     async def check(self) -> str:

@@ -14,10 +14,18 @@ from yarl import URL
 
 from bots.documents.child import run_in_child
 from bots.documents.contents import Unreadable
+from bots.documents.front_matter import FrontMatter
 from bots.documents.git_copy import Head, Remote, Tree, find_head, read_files, update_copy
 from bots.features.search.secret_files import KEYS_REASON, is_named_as_secret
-from bots.features.search.sources.base import Document, DocumentSource, Scan, SourceAway
+from bots.features.search.sources.base import NO_FRONT_MATTER, Document, DocumentSource, Scan, SourceAway
 from bots.features.search.sources.file_names import MAX_FILE_BYTES, TOO_LARGE_REASON, is_document, is_hidden
+from bots.features.search.sources.generators import (
+    UNKNOWN,
+    Config,
+    Generator,
+    config_candidates,
+    find_generator,
+)
 from bots.i18n import phrase
 
 A = TypeVar("A")
@@ -58,10 +66,10 @@ class Repository(DocumentSource):
         self._keeps_copy = keeps_copy
         self.copy: Path = copies / hashlib.sha256(self.address.encode()).hexdigest()[:16]
 
-    def link_to(self, item: str, published_at: str = "") -> str:
+    def link_to(self, item: str, front: FrontMatter = NO_FRONT_MATTER) -> str:
         url = self._url
         if self.rules.url or not url.host:
-            return super().link_to(item, published_at)
+            return super().link_to(item, front)
         origin = f"https://{url.host}" if url.scheme == "ssh" else url.origin()
         project = f"{origin}{url.raw_path.removesuffix('.git')}"
         path = item[1:] if item.startswith("/") else self._prefix + item
@@ -85,6 +93,7 @@ class Repository(DocumentSource):
             return
         try:
             tree = await _in_child(update_copy, (self._remote, head.commit, self.copy))
+            self.generator = await self._find_generator(tree) if self.is_published else UNKNOWN
             self._last = head, tree
             due = await asyncio.to_thread(self._changed_files, tree, scan)
             while due:
@@ -96,10 +105,19 @@ class Repository(DocumentSource):
                         scan.present.remove(name)
                         scan.problems[name] = TOO_LARGE_REASON
                     else:
-                        yield Document(name, data, id, tree.committed_at)
+                        yield Document(name, data, self.generator.stamped(id), tree.committed_at)
         finally:
             if not self._keeps_copy:
                 await asyncio.to_thread(shutil.rmtree, self.copy, ignore_errors=True)
+
+    async def _find_generator(self, tree: Tree) -> Generator:
+        for path, source_path in config_candidates(PurePosixPath(self._prefix)):
+            if id := tree.files.get(str(path)):
+                [data] = await _in_child(read_files, (self.copy, [id], MAX_FILE_BYTES, BATCH_BYTES))
+                return find_generator(
+                    Config(path.name, (data or b"").decode(errors="replace"), source_path), ()
+                )
+        return find_generator(None, [path for path in tree.files if path.startswith(self._prefix)])
 
     def _changed_files(self, tree: Tree, scan: Scan) -> list[tuple[str, str]]:
         due = []
@@ -111,7 +129,7 @@ class Repository(DocumentSource):
                 scan.skipped[name] = KEYS_REASON
             elif is_document(file) and id != EMPTY_FILE_ID:
                 scan.present.add(name)
-                if scan.stamps.get(name) != id:
+                if scan.stamps.get(name) != self.generator.stamped(id):
                     due.append((name, id))
         if self._prefix and not (scan.present or scan.stamps):
             raise SourceAway(phrase("it has no document under {folder}", folder=self._prefix))

@@ -8,7 +8,8 @@ from aiohttp import encode_basic_auth
 from yarl import URL
 
 from bots import clock
-from bots.features.search.sources.base import Document, DocumentSource, Scan
+from bots.documents.front_matter import FrontMatter
+from bots.features.search.sources.base import NO_FRONT_MATTER, Document, DocumentSource, Scan
 from bots.features.search.sources.crawl import BATCH_PAGES, Crawl
 from bots.features.search.sources.fetcher import (
     Fetcher,
@@ -53,5 +54,5 @@ class Site(DocumentSource):
         url = parse_url(key)
         return bool(url) and super().is_named(str(url))
 
-    def link_to(self, item: str, published_at: str = "") -> str:
+    def link_to(self, item: str, front: FrontMatter = NO_FRONT_MATTER) -> str:
         return super().link_to(item) or f"{self._scope.base}{quote(item.removesuffix('index.html'))}"

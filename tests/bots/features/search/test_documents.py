@@ -60,8 +60,8 @@ async def test_front_matter_names_a_page_and_is_no_passage(saved):
     document = await pieces_of(
         "hr/travel.md", saved.encode(), [], link="https://x.test/travel", link_to="https://x.test/{}".format
     )
-    assert (document.title, document.address) == ("Travel: the rules", "/travel")
-    assert [each.anchor for each in document.pieces] == ["", "stay", "whats-not-paid"]
+    assert document.front[:2] == ("Travel: the rules", "/travel")
+    assert [each.anchor for each in document.pieces] == ["", "stay", ""]
     assert [each.text for each in document.pieces[:2]] == [
         "Book a train. See [billing](<https://x.test/billing/README.md#cards>), "
         "[the form](https://forms.example.com/a) and [picture: a map].",
