@@ -18,8 +18,8 @@ _ASCIIDOC_BLOCK = re.compile(r"-{4,}|\.{4,}|/{4,}")
 _ASCIIDOC_ID = re.compile(r"\[(?:\[|#)([\w:.-]+)[^\]]*\]\]?")
 _AS_SPACES = str.maketrans(".-", "  ")
 _CODE_SPAN = re.compile("`[^`]*`")
-# Generators differ in what they make of tags, entities, templates, pictures, emoji codes and _emphasis_.
-_UNSURE_MARKUP = re.compile(r"<\S|&#?\w+;|\{[{%]|\[picture|:[\w+-]+:|(?<!\w)_|\s\s")
+# Generators differ in what they make of tags, entities, templates, pictures, emoji codes, _emphasis_ and --.
+_UNSURE_MARKUP = re.compile(r"<\S|&#?\w+;|\{[{%]|\[picture|:[\w+-]+:|(?<!\w)_|--|\s\s")
 
 
 class AnchorStyle(StrEnum):
@@ -51,7 +51,8 @@ def markdown_headings_with_ids(lines: list[str], style: AnchorStyle) -> Iterator
 
 
 def _github_slug(text: str) -> str:
-    return regex.sub(r"[^\w -]", "", text.lower()).replace(" ", "-")
+    kept: str = regex.sub(r"[^\w -]", "", text.lower())  # Unlike in `re`, \w includes combining marks.
+    return kept.replace(" ", "-")
 
 
 def _mkdocs_slug(text: str) -> str:

@@ -107,8 +107,10 @@ class Jekyll(Generator):
         if "/" in front.address:
             return Page(path, front.address)
         if not (post := JEKYLL_POST.fullmatch(f"{self.source_path}{path}")):
-            # The pages of a collection, such as _docs, are published without the underscore.
-            return Page(PurePosixPath(str(path).removeprefix("_")) if path.parent.name else path)
+            if not re.match("_[^/]+/", f"{self.source_path}{path}"):
+                return Page(path)
+            # A collection, such as _docs, loses its underscore. Its index.md is a page like any other.
+            return Page(PurePosixPath(str(path).removeprefix("_")), path.name)
         title = re.sub(r"[^\w.~!$&'()+,;=@]+", "-", front.address or post["name"]).strip("-")
         categories = dict.fromkeys(each.lower() for each in (*post["folders"].split("/"), *front.categories))
         values = {

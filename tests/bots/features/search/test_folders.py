@@ -9,6 +9,7 @@ import pytest
 
 from bots.admin.backup import backup
 from bots.chat import Person, Place, PlatformUnavailable
+from bots.documents.front_matter import FrontMatter
 from bots.features.privacy.personal_data import PersonalData
 from bots.features.search.audience import Audience
 from bots.features.search.documents import pieces_of
@@ -153,7 +154,7 @@ async def test_a_notion_export_is_named_without_its_ids_and_a_new_url_changes_th
 )
 def test_a_page_is_linked_where_site_generators_publish_it(open_core, url, file, published_at, link):
     [folder] = folders_of(open_core(f'[docs.docs]\nurl = "https://x.test{url}"', bot_docs="docs"))
-    assert folder.link_to(file, published_at) == f"https://x.test{link}"
+    assert folder.link_to(file, FrontMatter(address=published_at)) == f"https://x.test{link}"
 
 
 async def test_files_of_secrets_are_skipped_and_named_and_other_files_are_redacted(indexed):

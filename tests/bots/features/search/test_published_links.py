@@ -32,6 +32,7 @@ def rules(name, url="{page}/"):
         (JEKYLL, "_posts", POST, "date: 2024-03-04 10:00:00\nslug: hi", "2024/03/04/hi.html"),
         (JEKYLL, "", f"news/{POST}", "categories: Tea pots", "news/tea/pots/2024/01/02/Hello.html"),
         (JEKYLL, "", POST, "permalink: /hi/", "hi/"),
+        (JEKYLL, "", "_docs/a/index.md", "", "docs/a/index/"),
         (JEKYLL, "", "_docs/01-a.md", "", "docs/01-a/"),
         ({"_config.yml": "permalink: pretty"}, "", POST, "category: tea", "tea/2024/01/02/Hello/"),
         ({"_config.yml": "permalink: '/b/:i_month/:slug/' # short"}, "", POST, "", "b/1/hello/"),
@@ -75,6 +76,7 @@ HEADINGS = [  # Each has its id on GitHub, in MkDocs, and where the generator is
     ("`__init__`", "__init__", "__init__", ""),
     ("Café", "café", "cafe", ""),
     ("हिन्दी", "हिन्दी", "", ""),
+    ("Now -- or never", "", "", ""),
     ("An _odd_ one", "", "", ""),
     ("Keys <small>new</small>", "", "", ""),
 ]
