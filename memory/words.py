@@ -11,6 +11,7 @@ _RUN = regex.compile(rf"(?V1)([[{_UNSPACED}]--\p{{P}}]+)|([[\p{{L}}\p{{M}}\p{{N}
 _INVISIBLE_PATTERN = re.compile(
     r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufeff\U000e0000-\U000e007f]"
 )
+QUESTION_MARK = re.compile(r"\?(?![\w=&])|[？؟]")  # This does not match the one in a URL.
 
 
 def one_line(text: str) -> str:

@@ -18,6 +18,7 @@ from bots.jobs.queue import Superseded
 from bots.sessions.inbox import Entry
 from bots.sessions.journal import Attempt, Claim
 from bots.turns.confirmations import confirmation_lines, without_mark
+from memory.words import QUESTION_MARK
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +26,6 @@ POLL_SECONDS = 0.2  # An answer that is ready sooner is posted once, with no dra
 TYPING_SECONDS = 8
 # A model that is still thinking about a question after this long will most likely answer it.
 THINKING_SECONDS = 2
-QUESTION_MARKS = "?？؟"
 MAX_PARTS = 5  # a longer answer arrives as a file
 MAX_SEARCHED = 200  # This many messages are searched for a file whose upload was cut off.
 SLOW_RENDER_CHARS = 4000  # Text with more characters is rendered in a thread, to keep the event loop free.
@@ -115,7 +115,7 @@ class Reply:
     async def _stream_drafts(self, progress: Progress, may_stay_silent: bool) -> None:
         shown, typing_until = "", 0.0
         pause = min(POLL_SECONDS, self._writer.edit_interval)
-        is_question = any(mark in self._to.text for mark in QUESTION_MARKS)
+        is_question = QUESTION_MARK.search(self._to.text)
         quiet_until = time.monotonic() + THINKING_SECONDS if is_question else math.inf
         with suppress(PlatformRefused, Superseded):  # The final write will get the same error, and handle it.
             while True:

@@ -35,6 +35,7 @@ from bots.turns.citations import StoredCitations, turn_citations
 from bots.turns.feature import Core
 from bots.turns.saved_answer import SavedAnswers
 from memory.search import Passage, Query, SearchUnavailable
+from memory.words import QUESTION_MARK
 
 log = logging.getLogger(__name__)
 
@@ -174,7 +175,7 @@ class Answers:
             outcome.text, outcome.answer, turn_citations(turn).used = cited
         # In a `search_first` channel, a thread opens with a question. Elsewhere it may open with "Hello".
         opens_thread = turn.channel.search_first and not turn.history
-        is_question = opens_thread or any(mark in turn.question for mark in "?？؟")
+        is_question = opens_thread or QUESTION_MARK.search(turn.question)
         if found_nothing(turn) and is_question and outcome.text:
             turn.notes.append(tr(NOTHING_NOTE))
 

@@ -15,12 +15,13 @@ from bots.chat.citations import Citation
 from bots.features.search.audience import Sources
 from bots.features.search.excerpts import Excerpt, Item, Page, Room, excerpts_of, item_of, page_of
 from bots.features.search.freshness import Freshness
-from bots.features.search.indexer import QUESTION_MARK, Address, Indexer, Post
+from bots.features.search.indexer import Address, Indexer, Post
 from bots.features.search.library import Library
 from bots.features.search.standing import UNKNOWN, Standing
 from bots.turns.consent import Consent
 from bots.turns.feature import Core
 from memory.search import Database, Engine, Hit, Passage, Query
+from memory.words import QUESTION_MARK
 
 log = logging.getLogger(__name__)
 

@@ -3,7 +3,6 @@
 import asyncio
 import hashlib
 import logging
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -24,12 +23,11 @@ from bots.turns.feature import Core
 from memory.search import Database, Passage
 from memory.search.cutting import cut
 from memory.search.redaction import redact_passages
-from memory.words import one_line
+from memory.words import QUESTION_MARK, one_line
 
 log = logging.getLogger(__name__)
 
 MAX_MESSAGE_CHARS = 40_000
-QUESTION_MARK = re.compile(r"\?(?![\w=&])|[？؟]")  # This does not match the one in a URL.
 FILES_UNREAD_MARK = "+"  # This is appended to a message's version until its files have been read.
 
 
