@@ -77,6 +77,7 @@ async def shared_world(tmp_path_factory):
         f"## Remedy {each}\n" + f"Try the way of the {each}, and look again. " * 9 for each in BIRDS[1:15]
     ]
     files["runbooks/volume.md"] = "\n".join(["# VolumeFillingUp", "The claim has little space.", *remedies])
+    files["runbooks/JobFailed.md"] = "Run it again."
     versions = [
         f"## v{'.'.join(each)}\n### Changed\nThe lid of {''.join(each)}." for each in permutations("321")
     ]
@@ -146,6 +147,14 @@ async def test_an_alerts_earlier_firings_do_not_crowd_out_its_runbook(world):
 
     assert "Alerts in #pages" in found
     assert found.count("› Remedy") == 14 and "(That is the whole document.)" in found
+
+
+async def test_a_runbook_that_is_named_after_the_alert_comes_first(world):
+    detail = "A container keeps exiting, and the probe retries. Check the owner of the pod."
+    await world.slack.finished((await world.slack.alert(world.alerts["slack"], "JobFailed", detail)).room)
+
+    shown = world.model.requests[0].last_user
+    assert number_of("Run it again.", shown) == 1 and "keeps exiting. The probe" in shown
 
 
 async def test_the_address_behind_an_alerts_title_is_not_searched_for(world):

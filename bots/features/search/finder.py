@@ -2,13 +2,15 @@
 
 import asyncio
 import logging
+import re
 import time
 from collections import Counter, defaultdict
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain, zip_longest
+from pathlib import PurePosixPath
 
 from bots.chat import Message, Place, Platform, PlatformRefused, PlatformUnavailable
 from bots.chat.citations import Citation
@@ -29,6 +31,8 @@ MAX_HITS = 8
 MAX_OF_ONE_ITEM = 3  # This keeps one long document from crowding out the rest.
 WITH_NEIGHBOURS = 3  # This many of the best hits are shown with the messages around them.
 DOCUMENT_RANK = 3  # At most this many messages come before the best document.
+MAX_NAMES = 3  # Each name in camel case may cost one more search.
+CAMEL_CASE = re.compile(r"[a-z][A-Z]")
 CONFIRM_SECONDS = 8
 # An index update may wait this long. After an erase, the index is locked while its file is rewritten.
 REINDEX_SECONDS = 2
@@ -118,6 +122,9 @@ class Finder:
             for each in hits
             if each.passage not in questions or standing.get(each.passage, UNKNOWN).author == "staff"
         ]
+        if sources.documents and CAMEL_CASE.search(query.text):
+            named = await self._library.read(partial(_named_documents, query, set(sources.documents), ranked))
+            ranked = list(dict.fromkeys([*named, *ranked]))
         return _with_document_near_top(ranked)
 
     async def _confirmed(
@@ -203,6 +210,23 @@ def _search(
         hits += engine.search(query, documents, 1)
     in_desks = (each.passage for each in hits if each.passage.source in help_desks)
     return hits, {each for each in in_desks if _is_open_question(each, engine.database)}
+
+
+def _named_documents(
+    query: Query, documents: set[str], ranked: list[Passage], engine: Engine
+) -> list[Passage]:
+    """Finds a file such as KubeJobFailed.md by name, as an alert's other words may fit another better."""
+
+    def candidates(name: str) -> Iterator[Passage]:
+        yield from ranked
+        yield from (each.passage for each in engine.search(replace(query, text=name), documents, MAX_HITS))
+
+    def has_name(name: str, passage: Passage) -> bool:
+        return not passage.author and PurePosixPath(passage.item).stem.casefold() == name.casefold()
+
+    names = list(dict.fromkeys(filter(CAMEL_CASE.search, re.findall(r"\w+", query.text))))[:MAX_NAMES]
+    found = (next(filter(partial(has_name, name), candidates(name)), None) for name in names)
+    return list(filter(None, found))
 
 
 def _with_document_near_top(ranked: list[Passage]) -> list[Passage]:
