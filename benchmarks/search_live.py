@@ -14,7 +14,7 @@ from contextlib import closing
 from statistics import median
 
 from benchmarks.search_scale import Talk
-from bots.features.search.places import states
+from bots.features.search.places import place_states
 from memory.search import open_database
 from tests.doubles.bot import Bot
 from tests.doubles.discord import DiscordDouble
@@ -72,7 +72,7 @@ async def measure(double):
                     sources = index.sources()
             finally:
                 bot.kill()
-    assert any(state.first for state in states(sources).values()), (
+    assert any(state.first for state in place_states(sources).values()), (
         "the reading ended before the questions did"
     )
     print(

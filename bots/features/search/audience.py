@@ -17,7 +17,7 @@ from bots.chat.readers import least_trusted_reader
 from bots.features.search.indexer import Address
 from bots.features.search.library import Library
 from bots.features.search.names import place_names
-from bots.features.search.places import ChannelSelection, PlaceState, states
+from bots.features.search.places import ChannelSelection, PlaceState, place_states
 from bots.features.search.sources.base import DocumentSource
 from bots.i18n import translatable
 from bots.turns.feature import Core
@@ -30,7 +30,7 @@ T = TypeVar("T")
 
 CHECK_TIMEOUT_SECONDS = 10
 WORKSPACES_CACHE_SECONDS = 60
-UNPLACED_NOTICE = translatable(
+MISSING_SERVERS_NOTICE = translatable(
     "I am in several workspaces or servers, so I do not search {source} until you say whose it is. "
     'In `twiceshy.toml`, under `{table}`, add `servers = ["ID"]`.'
 )
@@ -80,7 +80,7 @@ class Audience:
         self.documents = documents
         self._workspaces: tuple[float, set[str]] = 0, set()
         self._warn_once = cache(log.warning)
-        self._unplaced: set[str] = set()
+        self._reported: set[str] = set()  # The admins were told that these sources need `servers`.
 
     async def sources(self, platform: Platform, room: Place, person: Person) -> Sources:
         sources = await self._readable(platform, room, person)
@@ -89,7 +89,7 @@ class Audience:
         return sources
 
     async def names(self, platform: Platform, room: Place, person: Person) -> list[str]:
-        """Names all that a channel's `sources` can choose from. It does not open the index."""
+        """Lists the names that a channel's `sources` setting may hold. It does not open the index."""
         if room.platform == "terminal":
             return [each.name for each in self.documents]
         documents = await self._readable_documents(platform, room, person)
@@ -121,7 +121,7 @@ class Audience:
     async def _places(self, platform: Platform, room: Place, person: Person) -> dict[str, PlaceState]:
         if not self._core.settings.bot_search_channels:
             return {}
-        known = await self._library.read(lambda engine: states(engine.database.sources()))
+        known = await self._library.read(lambda engine: place_states(engine.database.sources()))
         candidates = [
             state.place
             for audience, state in known.items()
@@ -158,7 +158,7 @@ class Audience:
             elif rules.channels is not None and not is_dm:
                 is_its_workspace = True  # A channel that the rule names is in only one workspace.
             elif await self._is_in_several_workspaces(platform, own):
-                await self._report_unplaced(each)
+                await self._report_missing_servers(each)
                 is_its_workspace = False
             else:
                 is_its_workspace = bool(own) or rules.outsiders
@@ -166,17 +166,17 @@ class Audience:
                 allowed[each.source] = each
         return allowed
 
-    async def _report_unplaced(self, source: DocumentSource) -> None:
+    async def _report_missing_servers(self, source: DocumentSource) -> None:
         """An invitation to a second server turns a source off, and nobody would look for that in the log."""
-        if source.source in self._unplaced:
+        if source.source in self._reported:
             return
-        self._unplaced.add(source.source)
+        self._reported.add(source.source)
         log.warning("%s", source.missing_servers_warning)
         values = {"source": as_text(source.name), "table": f'[docs."{source.name}"]'}
         topic = f"{source.source} names no server"
         with suppress(StoreUnavailable):
             await self._core.store.atransact(
-                lambda tx: self._core.admins.tell_once(tx, topic, UNPLACED_NOTICE, **values)
+                lambda tx: self._core.admins.tell_once(tx, topic, MISSING_SERVERS_NOTICE, **values)
             )
 
     async def _is_in_several_workspaces(self, platform: Platform, own: set[str]) -> bool:

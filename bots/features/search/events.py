@@ -15,8 +15,8 @@ from bots.features.search.history_reader import HistoryReader
 from bots.features.search.indexer import Address, Indexer, Post
 from bots.features.search.library import Library
 from bots.features.search.names import PeopleNames
-from bots.features.search.personal import IndexPrivacy, OptOutListener
-from bots.features.search.places import ChannelSelection, states
+from bots.features.search.places import ChannelSelection, place_states
+from bots.features.search.privacy import IndexPrivacy, OptOutListener
 from bots.turns.feature import Core
 from memory.search import Database
 
@@ -34,13 +34,13 @@ class IndexUpdater(OptOutListener):
     def __init__(
         self,
         core: Core,
-        personal: IndexPrivacy,
+        privacy: IndexPrivacy,
         library: Library,
         indexer: Indexer,
         freshness: Freshness,
         readers: Mapping[str, HistoryReader],
     ) -> None:
-        super().__init__(personal)
+        super().__init__(privacy)
         self._core = core
         self._library = library
         self._indexer = indexer
@@ -78,7 +78,7 @@ class IndexUpdater(OptOutListener):
         self._last_heard[platform] = clock.now()
         self._enqueue(message)
         if message.edited_at:
-            self._enqueue(self._personal.wipe_soon)
+            self._enqueue(self._privacy.wipe_soon)
 
     async def deleted(self, sessions: Sequence[str], message_id: str, sent_at: float) -> None:
         def delete(database: Database) -> None:
@@ -89,7 +89,7 @@ class IndexUpdater(OptOutListener):
 
         self._freshness.note_changed(message_id)
         self._enqueue(partial(self._library.write, delete))
-        self._enqueue(self._personal.wipe_soon)
+        self._enqueue(self._privacy.wipe_soon)
 
     async def place_changed(self, change: PlaceChange) -> None:
         # A channel that has moved is dropped under its old id, and read again under its new one.
@@ -100,7 +100,7 @@ class IndexUpdater(OptOutListener):
 
     def _remove(self, platform: str, workspace: str, channel: str, thread: str) -> None:
         def remove(database: Database) -> None:
-            for audience, state in states(database.sources()).items():
+            for audience, state in place_states(database.sources()).items():
                 place = state.place
                 is_there = (place.platform, place.workspace) == (platform, workspace)
                 if is_there and channel in ("", place.channel):

@@ -12,7 +12,14 @@ from bots.chat.channel_ids import ids_of
 from bots.features.search.freshness import Freshness
 from bots.features.search.indexer import Indexer, Post
 from bots.features.search.library import Library
-from bots.features.search.places import ChannelSelection, PlaceState, Reading, channel_of, state_of, states
+from bots.features.search.places import (
+    ChannelSelection,
+    HistoryPass,
+    PlaceState,
+    channel_of,
+    place_states,
+    state_of,
+)
 from bots.sessions.gaps import open_gap
 from bots.turns.consent import retention_cutoff
 from bots.turns.feature import Core
@@ -52,7 +59,7 @@ class HistoryReader:
         """Schedules a first reading if the place is new, or more history is wanted. Call it in a write."""
         state, now = state_of(database, place.audience), clock.now()
         if state is None or self._oldest_wanted_time() < state.horizon:
-            first = Reading(since=self._oldest_wanted_time(), reached=now)
+            first = HistoryPass(since=self._oldest_wanted_time(), reached=now)
             state = PlaceState(place=channel_of(place), horizon=first.since, heard_at=now, first=first)
             state.save(database)
         return state
@@ -64,11 +71,11 @@ class HistoryReader:
             if state.place.kind != "dm":  # DMs are many, and the bot's own catch-up delivers their messages.
                 state.save(database, heard_at=now, catch_up=self._catch_up(state))
 
-    def _catch_up(self, state: PlaceState) -> Reading:
+    def _catch_up(self, state: PlaceState) -> HistoryPass:
         since = max(state.heard_at - OVERLAP_SECONDS, self._oldest_wanted_time())
         if state.catch_up:
             since = min(since, state.catch_up.since)
-        return Reading(since=since, reached=clock.now())
+        return HistoryPass(since=since, reached=clock.now())
 
     async def step(self) -> None:
         self.has_work.clear()
@@ -123,7 +130,7 @@ class HistoryReader:
 
     async def _read_page(self, state: PlaceState) -> None:
         place, kind = state.place, "catch_up" if state.catch_up else "first"
-        reading: Reading = getattr(state, kind)
+        reading: HistoryPass = getattr(state, kind)
         asked_at = time.monotonic()
 
         def put(posts: list[Post], database: Database) -> list[Post]:
@@ -141,7 +148,7 @@ class HistoryReader:
             )
             for post in await self._library.write(partial(put, await self._indexer.posts(page.messages))):
                 await self._indexer.add_files(post)
-            rest = page.cursor and Reading(since=reading.since, reached=page.reached, cursor=page.cursor)
+            rest = page.cursor and HistoryPass(since=reading.since, reached=page.reached, cursor=page.cursor)
             changes: dict[str, object] = {kind: rest or None, "problem": ""}
         except Exception as error:  # Any failure delays only this place, so that the others are still read.
             is_outage = isinstance(error, PlatformUnavailable | SearchUnavailable | StoreUnavailable)
@@ -160,7 +167,7 @@ class HistoryReader:
         await self._library.write(advance)
 
     def _own_states(self, database: Database) -> list[PlaceState]:
-        known = states(database.sources()).values()
+        known = place_states(database.sources()).values()
         return [each for each in known if each.place.platform == self._platform.name]
 
     def _oldest_wanted_time(self) -> float:

@@ -44,7 +44,7 @@ class Library:
         self._readers = ThreadPoolExecutor(4, thread_name_prefix="search")
         self._writers = ThreadPoolExecutor(2, thread_name_prefix="indexing")
         self.was_written = asyncio.Event()  # This wakes the task that embeds new passages.
-        self.on_loss: Callable[[], object] = lambda: None  # Any thread may call this.
+        self.on_loss: Callable[[], object] = lambda: None  # Any thread calls this if the index is lost.
 
     @property
     def engine(self) -> Engine:
@@ -88,7 +88,7 @@ class Library:
             except ServerAway:
                 self._closed.wait(PROBE_PAUSE_SECONDS)
                 continue
-            except SearchUnavailable:  # The server is there, so its callers can wait for its own answer.
+            except SearchUnavailable:  # The server answered, if only with an error, so the outage is over.
                 pass
             log.info("The search server answers again.")
             self._outage = ""

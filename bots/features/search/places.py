@@ -14,11 +14,11 @@ from memory.search import Database
 from memory.search.passages import IndexedSource
 
 
-class Reading(BaseModel, frozen=True):
+class HistoryPass(BaseModel, frozen=True):
     """A pass through a place's history, from the newest message back to `since`."""
 
     since: float
-    reached: float
+    reached: float  # The pass has gone back this far.
     cursor: str = ""
 
 
@@ -26,8 +26,8 @@ class PlaceState(BaseModel, frozen=True):
     place: Place
     horizon: float  # The first reading goes back to this time.
     heard_at: float  # Messages after this time may have been missed.
-    first: Reading | None = None
-    catch_up: Reading | None = None
+    first: HistoryPass | None = None  # This is the first reading. It is None once that has finished.
+    catch_up: HistoryPass | None = None  # This reads what was posted while the bot was away.
     problem: str = ""  # This says why the platform refuses to give the place's history.
     missing_since: float | None = None  # Since then, the platform has not listed it among the bot's channels.
 
@@ -61,7 +61,7 @@ def state_of(database: Database, audience: str) -> PlaceState | None:
     return _parse_state(source.state) if source and source.state else None
 
 
-def states(sources: Mapping[str, IndexedSource]) -> dict[str, PlaceState]:
+def place_states(sources: Mapping[str, IndexedSource]) -> dict[str, PlaceState]:
     """Returns each place's state by its audience, which is its name in the index."""
     return {
         name: _parse_state(source.state)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from bots.chat import Place, PlatformRefused, PlatformUnavailable
 from bots.features.search.indexer import FILES_UNREAD_MARK, Address, Indexer
 from bots.features.search.library import Library
-from bots.features.search.places import states
+from bots.features.search.places import place_states
 from bots.turns.feature import Core
 from memory.search import Database
 
@@ -29,7 +29,7 @@ class UnreadFiles:
         await asyncio.sleep(self._pause)
         has_unread.clear()
         try:
-            for place, id in await self._library.read(lambda engine: _marked(engine.database)):
+            for place, id in await self._library.read(lambda engine: _with_unread_files(engine.database)):
                 if (place.audience, id) not in self._indexer.refused:
                     await self._read(place, id)
         except Exception:
@@ -50,10 +50,10 @@ class UnreadFiles:
             self._indexer.has_unread_files.set()
 
 
-def _marked(database: Database) -> list[tuple[Place, str]]:
+def _with_unread_files(database: Database) -> list[tuple[Place, str]]:
     return [
         (Address.of(passage).within(state.place), item)
-        for audience, state in states(database.sources()).items()
+        for audience, state in place_states(database.sources()).items()
         for item, version in database.versions(audience).items()
         if version.endswith(FILES_UNREAD_MARK)
         for passage in database.find(audience, item=item)[:1]

@@ -30,7 +30,7 @@ BATCH_DOCUMENTS, BATCH_BYTES, BATCH_SECONDS = 64, 8 * 2**20, 3
 FIRST_RETRY_SECONDS = 60
 FOLLOW_SECONDS = 10
 MAX_PROBLEMS = 100
-MIN_GUARDED_ITEMS = 5  # A smaller source may lose most of its items unnoticed, though not all of them.
+MIN_GUARDED_ITEMS = 5  # In a smaller source, vanished items are kept only if all of them are gone.
 AWAY_NOTICE = translatable(
     "I cannot read {source}: {reason}. I keep searching what I read before, and will try again."
 )
@@ -41,15 +41,20 @@ VANISHED_NOTICE = translatable(
 
 
 class SourceReader:
-    """An item's version in the index has three parts: the rules' digest, its text's digest and its stamp."""
+    """Reads a source again and again, and writes what has changed to the index.
+
+    An item is one document. Its version in the index has three parts: a digest of the `url` rule, a digest of
+    its text, and its stamp. The stamp is the source's own sign of a change, such as a file's time and size.
+    """
 
     def __init__(self, source: DocumentSource, core: Core, library: Library) -> None:
         self.source = source
         self._core = core
         self._library = library
         self._state = SourceState()
-        self._loaded: tuple[str, int] | None = None  # This is the rules' digest and the index's size.
-        self._digests: dict[str, str] = {}  # These are the items in the index.
+        # This is the rule's digest and the index's size. If either changes, the fields below are loaded anew.
+        self._loaded_for: tuple[str, int] | None = None
+        self._digests: dict[str, str] = {}  # This maps each item in the index to its text's digest.
         self._stamps: dict[str, str] = {}  # These are the items that were read, in the index or not.
         self._gaps: dict[str, list[str]] = {}
         self._unreadable: set[str] = set()
@@ -67,7 +72,7 @@ class SourceReader:
         return self._state.is_missing
 
     async def wait(self, seconds: float) -> None:
-        """A search calls this before it decides who may read the source."""
+        """Learns whether the source is private, and waits for its first pass. A search calls this first."""
         if not self._knows_state and (stored := await self.stored_state()):
             self.source.was_private |= stored[0].needs_credentials
         if self.is_behind:
@@ -86,7 +91,7 @@ class SourceReader:
 
     def notice_new_rules(self) -> None:
         """The index holds each passage's link, so a new `url` needs a new pass."""
-        if self._loaded and self._loaded[0] != _digest(self.source.rules.url):
+        if self._loaded_for and self._loaded_for[0] != _digest(self.source.rules.url):
             self.refresh_now()
 
     async def step(self) -> None:
@@ -107,13 +112,13 @@ class SourceReader:
     async def update(self) -> float:
         """Makes one pass over the source, and returns how many seconds may pass before the next."""
         if self._has_lost_index:
-            self._has_lost_index, self._loaded, self._state = False, None, SourceState()
+            self._has_lost_index, self._loaded_for, self._state = False, None, SourceState()
         self.is_behind = not (self._is_read.is_set() or self._state.refreshed_at)
         await self._load()
         self.is_behind &= not self._state.refreshed_at
         # Once a login is taken away, each item must show that it can be read without one.
         lost_login = self.source.was_private and not self.source.needs_credentials
-        scan = Scan(self._stamps, self._is_requested.is_set() or lost_login, self._state.memo)
+        scan = Scan(self._stamps, self._is_requested.is_set() or lost_login, self._state.checkpoint)
         may_prune, self._may_prune = self._may_prune, False
         self._is_requested.clear()
         count_before = len(self._digests)
@@ -131,7 +136,7 @@ class SourceReader:
             away="",
             is_reading=False,
             vanished=vanished,
-            memo=scan.memo,
+            checkpoint=scan.checkpoint,
             files=len(scan.present) - len(self._skipped),
             refreshed_at=0 if self.source.kind == "folder" else clock.now(),
         )
@@ -157,15 +162,17 @@ class SourceReader:
         rules = _digest(self.source.rules.url)
         state, size = await self.stored_state() or (SourceState(), 0)
         self.source.was_private, self._knows_state = state.needs_credentials, True
-        if self._loaded == (rules, size):
+        if self._loaded_for == (rules, size):
             return
         versions = await self._library.read(lambda engine: engine.database.versions(self.source.source))
         parts = {item: [*version.split(" ", 2), "", ""] for item, version in versions.items()}
         self._digests = {item: each[1] for item, each in parts.items()}
         self._stamps = {item: each[2] for item, each in parts.items() if each[0] == rules}
         self._gaps = {item: gap for item, gap in state.gaps.items() if item in self._stamps}
-        self._state = state if len(self._stamps) == len(parts) > 0 else state.model_copy(update={"memo": ""})
-        self._loaded = rules, size
+        self._state = (
+            state if len(self._stamps) == len(parts) > 0 else state.model_copy(update={"checkpoint": ""})
+        )
+        self._loaded_for = rules, size
 
     async def _index_changes(self, scan: Scan) -> None:
         batch: list[Document] = []
@@ -187,7 +194,7 @@ class SourceReader:
             return
         # This is saved first, so that no worker can find a private source's text while it counts as public.
         files = max(len(self._digests), len(scan.present) - scan.unread)
-        await self._save(scan, is_reading=True, memo="", files=files)
+        await self._save(scan, is_reading=True, checkpoint="", files=files)
         source, rules = self.source.source, _digest(self.source.rules.url)
         results = await asyncio.gather(*map(self._passages_of, documents))
         digests = await asyncio.to_thread(lambda: [_digest_of_text(each) for each in results])
@@ -203,7 +210,7 @@ class SourceReader:
                 else:
                     new += [replace(each, version=version) for each in passages]
             database.put(new)
-            self._note_size(database)
+            self._note_own_write(database)
 
         await self._library.write(write)
         for document, passages, digest in zip(documents, results, digests, strict=True):
@@ -257,8 +264,8 @@ class SourceReader:
         self._skipped = {item: kind for item, kind in self._skipped.items() if item in scan.present}
         missing = (self._digests.keys() - scan.present) | (self._digests.keys() & self._unreadable)
         left = len(scan.present) - len(self._unreadable)
-        is_most = 2 * left < count_before and (count_before >= MIN_GUARDED_ITEMS or not scan.present)
-        kept = missing - scan.skipped.keys() if is_most and not may_prune else set()
+        most_are_gone = 2 * left < count_before and (count_before >= MIN_GUARDED_ITEMS or not scan.present)
+        kept = missing - scan.skipped.keys() if most_are_gone and not may_prune else set()
         await self._remove(missing - kept)
         for item in self._stamps.keys() - scan.present - kept:
             del self._stamps[item]
@@ -268,16 +275,17 @@ class SourceReader:
         def remove(database: Database) -> None:
             for item in items:
                 database.remove(self.source.source, item=item)
-            self._note_size(database)
+            self._note_own_write(database)
 
         if items:
             await self._library.write(remove)
         for item in items:
             del self._digests[item]
 
-    def _note_size(self, database: Database) -> None:
+    def _note_own_write(self, database: Database) -> None:
+        """Records the index's new size, so that `_load` does not take it for another process's work."""
         stored = database.source(self.source.source)
-        self._loaded = self._loaded and (self._loaded[0], stored.size if stored else 0)
+        self._loaded_for = self._loaded_for and (self._loaded_for[0], stored.size if stored else 0)
 
     async def _save(self, scan: Scan, **changes: object) -> None:
         before = self._state

@@ -26,13 +26,13 @@ Reason = Annotated[str, PlainValidator(_restored), PlainSerializer(_stored)]
 
 class SourceState(BaseModel):
     files: int = 0
-    unread: int = 0
+    unread: int = 0  # This many of the files are still to be read.
     is_reading: bool = False
     refreshed_at: float = 0  # This is when the last whole pass ended. A folder does not note it.
     away: Reason = ""  # This says why the last pass failed.
     vanished: int = 0  # This many items are kept though the source no longer has them.
     needs_credentials: bool = False  # Some of what the index holds was read with credentials.
-    memo: str = ""
+    checkpoint: str = ""  # This is the `Scan.checkpoint` of the last finished pass.
     problems: dict[str, Reason] = {}  # The source reports these again in each pass.
     gaps: dict[str, list[Reason]] = {}  # These items could not be parsed, or only in part.
     skipped: dict[str, Reason] = {}  # This maps an item to the kind of secrets that it holds.

@@ -81,7 +81,7 @@ class Standings:
 
         def standing(passage: Passage) -> Standing:
             if documents := sources.documents.get(passage.source):
-                return UNKNOWN if documents.is_open_to_all else Standing("document")
+                return UNKNOWN if documents.anyone_can_write else Standing("document")
             is_staff = (passage.author, passage.source) in staff
             return Standing("staff" if is_staff else "not staff", places[passage] in solved)
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from bots.features.search.library import Library
 from bots.features.search.location import forget_server, is_configured, local_file
-from bots.features.search.places import ChannelSelection, states
+from bots.features.search.places import ChannelSelection, place_states
 from bots.features.search.sources.base import DocumentSource
 from bots.features.search.sources.configured import copies_folder
 from bots.settings import Settings, SetupError
@@ -71,7 +71,7 @@ async def drop_unwanted_sources(core: Core, library: Library, documents: list[Do
 
     def drop(database: Database) -> bool:
         sources = database.sources()
-        wanted = {name for name, state in states(sources).items() if selection.covers(state.place)}
+        wanted = {name for name, state in place_states(sources).items() if selection.covers(state.place)}
         unwanted = sources.keys() - wanted - {each.source for each in documents}
         for name in unwanted:
             log.info("%s is no longer among the sources, and is taken out of the search index.", name)

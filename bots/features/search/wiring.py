@@ -11,6 +11,7 @@ from bots.features.search.answers import Answers
 from bots.features.search.audience import Audience
 from bots.features.search.background import embed_new_passages, repeat_forever, verify_index
 from bots.features.search.commands import VERBS, SourcesCommand
+from bots.features.search.eval_indexer import EvalIndexer
 from bots.features.search.events import IndexUpdater
 from bots.features.search.finder import Finder
 from bots.features.search.freshness import Freshness
@@ -18,8 +19,7 @@ from bots.features.search.history_reader import HistoryReader
 from bots.features.search.indexer import Indexer
 from bots.features.search.library import Library
 from bots.features.search.location import is_configured
-from bots.features.search.personal import IndexPrivacy, OptOutListener
-from bots.features.search.readiness import Readiness
+from bots.features.search.privacy import IndexPrivacy, OptOutListener
 from bots.features.search.results import READ_TOOL_NAME, TOOL_NAME
 from bots.features.search.shared_files import UnreadFiles
 from bots.features.search.source_reader import SourceReader
@@ -48,7 +48,7 @@ def without_index(core: Core, saved: SavedAnswers) -> tuple[Answers, BaseTool]:
 
 def build_feature(core: Core, saved: SavedAnswers) -> Feature:
     library = Library(core)
-    personal = IndexPrivacy(core, library)
+    privacy = IndexPrivacy(core, library)
     documents = configured_sources(core.settings, core.rules)
     core.rules.checks.append(partial(configured_sources, core.settings))
     core.rules.on_reload.append(lambda: apply_rules(documents, core.rules.folders))
@@ -58,10 +58,10 @@ def build_feature(core: Core, saved: SavedAnswers) -> Feature:
             await drop_unwanted_sources(core, library, documents)
 
     without_sources = Feature(
-        records=[personal.records],
-        jobs=personal.jobs,
+        records=[privacy.records],
+        jobs=privacy.jobs,
         tools=[Reserved(TOOL_NAME), Reserved(READ_TOOL_NAME)],
-        listener=OptOutListener(personal),
+        listener=OptOutListener(privacy),
         start=lambda role: start(core, library, documents, *role),
         run=clean_up,
         close=library.close,
@@ -77,7 +77,7 @@ def build_feature(core: Core, saved: SavedAnswers) -> Feature:
         for name, platform in core.platforms.items()
         if core.settings.bot_search_channels and platform.keeps_history
     }
-    updater = IndexUpdater(core, personal, library, indexer, freshness, history_readers)
+    updater = IndexUpdater(core, privacy, library, indexer, freshness, history_readers)
     unread_files = UnreadFiles(core, library, indexer)
     answers = Answers(core, audience, Finder(core, library, indexer, freshness), source_readers, saved)
 
@@ -87,7 +87,7 @@ def build_feature(core: Core, saved: SavedAnswers) -> Feature:
         for history_reader in history_readers.values():
             history_reader.list_soon()
 
-    async def listen() -> None:
+    async def keep_sources_indexed() -> None:
         library.on_loss = partial(asyncio.get_running_loop().call_soon_threadsafe, read_everything_again)
         for source_reader in source_readers:  # A turn that resumes may search before the first pass begins.
             source_reader.is_behind = True
@@ -101,13 +101,13 @@ def build_feature(core: Core, saved: SavedAnswers) -> Feature:
         )
 
     async def run(role: Role) -> None:
-        """A worker runs the indexing too, because it receives messages when it catches up."""
+        """Only the process that listens reads the sources. A worker indexes the messages that it gets."""
         indexing = (
             repeat_forever("index a message", updater.apply_next),
             repeat_forever("index a file", updater.read_next_files),
         )
         following = (repeat_forever("follow a source", each.follow) for each in source_readers)
-        await asyncio.gather(*indexing, *([listen()] if role.listens else following))
+        await asyncio.gather(*indexing, *([keep_sources_indexed()] if role.listens else following))
 
     sources = SourcesCommand(audience, library, core.prefix, source_readers)
     description = translatable("List what I can search from here")
@@ -120,5 +120,5 @@ def build_feature(core: Core, saved: SavedAnswers) -> Feature:
         finish=answers.add_sources,
         run=run,
         readiness={"search": library.is_usable},
-        finish_indexing=Readiness(core, library, source_readers).finish_indexing,
+        finish_indexing=EvalIndexer(core, library, source_readers).finish_indexing,
     )

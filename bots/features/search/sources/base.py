@@ -1,4 +1,4 @@
-"""What every source of documents does: it lists what changed, and gives each document's bytes with a link."""
+"""The base class of folders, sites, repositories and issues. Each lists the documents that have changed."""
 
 import re
 from abc import ABC, abstractmethod
@@ -42,8 +42,8 @@ class Scan:
 
     stamps: Mapping[str, str] = field(default_factory=dict)  # These are the items that were read before.
     is_requested: bool = False  # An admin asked for this pass, so it takes no short cuts.
-    last_memo: str = ""  # This is the `memo` of the previous pass, if that pass was finished.
-    memo: str = ""
+    last_checkpoint: str = ""  # This is the `checkpoint` of the previous pass, if that pass was finished.
+    checkpoint: str = ""  # A source puts here whatever else it needs to know in its next pass.
     present: set[str] = field(default_factory=set)  # Any other item leaves the index when the pass ends.
     problems: dict[str, str] = field(default_factory=dict)  # Each is a clause for chat, by item.
     skipped: dict[str, str] = field(default_factory=dict)  # This maps an item to the secrets that it holds.
@@ -60,7 +60,7 @@ class Scan:
 
 class DocumentSource(ABC):
     kind: ClassVar[Literal["folder", "site", "repository", "issues"]]
-    is_open_to_all: ClassVar[bool] = False  # Anyone can write there, so it ranks as members' posts do.
+    anyone_can_write: ClassVar[bool] = False  # If so, it ranks as members' posts do.
     refresh_seconds: float
     copy: Path | None = None  # This is where it keeps files of its own, if it does.
 

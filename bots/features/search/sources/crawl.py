@@ -92,7 +92,7 @@ class Crawl:
         if not scan.present and (scan.problems or not self._stamps):
             raise SourceAway(next(iter(scan.problems.values()), phrase("it has no page that may be indexed")))
         if self.follows_links and len(self._unindexed) <= MAX_MEMO_PAGES:
-            scan.memo = json.dumps(self._unindexed)
+            scan.checkpoint = json.dumps(self._unindexed)
 
     async def _plan(self) -> None:
         site, scan = self._site, self._scan
@@ -109,8 +109,8 @@ class Crawl:
         self.queue.append(site.start)
         self._queued.add(site.item_of(site.start))
         # An unchanged page does not repeat its links, so the last pass must say where they led.
-        self._is_conditional = bool(scan.last_memo)
-        known = [*(stamp.url for stamp in self._stamps.values()), *json.loads(scan.last_memo or "[]")]
+        self._is_conditional = bool(scan.last_checkpoint)
+        known = [*(stamp.url for stamp in self._stamps.values()), *json.loads(scan.last_checkpoint or "[]")]
         self._enqueue(filter(None, map(parse_url, known)))
 
     def _enqueue(self, urls: Iterable[URL]) -> None:

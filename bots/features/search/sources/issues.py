@@ -86,7 +86,7 @@ ISSUES, COMMENTS, PROJECT = TypeAdapter(list[Issue]), TypeAdapter(list[Post]), T
 
 class Issues(DocumentSource):
     kind = "issues"
-    is_open_to_all = True
+    anyone_can_write = True
     refresh_seconds = 300
 
     def __init__(self, repository: str, api_url: str, token: str) -> None:

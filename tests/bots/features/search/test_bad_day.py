@@ -9,7 +9,7 @@ from bots.documents.contents import ReaderBroken
 from bots.features.search import source_reader, startup
 from bots.features.search.doctor import check_search
 from bots.features.search.location import known_server, local_file
-from bots.features.search.personal import IndexPrivacy
+from bots.features.search.privacy import IndexPrivacy
 from bots.findings import Doubt
 from memory.search import IndexLost, Passage, ServerAway, open_database, postgres_connection
 from tests.doubles.bot import Bot

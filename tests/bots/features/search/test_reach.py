@@ -11,8 +11,8 @@ from bots.features import search
 from bots.features.saved_answers import AnswerFinder
 from bots.features.search.doctor import check_search
 from bots.features.search.location import forget_server, local_file
-from bots.features.search.personal import REMOVE_PERSON_JOB, IndexPrivacy
 from bots.features.search.places import PlaceState
+from bots.features.search.privacy import REMOVE_PERSON_JOB, IndexPrivacy
 from bots.features.search.startup import drop_unwanted_sources, start
 from bots.findings import Doubt
 from bots.jobs.queue import UPKEEP, Job

@@ -9,7 +9,7 @@ from typing import TypeVar
 from bots import clock
 from bots.features.search.library import Library
 from bots.features.search.location import SERVER_BUCKET
-from bots.features.search.places import states
+from bots.features.search.places import place_states
 from bots.jobs.queue import UPKEEP, Job
 from bots.jobs.scheduler import Handler, Lease
 from bots.sessions.records import RecordKind
@@ -74,7 +74,7 @@ class IndexPrivacy:
 
     async def expire(self, now: float) -> None:
         def expire(database: Database) -> None:
-            for audience in states(database.sources()):
+            for audience in place_states(database.sources()):
                 database.remove(audience, before=cutoff)
 
         if cutoff := retention_cutoff(self._core):
@@ -131,11 +131,11 @@ class IndexPrivacy:
 class OptOutListener(Listener):
     """Applies `clear` and `off` to the index, even while no new messages are being indexed."""
 
-    def __init__(self, personal: IndexPrivacy) -> None:
-        self._personal = personal
+    def __init__(self, privacy: IndexPrivacy) -> None:
+        self._privacy = privacy
 
     async def cleared(self, session: str, until: float) -> None:
-        await self._personal.clear(session)
+        await self._privacy.clear(session)
 
     async def opted_out(self, person: str) -> None:
-        await self._personal.remove_person(person)
+        await self._privacy.remove_person(person)

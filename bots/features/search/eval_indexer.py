@@ -11,7 +11,7 @@ from bots.chat import Place
 from bots.chat.cleaning import escape_invisible
 from bots.features.search.library import Library
 from bots.features.search.names import place_names
-from bots.features.search.places import ChannelSelection, states
+from bots.features.search.places import ChannelSelection, place_states
 from bots.features.search.source_reader import SourceReader
 from bots.settings import SetupError
 from bots.turns.feature import Core
@@ -26,7 +26,7 @@ OTHER_EMBEDDER_ERROR = (
 )
 
 
-class Readiness:
+class EvalIndexer:
     def __init__(self, core: Core, library: Library, readers: Sequence[SourceReader]) -> None:
         self._core, self._library, self._readers = core, library, readers
 
@@ -69,7 +69,7 @@ class Readiness:
 
     async def _unread(self, wanted: dict[str, Place]) -> dict[str, str]:
         """Maps each place whose first reading is not finished to the reason, if there is one."""
-        known = await self._library.read(lambda engine: states(engine.database.sources()))
+        known = await self._library.read(lambda engine: place_states(engine.database.sources()))
         return {
             key: f"({state.problem})" if state and state.problem else ""
             for key in wanted
