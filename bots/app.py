@@ -45,7 +45,7 @@ from bots.features.feedback.collector import Collector
 from bots.features.feedback.records import close_questions, ratings
 from bots.features.files.library import FileLibrary
 from bots.features.report.figures import FigureSources
-from bots.features.search.success import found_nothing
+from bots.features.search.status import found_nothing
 from bots.features.spend.meter import Meter
 from bots.features.spend.records import spending
 from bots.jobs.queue import UPKEEP

@@ -15,7 +15,7 @@ from bots.chat import Message, PlatformRefused, PlatformUnavailable
 from bots.chat.citations import Citation
 from bots.features.mcp.accounts.middleware import AccountsMiddleware
 from bots.features.search.answers import TurnSearches
-from bots.features.search.success import SearchStatus
+from bots.features.search.status import SearchStatus
 from bots.i18n import speaking
 from bots.models.failures import ModelFailure
 from bots.models.prompt import Prompt, given_prompts

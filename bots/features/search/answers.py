@@ -26,7 +26,7 @@ from bots.features.search.results import (
 from bots.features.search.saved import SavedHits, as_passages, find_saved
 from bots.features.search.source_reader import SourceReader
 from bots.features.search.standing import Standings
-from bots.features.search.success import SearchStatus, found_nothing
+from bots.features.search.status import SearchStatus, found_nothing
 from bots.i18n import tr, translatable
 from bots.i18n.formats import format_list
 from bots.sessions.journal import Outcome
