@@ -15,7 +15,7 @@ from bots.admin.evaluation.cases import COLUMNS, Case, read_cases
 from bots.admin.evaluation.isolation import NOT_RUN_RESULT, ReadOnlyPlatform
 from bots.app import chat_platforms
 from bots.chat import PlatformRefused
-from bots.features.search import audience, readiness
+from bots.features.search import audience, eval_indexer
 from bots.settings import Settings, SetupError
 from memory.facts.buckets import all_owners
 from memory.search import open_database
@@ -196,7 +196,7 @@ async def alone(tmp_path, monkeypatch):
         settings = Settings(**given | more, bot_data_dir=tmp_path / "data")
         return await asyncio.create_task(command.run_eval(settings, cases, search_only=search_only))
 
-    monkeypatch.setattr(readiness, "CHANNEL_WAIT_SECONDS", 0)
+    monkeypatch.setattr(eval_indexer, "CHANNEL_WAIT_SECONDS", 0)
     monkeypatch.setattr(command, "RETRY_PAUSES", (0.01,))
     (tmp_path / "docs").mkdir()
     async with SlackDouble() as chat, ModelDouble() as model:
