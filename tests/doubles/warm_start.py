@@ -1,7 +1,7 @@
-"""Runs the command in a process of its own, forked from one that has already imported the libraries.
+"""Runs the command in a process of its own, forked from one that has already imported its modules.
 
-Importing them is most of a start, and the tests start the command a hundred times. Our own modules, but for
-the settings, are imported in the fork, so their order of import is tested as in a cold start.
+Importing them is most of a start, and the tests start the command hundreds of times. The order of imports is
+tested by the modules that are marked `cold_starts`, or by all with `--cold-starts`.
 """
 
 import multiprocessing
@@ -15,6 +15,8 @@ from multiprocessing.connection import Connection
 LIBRARIES = [
     "aiohttp.web",
     "discord",
+    "docket",
+    "genai_prices",
     "httpx2",
     "langchain.agents",
     "langsmith.client",
@@ -28,10 +30,18 @@ LIBRARIES = [
     "slack_bolt.async_app",
     "wcwidth",
 ]
+OUR_MODULES = [
+    "bots.cli",
+    "bots.process",
+    "bots.discord.platform",
+    "bots.slack.platform",
+    "bots.features.mcp.configured",
+    "bots.features.search.wiring",
+]
 
 _forks = multiprocessing.get_context("forkserver")
 # The settings first, as in the command: pydantic looks for their source among all modules that are loaded.
-_forks.set_forkserver_preload([__name__, "bots.settings", *LIBRARIES])
+_forks.set_forkserver_preload([__name__, "bots.settings", *LIBRARIES, *OUR_MODULES])
 
 
 class WarmProcess:

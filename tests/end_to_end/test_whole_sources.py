@@ -174,7 +174,8 @@ async def test_a_decision_is_found_late_in_a_long_thread(world, chat, ada, ben, 
     for number, text in texts.items():
         await asyncio.sleep(0.002)  # Discord's times are in milliseconds, and they give the order.
         sent[number] = await chat.say(ben, opening.room, text)
-    await indexed(world, sent[23])
+    for each in (opening, *sent.values()):  # Events are handled side by side, so any may be the last.
+        await indexed(world, each)
 
     def script(request):
         if not request.tool_results:

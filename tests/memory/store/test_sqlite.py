@@ -74,7 +74,7 @@ def test_only_the_owner_can_read_the_data(store, tmp_path):
 
 def test_a_file_that_is_no_database_is_named_and_kept(tmp_path):
     (tmp_path / "twiceshy.db").write_text("notes " * 100)
-    with pytest.raises(StoreUnavailable, match=r"twiceshy\.db: file is not a database"):
+    with pytest.raises(StoreUnavailable, match=r"twiceshy\.db is damaged"):
         open_store(tmp_path)
     assert (tmp_path / "twiceshy.db").read_text() == "notes " * 100
 
