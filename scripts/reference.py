@@ -92,7 +92,7 @@ def reference() -> str:
     return TEMPLATE.format(
         settings=_table(("setting", "default", "meaning"), settings),
         description=parser().description,
-        shell=_table(("command", "what it does"), _usages(parser(), "twiceshy", "")),
+        shell=_table(("command", "what it does"), _usages(parser(), "twiceshy", "", set())),
         chat=_table(("command", "what it does"), chat),
         records=_table(("buckets", "hold", "a person's part is", "lasts"), records),
     )
@@ -105,25 +105,31 @@ def _default(field: FieldInfo) -> str:
     return f"`{value}`" if isinstance(value, int | float | str) and value != "" else ""
 
 
-def _usages(command: argparse.ArgumentParser, words: str, summary: str) -> Iterator[tuple[str, str]]:
+def _usages(
+    command: argparse.ArgumentParser, name: str, summary: str, explained: set[str]
+) -> Iterator[tuple[str, str]]:
     """Not argparse's own layout, which changes with the terminal's width and Python's version."""
     groups = [each for each in command._actions if isinstance(each, argparse._SubParsersAction)]
     arguments = [each for each in command._actions if each.dest != "help" and each not in groups]
-    for each in arguments:
-        if not each.option_strings:
-            name = each.metavar or "|".join(each.choices)
-            words += f" [{name}]" if each.nargs == "?" else f" {name}"
+    positionals = [each for each in arguments if not each.option_strings]
+    # An argument that several commands share is explained only once.
+    new = [each for each in arguments if each.help and each.help not in explained]
+    explained.update(each.help for each in new)
+    words = name
+    for each in positionals:
+        shown = each.metavar or "|".join(each.choices)
+        words += f" [{shown}]" if each.nargs == "?" else f" {shown}"
     if summary:
-        notes = [
-            f"`{each.metavar}`: {each.help}" for each in arguments if each.help and not each.option_strings
-        ]
+        notes = [f"`{each.metavar}`: {each.help}" for each in new if each in positionals]
         yield f"`{words}`", ". ".join([summary, *notes])
-    for each in arguments:
+    # An option after `-- COMMAND…` would go to that command, and not to ours.
+    start = name if any(each.nargs == argparse.REMAINDER for each in positionals) else words
+    for each in new:
         if each.option_strings:
-            yield f"`{' '.join(filter(None, [words, each.option_strings[0], each.metavar]))}`", each.help
+            yield f"`{' '.join(filter(None, [start, each.option_strings[0], each.metavar]))}`", each.help
     for group in groups:
         for choice in group._choices_actions:
-            yield from _usages(group.choices[choice.dest], f"{words} {choice.dest}", choice.help)
+            yield from _usages(group.choices[choice.dest], f"{words} {choice.dest}", choice.help, explained)
 
 
 def _table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
