@@ -17,7 +17,7 @@ run: $(INSTALLED)
 	@$(BIN)/twiceshy $(ARGS)
 
 test: $(INSTALLED)-dev
-	$(BIN)/pytest -n 3 --dist loadfile $(ARGS)
+	$(BIN)/pytest -n 4 --dist loadfile $(ARGS)
 
 lint: $(INSTALLED)-dev
 	$(BIN)/ruff check .

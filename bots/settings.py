@@ -260,10 +260,10 @@ class Settings(BaseSettings):
     bot_rate_limit: int = Field(30, ge=0)
     """Messages a minute per person. 0: no limit."""
     bot_daily_tokens: int = Field(5_000_000, ge=0)
-    """Model tokens per person and UTC day. Admins and alerts have no limit unless this is set. 0: none."""
+    """Model tokens per person and UTC day. It limits operators and alerts only if you set it. 0: no limit."""
 
     bot_monthly_budget: float = Field(0, ge=0)
-    """US dollars for the model in a UTC month. Admins are warned at 80%. 0: no limit."""
+    """US dollars for the model in a UTC month. Operators are warned at 80%. 0: no limit."""
     bot_model_prices: Annotated[dict[str, Price], NoDecode, BeforeValidator(_parse_prices)] = {}
     """Dollars a million tokens, where the table lacks them: `{"MODEL": {"input": 1, "output": 4}}`."""
     bot_audit_days: float = Field(90, ge=0)
@@ -283,7 +283,7 @@ class Settings(BaseSettings):
     bot_mcp_config: UserPath | None = None
     """A JSON file with `mcpServers`."""
     bot_fetch_allow: Names = ()
-    """Hosts that `fetch_url` reads unasked, even at a private address."""
+    """Hosts that `fetch_url` and MCP tools may open unasked. `fetch_url` reads them even if private."""
     bot_max_file_mb: float = Field(25, gt=0)
     """The largest attachment that is read."""
 

@@ -55,7 +55,7 @@ async def test_the_first_prompt_is_small_and_the_documented_tool_knows_who_asked
     first = world.model.requests[0]
     assert {"schedule", "reminders", "fetch_url"} <= set(first.tool_names)
     built_in = [tool for tool in first.body["tools"] if tool["function"]["name"] != "open_ticket"]
-    assert len(json.dumps([built_in, first.messages], separators=(",", ":"))) < 4000
+    assert len(json.dumps([built_in, first.messages])) < 4000
 
 
 async def test_a_question_about_a_pdf_and_a_follow_up(world, chat, ada, channel):

@@ -17,7 +17,7 @@ from memory.store import Bucket, Transaction
 
 DESCRIPTION = (
     "Keep a lasting fact that the speaker told you: one short sentence, in their language. "
-    "For a correction, quote the old fact in `replaces`."
+    "To correct one, quote it in `replaces`."
 )
 NOT_KEPT = "Not kept."
 MAX_LISTED = 5

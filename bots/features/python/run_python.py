@@ -30,8 +30,8 @@ from bots.i18n.languages import ENGLISH
 from bots.tools.context import ToolContext
 
 DESCRIPTION = (
-    f"Run Python; returns its prints and last expression. No state, network, {', '.join(LACKS)}. "
-    "Shared files are in /data/. "
+    f"Run Python; returns prints and last expression. No state, network, {', '.join(LACKS)}. "
+    "Files are in /data/. "
     "chart(kind, x, {name: values}, title, stacked=, colors=) attaches a bar, line, scatter or pie chart; "
     "save_table(name, rows) an .xlsx or .csv, from dicts or lists with the header first."
 )

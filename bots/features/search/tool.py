@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 from langchain.tools import ToolRuntime
 from langchain_core.tools import BaseTool, tool
 from pydantic import BeforeValidator, Field
+from pydantic.json_schema import SkipJsonSchema
 
 from bots.agent.context import TurnContext
 from bots.features.search.answers import Answers
@@ -35,7 +36,7 @@ def _date_only(given: object) -> object:
     return given.strip()[:10] or None if isinstance(given, str) else given
 
 
-Day = Annotated[date | None, BeforeValidator(_date_only)]
+Day = Annotated[date | SkipJsonSchema[None], BeforeValidator(_date_only)]
 
 
 class SearchArguments(ToolArguments):
