@@ -118,6 +118,8 @@ class Attempt:
     confirmations: list[str] = field(default_factory=list)
     # These are the keys of the entries that joined the running turn, each with the number of steps before it.
     steering: dict[str, int] = field(default_factory=dict)
+    # This maps each source's digest to its citation number. A digest keeps no words that an erase would miss.
+    citation_numbers: dict[str, int] = field(default_factory=dict)
 
     @property
     def calls(self) -> list[StoredCall]:

@@ -1,5 +1,6 @@
 """Numbers what a turn's tools quote, so that the model can cite it. All tools share one series."""
 
+import hashlib
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
@@ -39,19 +40,21 @@ class TurnCitations:
         self.known: dict[int, Citation] = {}
         self.used: list[Citation] = []  # The answer has cited these. It is empty until the turn finishes.
         self.is_expected = False  # The model has searched or read, so `[1]` in its answer is a citation.
-        self._numbers: dict[Citation, int] = {}
-        self._highest = 0
-
-    def number(self, citation: Citation) -> int:
-        """Gives the citation a number, which stays the same for the whole turn."""
-        if citation not in self._numbers:
-            self.restore([(self._highest + 1, citation)])
-        return self._numbers[citation]
 
     def restore(self, numbered: Iterable[tuple[int, Citation]]) -> None:
-        for number, citation in numbered:
-            self.known[number], self._numbers[citation] = citation, number
-            self._highest, self.is_expected = max(self._highest, number), True
+        self.known.update(numbered)
+        self.is_expected |= bool(self.known)
+
+
+def citation_number(turn: TurnContext, citation: Citation) -> int:
+    """Gives the citation a number that no other gets in this turn, even after a restart or an approval."""
+    citations, given = turn_citations(turn), turn.claim.attempt.citation_numbers
+    digest = hashlib.sha256(repr(tuple(citation)).encode()).hexdigest()[:16]
+    number = given.get(digest) or max([0, *given.values(), *citations.known]) + 1
+    if digest not in given:
+        turn.claim.update_and_save_later(lambda attempt: attempt.citation_numbers.update({digest: number}))
+    citations.restore([(number, citation)])
+    return number
 
 
 def message_label(author: str, channel: str, sent_at: float, zone: ZoneInfo) -> str:
@@ -64,7 +67,7 @@ def turn_citations(turn: TurnContext) -> TurnCitations:
 
 
 async def restore_citations(turn: TurnContext) -> str:
-    """Restores the numbers that the turn gave out before a restart or an approval."""
+    """Restores the sources that tools quoted before a restart or an approval."""
     for call in turn.claim.attempt.calls:
         turn_citations(turn).restore(StoredCitations.from_call(call).by_number().items())
     return ""

@@ -68,7 +68,7 @@ class ContextBuilder:
             tools=TurnTools(self._toolbox),
             on_tokens=self._on_tokens,
         )
-        if before:  # The model may have cited these numbers already, so a new search must not reuse them.
+        if before:  # The model may have cited these sources already, and a new search may not find them.
             turn_citations(turn).restore(turn_citations(before).known.items())
         turn.background = "\n".join(filter(None, [await add(turn) for add in self._additions]))
         if before:

@@ -95,15 +95,17 @@ async def test_what_misses_the_last_step_gets_its_own_turn(world, chat, ada):
     assert [each.text for each in await chat.finished(dm, 2)] == ["Oslo is well.", "Lima too."]
 
 
-async def test_a_source_keeps_its_number_when_a_new_message_is_searched_for(tmp_path):
+@pytest.mark.parametrize("crashes", [False, True])
+async def test_a_source_keeps_its_number_when_a_new_message_is_searched_for(tmp_path, crashes):
     (tmp_path / "docs").mkdir()
     (tmp_path / "docs/deploys.md").write_text("# Deploys\n\nA rollback takes two minutes.")
     (tmp_path / "docs/laptops.md").write_text("# Laptops\n\nReport a lost or stolen laptop to IT.")
     first_step = Reply("A rollback takes two minutes [1].", call("check_region", region="x", wait_for="go"))
+    steps = [first_step, call("check_region", region="y", wait_for="end"), "Tell IT [2]."]
     async with SlackDouble() as chat, ModelDouble() as model:
         ada, channel = await chat.add_user("Ada"), await chat.add_channel("help")
         (tmp_path / "twiceshy.toml").write_text(f"[channels.{channel.channel}]\nsearch_first = true")
-        model.script = lambda request: "Tell IT [2]." if steps_of(request) else first_step
+        model.script = lambda request: steps[steps_of(request)]
         async with Bot(
             tmp_path, chat, model, BOT_DOCS="docs", BOT_EMBEDDER=model.embedder, **SETTINGS
         ) as bot:
@@ -113,6 +115,10 @@ async def test_a_source_keeps_its_number_when_a_new_message_is_searched_for(tmp_
             await chat.say(ada, thread, "And to report a lost or stolen laptop to IT?", mention=True)
             await stored(bot, "stolen")
             (tmp_path / "go").touch()
+            await eventually(lambda: len(model.requests) == 2)
+            if crashes:
+                await bot.restart(kill=True)
+            (tmp_path / "end").touch()
             [answer] = await chat.finished(thread)
     assert answer.text.endswith("minutes [1].\n\nTell IT [2].\n\nSources: [1] Deploys · [2] Laptops")
 

@@ -20,7 +20,7 @@ from bots.features.channels.reading import NotRead, Period, find_channel, name_o
 from bots.features.channels.transcript import Transcript, by_thread, format_time
 from bots.i18n import translatable
 from bots.tools.context import ToolArguments, ToolContext
-from bots.turns.citations import StoredCitations, message_label, turn_citations
+from bots.turns.citations import StoredCitations, citation_number, message_label
 from memory.speakers import Speakers
 
 MAX_HOURS = 24 * 30
@@ -161,7 +161,7 @@ async def _citations(turn: TurnContext, messages: list[Message], zone: ZoneInfo)
         for thread in by_thread(messages).values()
         for each in thread
     ]
-    return {turn_citations(turn).number(each): each for each in citations}
+    return {citation_number(turn, each): each for each in citations}
 
 
 def _with_speaker_label(message: Message, speakers: Speakers) -> Message:

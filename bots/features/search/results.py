@@ -21,7 +21,7 @@ from bots.features.search.sources.base import DocumentSource
 from bots.features.search.standing import Standing
 from bots.i18n import translated
 from bots.tools.for_reply import QuotedMessages
-from bots.turns.citations import StoredCitations, message_label, turn_citations
+from bots.turns.citations import StoredCitations, citation_number, message_label
 from bots.turns.saved_answer import FoundAnswer
 from memory.search import Passage
 from memory.search.cutting import join
@@ -104,7 +104,7 @@ def format_excerpts(
 
     def add_saved(answers: Mapping[FoundAnswer, Citation]) -> None:
         for answer, citation in answers.items():
-            shown[number := turn_citations(labels.turn).number(citation)] = citation
+            shown[number := citation_number(labels.turn, citation)] = citation
             lines.extend(saved_lines(number, answer))
 
     add_saved(saved.same)
@@ -115,7 +115,7 @@ def format_excerpts(
         runs = sorted(in_order, key=lambda each: set(excerpt.first).isdisjoint(each[0]))
         for run, part in runs:
             citation = labels.citation(run[0], thread_title)
-            numbers.append(number := turn_citations(labels.turn).number(citation))
+            numbers.append(number := citation_number(labels.turn, citation))
             shown[number] = citation
             author, is_solved = standing[run[0]]
             marks = ", ".join(filter(None, [author, "solved thread" if is_solved else "", part]))

@@ -1,5 +1,6 @@
 import re
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -48,6 +49,8 @@ def channel(context, monkeypatch):
     monkeypatch.setattr(clock, "now", lambda: 12 * 3600)
     context.platform, citations = Channel(context.place), TurnCitations()
     context.state = lambda kind: citations
+    attempt = SimpleNamespace(citation_numbers={})
+    context.claim = SimpleNamespace(attempt=attempt, update_and_save_later=lambda change: change(attempt))
     return context.platform
 
 
