@@ -92,6 +92,8 @@ class EvalIndexer:
 
         if source.kind == "folder" and not await asyncio.to_thread(Path(source.address).is_dir):
             raise SetupError(f"BOT_DOCS names {source.address}, which is not a folder here. Check the path.")
+        if source.kind == "folder":
+            reader.refresh_now()  # Otherwise a subfolder that was just deleted would stay for a minute.
         stored = await reader.stored_state()
         if (
             stored

@@ -265,11 +265,12 @@ class SourceReader:
         missing = (self._digests.keys() - scan.present) | (self._digests.keys() & self._unreadable)
         left = len(scan.present) - len(self._unreadable)
         most_are_gone = 2 * left < count_before and (count_before >= MIN_GUARDED_ITEMS or not scan.present)
-        kept = missing - scan.skipped.keys() if most_are_gone and not may_prune else set()
+        vanished = missing - scan.skipped.keys() if most_are_gone and not may_prune else set()
+        kept = vanished | scan.may_return
         await self._remove(missing - kept)
         for item in self._stamps.keys() - scan.present - kept:
             del self._stamps[item]
-        return len(kept)
+        return len(vanished)
 
     async def _remove(self, items: Collection[str]) -> None:
         def remove(database: Database) -> None:

@@ -44,7 +44,8 @@ class Scan:
     is_requested: bool = False  # An admin asked for this pass, so it takes no short cuts.
     last_checkpoint: str = ""  # This is the `checkpoint` of the previous pass, if that pass was finished.
     checkpoint: str = ""  # A source puts here whatever else it needs to know in its next pass.
-    present: set[str] = field(default_factory=set)  # Any other item leaves the index when the pass ends.
+    present: set[str] = field(default_factory=set)  # The source has these items now.
+    may_return: set[str] = field(default_factory=set)  # These items are gone, but stay in the index for now.
     problems: dict[str, str] = field(default_factory=dict)  # Each is a clause for chat, by item.
     skipped: dict[str, str] = field(default_factory=dict)  # This maps an item to the secrets that it holds.
     unread: int = 0  # This many items are known to be waiting.

@@ -1,6 +1,7 @@
 """A folder on this machine. It is polled, since mounts and containers may send no file events."""
 
 import asyncio
+import json
 import os
 import time
 from collections.abc import AsyncIterator, Iterator
@@ -8,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from bots import clock
 from bots.features.search.secret_files import KEYS_REASON, is_named_as_secret
 from bots.features.search.sources.base import Document, DocumentSource, Scan, SourceAway
 from bots.features.search.sources.file_names import MAX_FILE_BYTES, TOO_LARGE_REASON, is_document, is_hidden
@@ -17,6 +19,7 @@ from bots.i18n import phrase
 PAUSE_SECONDS = 5
 IDLE_SHARE = 0.005  # A large folder is listed less often, so that listing takes only this share of a core.
 WORK_SECONDS = 15  # The folder is then listed again, so that a changed file need not wait for all the others.
+ABSENCE_SECONDS = 60  # The files of a subfolder that is empty or missing stay in the index for this long.
 
 
 class File(NamedTuple):
@@ -68,8 +71,20 @@ class Folder(DocumentSource):
             scan.present.add(file.name)
             if scan.stamps.get(file.name) != self.generator.stamped(file.stamp):
                 due.append(file)
+        if not scan.is_requested:
+            self._wait_for_absent_folders(scan)
         self.refresh_seconds = max(PAUSE_SECONDS, (time.thread_time() - started) / IDLE_SHARE)
         return sorted(due, key=lambda file: file.changed_at)
+
+    def _wait_for_absent_folders(self, scan: Scan) -> None:
+        """A subfolder may be a mount point, and one that is unmounted looks like one that was deleted."""
+        folder_of = {name: name.rpartition("/")[0] for name in scan.stamps.keys() - scan.present}
+        absent = [each for each in sorted(set(folder_of.values())) if each and _is_absent(self.path / each)]
+        now, noted = clock.now(), json.loads(scan.last_checkpoint or "{}")
+        absent_since = {each: noted.get(each, now) for each in absent}
+        recent = {each for each in absent if now < absent_since[each] + ABSENCE_SECONDS}
+        scan.may_return = {name for name, folder in folder_of.items() if folder in recent}
+        scan.checkpoint = json.dumps(absent_since)
 
     def _config(self) -> Config | None:
         """Finds the config file of the site generator, which is often just above the folder of pages."""
@@ -112,6 +127,13 @@ class Folder(DocumentSource):
 
 def expand_path(path: str) -> Path:
     return Path(os.path.expanduser(os.path.expandvars(path.strip("'\""))))  # noqa: PTH111
+
+
+def _is_absent(folder: Path) -> bool:
+    try:
+        return not any(folder.iterdir())
+    except OSError:
+        return True
 
 
 def _reason(error: OSError) -> str:
