@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Collection, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import TypeVar
 
@@ -34,6 +34,14 @@ MISSING_SERVERS_NOTICE = translatable(
     "I am in several workspaces or servers, so I do not search {source} until you say whose it is. "
     'In `twiceshy.toml`, under `{table}`, add `servers = ["ID"]`.'
 )
+PRIVATE_SOURCE_NOTICE = translatable(
+    "I do not search {source} on Discord, since it needs credentials and a server may be open to anyone. "
+    'In `twiceshy.toml`, under `{table}`, add `servers = ["ID"]`.'
+)
+
+
+def notice_values(source: DocumentSource) -> dict[str, str]:
+    return {"source": as_text(source.name), "table": f'[docs."{source.name}"]'}
 
 
 @dataclass
@@ -43,6 +51,8 @@ class Sources:
     documents: dict[str, DocumentSource]
     places: dict[str, PlaceState]
     in_doubt: bool = False  # An access check failed, so a source may have been left out.
+    # These are off until the rules say whose they are. Each has the notice that explains it.
+    off: dict[DocumentSource, str] = field(default_factory=dict)
 
     def places_of(self, passages: Iterable[Passage]) -> dict[Passage, Place]:
         """Returns where each passage's message was posted. The passages of documents are left out."""
@@ -92,7 +102,7 @@ class Audience:
         """Lists the names that a channel's `sources` setting may hold. It does not open the index."""
         if room.platform == "terminal":
             return [each.name for each in self.documents]
-        documents = await self._readable_documents(platform, room, person)
+        documents = await self._readable_documents(platform, room, person, off={})
         listed = await platform.history.channels() if self._selection.has_channels else []
         readable = await platform.access.readable(room, person, list(filter(self._selection.covers, listed)))
         channels = await place_names(platform, {each.audience: each for each in readable})
@@ -113,7 +123,7 @@ class Audience:
                 return {}
 
         sources.documents, sources.places = await asyncio.gather(
-            checked(self._readable_documents(platform, room, person)),
+            checked(self._readable_documents(platform, room, person, sources.off)),
             checked(self._places(platform, room, person)),
         )
         return sources
@@ -132,8 +142,9 @@ class Audience:
         return {place.audience: known[place.audience] for place in readable}
 
     async def _readable_documents(
-        self, platform: Platform, room: Place, person: Person
+        self, platform: Platform, room: Place, person: Person, off: dict[DocumentSource, str]
     ) -> dict[str, DocumentSource]:
+        """Also fills in `off`, as `Sources.off` describes it."""
         is_dm = room.kind == "dm"
         here = {"DM"} if is_dm else set(ids_of(room.channel))
         documents = [
@@ -150,6 +161,7 @@ class Audience:
             rules = each.rules
             if each.is_off_on(room.platform):
                 self._warn_once("%s", each.off_on_discord_warning)
+                off[each] = PRIVATE_SOURCE_NOTICE
                 continue
             if not rules.reaches(reader):
                 continue
@@ -159,6 +171,7 @@ class Audience:
                 is_its_workspace = True  # A channel that the rule names is in only one workspace.
             elif await self._is_in_several_workspaces(platform, own):
                 await self._report_missing_servers(each)
+                off[each] = MISSING_SERVERS_NOTICE
                 is_its_workspace = False
             else:
                 is_its_workspace = bool(own) or rules.outsiders
@@ -172,8 +185,7 @@ class Audience:
             return
         self._reported.add(source.source)
         log.warning("%s", source.missing_servers_warning)
-        values = {"source": as_text(source.name), "table": f'[docs."{source.name}"]'}
-        topic = f"{source.source} names no server"
+        topic, values = f"{source.source} names no server", notice_values(source)
         with suppress(StoreUnavailable):
             await self._core.store.atransact(
                 lambda tx: self._core.admins.tell_once(tx, topic, MISSING_SERVERS_NOTICE, **values)

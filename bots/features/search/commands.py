@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from bots import clock
 from bots.chat import Card
 from bots.chat.markdown import as_text
-from bots.features.search.audience import Audience
+from bots.features.search.audience import Audience, notice_values
 from bots.features.search.library import Library
 from bots.features.search.names import place_names
 from bots.features.search.places import PlaceState
@@ -33,6 +33,10 @@ ROOM_NOTE = translatable(
     "A room gets only what all its readers may read. In a DM, I search what you may read."
 )
 OPT_OUT_NOTE = translatable("`{prefix} off` takes your messages out of the search, and keeps them out.")
+OFF_NOTE = translatable(
+    "Some documents are off until `twiceshy.toml` says which workspace or server they belong to. "
+    "The operator can see which, with `{prefix} sources` in a DM with me."
+)
 
 
 @dataclass
@@ -68,6 +72,11 @@ class SourcesCommand:
             lines.append(f"- {more}")
         opening = tr("From here I can search:") if lines else tr("Nothing can be searched from here.")
         parts = ["\n".join([opening, *lines])]
+        # Neither a room nor another workspace's admin may learn the name of a source that is off.
+        if request.is_operator and request.place.kind == "dm":
+            parts += [tr(notice, **notice_values(source)) for source, notice in sources.off.items()]
+        elif request.is_admin and sources.off:
+            parts.append(tr(OFF_NOTE, prefix=self.prefix))
         if sources.in_doubt:
             parts.append(tr("I could not check every source just now, so some may be missing."))
         if request.place.kind != "dm":

@@ -7,17 +7,20 @@ from pathlib import Path
 
 import pytest
 
+from bots import clock
 from bots.admin.backup import backup
 from bots.chat import Person, Place, PlatformUnavailable
 from bots.documents.front_matter import FrontMatter
 from bots.features.privacy.personal_data import PersonalData
 from bots.features.search.audience import Audience
+from bots.features.search.commands import SourcesCommand
 from bots.features.search.documents import pieces_of
 from bots.features.search.sources.base import Scan
 from bots.features.search.sources.configured import configured_sources
 from bots.features.search.startup import start
 from bots.settings import SetupError
 from bots.turns.admin_notices import NOTICES
+from bots.turns.commands import Request
 from tests.doubles.stub_platform import StubPlatform
 
 
@@ -103,6 +106,48 @@ async def test_a_folder_that_is_away_keeps_its_index_and_does_not_stop_a_restart
     Path("unmounted").replace("docs")  # noqa: ASYNC240
     assert await docs.refresh() == texts and docs.ids() == ids
     assert docs.status() == "- docs: 1 file, up to date" and not docs.notices()
+
+
+@pytest.mark.parametrize("leaves_mount_point", [True, False])
+async def test_a_subfolder_keeps_its_index_for_a_minute(indexed, monkeypatch, leaves_mount_point):
+    def unmount():
+        shutil.move("docs/mount", "unmounted")
+        if leaves_mount_point:
+            Path("docs/mount").mkdir()
+
+    def wait(seconds):
+        later = clock.now() + seconds
+        monkeypatch.setattr(clock, "now", lambda: later)
+
+    docs, others = indexed("docs"), {"a.md", "b.md", "c.md"}
+    write({f"docs/{name}": "text" for name in [*others, "mount/d.md", "mount/deep/e.md"]})
+    texts, ids = await docs.refresh(), docs.ids()
+    unmount()
+    assert await docs.refresh() == texts
+    wait(50)
+    assert await docs.refresh() == texts
+    Path("unmounted").replace("docs/mount")  # noqa: ASYNC240
+    assert await docs.refresh() == texts and docs.ids() == ids
+
+    unmount()
+    await docs.refresh()
+    wait(50)
+    docs.restart()
+    assert await docs.refresh() == texts
+    wait(11)
+    assert (await docs.refresh()).keys() == others and not docs.notices()
+
+
+async def test_what_is_surely_gone_from_a_subfolder_leaves_at_once(indexed):
+    docs = indexed("docs")
+    write({f"docs/{name}.md": "text" for name in ["a", "b", "hr/pay", "old/c", "sub/d", "sub/e"]})
+    await docs.refresh()
+    shutil.rmtree("docs/old")
+    Path("docs/sub/e.md").unlink()  # noqa: ASYNC240
+    docs = indexed("docs, docs/hr")  # That subfolder may now have fewer readers.
+    assert (await docs.refresh()).keys() == {"a.md", "b.md", "old/c.md", "sub/d.md"}
+    docs.reader.refresh_now()
+    assert (await docs.refresh()).keys() == {"a.md", "b.md", "sub/d.md"}
 
 
 @pytest.mark.parametrize("broken", ["pathlib.Path.read_bytes", "os.scandir"])
@@ -299,3 +344,24 @@ async def test_the_admins_are_told_once_that_a_second_server_turns_a_folder_off(
     assert await told_after_search_in(["G1"]) == []
     for _ in range(2):
         assert await told_after_search_in(["G1", "G2"]) == ['[docs."docs"]']
+
+
+@pytest.mark.parametrize(
+    ("servers", "is_private", "reason"), [("G1 G2", False, "several"), ("G1", True, "needs credentials")]
+)
+async def test_sources_tells_an_admin_why_one_is_off(open_core, servers, is_private, reason):
+    async def answer(room, **rights):
+        request = Request(platform, ROOMS[room][0], Person("1", "discord:1", "G1"), **rights)
+        return (await command.run(request)).text
+
+    platform = Servers(servers.split())
+    core = open_core("", [platform], bot_docs="payroll")
+    [folder] = folders_of(core)
+    folder.needs_credentials = is_private
+    command = SourcesCommand(Audience(core, core.library, [folder]), core.library, "/memory", [])
+
+    told = await answer("dm", is_admin=True, is_operator=True)
+    assert reason in told and '`[docs."payroll"]`, add `servers' in told
+    for told in await answer("plain", is_admin=True, is_operator=True), await answer("dm", is_admin=True):
+        assert "Some documents are off" in told and "payroll" not in told
+    assert await answer("dm") == "Nothing can be searched from here."
