@@ -90,6 +90,10 @@ class Library:
                 continue
             except SearchUnavailable:  # The server answered, if only with an error, so the outage is over.
                 pass
+            except Exception:  # If this thread died, search would stay away until a restart.
+                log.exception("could not probe the search server")
+                self._closed.wait(PROBE_PAUSE_SECONDS)
+                continue
             log.info("The search server answers again.")
             self._outage = ""
             return

@@ -88,6 +88,24 @@ async def test_only_one_call_waits_for_a_frozen_server(open_core, postgres_serve
     assert await library.is_usable()
 
 
+async def test_the_probe_outlives_an_unexpected_error(open_core, monkeypatch):
+    library, errors = open_core().library, [ValueError()]
+
+    def ping(engine):
+        if errors:
+            raise errors.pop()
+
+    def meet_the_outage(engine):
+        raise ServerAway("it is down")
+
+    monkeypatch.setattr("bots.features.search.library._ping", ping)
+    monkeypatch.setattr("bots.features.search.library.PROBE_PAUSE_SECONDS", 0)
+    with pytest.raises(ServerAway):
+        await library.read(meet_the_outage)
+    await eventually(library.is_usable)
+    assert not errors
+
+
 async def test_a_url_that_was_never_reached_is_not_required_later(open_core):
     core = open_core(bot_search_channels="all", bot_search_url=f"postgresql://127.0.0.1:{free_port()}/typo")
     startup.start(core, core.library, [], listens=True, works=True)
