@@ -30,18 +30,11 @@ def format_moment(moment: datetime) -> str:
     return f"{day} {moment:%H:%M}"
 
 
-def format_duration(seconds: float) -> str:
-    """Write a length of time in its largest unit, such as "10 minutes"."""
-    from babel.dates import format_timedelta
-
-    # A threshold of 2 keeps 90 minutes from being rounded to 2 hours.
-    return format_timedelta(timedelta(seconds=seconds), threshold=2, locale=_locale())
-
-
 def format_relative(seconds: float) -> str:
     """Write "in 10 minutes", or for a negative number "10 minutes ago"."""
     from babel.dates import format_timedelta
 
+    # A threshold of 2 keeps 90 minutes from being rounded to 2 hours.
     return format_timedelta(timedelta(seconds=seconds), threshold=2, add_direction=True, locale=_locale())
 
 

@@ -13,7 +13,7 @@ from bots.chat.citations import Citation
 from bots.chat.markdown import as_text
 from bots.features.search import small_model
 from bots.features.search.audience import Audience, Sources
-from bots.features.search.excerpts import Room
+from bots.features.search.excerpts import TokenBudget
 from bots.features.search.finder import Finder, Hits, Search
 from bots.features.search.results import (
     READ_TOOL_NAME,
@@ -101,7 +101,7 @@ class Answers:
             await sources.narrow_to_name(turn.platform, turn.place, channel) or saved.all
         ):
             return Result(NO_SOURCE_RESULT)
-        hits = await self._find(turn, sources, saved, query, Room(tokens))
+        hits = await self._find(turn, sources, saved, query, TokenBudget(tokens))
         return await self._format(turn, sources, hits, read_at, saved)
 
     async def read(self, turn: TurnContext, number: int, page: int) -> Result:
@@ -138,15 +138,16 @@ class Answers:
                 _note_search(turn, has_hits=bool(StoredCitations.from_call(call).citations))
         if not ((turn.channel.search_first or self._is_model_small) and self.may_search(turn)):
             return ""
-        room, read_at = Room(self._core.budget.documents, may_widen=not self._is_model_small), clock.now()
+        budget = TokenBudget(self._core.budget.documents, may_widen=not self._is_model_small)
+        read_at = clock.now()
         query, context = Query(LINK_TARGET.sub("", turn.question)), _earlier_questions(turn)
-        saved = await find_saved(self._saved, turn, query, room.tokens // 2)
+        saved = await find_saved(self._saved, turn, query, budget.tokens // 2)
         if context and not saved.all:
             in_context = Query(f"{query.text}\n{context}")
-            saved = (await find_saved(self._saved, turn, in_context, room.tokens // 2)).as_related()
+            saved = (await find_saved(self._saved, turn, in_context, budget.tokens // 2)).as_related()
         try:
             sources = await self._sources(turn)
-            hits = await self._find(turn, sources, saved, query, room, context)
+            hits = await self._find(turn, sources, saved, query, budget, context)
         except SearchUnavailable as error:
             result = _without_search(turn, error)
             return "" if self._is_model_small else result.text
@@ -196,14 +197,14 @@ class Answers:
         sources: Sources,
         saved: SavedHits,
         query: Query,
-        room: Room,
+        budget: TokenBudget,
         context: str = "",
     ) -> Hits:
         asked = [each.message for each in turn.entries if each.wants_answer]
         standing = partial(self._standings.of, turn.platform, turn.place, sources)
         hits = Hits([])
         if sources.documents or sources.places:
-            search = Search(query, asked, room._replace(tokens=room.tokens - saved.tokens), context)
+            search = Search(query, asked, budget._replace(tokens=budget.tokens - saved.tokens), context)
             hits = await self._finder.find(turn.platform, sources, search, standing)
         turn.state(SearchStatus).is_incomplete |= hits.is_incomplete or sources.in_doubt or saved.in_doubt
         _note_search(turn, has_hits=bool(saved.same or (hits.excerpts and not hits.is_only_context)))

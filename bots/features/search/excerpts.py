@@ -23,7 +23,7 @@ HEADING = "[100] {not staff, solved} A Long Name in #a-long-channel, 2000-01-01"
 Item = tuple[str, str]  # An item is a source's name, and a document's name or a message's id.
 
 
-class Room(NamedTuple):
+class TokenBudget(NamedTuple):
     tokens: int  # This is for the whole result.
     may_widen: bool = True
 
@@ -56,35 +56,35 @@ def excerpts_of(
     query: str,
     ranked: Sequence[Passage],
     widened: Collection[Passage],
-    room: Room,
+    budget: TokenBudget,
     own: set[Item],
 ) -> list[Excerpt]:
     """Groups the passages by document or thread, and widens the groups that have a passage of `widened`."""
     groups: dict[tuple[str, ...], list[Passage]] = {}
     spent = 0
     for passage in ranked:
-        if spent and spent + _tokens([passage]) > room.tokens:
+        if spent and spent + _tokens([passage]) > budget.tokens:
             break
         spent += _tokens([passage])
         groups.setdefault((*passage.conversation, _file(passage)), []).append(passage)
 
     excerpts: list[Excerpt] = []
-    spare = min(room.tokens, MAX_WIDENED_TOKENS) - spent
+    spare = min(budget.tokens, MAX_WIDENED_TOKENS) - spent
     for hits in groups.values():
         excerpt = _whole_of(database, hits[0])
         excerpt.whole = [each for each in excerpt.whole if item_of(each) not in own]
         ids = {each.id for each in hits}
         excerpt.shown = [each for each in excerpt.whole if each.id in ids]
-        if room.may_widen and any(each in widened for each in hits):
+        if budget.may_widen and any(each in widened for each in hits):
             # The best hit is worth more whole than the last ones are at all, so it may push them out.
-            allowed = spare if excerpts else max(spare, room.tokens // 2 - _tokens(excerpt.shown))
+            allowed = spare if excerpts else max(spare, budget.tokens // 2 - _tokens(excerpt.shown))
             spare -= _widen(excerpt, allowed)
             if excerpt.kind == "thread":
-                spare -= _add_ending(excerpt, spare if excerpts else room.tokens - _tokens(excerpt.shown))
+                spare -= _add_ending(excerpt, spare if excerpts else budget.tokens - _tokens(excerpt.shown))
         if excerpt.kind == "document":
             excerpt.first = _best_match(query, hits[0], excerpt)
         excerpts.append(excerpt)
-    while len(excerpts) > 1 and sum(_tokens(each.shown) for each in excerpts) > room.tokens:
+    while len(excerpts) > 1 and sum(_tokens(each.shown) for each in excerpts) > budget.tokens:
         excerpts.pop()
     return excerpts
 

@@ -15,7 +15,7 @@ from pathlib import PurePosixPath
 from bots.chat import Message, Place, Platform, PlatformRefused, PlatformUnavailable
 from bots.chat.citations import Citation
 from bots.features.search.audience import Sources
-from bots.features.search.excerpts import Excerpt, Item, Page, Room, excerpts_of, item_of, page_of
+from bots.features.search.excerpts import Excerpt, Item, Page, TokenBudget, excerpts_of, item_of, page_of
 from bots.features.search.freshness import Freshness
 from bots.features.search.indexer import Address, Indexer, Post
 from bots.features.search.library import Library
@@ -45,7 +45,7 @@ StandingOf = Callable[[Sequence[Passage]], Awaitable[dict[Passage, Standing]]]
 class Search:
     query: Query
     asked: Sequence[Message]  # These are the messages that the turn answers. They are never hits.
-    room: Room
+    budget: TokenBudget
     context: str = ""  # This is what was asked earlier in the conversation, if the query may refer to it.
 
 
@@ -252,7 +252,7 @@ def _with_surroundings(hits: list[Passage], search: Search, own: set[Item], engi
     near = engine.around([each for each in hits[:WITH_NEIGHBOURS] if each.author and each in widened])
     passages = {each.id: each for hit in hits for each in (hit, *near.get(hit.id, ()))}
     ranked = [each for each in passages.values() if item_of(each) not in own]
-    return Hits(excerpts_of(engine.database, search.query.text, ranked, widened, search.room, own), ranked)
+    return Hits(excerpts_of(engine.database, search.query.text, ranked, widened, search.budget, own), ranked)
 
 
 def _is_open_question(passage: Passage, database: Database) -> bool:
