@@ -16,8 +16,9 @@ INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint c
 run: $(INSTALLED)
 	@$(BIN)/twiceshy $(ARGS)
 
+# The tests start many processes, and each would compile the source again if it could not be cached.
 test: $(INSTALLED)-dev
-	$(BIN)/pytest -n 4 --dist loadfile $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 5 --dist loadfile $(ARGS)
 
 lint: $(INSTALLED)-dev
 	$(BIN)/ruff check .
