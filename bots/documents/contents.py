@@ -94,6 +94,11 @@ class Contents:
     assumed_encoding: str = ""  # This is set if an encoding other than Unicode was guessed.
     long_text: bytes = b""  # A very long text is held here as UTF-8, instead of in `text`.
 
+    def cut_after(self, max_chars: int) -> None:
+        if len(self.text) > max_chars:
+            self.text = self.text[:max_chars]
+            self.gaps.append(phrase("it was cut short after {limit:,} characters", limit=max_chars))
+
     def warnings(self) -> list[str]:
         """Returns notes for the model about parts that were not read, or may have been misread."""
         lines = [f"[Only part of it was read: {gap}.]" for gap in self.gaps]

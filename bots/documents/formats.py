@@ -83,11 +83,9 @@ def convert(source: InputFile) -> Contents:
         raise Unreadable(
             phrase("its tables take more than {limit} MB as CSV", limit=MAX_TABLE_BYTES // 2**20)
         )
-    max_chars = source.max_chars or MAX_CHARS
-    if len(contents.text) > max_chars:
-        contents.gaps.append(phrase("it was cut short after {limit:,} characters", limit=max_chars))
+    contents.cut_after(source.max_chars or MAX_CHARS)
     # A PDF can yield half of a surrogate pair, which no store or request takes.
-    data = contents.text[:max_chars].encode(errors="replace")
+    data = contents.text.encode(errors="replace")
     if len(data) > LARGE_FILE_BYTES and not source.max_chars:
         return replace(contents, text="", long_text=data)
     return replace(contents, text=data.decode())

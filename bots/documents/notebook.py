@@ -4,7 +4,6 @@ from pydantic import BaseModel, ValidationError
 
 from bots.documents.contents import DAMAGED_REASON, Contents, InputFile, Unreadable
 from bots.documents.marks import aside
-from bots.i18n import phrase
 
 Lines = str | list[str]
 
@@ -34,10 +33,9 @@ def read(source: InputFile) -> Contents:
     for cell in cells:
         text = "".join(cell.source)
         blocks += [text if cell.cell_type == "markdown" else _fenced(text), *map(_shown, cell.outputs)]
-    text, limit = "\n\n".join(filter(None, blocks)), source.max_chars or None
-    contents = Contents(text[:limit])
-    if contents.text != text:
-        contents.gaps.append(phrase("it was cut short after {limit:,} characters", limit=limit))
+    contents = Contents("\n\n".join(filter(None, blocks)))
+    if source.max_chars:
+        contents.cut_after(source.max_chars)
     return contents
 
 

@@ -4,15 +4,16 @@ Babel is imported on first use, since most turns need none of these.
 """
 
 from collections.abc import Iterable
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 
 from bots.i18n import current_language
 
 
-def format_day(day: date) -> str:
+def format_day(at: float) -> str:
+    """Write a timestamp's day, in UTC."""
     from babel.dates import format_date
 
-    return format_date(day, "medium", _locale())
+    return format_date(datetime.fromtimestamp(at, UTC).date(), "medium", _locale())
 
 
 def format_weekday(weekday: int) -> str:

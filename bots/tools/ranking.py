@@ -5,10 +5,13 @@ import re
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from bots.tools.keywords import OPENING_CHARS, Described, scores_by_words, split_name
-from memory.index import Index, IndexUnavailable, Vector
+from memory.index import Index, IndexUnavailable
+
+if TYPE_CHECKING:
+    from memory.search.vectors import Quantised
 
 T = TypeVar("T", bound=Described)
 
@@ -21,7 +24,7 @@ EMBEDDER_WAIT_SECONDS = 120  # The embedding model may have to be downloaded.
 class Ranker:
     def __init__(self, index: Index | None) -> None:
         self._index = index
-        self._vectors: dict[str, Vector] = {}  # The keys are the embedded texts.
+        self._vectors: dict[str, Quantised] = {}  # The keys are the embedded texts.
         self._embedding = threading.Lock()  # Concurrent searches would otherwise embed the same texts.
 
     async def rank_in_time(self, query: str, tools: Sequence[T]) -> list[T]:
@@ -51,9 +54,10 @@ class Ranker:
         texts = [_text_to_embed(tool) for tool in tools]
         with self._embedding:
             new = [text for text in texts if text not in self._vectors]
-            wanted, *vectors = self._index.embed([split_name(query), *new], EMBEDDER_WAIT_SECONDS)
+            embedded = self._index.embed([split_name(query), *new], EMBEDDER_WAIT_SECONDS)
+            wanted, *vectors = map(quantise, embedded)
             self._vectors.update(zip(new, vectors, strict=True))
-        found = cosines([quantise(self._vectors[text]) for text in texts], quantise(wanted))
+        found = cosines([self._vectors[text] for text in texts], wanted)
         return dict(enumerate(found.tolist()))
 
 

@@ -1,7 +1,5 @@
 """What `/memory settings` shows: each value that holds in a channel, and where it comes from."""
 
-from datetime import UTC, datetime
-
 from bots.chat import Button, Card
 from bots.chat.markdown import as_text
 from bots.chat.presets import preset_buttons
@@ -62,7 +60,7 @@ def _origin(is_in_file: bool, setting: Setting | None, wording: Wording) -> str:
     if not setting:
         # Translators: This is the value of a setting that nobody has changed.
         return tr("default")
-    day = format_day(datetime.fromtimestamp(setting.at, UTC).date())
+    day = format_day(setting.at)
     if not setting.by:
         return tr("set from chat on {day}", day=day)
     return tr("set from chat by {name} on {day}", name=wording.name(_id_of(setting)), day=day)

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Sequence
-from datetime import UTC, datetime
 
 from bots.chat import Button, Card
 from bots.chat.markdown import as_text
@@ -273,7 +272,7 @@ def _format_facts(facts: Sequence[Fact], scope: Scope) -> str:
 
 
 def _fact_line(fact: Fact, scope: Scope) -> str:
-    notes = [_origin(fact, scope), format_day(datetime.fromtimestamp(fact.at, UTC).date())]
+    notes = [_origin(fact, scope), format_day(fact.at)]
     if fact.shared_with and fact.owner == scope.person:
         # Translators: This describes a fact.
         notes.append(tr("shared"))

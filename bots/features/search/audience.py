@@ -60,8 +60,19 @@ class Sources:
         return {each: Address.of(each).within(self.places[each.source].place) for each in in_chat}
 
     async def narrow_to(self, platform: Platform, wanted: Collection[str], here: str = "") -> bool:
+        return self._keep(await self._place_names(platform), wanted, here)
+
+    async def narrow_to_name(self, platform: Platform, room: Place, name: str) -> bool:
+        names = await self._place_names(platform)
+        meant = best_named({each.place: names[key] for key, each in self.places.items()}, name)
+        wanted = [name, *(each.channel for each in meant)]
+        return self._keep(names, wanted, room.audience if means_here(name) else "")
+
+    async def _place_names(self, platform: Platform) -> dict[str, str]:
+        return await place_names(platform, {key: each.place for key, each in self.places.items()})
+
+    def _keep(self, names: dict[str, str], wanted: Collection[str], here: str) -> bool:
         """Keeps the sources with one of these names, and the audience `here`. Returns whether any is left."""
-        names = await place_names(platform, {key: each.place for key, each in self.places.items()})
         self.documents = {
             key: each
             for key, each in self.documents.items()
@@ -73,13 +84,6 @@ class Sources:
             if key == here or is_named(each.place, names[key], wanted)
         }
         return bool(self.documents or self.places)
-
-    async def narrow_to_name(self, platform: Platform, room: Place, name: str) -> bool:
-        places = {key: each.place for key, each in self.places.items()}
-        names = await place_names(platform, places)
-        meant = best_named({place: names[key] for key, place in places.items()}, name)
-        wanted = [name, *(each.channel for each in meant)]
-        return await self.narrow_to(platform, wanted, room.audience if means_here(name) else "")
 
 
 class Audience:

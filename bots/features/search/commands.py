@@ -6,7 +6,6 @@ An admin can add `refresh`, to read the documents again now, or `prune`, to acce
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
 from bots import clock
 from bots.chat import Card
@@ -182,13 +181,9 @@ def _place_line(name: str, size: int, state: PlaceState) -> str:
     if state.problem:
         facts.append(tr("but I cannot read its history: {reason}", reason=as_text(translated(state.problem))))
     elif state.first:
-        facts.append(tr("still reading, now at {day}", day=_day_text(state.first.reached)))
+        facts.append(tr("still reading, now at {day}", day=format_day(state.first.reached)))
     else:
-        facts.append(tr("read back to {day}", day=_day_text(state.horizon)))
+        facts.append(tr("read back to {day}", day=format_day(state.horizon)))
         if state.catch_up:
             facts.append(tr("catching up"))
     return f"- {as_text(translated(name))}: {', '.join(facts)}"
-
-
-def _day_text(at: float) -> str:
-    return format_day(datetime.fromtimestamp(at, UTC).date())

@@ -81,7 +81,7 @@ def _add_large_sheets(contents: Contents) -> None:
     lines, room = [contents.text], MAX_CHARS - len(contents.text)
     for line in (line for sheet in sheets for line in table_lines(sheet)):
         if (room := room - len(line) - 1) < 0:
-            contents.gaps.append(phrase("it was cut short after {count:,} characters", count=MAX_CHARS))
+            contents.gaps.append(phrase("it was cut short after {limit:,} characters", limit=MAX_CHARS))
             break
         lines.append(line)
     contents.text = "\n".join(lines)

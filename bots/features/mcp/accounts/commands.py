@@ -1,7 +1,5 @@
 """The `/memory accounts` command, which lists, connects and disconnects a person's accounts."""
 
-from datetime import UTC, datetime
-
 from bots import logs
 from bots.chat import Button, Card, Person, Place
 from bots.chat.markdown import as_text
@@ -77,7 +75,7 @@ class AccountCommands:
             line = tr(
                 "{server}, since {day}. Channels where you allow it: {count}.",
                 server=as_text(server),
-                day=format_day(datetime.fromtimestamp(account.since, UTC).date()),
+                day=format_day(account.since),
                 count=len(account.rooms),
             )
             lines.append(f"- {line}")
